@@ -1,0 +1,1 @@
+"""Compile a few lines of NumPy-like maths to Ascend C."""

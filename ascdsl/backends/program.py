@@ -1,0 +1,204 @@
+"""A lowered kernel's control flow as Python: the tiling function, and each task's stream of ops.
+
+Everything that runs, checks or times a kernel starts here. The code is generated because walking the IR
+is a thousand times slower.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from xdsl.ir import Block
+
+from ascdsl.dialects import flow
+from ascdsl.dialects.base import Op, dtype_of, ops, shape_of
+from ascdsl.dtypes import BYTES
+from ascdsl.errors import AscError
+from ascdsl.symbolic.expr import Call, Expr, Int, align, product
+from ascdsl.symbolic.functions import FUNCTIONS
+from ascdsl.symbolic.text import AND, ATOM, MULTIPLY, OR, Notation, Rendered
+from ascdsl.target import GM_LINE
+
+Numbers = Mapping[str, int | float]
+# What to evaluate each time an op is reached: an expression, or nested tuples of them. None skips the op.
+Describe = Callable[[Op], Any]
+Visit = Callable[[Op, Any], None]
+ReadIndex = Callable[[flow.Read, int], int]
+Trips = Callable[[flow.For, range], Iterable[int]]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A task that the tiling function reached."""
+
+    task: flow.Task
+    cores: int
+    numbers: Numbers  # every name that the host had bound
+
+    def evaluate(self, value: Int) -> Any:
+        return eval(_compiled(value), _GLOBALS | {_python.symbol(n): v for n, v in self.numbers.items()})
+
+
+@dataclass
+class Tiling:
+    runs: list[Run] = field(default_factory=list)
+    workspaces: dict[flow.Tensor, range] = field(default_factory=dict)  # byte ranges
+    workspace_bytes: int = 0
+
+    @property
+    def launches(self) -> list[list[Run]]:
+        numbers = sorted({run.task.launch for run in self.runs})
+        return [[run for run in self.runs if run.task.launch == number] for number in numbers]
+
+
+class TilingFunction:
+    """The host code of a kernel. Calling it raises AscError if a requirement is violated."""
+
+    def __init__(self, kernel: flow.Kernel) -> None:
+        self.kernel = kernel
+        self.names = [op.var for op in kernel.parameters if isinstance(op, flow.Parameter)]
+        writer = _Writer()
+        writer.block(kernel.body, 1)
+        self.function = writer.define(["require", "reach", "reserve", *map(_python.symbol, self.names)])
+
+    def __call__(self, numbers: Numbers) -> Tiling:
+        tiling = Tiling()
+
+        def require(op: flow.Require, holds: bool) -> None:
+            if not holds:
+                used = sorted(op.condition.symbols & numbers.keys()) if isinstance(op.condition, Expr) else []
+                values = ", ".join(f"{name} = {numbers[name]}" for name in used)
+                raise AscError(op.message + (f" ({values})" if values else ""), self.kernel.place(op.line))
+
+        def reach(task: flow.Task, cores: int, bound: dict[str, Any]) -> None:
+            if cores > 0:
+                tiling.runs.append(Run(task, cores, {n[2:]: v for n, v in bound.items() if n[:2] == "v_"}))
+
+        def reserve(tensor: flow.Tensor, size: int, padded: int) -> None:
+            tiling.workspaces[tensor] = range(tiling.workspace_bytes, tiling.workspace_bytes + size)
+            tiling.workspace_bytes += padded
+
+        self.function(require, reach, reserve, *(numbers[name] for name in self.names))
+        return tiling
+
+
+class TaskFunction:
+    """The device code of a task. Calling it visits, in order, each op that one core executes."""
+
+    def __init__(self, task: flow.Task, describe: Describe) -> None:
+        writer = _Writer(describe)
+        writer.block(task.body, 1)
+        self.names = sorted(writer.used - writer.bound)
+        self.function = writer.define(["visit", "read", "trips", "core", *map(_python.symbol, self.names)])
+
+    def __call__(
+        self, run: Run, core: int, visit: Visit, read: ReadIndex, trips: Trips | None = None
+    ) -> None:
+        """`read` gives the integer at an element offset. `trips` may sample or watch a loop's range."""
+        every_trip: Trips = lambda _, values: values  # noqa: E731
+        self.function(visit, read, trips or every_trip, core, *(run.numbers[name] for name in self.names))
+
+
+class _Python(Notation):
+    infix = Notation.infix | {"or": ("or", OR), "and": ("and", AND)}
+
+    def symbol(self, name: str) -> str:
+        return "v_" + name
+
+    def call(self, value: Call) -> Rendered:
+        function, args = value.function, value.args
+        if function == "core":
+            return "core", ATOM
+        if function == "select":
+            return f"({self(args[1])} if {self(args[0])} else {self(args[2])})", ATOM
+        divides = function in self.infix and self.infix[function][1] == MULTIPLY
+        if function in self.infix and not (divides and (args[1] == 0 or isinstance(args[1], Expr))):
+            return super().call(value)
+        return f"f_{function}({', '.join(self(arg, OR) for arg in args)})", ATOM
+
+
+def _largest(low: int, high: int, holds: Callable[[int], bool]) -> int:
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if holds(middle) else (low, middle - 1)
+    return low
+
+
+_python = _Python()
+_GLOBALS: dict[str, Any] = {f"f_{name}": function.evaluate for name, function in FUNCTIONS.items()}
+_GLOBALS |= {"inf": float("inf"), "nan": float("nan"), "largest": _largest}
+
+
+@cache
+def _compiled(value: Int) -> Any:
+    return compile(_python(value), "<ascdsl>", "eval")
+
+
+class _Writer:
+    def __init__(self, describe: Describe | None = None) -> None:
+        self.describe = describe
+        self.lines: list[str] = []
+        self.constants: dict[str, Any] = {}
+        self.used: set[str] = set()
+        self.bound: set[str] = set()
+
+    def define(self, parameters: list[str]) -> Callable[..., None]:
+        scope = _GLOBALS | self.constants
+        exec("\n".join([f"def function({', '.join(parameters)}):", *self.lines]), scope)
+        return scope["function"]  # type: ignore[no-any-return]
+
+    def text(self, value: Any) -> str:
+        if isinstance(value, tuple):
+            return "(" + "".join(self.text(item) + ", " for item in value) + ")"
+        if isinstance(value, Expr):
+            self.used |= value.symbols
+        return _python(value) if isinstance(value, int | Expr) else self.constant(value)
+
+    def constant(self, value: object) -> str:
+        name = f"c{len(self.constants)}"
+        self.constants[name] = value
+        return name
+
+    def block(self, block: Block, depth: int) -> None:
+        self.lines.append("    " * depth + "pass")
+        for op in ops(block):
+            if line := self.statement(op):
+                self.lines.append("    " * depth + line)
+            if isinstance(op, flow.If):
+                self.block(op.body, depth + 1)
+                self.lines.append("    " * depth + "else:")
+                self.block(op.otherwise, depth + 1)
+            elif op.regions and not isinstance(op, flow.Task):
+                self.block(op.body, depth + isinstance(op, flow.For))
+
+    def statement(self, op: Op) -> str:
+        text, var = self.text, ""
+        if isinstance(op, flow.Binding):
+            self.bound.add(op.var)
+            var = _python.symbol(op.var)
+        match op:
+            case flow.Let():
+                return f"{var} = {text(op.value)}"
+            case flow.If():
+                return f"if {text(op.condition)}:"
+            case flow.For():
+                return f"for {var} in trips({self.constant(op)}, range{text((op.start, op.stop, op.step))}):"
+            case flow.Read():
+                return f"{var} = read({self.constant(op)}, {text(op.at)})"
+            case flow.Define():
+                parameters = ", ".join(map(_python.symbol, op.parameters))
+                return f"f_{op.title} = lambda {parameters}: {text(op.value)}"
+            case flow.Largest():
+                return f"{var} = largest({text(op.low)}, {text(op.high)}, lambda {var}: {text(op.condition)})"
+            case flow.Require():
+                return f"require({self.constant(op)}, {text(op.condition)})"
+            case flow.Task():
+                return f"reach({self.constant(op)}, {text(op.cores)}, locals())"
+            case flow.Tensor(role="workspace"):
+                size = product(shape_of(op.result)) * BYTES[dtype_of(op.result)]
+                return f"reserve({self.constant(op)}, {text(size)}, {text(align(size, GM_LINE))})"
+        described = self.describe(op) if self.describe else None
+        return "" if described is None else f"visit({self.constant(op)}, {text(described)})"

@@ -1,0 +1,69 @@
+"""Inserting ops, each marked with the source line that it comes from."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from ascdsl.dialects import tensor
+from ascdsl.dialects.base import Op, dtype_of, shape_of, value_type
+from ascdsl.symbolic.expr import Expr, Int, real
+
+AnyOp = TypeVar("AnyOp", bound=Op)
+Operand = SSAValue | Expr | int | float
+
+
+class Builder:
+    """Adds ops at the end of a block, or in front of an op."""
+
+    def __init__(self, where: Block | Operation, line: int = 0) -> None:
+        self.where = where
+        self.line = line or getattr(where, "line", 0)
+
+    def add(self, op: AnyOp) -> AnyOp:
+        op.line = op.line or self.line
+        if isinstance(self.where, Block):
+            self.where.add_op(op)
+        else:
+            assert self.where.parent is not None
+            self.where.parent.insert_op_before(op, self.where)
+        return op
+
+
+class TensorBuilder(Builder):
+    """Builds tensor ops and infers their types: `b.map("mul", x, 0.5)`."""
+
+    def constant(self, value: Int | float, dtype: str = "f32") -> SSAValue:
+        if isinstance(value, float) or (isinstance(value, int) and dtype == "f32"):
+            value = real(value)
+        return self.add(tensor.Constant(type=value_type(dtype), value=value)).result
+
+    def map(self, function: str, *operands: Operand) -> SSAValue:
+        """A number or an expression becomes a constant of the other operands' type, or else f32."""
+        op_class = tensor.elementwise[function]
+        typed = [o for o in operands[op_class.signature.conditions :] if isinstance(o, SSAValue)]
+        dtype = dtype_of(typed[0]) if typed else "f32"
+        values = [o if isinstance(o, SSAValue) else self.constant(o, dtype) for o in operands]
+        result = op_class.signature.result([dtype_of(value) for value in values])
+        shape = tensor.broadcast_shapes([shape_of(value) for value in values])
+        assert result is not None and shape is not None, f"illegal operands for {function}"
+        return self.add(op_class(*values, type=value_type(result, shape))).result
+
+    def cast(self, value: SSAValue, dtype: str) -> SSAValue:
+        if dtype_of(value) == dtype:
+            return value
+        return self.add(tensor.Cast(value, type=value_type(dtype, shape_of(value)))).result
+
+    def bitcast(self, value: SSAValue, dtype: str) -> SSAValue:
+        return self.add(tensor.Bitcast(value, type=value_type(dtype, shape_of(value)))).result
+
+    def reshape(self, value: SSAValue, shape: Sequence[Int]) -> SSAValue:
+        if shape_of(value) == tuple(shape):
+            return value
+        return self.add(tensor.Reshape(value, type=value_type(dtype_of(value), shape))).result
+
+    def reduce(self, function: str, value: SSAValue, axes: Sequence[int]) -> SSAValue:
+        """The reduced axes stay, with extent 1."""
+        shape = [1 if axis in axes else extent for axis, extent in enumerate(shape_of(value))]
+        type = value_type("i32" if function == "argmax" else dtype_of(value), shape)
+        return self.add(tensor.Reduce(value, type=type, function=function, axes=tuple(sorted(axes)))).result

@@ -1,0 +1,52 @@
+"""The element-wise functions of the tensor and tile dialects, and their types."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Signature:
+    arity: int
+    types: tuple[str, ...]  # the operands all have one of these types
+    primitive: tuple[str, ...] = ()  # the types for which it survives decomposition
+    returns: str | None = None  # None: the operands' type
+    conditions: int = 0  # leading bool operands
+
+    def result(self, operands: Sequence[str]) -> str | None:
+        """The result's type, or None if these operand types are illegal."""
+        conditions, values = operands[: self.conditions], operands[self.conditions :]
+        if set(conditions) - {"bool"} or len(set(values)) != 1 or values[0] not in self.types:
+            return None
+        return self.returns or values[0]
+
+
+_F32, _I32, _BOOL, _NUMBER = ("f32",), ("i32",), ("bool",), ("f32", "i32")
+
+
+def _rows(functions: str, signature: Signature) -> dict[str, Signature]:
+    return dict.fromkeys(functions.split(), signature)
+
+
+ELEMENTWISE: dict[str, Signature] = {
+    **_rows("add sub mul maximum minimum", Signature(2, _NUMBER, _NUMBER)),
+    **_rows("div", Signature(2, _F32, _F32)),
+    **_rows("pow", Signature(2, _F32)),
+    **_rows("exp log sqrt floor ceil rint trunc", Signature(1, _F32, _F32)),
+    **_rows("exp2 expm1 log2 log10 log1p rsqrt tanh erf", Signature(1, _F32)),
+    **_rows("sigmoid silu gelu gelu_tanh softplus", Signature(1, _F32)),
+    **_rows("neg sign", Signature(1, _NUMBER)),
+    **_rows("abs", Signature(1, _NUMBER, _F32)),
+    **_rows("relu", Signature(1, _NUMBER, _NUMBER)),
+    **_rows("clamp", Signature(3, _NUMBER)),
+    **_rows("isnan", Signature(1, _F32, returns="bool")),
+    # The chip orders only floats, and its `!=` is false for NaN.
+    **_rows("lt le gt ge", Signature(2, _NUMBER, _F32, returns="bool")),
+    **_rows("eq", Signature(2, _NUMBER, _NUMBER, returns="bool")),
+    **_rows("ne", Signature(2, _NUMBER, returns="bool")),
+    **_rows("and or", Signature(2, _BOOL + _I32, _BOOL + _I32)),
+    **_rows("not", Signature(1, _BOOL + _I32, _BOOL + _I32)),
+    # Select is not known to keep the bits of an integer.
+    **_rows("where", Signature(3, _NUMBER + _BOOL, _F32, conditions=1)),
+    # By a constant, for expansions only. Shifting right keeps the sign.
+    **_rows("shift_left shift_right", Signature(2, _I32, _I32)),
+}

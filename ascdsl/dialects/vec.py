@@ -1,0 +1,232 @@
+"""The chip's own level: buffers at addresses, repeat instructions, copies and flags.
+
+One op is one call of the Ascend C API, with the same units.
+"""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from xdsl.ir import Dialect, SSAValue
+
+from ascdsl.dialects.base import Field, Op, Shape, dtype_of, producer
+from ascdsl.dialects.flow import RegionOp, Tensor
+from ascdsl.dialects.isa import INSTRUCTIONS, Form, Instruction
+from ascdsl.dtypes import BYTES
+from ascdsl.symbolic.expr import Int
+from ascdsl.target import REPEAT
+
+PIPES = ("S", "V", "MTE2", "MTE3")
+
+
+class Buffer(Op):
+    """`size` bytes of on-chip memory. Buffers with the same `place` may share bytes, others never do."""
+
+    name = "vec.buffer"
+    result_count = 1
+    pure = True
+    size = Field[Int]()
+    address = Field["Int | None"](None)  # None until allocated
+    place = Field["int | None"](None)
+
+
+class View(Op):
+    """A buffer, or a `flow.tensor`, as another element type."""
+
+    name = "vec.view"
+    arity = (1, 1)
+    result_count = 1
+    pure = True
+
+
+def storage(value: SSAValue) -> Op:
+    """The `vec.buffer` or `flow.tensor` behind any views."""
+    op = producer(value)
+    return storage(op.operands[0]) if isinstance(op, View) else op
+
+
+class Vector(Op):
+    """A row of `INSTRUCTIONS`, on the vector pipe. `vector["Add"]` is the class of `vec.Add`.
+
+    `at`, `blocks` and `strides` have an entry for each operand: its offset in elements, and its block
+    and repeat strides in 32-byte blocks. Left out, they mean offset 0 and dense data. An entry that
+    the call has no argument for (bits, the source of Brcb or Gather, offsets, a reduction's destination
+    block stride) is ignored; a reduction's destination repeat stride counts that repeat's results.
+
+    The lanes are given by one of `mask` (the first lanes of each repeat), `bits` (the low and the high
+    word of a bitwise mask), `count` (the count form: dense, no `repeats`), or by none of them inside a
+    `vec.counter`. Brcb and GatherMask have only `repeats`.
+    """
+
+    instruction: ClassVar[Instruction]
+    at = Field[Shape](())
+    scalar = Field["Int | None"](None)  # of the source's type: a real expression for a float
+    mode = Field[str]("")
+    mask = Field["Int | None"](None)
+    bits = Field["tuple[Int, Int] | None"](None)
+    count = Field["Int | None"](None)
+    repeats = Field[Int](1)
+    blocks = Field[Shape](())
+    strides = Field[Shape](())
+
+    @property
+    def source_type(self) -> str:
+        """The type that the instruction computes in."""
+        return dtype_of(self.operands[0 if self.instruction.form is Form.GATHER else -1])
+
+    @property
+    def lanes(self) -> int:
+        """Elements in a full repeat: the wider type decides."""
+        return REPEAT // max(BYTES[self.source_type], BYTES[dtype_of(self.operands[0])])
+
+    @property
+    def offsets(self) -> Shape:
+        return self.at or (0,) * len(self.operands)
+
+    @property
+    def block_strides(self) -> Shape:
+        return self.blocks or (1,) * len(self.operands)
+
+    @property
+    def repeat_strides(self) -> Shape:
+        if self.strides:
+            return self.strides
+        form = self.instruction.form
+        if form in (Form.BLOCK_REDUCE, Form.WHOLE_REDUCE):
+            return (1, 8)
+        return tuple(
+            8 if role in ("bits", "offsets") else self.lanes * BYTES[dtype_of(operand)] // 32
+            for role, operand in zip(form.roles, self.operands, strict=True)
+        )
+
+    def check(self) -> None:
+        instruction, form = self.instruction, self.instruction.form
+        self.expect(all(isinstance(storage(o), Buffer) for o in self.operands), "operands must be buffers")
+        pair = (self.source_type, dtype_of(self.operands[0]))
+        self.expect(pair in instruction.types, f"the chip has no form from {pair[0]} to {pair[1]}")
+        legal = instruction.types[pair]
+        self.expect(self.mode in legal, f"the mode from {pair[0]} to {pair[1]} must be one of {list(legal)}")
+        for role, operand in list(zip(form.roles, self.operands, strict=True))[1:]:
+            wanted = {"bits": "u8", "offsets": "u32"}.get(role, self.source_type)
+            self.expect(dtype_of(operand) == wanted, f"{role} must be {wanted}")
+        self.expect((self.scalar is not None) == form.takes_scalar, "wrong use of 'scalar'")
+        for entries in (self.at, self.blocks, self.strides):
+            self.expect(len(entries) in (0, len(self.operands)), "needs one offset and stride an operand")
+        masks = sum(given is not None for given in (self.mask, self.bits, self.count))
+        if Counter.around(self):
+            self.expect(masks == 0, "a mask or count would clash with the enclosing vec.counter")
+            self.expect(form in _COUNTED, "cannot run in counter mode")
+        else:
+            self.expect(masks == (form not in _UNMASKED), "needs exactly one of 'mask', 'bits' and 'count'")
+        if self.count is not None:
+            self.expect(form.has_count_form, "has no count form")
+            self.expect(not self.blocks and not self.strides and self.repeats == 1, "the count form is dense")
+
+
+_COUNTED = (Form.UNARY, Form.BINARY, Form.SCALAR, Form.CAST, Form.DUPLICATE)
+_UNMASKED = (Form.BRCB, Form.GATHER_MASK)
+
+vector: dict[str, type[Vector]] = {
+    name: type(
+        name, (Vector,), {"name": f"vec.{name}", "instruction": row, "arity": (len(row.form.roles),) * 2}
+    )
+    for name, row in INSTRUCTIONS.items()
+}
+
+
+class Counter(RegionOp):
+    """Counter mode: each instruction inside covers `count` lanes in all, with its own strides."""
+
+    name = "vec.counter"
+    count = Field[Int]()
+
+    @staticmethod
+    def around(op: Op) -> Counter | None:
+        parent = op.parent_op()
+        while parent is not None and not isinstance(parent, Counter):
+            parent = parent.parent_op()
+        return parent
+
+    def check(self) -> None:
+        self.expect(not Counter.around(self), "cannot be nested")
+
+
+class Transfer(Op):
+    """DataCopyPad. Operands: destination, source; `at` has their offsets in elements.
+
+    Each of the `bursts` is `length` bytes and takes whole blocks on chip. The gaps lie between bursts:
+    `memory_gap` in bytes, `chip_gap` in blocks. A load fills the rest of a burst's last block with filler.
+    """
+
+    arity = (2, 2)
+    pipe: ClassVar[str]
+    memory_operand: ClassVar[int]
+    at = Field[tuple[Int, Int]]((0, 0))
+    bursts = Field[Int](1)
+    length = Field[Int]()
+    memory_gap = Field[Int](0)
+    chip_gap = Field[Int](0)
+    indexed = Field[bool](False)  # its address comes from a tensor, so two stores may meet
+
+    @property
+    def memory(self) -> SSAValue:
+        return self.operands[self.memory_operand]
+
+    @property
+    def buffer(self) -> SSAValue:
+        return self.operands[1 - self.memory_operand]
+
+    def check(self) -> None:
+        self.expect(isinstance(storage(self.memory), Tensor), "one side must be a flow.tensor")
+        self.expect(isinstance(storage(self.buffer), Buffer), "one side must be a buffer")
+        memory_type = dtype_of(self.memory).replace("bool", "u8")
+        self.expect(memory_type == dtype_of(self.buffer), "the element types differ (a bool is a u8 on chip)")
+
+
+class Load(Transfer):
+    name = "vec.load"
+    pipe = "MTE2"
+    memory_operand = 1
+
+
+class Store(Transfer):
+    name = "vec.store"
+    pipe = "MTE3"
+    memory_operand = 0
+
+
+class BypassL2(Op):
+    """The task's later loads from this `flow.tensor`, and from later views of it, go around L2."""
+
+    name = "vec.bypass_l2"
+    arity = (1, 1)
+
+
+class Flag(Op):
+    event = Field[str]()  # source pipe and target pipe, such as "MTE2_V"
+    id = Field[Int](0)
+
+    def check(self) -> None:
+        source, _, target = self.event.partition("_")
+        self.expect(source in PIPES and target in PIPES and source != target, f"no event '{self.event}'")
+
+
+class SetFlag(Flag):
+    name = "vec.set"
+
+
+class WaitFlag(Flag):
+    name = "vec.wait"
+
+
+class Barrier(Op):
+    name = "vec.barrier"
+    pipe = Field[str]("V")
+
+    def check(self) -> None:
+        self.expect(self.pipe in ("V", "MTE2", "MTE3", "ALL"), f"no barrier for pipe '{self.pipe}'")
+
+
+VEC = Dialect(
+    "vec", [Buffer, View, *vector.values(), Counter, Load, Store, BypassL2, SetFlag, WaitFlag, Barrier]
+)

@@ -1,0 +1,20 @@
+"""Element types, by name. Nothing here imports NumPy, so that `compile` need not."""
+
+FLOATS = ("f16", "bf16", "f32")
+INTEGERS = ("i8", "u8", "i16", "i32", "i64")
+LANGUAGE_TYPES = (*FLOATS, *INTEGERS, "bool")
+
+# u16 and u32 exist only in vec IR, as views for bitwise instructions.
+BYTES = {
+    "f16": 2, "bf16": 2, "f32": 4, "i8": 1, "u8": 1,
+    "i16": 2, "u16": 2, "i32": 4, "u32": 4, "i64": 8, "bool": 1,
+}  # fmt: skip
+
+F32_MAX = 3.4028234663852886e38
+F32_MIN_NORMAL = 2.0**-126
+
+
+def integer_range(dtype: str) -> tuple[int, int]:
+    """The lowest and highest value of an integer type."""
+    bits = 8 * BYTES[dtype]
+    return (0, 2**bits - 1) if dtype.startswith("u") else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)

@@ -1,0 +1,1 @@
+"""From `.asc` text to the tensor dialect."""

@@ -1,0 +1,1 @@
+"""The lowering passes, one a file. `pipeline.py` puts them in order."""
