@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block
+from xdsl.ir import Block, Operation
 from xdsl.passes import ModulePass
 
 from ascdsl.dialects import flow
@@ -20,9 +20,13 @@ class KernelPass(ModulePass):
     def rewrite(self, kernel: flow.Kernel) -> None: ...
 
 
+def erase(op: Operation) -> None:
+    assert op.parent is not None
+    op.parent.erase_op(op)
+
+
 def erase_unused(block: Block) -> None:
     """Remove the pure ops whose results nothing uses."""
     for op in reversed(list(walk(block))):
         if op.pure and all(result.first_use is None for result in op.results):
-            op.detach()
-            op.erase()
+            erase(op)
