@@ -1,0 +1,84 @@
+"""From the user's arrays to the element types that a kernel declares."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ascdsl.api.definition import Definition
+from ascdsl.backends.runner import NUMPY_TYPES, Array
+from ascdsl.dtypes import FLOATS, INTEGERS
+from ascdsl.errors import AscError
+from ascdsl.memory import require_memory
+
+_NAMES = {dtype: name for name, dtype in NUMPY_TYPES.items()}
+_WIDE = ("float64", "i64")  # what NumPy makes by default, so these say little about the type wanted
+
+
+def element_type(dtype: np.dtype[Any]) -> str:
+    """Our name for a NumPy type, or else NumPy's."""
+    return _NAMES.get(dtype.newbyteorder("=")) or _NAMES.get(dtype) or dtype.name
+
+
+def as_array(name: str, value: Any) -> Array:
+    if np.ma.is_masked(value):
+        raise AscError(f"'{name}' is a masked array; fill it first")
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise AscError(f"'{name}' is not an array: {error}") from None
+    if array.dtype.kind not in "biuf" and array.dtype not in _NAMES:
+        raise AscError(f"'{name}' must be an array of real numbers, not of {array.dtype.name}")
+    return array
+
+
+def infer_types(
+    definition: Definition, dtypes: Mapping[str, str], given: Mapping[str, Any]
+) -> dict[str, str]:
+    """The type variables that `given` leaves open and that these tensors' element types decide."""
+    inferred = {}
+    for variable, types in definition.type_variables.items():
+        users = {name: dtype for name, dtype in dtypes.items() if definition.inputs[name] == variable}
+        if variable in given or not users:
+            continue
+        deciding = {name: dtype for name, dtype in users.items() if dtype not in _WIDE} or users
+        (first, dtype), *others = deciding.items()
+        for other, other_dtype in others:
+            if other_dtype != dtype and dtype not in _WIDE:
+                raise AscError(
+                    f"'{first}' is {dtype} and '{other}' is {other_dtype}, but both must be {variable}"
+                )
+        if dtype in _WIDE and dtype not in types:
+            alike = (*INTEGERS, *FLOATS) if "float64" in deciding.values() else (*FLOATS, *INTEGERS)
+            dtype = next((widest for widest in reversed(alike) if widest in types), dtype)
+        if dtype not in types:
+            raise AscError(
+                f"'{first}' is {dtype}, but {variable} of '{definition.name}' is {' or '.join(types)}"
+            )
+        inferred[variable] = dtype
+    return inferred
+
+
+def convert(name: str, array: Array, dtype: str) -> Array:
+    """A dense array of the given type. float64 may be rounded; any other value must stay as it is."""
+    found, target = element_type(array.dtype), NUMPY_TYPES[dtype]
+    if array.dtype == target and array.flags.c_contiguous and array.flags.aligned:
+        return array
+    require_memory(array.size * (target.itemsize if found == dtype else 24), f"converting '{name}'")
+    with np.errstate(all="ignore"):
+        result = array.astype(target, order="C")
+        if found == dtype:
+            return result
+        if found in ("float64", "float128") and dtype in FLOATS:
+            lost = np.isinf(result) & np.isfinite(array)
+        else:
+            # The way back misses a wrapped sign, and float64 misses the low bits of an i64.
+            lost = (result.astype(array.dtype) != array) | (result.astype(float) != array.astype(float))
+            lost &= (result == result) | (array == array)
+    if lost.any():
+        index = tuple(map(int, np.unravel_index(np.argmax(lost), array.shape)))
+        raise AscError(
+            f"'{name}' must be {dtype}, but it is {found} and "
+            f"{name}{list(index)} = {array[index]!s} does not fit {dtype}"
+        )
+    return result

@@ -1,0 +1,135 @@
+"""A kernel as the user holds it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ascdsl.api.definition import Definition
+from ascdsl.api.values import Value, plain, suggestion, type_name
+from ascdsl.api.variant import Options, Variant
+from ascdsl.dialects.module import to_text
+from ascdsl.errors import AscError
+
+if TYPE_CHECKING:
+    from ascdsl.api.call import Call
+    from ascdsl.profile import Report
+
+
+class Kernel:
+    """Call it with arrays. Type variables, dimensions, constants and scalars are bound by keyword."""
+
+    def __init__(self, definition: Definition, options: Options) -> None:
+        self.name = definition.name
+        self.definition = definition
+        self.options = options
+        self._variants: dict[str, Variant] = {}
+
+    def __repr__(self) -> str:
+        return f"<ascdsl.Kernel {self.name}({', '.join(self.definition.inputs)})>"
+
+    def __call__(self, /, *positional: Any, **named: Any) -> Any:
+        """Run. One output comes back bare and several as a tuple; `inout` arrays change in place."""
+        from ascdsl.api.call import run_in_place
+
+        outputs = run_in_place(self, self.by_name(positional, named))
+        return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
+
+    def source(self, /, **given: Any) -> str:
+        """The Ascend C file, for each type of an unbound type variable. A dimension is specialised."""
+        return emit(self.specialised(given))
+
+    def ir(self, until: str = "vec", /, **given: Any) -> str:
+        """As `source`, but the IR at a level or after a pass."""
+        return emit(self.specialised(given), until)
+
+    def profile(self, /, **given: Any) -> Report:
+        """The estimated time with these extents, and where it goes."""
+        from ascdsl.profile import profile
+
+        variant = self.variant(given)
+        numbers = variant.numbers(given)
+        return profile(variant.lowered(), numbers)
+
+    def torch(self, name: str | None = None, /, **given: Any) -> Any:
+        """This kernel as a `torch.library` operator, by default `ascdsl::` and the kernel's name."""
+        from ascdsl.pytorch import register
+
+        return register(self, name, given)
+
+    def by_name(self, positional: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
+        inputs = self.definition.inputs
+        if len(positional) > len(inputs):
+            raise AscError(f"'{self.name}' takes ({', '.join(inputs)}), but got {len(positional)} arguments")
+        arguments = dict(zip(inputs, positional, strict=False))
+        if twice := arguments.keys() & named.keys():
+            raise AscError(f"'{self.name}' got '{min(twice)}' both by position and by keyword")
+        return arguments | dict(named)
+
+    def bind(self, arguments: Mapping[str, Any]) -> Call:
+        """Choose the types from the arrays among the arguments, and check and convert those."""
+        from ascdsl.api.call import bind
+
+        return bind(self, arguments)
+
+    def variants(self, given: Mapping[str, Any]) -> list[Variant]:
+        """One for each choice of the type variables that `given` leaves open."""
+        choices = self.choices(given)
+        bindings = (dict(zip(choices, values, strict=True)) for values in product(*choices.values()))
+        variants = [self._variant(each) for each in bindings]
+        self.check_names(given, self.names(given))
+        return variants
+
+    def variant(self, given: Mapping[str, Any]) -> Variant:
+        """The one variant that `given` selects."""
+        for name, values in self.choices(given).items():
+            if len(values) > 1:
+                raise AscError(f"'{self.name}' needs a type for {name}: {' or '.join(map(str, values))}")
+        return self.variants(given)[0]
+
+    def specialised(self, given: Mapping[str, Any]) -> list[Variant]:
+        return [variant.specialised(given) for variant in self.variants(given)]
+
+    def names(self, given: Mapping[str, Any]) -> list[str]:
+        """Everything but a tensor that may be bound. `given` needs only the constants with no default."""
+        first = self._variant({name: values[0] for name, values in self.choices(given).items()})
+        return [*first.bindings, *first.parameters]
+
+    def check_names(self, given: Iterable[str], known: Sequence[str]) -> None:
+        for name in given:
+            if name not in known:
+                raise AscError(f"'{self.name}' has nothing called '{name}' to bind{suggestion(name, known)}")
+
+    def choices(self, given: Mapping[str, Any]) -> dict[str, tuple[Value, ...]]:
+        """What each type variable and constant may still be."""
+        choices: dict[str, tuple[Value, ...]] = {}
+        for name, types in self.definition.type_variables.items():
+            choices[name] = (type_name(given[name]),) if name in given else types
+            if choices[name][0] not in types:
+                raise AscError(f"{name} of '{self.name}' is {' or '.join(types)}, not {choices[name][0]:.40}")
+        for name, default in self.definition.constants.items():
+            value = plain(given.get(name, default))
+            if value is None:
+                raise AscError(f"'{self.name}' needs a value for the constant {name}")
+            if not isinstance(value, Value):
+                raise AscError(f"the constant {name} cannot be a value of type {type(value).__name__}")
+            choices[name] = (value,)
+        return choices
+
+    def _variant(self, bindings: dict[str, Value]) -> Variant:
+        key = repr(bindings)  # unlike ==, this tells 1 from true and 0.0 from -0.0
+        if key not in self._variants:
+            self._variants[key] = Variant(self.definition.build(bindings), bindings, self.options)
+        return self._variants[key]
+
+
+def emit(variants: Sequence[Variant], until: str | None = None) -> str:
+    """One file for these variants: Ascend C, or the IR at a level or after a pass."""
+    if until is not None:
+        return to_text(ModuleOp([variant.lowered(until).clone() for variant in variants]))
+    from ascdsl.backends import ascendc
+
+    return ascendc.emit([variant.lowered() for variant in variants])

@@ -1,0 +1,145 @@
+"""A kernel with its type variables and constants bound: the unit that is compiled and cached."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from ascdsl import backends
+from ascdsl.api.values import Value, number, show_value
+from ascdsl.dialects import flow
+from ascdsl.dialects.base import shape_of
+from ascdsl.dialects.module import level_of
+from ascdsl.errors import AscError
+from ascdsl.passes.pipeline import Hook, lower
+from ascdsl.passes.plugins import Plugin
+from ascdsl.symbolic.expr import evaluate
+
+if TYPE_CHECKING:
+    from ascdsl.backends.program import Numbers, TilingFunction
+    from ascdsl.backends.runner import Runner
+
+Shapes = Mapping[str, Sequence[int]]
+EXTENTS = ("extent", "dim")
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to compile and run. None leaves the default, or what saved IR says."""
+
+    backend: str = backends.DEFAULT_BACKEND
+    soc: str | None = None
+    cores: int | None = None
+    l2_bypass: bool | None = None
+    plugins: tuple[Plugin, ...] = ()
+    after_each: Hook | None = None
+
+
+class Variant:
+    def __init__(self, ir: flow.Kernel, bindings: Mapping[str, Value], options: Options) -> None:
+        self.ir = ir  # before any pass
+        self.bindings = bindings
+        self.options = options
+        self.level = level_of(ir)
+        self.tensors = {op.title: op for op in ir.parameters if isinstance(op, flow.Tensor)}
+        self.parameters = {op.var: op for op in ir.parameters if isinstance(op, flow.Parameter)}
+        self._lowered: dict[str, flow.Kernel] = {}
+        self._runners: dict[object, Runner] = {}
+        self._retarget()
+
+    def __str__(self) -> str:
+        bound = ", ".join(f"{name}={show_value(value)}" for name, value in self.bindings.items())
+        return self.ir.title + (f"<{bound}>" if bound else "")
+
+    def _retarget(self) -> None:
+        ir, options = self.ir, self.options
+        for key, now in (("soc", ir.soc), ("cores", ir.max_cores), ("l2_bypass", ir.l2_bypass)):
+            if (wanted := getattr(options, key)) is None:
+                continue
+            if wanted != now and self.level != "tensor":
+                raise AscError(
+                    f"'{ir.title}' is {self.level} IR, already lowered with {key}={show_value(now)}; "
+                    "to change that, start from the source"
+                )
+            if key == "cores" and not 1 <= (wanted := number(key, "i32", wanted)) <= ir.chip.cores:
+                raise AscError(f"cores must be from 1 to {ir.chip.cores} on {ir.soc}, not {wanted}")
+            setattr(ir, key, bool(wanted) if key == "l2_bypass" else wanted)
+
+    def specialised(self, given: Mapping[str, Any]) -> Variant:
+        """This variant with the extents and dims among `given` fixed."""
+        fixed = {name: n for name, n in self._checked(given).items() if self.parameters[name].kind in EXTENTS}
+        if not fixed:
+            return self
+        special = Variant(self.ir.clone(), self.bindings, self.options)
+        for name, value in fixed.items():
+            special.parameters[name].fixed = int(value)
+        return special
+
+    def lowered(self, until: str = "vec") -> flow.Kernel:
+        """The IR at a level or after a pass. It is shared: clone it before changing it."""
+        if until not in self._lowered:
+            self._lowered[until] = lower(self.ir, until, self.options.plugins, self.options.after_each)
+        return self._lowered[until]
+
+    def runner(self, backend: str | None = None, **options: Any) -> Runner:
+        """The kernel made ready on a backend, by default the module's."""
+        backend = backend or self.options.backend
+        key = (backend, *options.items())
+        if key not in self._runners:
+            level = backends.level_for(backend)
+            if self.level not in ("tensor", level) and level != "vec":
+                raise AscError(f"the {backend} backend runs {level} IR, and '{self}' is {self.level} IR")
+            self._runners[key] = backends.prepare(backend, self.lowered(level), **options)
+        return self._runners[key]
+
+    def numbers(self, given: Mapping[str, Any], shapes: Shapes | None = None) -> dict[str, int | float]:
+        """Every parameter's number: from `given`, the inputs' `shapes` (packs folded) and the defaults.
+
+        Other names in `given` are ignored. Raises AscError if a requirement is violated.
+        """
+        from ascdsl.extents import solve
+
+        numbers = self._checked(given)
+        numbers |= {name: op.fixed for name, op in self.parameters.items() if op.fixed is not None}
+        for name, op in self.parameters.items():
+            if name not in numbers and op.default is not None:
+                numbers[name] = number(name, op.kind, evaluate(op.default, numbers))
+        open_kinds = ("extent",) if shapes else ()
+        if missing := [
+            n for n, op in self.parameters.items() if n not in numbers and op.kind not in open_kinds
+        ]:
+            raise AscError(f"'{self.ir.title}' needs a value for {', '.join(missing)}")
+        if shapes:
+            extents = {name: int(n) for name, n in numbers.items() if self.parameters[name].kind in EXTENTS}
+            numbers |= solve(self.ir, {name: tuple(shape) for name, shape in shapes.items()}, extents)
+        self._host_code(numbers)
+        return {name: numbers[name] for name in self.parameters}
+
+    def shapes(self, numbers: Numbers) -> dict[str, tuple[int, ...]]:
+        """Every tensor's shape as a backend takes it, a pack folded into one axis."""
+        known = dict(numbers)
+        shapes = {}
+        for name, op in self.tensors.items():
+            shape = shapes[name] = tuple(int(evaluate(n, known)) for n in op.written or shape_of(op.result))
+            if min(shape, default=0) < 0:
+                raise AscError(f"'{name}' would have the shape {list(shape)}", self.ir.place(op.line))
+        return shapes
+
+    @cached_property
+    def _host_code(self) -> TilingFunction:
+        from ascdsl.backends.program import TilingFunction
+
+        return TilingFunction(self.ir)
+
+    def _checked(self, given: Mapping[str, Any]) -> dict[str, int | float]:
+        numbers = {}
+        for name, op in self.parameters.items():
+            if name in given:
+                numbers[name] = number(name, op.kind, given[name])
+                if op.fixed not in (None, numbers[name]):
+                    raise AscError(
+                        f"'{self.ir.title}' is compiled for {name} = {op.fixed}, not {numbers[name]}"
+                    )
+        return numbers

@@ -1,0 +1,244 @@
+"""The options that commands share. Nothing here imports the compiler until a command runs."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ascdsl.api.values import Value, parse_value, suggestion
+from ascdsl.backends import BACKENDS
+from ascdsl.errors import AscError
+from ascdsl.files import Content, check_targets, decode_source, read_source, write_files
+from ascdsl.target import DEFAULT_SOC, soc_name
+
+if TYPE_CHECKING:
+    from ascdsl.api.call import Call
+    from ascdsl.api.kernel import Kernel
+    from ascdsl.api.module import Module
+    from ascdsl.dialects import flow
+    from ascdsl.passes.plugins import Plugin
+
+Command = Callable[..., None]
+BACKEND = click.Choice(list(BACKENDS))
+
+
+@contextmanager
+def usage_errors() -> Iterator[None]:
+    """Inside, an AscError is the command line's fault, and gives exit status 2."""
+    try:
+        yield
+    except AscError as error:
+        raise click.UsageError(str(error)) from None
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to compile: what `compiler_options` gives a command."""
+
+    soc: str | None
+    cores: int | None
+    no_l2_bypass: bool
+    plugin_files: tuple[str, ...]
+    print_after: tuple[str, ...]
+
+    @functools.cached_property
+    def plugins(self) -> tuple[Plugin, ...]:
+        from ascdsl.passes.pipeline import BUILT_IN
+        from ascdsl.passes.plugins import load_plugins
+
+        plugins = load_plugins(self.plugin_files)
+        known = ["all", *(step.name for step in BUILT_IN), *(plugin.name for plugin in plugins)]
+        for name in self.print_after:
+            if name not in known:
+                raise click.UsageError(
+                    f"--print-after: the pipeline has no pass '{name}'{suggestion(name, known)}"
+                )
+        return plugins
+
+    def loads(self, text: str, file: str = "<string>") -> Module:
+        from ascdsl.api.module import loads
+
+        return loads(
+            text,
+            file=file,
+            soc=self.soc,
+            cores=self.cores,
+            l2_bypass=False if self.no_l2_bypass else None,
+            plugins=self.plugins,
+            after_each=self.print_ir,
+        )
+
+    def print_ir(self, name: str, kernel: flow.Kernel) -> None:
+        if name in self.print_after or "all" in self.print_after:
+            from ascdsl.dialects.module import to_text
+
+            click.echo(f"// after {name}\n{to_text(kernel)}", err=True)
+
+    def words(self) -> list[str]:
+        """The options that give these settings again, for a command that reproduces a failure."""
+        words = ["--soc", self.soc] if self.soc else []
+        words += ["--cores", str(self.cores)] if self.cores else []
+        words += ["--no-l2-bypass"] if self.no_l2_bypass else []
+        return words + [word for file in self.plugin_files for word in ("--load", file)]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which kernels, with what bound: what `kernel_options` gives a command."""
+
+    settings: Settings
+    file: str
+    kernel_name: str | None
+    defines: dict[str, Value]
+
+    @functools.cached_property
+    def module(self) -> Module:
+        if self.file == "-":
+            return self.settings.loads(decode_source(sys.stdin.buffer, "<stdin>"), "<stdin>")
+        return self.settings.loads(read_source(self.file), self.file)
+
+    def kernels(self) -> list[tuple[Kernel, dict[str, Value]]]:
+        """The kernel asked for or else all of them, each with those `-D` values that it knows."""
+        module = self.module
+        with usage_errors():
+            kernels = list(module.values()) if self.kernel_name is None else [module[self.kernel_name]]
+        names = [kernel.names(self.defines) for kernel in kernels]
+        known = [name for each in names for name in each]
+        for name in self.defines:
+            if name not in known:
+                owner = f"'{kernels[0].name}'" if len(kernels) == 1 else self.file
+                raise click.UsageError(
+                    f"-D: {owner} has nothing called '{name}' to bind{suggestion(name, known)}"
+                )
+        return [
+            (kernel, {name: value for name, value in self.defines.items() if name in own})
+            for kernel, own in zip(kernels, names, strict=True)
+        ]
+
+    def kernel(self) -> Kernel:
+        """The kernel asked for, or the file's only one."""
+        if self.kernel_name is None and len(self.module) > 1:
+            raise click.UsageError(f"choose one with --kernel: {self.file} holds {', '.join(self.module)}")
+        return self.kernels()[0][0]
+
+    def call(self, inputs: Inputs) -> Call:
+        """The one kernel, bound to the arrays in the `-i` files and to the `-D` values."""
+        from ascdsl.arrays import read_arguments
+
+        kernel = self.kernel()
+        return kernel.bind({**self.defines, **read_arguments(kernel, inputs, self.defines)})
+
+    def sources(self, inputs: Inputs = ()) -> list[str]:
+        """Every file that the command reads, and so must not write."""
+        return [self.file, *self.settings.plugin_files, *(path for _, path in inputs)]
+
+    def write(self, files: Mapping[Path, Content], inputs: Inputs = ()) -> None:
+        write_files(files, self.sources(inputs))
+
+    def output(self, path: Path | None, produce: Callable[[], str]) -> None:
+        """Write text to the `-o` file, or else to standard output."""
+        if path is None or str(path) == "-":
+            click.echo(produce().encode(errors="replace"), nl=False)
+        else:
+            check_targets([path], self.sources())
+            self.write({path: produce()})
+
+
+Inputs = tuple[tuple[str | None, str], ...]  # each `-i`: the tensor's name if one is given, and the file
+
+
+def _soc(ctx: click.Context, parameter: click.Parameter, name: str | None) -> str | None:
+    with usage_errors():
+        return None if name is None else soc_name(name)
+
+
+def _defines(ctx: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Value]:
+    defines: dict[str, Value] = {}
+    for pair in pairs:
+        name, _, text = (part.strip() for part in pair.partition("="))
+        if not name or not text:
+            raise click.BadParameter(f"expected NAME=VALUE, not '{pair}'")
+        if name in defines:
+            raise click.BadParameter(f"'{name}' is given twice")
+        defines[name] = parse_value(text)
+    return defines
+
+
+def _inputs(ctx: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> Inputs:
+    inputs = []
+    for pair in pairs:
+        name, equals, path = pair.partition("=")
+        named = bool(equals) and name.isidentifier()
+        file = str(Path(path).expanduser()) if named else pair
+        inputs.append((name if named else None, str(_FILE.convert(file, parameter, ctx))))
+    return tuple(inputs)
+
+
+_FILE = click.Path(exists=True, dir_okay=False)
+_COMPILER_OPTIONS = (
+    click.option("--soc", metavar="NAME", callback=_soc, help=f"The chip.  [default: {DEFAULT_SOC}]"),
+    click.option("--cores", type=click.IntRange(min=1), metavar="N", help="Use at most N vector cores."),
+    click.option("--no-l2-bypass", is_flag=True, help="Send every load through the L2 cache."),
+    click.option(
+        "--load", "plugin_files", type=_FILE, multiple=True, help="A Python file with passes to add."
+    ),
+    click.option(
+        "--print-after",
+        metavar="PASS",
+        multiple=True,
+        help="Print the IR to stderr after this pass, or 'all'.",
+    ),
+)
+_KERNEL_OPTIONS = (
+    click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True)),
+    click.option("--kernel", "-k", "kernel_name", metavar="NAME", help="Only this kernel of the file."),
+    click.option(
+        "-D",
+        "defines",
+        metavar="NAME=VALUE",
+        multiple=True,
+        callback=_defines,
+        help="Bind a type variable, dimension, constant or scalar.",
+    ),
+)
+
+input_option = click.option(
+    "-i",
+    "--input",
+    "inputs",
+    metavar="[NAME=]FILE",
+    multiple=True,
+    callback=_inputs,
+    help="A .npy, .npz, .safetensors or raw .bin file. With no NAME, its arrays go by their own names.",
+)
+output_option = click.option(
+    "-o", "--output", type=click.Path(path_type=Path), help="The file to write.  [default: standard output]"
+)
+
+
+def _gathering(kind: type, keyword: str, options: tuple[Any, ...], command: Command) -> Command:
+    """Add options to a command, which receives their values as one dataclass."""
+
+    @functools.wraps(command)
+    def gathered(**values: Any) -> None:
+        gathered = kind(**{field.name: values.pop(field.name) for field in fields(kind)})
+        command(**values, **{keyword: gathered})
+
+    return functools.reduce(lambda inner, option: option(inner), reversed(options), gathered)
+
+
+def compiler_options(command: Command) -> Command:
+    """The chip and plug-in options, passed as `settings: Settings`."""
+    return _gathering(Settings, "settings", _COMPILER_OPTIONS, command)
+
+
+def kernel_options(command: Command) -> Command:
+    """FILE, `--kernel`, `-D` and the compiler's options, passed as `selection: Selection`."""
+    return compiler_options(_gathering(Selection, "selection", _KERNEL_OPTIONS, command))

@@ -1,0 +1,95 @@
+"""Reading sources, and writing results whole or not at all, never over what was read."""
+
+import os
+import secrets
+import stat
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from ascdsl.errors import AscError
+
+FilePath = str | os.PathLike[str]
+Content = str | bytes | Callable[[BinaryIO], object]  # or a function that writes it
+
+MAX_FILE_BYTES = 16 << 20  # for saved IR; the parser has a lower limit for `.asc` source
+
+
+@contextmanager
+def reporting(action: str, path: FilePath) -> Iterator[None]:
+    """Turn the operating system's refusal into an AscError."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise AscError(f"cannot {action} {path}: {error.strerror or error}") from None
+
+
+def read_source(path: FilePath) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise AscError(f"expected the path of a file, not {type(path).__name__}")
+    if "\n" in os.fspath(path):
+        raise AscError("this looks like source text, not a path; ascdsl.loads takes text")
+    with reporting("read", path), open(path, "rb") as file:
+        return decode_source(file, os.fspath(path))
+
+
+def decode_source(file: BinaryIO, name: str) -> str:
+    data = file.read(MAX_FILE_BYTES + 1)
+    if len(data) > MAX_FILE_BYTES:
+        raise AscError(f"{name} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        column = error.start - error.object.rfind(b"\n", 0, error.start)
+        raise AscError(f"{name}:{line}:{column}: this file is not UTF-8 text; save it as UTF-8") from None
+
+
+def check_targets(targets: Iterable[FilePath], protected: Iterable[FilePath] = ()) -> None:
+    """Refuse targets that `write_files` would refuse. A command calls this before slow work."""
+    protected = [path for path in protected if os.path.exists(path)]
+    for target in targets:
+        if os.path.isdir(target):
+            raise AscError(f"cannot write {target}: it is a folder")
+        if Path(target).suffix == ".asc" and os.path.exists(target):
+            raise AscError(f"will not write over the source file {target}")
+        for path in protected:
+            if os.path.isfile(target) and os.path.samefile(target, path):
+                raise AscError(f"will not write {target}: it is the input {path}")
+
+
+def write_files(files: Mapping[Path, Content], protected: Iterable[FilePath] = ()) -> None:
+    """Write all the files or none, making folders as needed. `protected` are the command's inputs."""
+    check_targets(files, protected)
+    staged: dict[Path, Path] = {}
+    try:
+        for target, content in files.items():
+            with reporting("write", target):
+                if target.exists() and not target.is_file():  # a pipe or a device cannot be replaced
+                    _write(target, "wb", content)
+                    continue
+                real = Path(os.path.realpath(target))
+                real.parent.mkdir(parents=True, exist_ok=True)
+                staged[real] = real.with_name(f".ascdsl-{secrets.token_hex(8)}")
+                _write(staged[real], "xb", content, like=real)
+        for real, temporary in staged.items():
+            with reporting("write", real):
+                temporary.replace(real)
+    finally:
+        for temporary in staged.values():
+            with suppress(OSError):
+                temporary.unlink()
+
+
+def _write(path: Path, mode: str, content: Content, like: Path | None = None) -> None:
+    file: BinaryIO
+    with open(path, mode) as file:  # type: ignore[assignment]
+        if like and like.exists():
+            path.chmod(stat.S_IMODE(like.stat().st_mode))
+        if callable(content):
+            content(file)
+        else:
+            file.write(content.encode(errors="replace") if isinstance(content, str) else content)
