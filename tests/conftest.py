@@ -25,3 +25,8 @@ def cli():
         return result
 
     return run
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("torch"):
+        pytest.importorskip("torch")

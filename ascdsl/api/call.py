@@ -46,7 +46,8 @@ class Call:
         except MemoryError:
             raise AscError(f"{what} ran out of memory") from None
         return {
-            name: results[name].reshape(unfold(op, shapes[name], self.packs)) for name, op in written.items()
+            name: a.reshape(unfold(self.variant, name, shapes[name], self.packs))
+            for name, a in results.items()
         }
 
 

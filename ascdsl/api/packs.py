@@ -3,8 +3,6 @@
 import math
 
 from ascdsl.api.variant import Shapes, Variant
-from ascdsl.dialects import flow
-from ascdsl.dialects.base import Shape, shape_of
 from ascdsl.errors import AscError
 from ascdsl.symbolic.expr import Int
 
@@ -18,7 +16,7 @@ def fold(variant: Variant, shapes: Shapes) -> tuple[dict[str, tuple[int, ...]], 
     owners: dict[Int, str] = {}
     for name, shape in shapes.items():
         tensor = variant.tensors[name]
-        declared, start = _declared(tensor), tensor.pack
+        declared, start = variant.declared_shape(name), tensor.pack
         width = len(shape) - len(declared) + 1
         if width != 1 if start is None else width < 0:
             axes = ", ".join("*" * (axis == start) + str(extent) for axis, extent in enumerate(declared))
@@ -41,11 +39,8 @@ def fold(variant: Variant, shapes: Shapes) -> tuple[dict[str, tuple[int, ...]], 
     return folded, packs
 
 
-def unfold(tensor: flow.Tensor, shape: tuple[int, ...], packs: Packs) -> tuple[int, ...]:
-    if (axis := tensor.pack) is None:
+def unfold(variant: Variant, name: str, shape: tuple[int, ...], packs: Packs) -> tuple[int, ...]:
+    if (axis := variant.tensors[name].pack) is None:
         return shape
-    return (*shape[:axis], *packs.get(_declared(tensor)[axis], (shape[axis],)), *shape[axis + 1 :])
-
-
-def _declared(tensor: flow.Tensor) -> Shape:
-    return tensor.written or shape_of(tensor.result)
+    stretch = packs.get(variant.declared_shape(name)[axis], (shape[axis],))
+    return (*shape[:axis], *stretch, *shape[axis + 1 :])

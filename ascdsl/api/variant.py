@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ascdsl import backends
 from ascdsl.api.values import Value, number, show_value
 from ascdsl.dialects import flow
-from ascdsl.dialects.base import shape_of
+from ascdsl.dialects.base import Shape, shape_of
 from ascdsl.dialects.module import level_of
 from ascdsl.errors import AscError
 from ascdsl.passes.pipeline import Hook, lower
@@ -119,13 +119,16 @@ class Variant:
 
     def shapes(self, numbers: Numbers) -> dict[str, tuple[int, ...]]:
         """Every tensor's shape as a backend takes it, a pack folded into one axis."""
-        known = dict(numbers)
         shapes = {}
         for name, op in self.tensors.items():
-            shape = shapes[name] = tuple(int(evaluate(n, known)) for n in op.written or shape_of(op.result))
+            shape = shapes[name] = tuple(int(evaluate(n, numbers)) for n in self.declared_shape(name))
             if min(shape, default=0) < 0:
                 raise AscError(f"'{name}' would have the shape {list(shape)}", self.ir.place(op.line))
         return shapes
+
+    def declared_shape(self, name: str) -> Shape:
+        """A tensor's stored shape, in the author's symbols."""
+        return self.tensors[name].written or shape_of(self.tensors[name].result)
 
     @cached_property
     def _host_code(self) -> TilingFunction:

@@ -54,7 +54,8 @@ def _explain(error: Exception) -> str:
         return "error: out of memory"
     if isinstance(error, OSError):
         return f"error: {error}"
-    return f"internal error: {type(error).__name__}: {error}\nThis is a bug; `ascdsl --traceback ...` shows where."
+    advice = "This is a bug in ascdsl; `ascdsl --traceback COMMAND ...` shows where."
+    return f"internal error: {type(error).__name__}: {error}\n{advice}"
 
 
 @click.group(

@@ -41,8 +41,8 @@ def command(selection: Selection, passes: tuple[str, ...], output: Path | None) 
         for kernel in flow.kernels(module):
             if (stage := stage_of(kernel)) < step.stage:
                 raise AscError(
-                    f"the pass '{step.name}' needs {step.stage.level} IR, and '{kernel.title}' is {stage.level} "
-                    "IR; `ascdsl passes` lists what comes before it"
+                    f"the pass '{step.name}' needs {step.stage.level} IR, and '{kernel.title}' is "
+                    f"{stage.level} IR; `ascdsl passes` lists what comes before it"
                 )
         apply(step, module, instance)
         verify(module)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -130,14 +132,14 @@ class Selection:
 
     def call(self, inputs: Inputs) -> Call:
         """The one kernel, bound to the arrays in the `-i` files and to the `-D` values."""
-        from ascdsl.arrays import read_arguments
+        from ascdsl.cli.inputs import read_arguments
 
         kernel = self.kernel()
         return kernel.bind({**self.defines, **read_arguments(kernel, inputs, self.defines)})
 
     def sources(self, inputs: Inputs = ()) -> list[str]:
         """Every file that the command reads, and so must not write."""
-        return [self.file, *self.settings.plugin_files, *(path for _, path in inputs)]
+        return [self.file, *self.settings.plugin_files, *(split_key(text)[0] for _, text in inputs)]
 
     def write(self, files: Mapping[Path, Content], inputs: Inputs = ()) -> None:
         write_files(files, self.sources(inputs))
@@ -176,9 +178,16 @@ def _inputs(ctx: click.Context, parameter: click.Parameter, pairs: tuple[str, ..
     for pair in pairs:
         name, equals, path = pair.partition("=")
         named = bool(equals) and name.isidentifier()
-        file = str(Path(path).expanduser()) if named else pair
-        inputs.append((name if named else None, str(_FILE.convert(file, parameter, ctx))))
+        text = os.path.expanduser(path) if named else pair
+        _FILE.convert(split_key(text)[0], parameter, ctx)
+        inputs.append((name if named else None, text))
     return tuple(inputs)
+
+
+def split_key(text: str) -> tuple[str, str | None]:
+    """`FILE:KEY` names one array of a file that holds several."""
+    found = re.fullmatch(r"(.*?\.(?:npz|safetensors)):(.+)", text, re.IGNORECASE)
+    return (found[1], found[2]) if found else (text, None)
 
 
 _FILE = click.Path(exists=True, dir_okay=False)
@@ -213,7 +222,7 @@ input_option = click.option(
     "-i",
     "--input",
     "inputs",
-    metavar="[NAME=]FILE",
+    metavar="[NAME=]FILE[:KEY]",
     multiple=True,
     callback=_inputs,
     help="A .npy, .npz, .safetensors or raw .bin file. With no NAME, its arrays go by their own names.",

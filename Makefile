@@ -1,0 +1,38 @@
+# Each target sets up what it needs, in a local virtual environment.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test test-torch lint clean
+
+demo: $(VENV)/installed
+	$(BIN)/ascdsl compile examples/softmax.asc -D T=f16 -o build/softmax.cpp
+	@echo "Wrote build/softmax.cpp. Comparing the backends with the reference:"
+	$(BIN)/ascdsl diff examples/softmax.asc -D T=f16
+
+test: $(VENV)/installed-test
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m "not torch"
+
+test-torch: $(VENV)/installed-test
+	$(BIN)/python -m pip install -q torch==2.13.0
+	$(BIN)/python -m pytest -q -m torch
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+clean:
+	rm -rf build dist *.egg-info .mypy_cache .ruff_cache .pytest_cache .hypothesis
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("ascdsl needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install -q -e .
+	@touch $@
+
+$(VENV)/installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install -q -e ".[$*]"
+	@touch $@

@@ -1,0 +1,123 @@
+"""Arrays in files: `.npy`, `.npz`, `.safetensors` and raw `.bin`. Nothing is ever unpickled."""
+
+import math
+import os
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from tokenize import TokenError
+from typing import BinaryIO
+
+import numpy as np
+import safetensors.numpy
+
+from ascdsl.backends.runner import NUMPY_TYPES, Array
+from ascdsl.dtypes import BYTES
+from ascdsl.errors import AscError
+from ascdsl.files import Content, FilePath, reporting
+from ascdsl.memory import require_memory
+
+Choose = Callable[[Sequence[str]], Sequence[str]]  # from the names in a file, those to read
+
+_DAMAGE = (
+    ValueError,
+    TypeError,
+    AttributeError,
+    EOFError,
+    OverflowError,
+    RuntimeError,
+    SyntaxError,
+    TokenError,
+)
+
+
+def format_of(path: FilePath) -> str:
+    return Path(path).suffix.lower().removeprefix(".")
+
+
+def read_file(path: FilePath, choose: Choose = list) -> dict[str, Array]:
+    """The arrays of a file, by name. A `.npy` file's one array has the file's name."""
+    if (reader := _READERS.get(format_of(path))) is None:
+        raise AscError(f"cannot read {path}: arrays come as .npy, .npz, .safetensors or raw .bin")
+    with reporting("read", path), _reporting_damage(path):
+        arrays = reader(Path(path), choose)
+    # This is how np.save stores bf16, for which NumPy has no name.
+    return {
+        name: a.view(NUMPY_TYPES["bf16"]) if a.dtype == np.dtype("V2") else a for name, a in arrays.items()
+    }
+
+
+def read_raw(path: FilePath, dtype: str) -> Array:
+    """The elements of a headerless little-endian file, as `ndarray.tofile` writes it."""
+    with reporting("read", path):
+        if (size := os.path.getsize(path)) % BYTES[dtype]:
+            raise AscError(f"{path} has {size} bytes, which is not a whole number of {dtype} elements")
+        require_memory(size, f"reading {path}")
+        return np.fromfile(path, np.uint8) != 0 if dtype == "bool" else np.fromfile(path, NUMPY_TYPES[dtype])
+
+
+def array_files(arrays: Mapping[str, Array], format: str) -> Content:
+    """One file's content, for `files.write_files`. A `.npy` or `.bin` file holds one array."""
+    return partial(_WRITERS[format], arrays)
+
+
+@contextmanager
+def _reporting_damage(path: FilePath) -> Iterator[None]:
+    try:
+        yield
+    except (*_DAMAGE, zipfile.BadZipFile, zlib.error, safetensors.SafetensorError) as error:
+        cause = f"it is damaged, cut short or not a .{format_of(path)} file ({error})"
+        if "object" in str(error).lower() and isinstance(error, ValueError):
+            cause = "it holds Python objects, and nothing is unpickled"
+        raise AscError(f"cannot read {path}: {cause}") from None
+
+
+def _read_npy(path: Path, choose: Choose) -> dict[str, Array]:
+    return {name: np.asarray(np.lib.format.open_memmap(path, "r")) for name in choose([path.stem])}
+
+
+def _read_npz(path: Path, choose: Choose) -> dict[str, Array]:
+    with zipfile.ZipFile(path) as archive:
+        members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+        names = choose(list(members))
+        require_memory(sum(members[name].file_size for name in names), f"reading {path}")
+        return {
+            name: np.lib.format.read_array(archive.open(members[name]), allow_pickle=False) for name in names
+        }
+
+
+def _read_safetensors(path: Path, choose: Choose) -> dict[str, Array]:
+    with safetensors.safe_open(path, framework="np") as file:
+        names = choose(file.keys())
+        require_memory(sum(4 * math.prod(file.get_slice(n).get_shape()) for n in names), f"reading {path}")
+        return {name: file.get_tensor(name) for name in names}
+
+
+def _write_npy(arrays: Mapping[str, Array], file: BinaryIO) -> None:
+    """bf16 goes out as f32, which holds it exactly and which any NumPy can read."""
+    (array,) = arrays.values()
+    portable = array.astype(np.float32) if array.dtype == NUMPY_TYPES["bf16"] else array
+    np.lib.format.write_array(file, portable, allow_pickle=False)
+
+
+def _write_npz(arrays: Mapping[str, Array], file: BinaryIO) -> None:
+    with zipfile.ZipFile(file, "w") as archive:  # np.savez cannot save an array called "file"
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                _write_npy({name: array}, member)  # type: ignore[arg-type]
+
+
+def _write_safetensors(arrays: Mapping[str, Array], file: BinaryIO) -> None:
+    file.write(safetensors.numpy.save({name: np.asarray(a, order="C") for name, a in arrays.items()}))
+
+
+def _write_raw(arrays: Mapping[str, Array], file: BinaryIO) -> None:
+    (array,) = arrays.values()
+    file.write(array.reshape(-1).view(np.uint8).data)
+
+
+_READERS = {"npy": _read_npy, "npz": _read_npz, "safetensors": _read_safetensors}
+_WRITERS = {"npy": _write_npy, "npz": _write_npz, "safetensors": _write_safetensors, "bin": _write_raw}
