@@ -1,0 +1,49 @@
+"""`ascdsl profile`."""
+
+import json
+from pathlib import Path
+
+import click
+
+from ascdsl.cli.options import Inputs, Selection, input_option, kernel_options
+from ascdsl.profile.parameters import PESSIMISTIC, USUAL
+
+_TARGET = click.Path(path_type=Path)
+
+
+@click.command("profile")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, with every instruction's cycles.")
+@click.option("--trace", type=_TARGET, help="Write a trace that ui.perfetto.dev opens.")
+@click.option("--svg", type=_TARGET, help="Write a picture of the pipes' timeline and the buffers.")
+@click.option("--pessimistic", is_flag=True, help="Every write reaches HBM, and launches cost more.")
+@input_option
+@kernel_options
+def command(
+    selection: Selection,
+    inputs: Inputs,
+    as_json: bool,
+    trace: Path | None,
+    svg: Path | None,
+    pessimistic: bool,
+) -> None:
+    """Estimate a kernel's time on the chip, and where it goes.
+
+    Give each type variable and extent with -D, or let -i arrays give them. Nothing is run: the figures
+    come from a model of the chip.
+    """
+    from ascdsl.profile import profile
+
+    if trace and svg and trace.resolve() == svg.resolve():
+        raise click.UsageError("--trace and --svg name the same file")
+    if inputs:
+        call = selection.call(inputs)
+        variant, numbers = call.variant, call.numbers
+    else:
+        variant = selection.kernel().variant(selection.defines)
+        numbers = variant.numbers(selection.defines)
+    report = profile(variant.lowered(), numbers, PESSIMISTIC if pessimistic else USUAL)
+    files = {trace: json.dumps(report.to_trace())} if trace else {}
+    selection.write(files | ({svg: report.to_svg()} if svg else {}), inputs)
+    selection.output(
+        None, lambda: (json.dumps(report.to_json(), indent=2) if as_json else str(report)) + "\n"
+    )

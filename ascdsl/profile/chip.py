@@ -1,0 +1,104 @@
+"""The limit that all cores share: HBM and L2. And the floor, which is that limit at its kindest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ascdsl.dialects import flow
+from ascdsl.profile import parameters
+from ascdsl.profile.parameters import Assumptions
+from ascdsl.profile.traffic import Stream, Traffic
+
+
+@dataclass
+class Memory:
+    """Where one launch's bytes go."""
+
+    hbm_read: float = 0
+    bypassed: float = 0  # of `hbm_read`, what went around L2
+    l2_hits: float = 0
+    misaligned: float = 0  # charged for bursts off a line
+    written: float = 0
+    spilled: float = 0  # of `written`, what reaches HBM before the kernel ends
+    hit_shares: dict[flow.Tensor, float] = field(default_factory=dict)
+
+    @property
+    def time_us(self) -> float:
+        hbm = self.hbm_read + self.misaligned + self.spilled
+        return hbm / parameters.HBM_RATE + self.l2_hits / parameters.L2_RATE
+
+
+def price_memory(launches: Sequence[Traffic], l2_bytes: int, assumptions: Assumptions) -> list[Memory]:
+    memories = [_through_l2(launches[: index + 1], l2_bytes) for index in range(len(launches))]
+    # Writes wait in L2 across launches, so the reads of the whole kernel push them out.
+    missed = sum(memory.hbm_read - memory.bypassed + memory.misaligned for memory in memories)
+    written = sum(memory.written for memory in memories)
+    spilled = _spill(written, missed, l2_bytes, assumptions)
+    for memory in memories:
+        memory.spilled = spilled * memory.written / written if written else 0
+    return memories
+
+
+def floor_us(
+    kernel: flow.Kernel, launches: Sequence[Traffic], assumptions: Assumptions, cores: Sequence[int]
+) -> float:
+    """One launch that moves each byte of the caller's tensors once, on the best number of these `cores`."""
+    if not launches:
+        return 0
+    read = written = around_l2 = inputs = 0.0
+    for tensor in kernel.parameters:
+        if isinstance(tensor, flow.Tensor):
+            loads = [launch.loads[tensor] for launch in launches if tensor in launch.loads]
+            stores = [launch.stores[tensor] for launch in launches if tensor in launch.stores]
+            needed = max((stream.distinct for stream in loads), default=0) * (tensor.role != "out")
+            read += needed
+            inputs += needed * (tensor.role == "in")
+            around_l2 += needed * any(stream.bypassed for stream in loads)
+            written += min(stores[0].size, sum(stream.distinct for stream in stores)) if stores else 0
+    l2_bytes = kernel.chip.l2_bytes
+    if read + written > l2_bytes:  # only then does the compiler send inputs around L2
+        around_l2 = max(around_l2, inputs)
+    chip = (read + _spill(written, read - around_l2, l2_bytes, assumptions)) / parameters.HBM_RATE
+    one_core = max(read / parameters.LOAD_RATE, written / parameters.STORE_RATE)
+    return min(assumptions.launch_us(count) + max(chip, one_core / count) for count in cores)
+
+
+def _spill(written: float, missed_through_l2: float, l2_bytes: int, assumptions: Assumptions) -> float:
+    if assumptions.every_write_reaches_hbm:
+        return written
+    return max(written * min(1, missed_through_l2 / parameters.SPILL_BYTES), written - l2_bytes)
+
+
+def _through_l2(launches: Sequence[Traffic], l2_bytes: int) -> Memory:
+    """The last of these launches, which may find in L2 what the others left."""
+    launch, memory = launches[-1], Memory()
+    fits = sum(_held(launches[-1:]).values()) <= l2_bytes
+    since = next(
+        (first for first in range(len(launches)) if sum(_held(launches[first:]).values()) <= l2_bytes), -1
+    )
+    left = _held(launches[since:-1])
+    for tensor, stream in launch.loads.items():
+        first_reads = _cached(stream)
+        hits = max(0, first_reads + left.get(tensor, 0) - stream.size)  # these two parts must overlap
+        if fits or stream.reuse_distance <= l2_bytes:
+            hits += stream.moved - stream.bypassed - first_reads
+        memory.hit_shares[tensor] = hits / stream.moved if stream.moved else 0
+        memory.l2_hits += hits
+        memory.hbm_read += stream.moved - hits
+        memory.bypassed += stream.bypassed
+    streams = [*launch.loads.values(), *launch.stores.values()]
+    memory.misaligned = parameters.MISALIGNED_BYTES * sum(stream.misaligned for stream in streams)
+    memory.written = sum(stream.moved for stream in launch.stores.values())
+    return memory
+
+
+def _held(launches: Sequence[Traffic]) -> dict[flow.Tensor, float]:
+    """The bytes of each tensor that these launches bring into L2."""
+    held: dict[flow.Tensor, float] = {}
+    for launch in launches:
+        for tensor, stream in (*launch.loads.items(), *launch.stores.items()):
+            held[tensor] = max(held.get(tensor, 0), _cached(stream))
+    return held
+
+
+def _cached(stream: Stream) -> float:
+    return min(stream.distinct, stream.moved - stream.bypassed)

@@ -1,0 +1,85 @@
+"""The model as a whole: a launch takes its fixed cost, and then as long as the chip or its slowest core."""
+
+from collections.abc import Sequence
+
+from ascdsl.backends.program import Numbers, Run, TilingFunction
+from ascdsl.dialects import flow
+from ascdsl.profile.chip import Memory, floor_us, price_memory
+from ascdsl.profile.parameters import USUAL, Assumptions
+from ascdsl.profile.pipes import Core, compile_task
+from ascdsl.profile.report import Buffer, Launch, Report, Task
+from ascdsl.profile.traffic import Share, count_traffic
+
+__all__ = ["Report", "profile"]
+
+# About how many ops one loop may run before it is sampled. Copies are counted on every core.
+_COPIES_BUDGET = 150
+_TIMING_BUDGET = 6000
+
+
+def profile(
+    kernel: flow.Kernel, numbers: Numbers, assumptions: Assumptions = USUAL, *, sample: bool = True
+) -> Report:
+    """Estimate a finished vec program. Without `sample`, every trip runs and every core is timed."""
+    tiling = TilingFunction(kernel)(numbers)
+    traffic = [count_traffic(runs, _COPIES_BUDGET if sample else float("inf")) for runs in tiling.launches]
+    memories = price_memory(traffic, kernel.chip.l2_bytes, assumptions)
+    launches = [
+        _launch(kernel, runs, memory, assumptions, counted.shares, sample)
+        for runs, counted, memory in zip(tiling.launches, traffic, memories, strict=True)
+    ]
+    return Report(
+        kernel=kernel,
+        numbers=dict(numbers),
+        assumptions=assumptions,
+        launches=launches,
+        workspace_bytes=tiling.workspace_bytes,
+        floor_us=floor_us(kernel, traffic, assumptions, range(1, kernel.max_cores + 1)),
+        all_cores_floor_us=floor_us(kernel, traffic, assumptions, [kernel.max_cores]),
+    )
+
+
+def _launch(
+    kernel: flow.Kernel,
+    runs: Sequence[Run],
+    memory: Memory,
+    assumptions: Assumptions,
+    shares: Sequence[Share],
+    sample: bool,
+) -> Launch:
+    codes = [compile_task(run.task, memory.hit_shares) for run in runs]
+    timed = {}
+    for index in _candidates(shares) if sample else range(len(shares)):
+        timed[index] = Core(kernel.chip.clock_mhz, _TIMING_BUDGET if sample else float("inf"))
+        for run, code in zip(runs, codes, strict=True):
+            if index < run.cores:
+                timed[index].run(code, run, index)
+    slowest = max(timed, key=lambda index: timed[index].cycles)
+    return Launch(
+        tasks=[_task(run, timed[0]) for run in runs],
+        launch_us=assumptions.launch_us(len(shares)),
+        memory=memory,
+        slowest_core=slowest,
+        core=timed[slowest],
+        vector_cycles=max(core.busy()["vector"] for core in timed.values()),
+    )
+
+
+def _candidates(shares: Sequence[Share]) -> list[int]:
+    """The cores that may be the slowest: the first, which runs every task, and those with most to do."""
+    by_bytes = sorted(set(shares), reverse=True)[:2]
+    others = max(shares, key=lambda share: share.copies), max(shares, key=lambda share: share.trips)
+    return sorted({0, *(shares.index(share) for share in (*by_bytes, *others))})
+
+
+def _task(run: Run, first_core: Core) -> Task:
+    task = run.task
+    buffers = [
+        Buffer(op.result.name_hint or "", address, size, op.line)
+        for (op, address), size in first_core.buffers.items()
+        if size > 0 and task.is_ancestor(op)
+    ]
+    used = max((buffer.address + buffer.size for buffer in buffers), default=0)
+    tile = tuple(run.evaluate(extent) for extent in task.tile)
+    on_chip = max(used, run.evaluate(task.footprint))
+    return Task(task.title, task.variant, task.why, run.cores, tile, on_chip, buffers)

@@ -1,0 +1,174 @@
+"""What `profile` finds. Every time in it is an estimate."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from ascdsl.dialects import flow
+from ascdsl.profile.chip import Memory
+from ascdsl.profile.parameters import USUAL, Assumptions
+from ascdsl.profile.pipes import PIPE_NAMES, Core
+
+_SATURATED = 0.7  # a pipe that is busy for this share of a core's time is what limits it
+
+
+@dataclass(frozen=True)
+class Buffer:
+    name: str
+    address: int
+    size: int
+    line: int
+
+
+@dataclass(frozen=True)
+class Task:
+    title: str
+    variant: str
+    why: str  # why it could not join an earlier launch
+    cores: int
+    tile: tuple[int, ...]
+    on_chip_bytes: int
+    buffers: list[Buffer]
+
+
+@dataclass(frozen=True)
+class Launch:
+    tasks: list[Task]
+    launch_us: float
+    memory: Memory
+    slowest_core: int
+    core: Core  # the slowest
+    vector_cycles: float
+
+    @property
+    def cores(self) -> int:
+        return max(task.cores for task in self.tasks)
+
+    @property
+    def core_us(self) -> float:
+        return self.core.cycles / self.core.clock_mhz
+
+    @property
+    def time_us(self) -> float:
+        return self.launch_us + max(self.memory.time_us, self.core_us)
+
+    @property
+    def busy_us(self) -> dict[str, float]:
+        return {pipe: cycles / self.core.clock_mhz for pipe, cycles in self.core.busy().items()}
+
+    @property
+    def limit(self) -> str:
+        """One of "launch", "memory", a pipe's name, or "waiting" if the pipes mostly take turns."""
+        if 2 * self.launch_us >= self.time_us:
+            return "launch"
+        if self.memory.time_us >= self.core_us:
+            return "memory"
+        pipe, busy = max(self.busy_us.items(), key=lambda item: item[1])
+        return pipe if busy >= _SATURATED * self.core_us else "waiting"
+
+    def to_json(self) -> dict[str, Any]:
+        sizes = {f"{key}_bytes": size for key, size in vars(self.memory).items() if key != "hit_shares"}
+        return {
+            "time_us": self.time_us,
+            "limit": self.limit,
+            "cores": self.cores,
+            "launch_us": self.launch_us,
+            "memory_us": self.memory.time_us,
+            "core_us": self.core_us,
+            "slowest_core": self.slowest_core,
+            "busy_us": self.busy_us,
+            "memory": {key: round(size) for key, size in sizes.items()},
+            "instructions": [
+                asdict(tally) | {"pipe": PIPE_NAMES[tally.pipe]} for tally in self.core.tallies.values()
+            ],
+            "tasks": [asdict(task) for task in self.tasks],
+        }
+
+
+@dataclass(frozen=True)
+class Report:
+    kernel: flow.Kernel = field(repr=False)
+    numbers: dict[str, int | float]
+    assumptions: Assumptions = field(repr=False)
+    launches: list[Launch] = field(repr=False)
+    workspace_bytes: int
+    floor_us: float  # no tiling of this kernel can be faster in the model
+    all_cores_floor_us: float  # the same, for a launch of every core
+
+    @property
+    def time_us(self) -> float:
+        return sum(launch.time_us for launch in self.launches)
+
+    @property
+    def vector_cycles(self) -> float:
+        """Busy cycles of the busiest core's vector pipe, mask writes and exposed latencies included."""
+        return sum(launch.vector_cycles for launch in self.launches)
+
+    @property
+    def limit(self) -> str:
+        """What limits the longest launch."""
+        return max(self.launches, key=lambda launch: launch.time_us).limit if self.launches else "nothing"
+
+    @property
+    def busy_us(self) -> dict[str, float]:
+        """Each pipe's busy time on the slowest core."""
+        return {pipe: sum(launch.busy_us[pipe] for launch in self.launches) for pipe in PIPE_NAMES.values()}
+
+    @property
+    def lines(self) -> dict[int, dict[str, float]]:
+        """The slowest core's cycles on each pipe, by source line. Line 0 is the compiler's own work."""
+        lines: dict[int, dict[str, float]] = defaultdict(lambda: dict.fromkeys(PIPE_NAMES.values(), 0.0))
+        for launch in self.launches:
+            lines[0]["scalar"] += launch.core.scalar_cycles
+            for tally in launch.core.tallies.values():
+                lines[tally.line][PIPE_NAMES[tally.pipe]] += tally.cycles
+        return dict(sorted(lines.items()))
+
+    @property
+    def title(self) -> str:
+        kernel = self.kernel
+        parameters = [op for op in kernel.parameters if isinstance(op, flow.Parameter)]
+        extents = [(op.var, self.numbers[op.var]) for op in parameters if op.kind in ("extent", "dim")]
+        bound = ", ".join(f"{name}={value}" for name, value in (*kernel.bindings, *extents))
+        return f"{kernel.title}({bound}) on {kernel.soc}" + ", pessimistic" * (self.assumptions != USUAL)
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain data for `json.dumps`."""
+        source = self.kernel.source
+        return {
+            "kernel": self.kernel.title,
+            "title": self.title,
+            "soc": self.kernel.soc,
+            "estimate": True,
+            "assumptions": asdict(self.assumptions),
+            "time_us": self.time_us,
+            "floor_us": self.floor_us,
+            "vector_cycles": self.vector_cycles,
+            "limit": self.limit,
+            "busy_us": self.busy_us,
+            "workspace_bytes": self.workspace_bytes,
+            "lines": [
+                {"line": line, "text": source.get(line, "").strip(), "cycles": cycles}
+                for line, cycles in self.lines.items()
+            ],
+            "launches": [launch.to_json() for launch in self.launches],
+        }
+
+    def to_trace(self) -> dict[str, Any]:
+        """Plain data for `json.dumps`, in the trace format that Perfetto opens."""
+        from ascdsl.profile.trace import trace
+
+        return trace(self)
+
+    def to_svg(self) -> str:
+        """The pipes' timeline and the buffer map."""
+        from ascdsl.profile.svg import svg
+
+        return svg(self)
+
+    def __str__(self) -> str:
+        from ascdsl.profile.text import text
+
+        return text(self)

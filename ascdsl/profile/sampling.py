@@ -1,0 +1,81 @@
+"""Runs a sample of a long loop's trips, so that the time to profile does not grow with the tensors."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ascdsl.backends.program import Describe, Run, TaskFunction
+from ascdsl.dialects import flow
+from ascdsl.dialects.base import Op, walk
+
+_GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples fall in step with no period that a loop may have
+_FEWEST_SAMPLES = 4
+_INNER_SHARE = 8  # a loop inside a long loop has this many times less to spend
+
+
+class Code:
+    """A task, compiled for a `Sampler`. `describe` gives (method, values), or None to skip an op."""
+
+    def __init__(self, task: flow.Task, describe: Describe) -> None:
+        self.function = TaskFunction(task, describe)
+        # Skipping a multiple of this many trips leaves every buffer slot and flag id in step.
+        self.period = math.lcm(2, *(op.slots for op in walk(task.body) if isinstance(op, flow.For)))
+
+
+class Sampler:
+    """Walks one core's ops. Each op visited stands for `weight` executions.
+
+    A loop runs in full if that takes about `budget` ops or fewer. Otherwise its first and last trips run,
+    and between them short stretches spread over the rest.
+    """
+
+    def __init__(self, budget: float) -> None:
+        self.budget = budget
+        self.weight = 1.0
+        self.work = 0
+        self.period = 2
+
+    def execute(self, code: Code, run: Run, core: int) -> None:
+        self.period = code.period
+        code.function(run, core, self.visit, self.read, self.trips)
+
+    def visit(self, op: Op, described: Any) -> None:
+        self.work += 1
+        described[0](self, op, described[1])
+
+    def read(self, op: flow.Read, at: int) -> int:
+        """There is no data: every index is taken to be in range."""
+        raise NotImplementedError
+
+    def each(self, loop: flow.For, values: range) -> Iterable[int]:
+        """Consecutive trips that do run."""
+        raise NotImplementedError
+
+    def jump(self) -> None:
+        """The next trip does not follow the last one that ran."""
+
+    def before_sample(self) -> Callable[[int, int], None]:
+        """The result is called after the sample, with the numbers of trips run and skipped."""
+        return lambda sampled, skipped: None
+
+    def trips(self, loop: flow.For, values: range) -> Iterable[int]:
+        period, budget, weight, work = self.period, self.budget, self.weight, self.work
+        self.budget = budget / min(max(len(values), 1), _INNER_SHARE)
+        head = 2 * period  # enough to fill the pipes
+        yield from self.each(loop, values[:head])
+        rest = values[head:]
+        stretches = len(rest) // period - 1
+        affordable = max(_FEWEST_SAMPLES, 2 * budget / max(self.work - work, head))
+        if stretches >= 2 * affordable:
+            samples = int(affordable)
+            self.weight = weight * stretches / samples
+            after_sample = self.before_sample()
+            for sample in range(samples):
+                first = period * int((sample + (sample + 1) * _GOLDEN % 1) * stretches / samples)
+                self.jump()
+                yield from self.each(loop, rest[first : first + period])
+            after_sample(samples * period, (stretches - samples) * period)
+            self.jump()
+            self.weight, rest = weight, rest[stretches * period :]
+        yield from self.each(loop, rest)
+        self.budget = budget

@@ -1,0 +1,72 @@
+"""A report as text for a terminal."""
+
+from ascdsl.profile.pipes import PIPE_NAMES
+from ascdsl.profile.report import Launch, Report
+from ascdsl.target import UB_USABLE
+
+LIMITS = {
+    "launch": "the fixed cost of a launch",
+    "memory": "memory bandwidth",
+    "waiting": "pipes that wait for each other",
+    **{pipe: f"the {pipe} pipe" for pipe in PIPE_NAMES.values()},
+}
+
+
+def headline(report: Report) -> str:
+    if not report.launches:
+        return "nothing is launched: the outputs are empty"
+    return (
+        f"estimated {report.time_us:.2f} us, {report.time_us / report.floor_us:.2f} times the floor of "
+        f"{report.floor_us:.2f} us; limited by {LIMITS[report.limit]}"
+    )
+
+
+def size(count: float) -> str:
+    for unit, scale in (("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)):
+        if count >= scale:
+            return f"{count / scale:.1f} {unit}"
+    return f"{count:.0f} B"
+
+
+def text(report: Report) -> str:
+    lines = [report.title, headline(report)]
+    if report.workspace_bytes:
+        lines.append(f"workspace: {size(report.workspace_bytes)}")
+    for number, launch in enumerate(report.launches, 1):
+        lines += ["", f"launch {number} of {len(report.launches)}: {launch.time_us:.2f} us", *_launch(launch)]
+    if report.launches:
+        source = report.kernel.source
+        lines += ["", "cycles on the slowest core", "".join(f"{pipe:>9}" for pipe in PIPE_NAMES.values())]
+        for line, cycles in report.lines.items():
+            where = (
+                f"{line:>4}  {source.get(line, '').strip()}" if line else "      (loops, issue and set-up)"
+            )
+            lines.append("".join(f"{round(count) or '':>9}" for count in cycles.values()) + "  " + where)
+    return "\n".join(lines)
+
+
+def _launch(launch: Launch) -> list[str]:
+    lines = []
+    for task in launch.tasks:
+        facts = [task.variant or task.title, f"{task.cores} core{'s' * (task.cores != 1)}"]
+        facts += [f"tile {' x '.join(map(str, task.tile))}"] if task.tile else []
+        facts += [f"{size(task.on_chip_bytes)} of {size(UB_USABLE)} on chip"]
+        lines.append("  task    " + ", ".join(facts))
+        lines += [f"  why     {task.why}"] if task.why else []
+    memory = launch.memory
+    moves = {
+        "read from HBM": memory.hbm_read,
+        "of it around L2": memory.bypassed,
+        "read from L2": memory.l2_hits,
+        "written": memory.written,
+        "of it to HBM": memory.spilled,
+        "lost to misaligned bursts": memory.misaligned,
+    }
+    moved = ", ".join(f"{size(count)} {what}" for what, count in moves.items() if count >= 1)
+    busy = ", ".join(f"{pipe} {us:.2f}" for pipe, us in launch.busy_us.items())
+    return [
+        *lines,
+        f"  launch  {launch.launch_us:.2f} us, and then the longer of",
+        f"  memory  {memory.time_us:.2f} us: {moved or 'no copies'}",
+        f"  core    {launch.core_us:.2f} us; busy: {busy}",
+    ]

@@ -1,0 +1,33 @@
+"""A report in Chrome's trace event format, which ui.perfetto.dev opens."""
+
+from typing import Any
+
+from ascdsl.profile.pipes import PIPE_NAMES
+from ascdsl.profile.report import Report
+
+_TRACKS = ("launch", "memory", *PIPE_NAMES.values())
+
+
+def trace(report: Report) -> dict[str, Any]:
+    events = [{"ph": "M", "name": "process_name", "pid": 1, "args": {"name": f"{report.title}: estimate"}}]
+    events += [
+        {"ph": "M", "name": "thread_name", "pid": 1, "tid": tid, "args": {"name": track}}
+        for tid, track in enumerate(_TRACKS, 1)
+    ]
+
+    def add(track: str, name: str, start_us: float, end_us: float, **args: Any) -> None:
+        # Both ends are rounded to Perfetto's nanoseconds, or neighbours would seem to overlap.
+        start, end = round(start_us, 3), round(end_us, 3)
+        place = {"pid": 1, "tid": _TRACKS.index(track) + 1, "ts": start, "dur": round(end - start, 3)}
+        events.append({"ph": "X", "name": name, **place, "args": args})
+
+    source, clock, begin = report.kernel.source, report.kernel.chip.clock_mhz, 0.0
+    for launch in report.launches:
+        work = begin + launch.launch_us
+        add("launch", f"launch of {launch.cores} cores", begin, work, slowest_core=launch.slowest_core)
+        add("memory", "HBM and L2, for all cores", work, work + launch.memory.time_us)
+        for span in launch.core.spans:
+            args = {"line": span.line, "source": source.get(span.line, "").strip()} if span.line else {}
+            add(PIPE_NAMES[span.pipe], span.name, work + span.start / clock, work + span.end / clock, **args)
+        begin += launch.time_us
+    return {"traceEvents": events, "displayTimeUnit": "ns"}

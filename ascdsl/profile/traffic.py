@@ -1,0 +1,191 @@
+"""What all the cores of one launch copy to and from each tensor."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any, NamedTuple, cast
+
+from ascdsl.backends.program import Run
+from ascdsl.dialects import flow, vec
+from ascdsl.dialects.base import Op, dtype_of, shape_of, walk
+from ascdsl.dtypes import BYTES
+from ascdsl.profile.parameters import SHORT_BURST_ALIGNMENT
+from ascdsl.profile.sampling import Code, Sampler
+from ascdsl.symbolic.expr import product, symbols
+from ascdsl.target import GM_LINE
+
+_SAMPLING_ERROR = 0.03
+
+
+@dataclass
+class Stream:
+    """The loads from one tensor, or the stores to it. Sizes are in bytes."""
+
+    size: int  # of the tensor
+    moved: float = 0
+    bypassed: float = 0  # of `moved`, what went around L2
+    misaligned: float = 0  # bursts
+    sampled: bool = False
+    # For each piece, as (address, bursts, length): the bytes that it stands for, and when it was copied.
+    pieces: dict[tuple[int, int, int], tuple[float, list[float]]] = field(default_factory=dict)
+    distinct: float = 0
+
+    def settle(self) -> None:
+        self.distinct = min(self.size, self.moved, sum(size for size, _ in self.pieces.values()))
+        if self.sampled and self.size and self.moved:
+            # A sample that comes this close to whole passes over the tensor has found whole passes.
+            passes = round(self.moved / self.size)
+            if abs(self.moved / self.size - passes) < _SAMPLING_ERROR * passes:
+                self.bypassed = self.bypassed / self.moved * passes * self.size
+                self.moved = passes * self.size
+            if self.distinct > (1 - _SAMPLING_ERROR) * self.size:
+                self.distinct = self.size
+
+    @property
+    def reuse_distance(self) -> float:
+        """The fewest bytes that go through L2 between two copies of one piece."""
+        again = (times for _, times in self.pieces.values() if len(times) > 1)
+        return min((b - a for times in again for a, b in pairwise(sorted(times))), default=math.inf)
+
+
+class Share(NamedTuple):
+    """A core's part of the work. Cores with equal shares take equally long."""
+
+    bytes: int
+    copies: int
+    trips: int
+
+
+@dataclass
+class Traffic:
+    loads: dict[flow.Tensor, Stream] = field(default_factory=dict)
+    stores: dict[flow.Tensor, Stream] = field(default_factory=dict)
+    shares: list[Share] = field(default_factory=list)
+
+
+def count_traffic(runs: Sequence[Run], budget: float) -> Traffic:
+    traffic = Traffic()
+    tasks = [_Task(run, traffic) for run in runs]
+    cores = max(run.cores for run in runs)
+    for core in range(cores):
+        counter = _Counter(budget, cores)
+        for task in tasks:
+            if core < task.run.cores:
+                counter.task, counter.bypassing = task, set()
+                counter.execute(task.code, task.run, core)
+        traffic.shares.append(Share(*map(round, (counter.bytes, counter.copies, counter.trip_count))))
+    for stream in (*traffic.loads.values(), *traffic.stores.values()):
+        stream.settle()
+    return traffic
+
+
+def tensor_of(op: Op) -> flow.Tensor:
+    """The tensor that a copy, a scalar read or a bypass names."""
+    return cast(flow.Tensor, vec.storage(op.memory if isinstance(op, vec.Transfer) else op.operands[0]))
+
+
+class _Task:
+    """A task with only its copies left."""
+
+    def __init__(self, run: Run, traffic: Traffic) -> None:
+        self.run, self.traffic = run, traffic
+        self.indices: set[str] = set()  # names whose values come from a tensor
+        self.reads: dict[flow.Read, tuple[Stream, int]] = {}
+        self.copying: set[flow.For] = set()
+        for op in walk(run.task.body):
+            if isinstance(op, flow.Read):
+                self.indices.add(op.var)
+                self.reads[op] = self.stream(op), BYTES[dtype_of(op.operands[0])]
+            elif isinstance(op, flow.Let) and symbols(op.value) & self.indices:
+                self.indices.add(op.var)
+            elif isinstance(op, flow.For) and any(
+                isinstance(inner, vec.Transfer | flow.Read) for inner in walk(op.body)
+            ):
+                self.copying.add(op)
+        self.code = Code(run.task, self.describe)
+
+    def stream(self, op: Op) -> Stream:
+        tensor = tensor_of(op)
+        size = self.run.evaluate(product(shape_of(tensor.result))) * BYTES[dtype_of(tensor.result)]
+        streams = self.traffic.stores if isinstance(op, vec.Store) else self.traffic.loads
+        return streams.setdefault(tensor, Stream(size))
+
+    def describe(self, op: Op) -> Any:
+        if isinstance(op, vec.BypassL2):
+            return _Counter.bypass, id(tensor_of(op))
+        if not isinstance(op, vec.Transfer):
+            return None
+        tensor, stream, at = tensor_of(op), self.stream(op), op.at[op.memory_operand]
+        row = 0
+        if symbols(at) & self.indices:
+            row = self.run.evaluate(product(shape_of(tensor.result)[1:])) * BYTES[dtype_of(tensor.result)]
+        address = at * BYTES[dtype_of(op.memory)]
+        source = id(tensor) if isinstance(op, vec.Load) else None
+        return _Counter.copy, (stream, source, address, row, op.bursts, op.length, op.memory_gap)
+
+
+class _Counter(Sampler):
+    task: _Task
+    bypassing: set[int]
+
+    def __init__(self, budget: float, cores: int) -> None:
+        super().__init__(budget)
+        self.cores = cores
+        self.bytes = self.copies = self.trip_count = 0.0
+        self.clock = 0.0  # bytes through L2 so far, if all cores keep pace with this one
+        self.last_index = 0
+
+    def trips(self, loop: flow.For, values: range) -> Iterable[int]:
+        self.trip_count += self.weight * len(values)
+        return super().trips(loop, values) if loop in self.task.copying else ()
+
+    def each(self, loop: flow.For, values: range) -> Iterable[int]:
+        return values
+
+    def read(self, op: flow.Read, at: int) -> int:
+        stream, width = self.task.reads[op]
+        self.work += 1
+        self.last_index = at
+        self.record(stream, (at * width, 1, width), False)
+        return 0
+
+    def bypass(self, op: Op, tensor: int) -> None:
+        self.bypassing.add(tensor)
+
+    def copy(self, op: Op, values: Any) -> None:
+        stream, source, address, row, bursts, length, gap = values
+        if bursts > 0 and length > 0:
+            address += row * self.last_index  # as if each index named a row of its own
+            stream.misaligned += self.weight * _misaligned(address % GM_LINE, bursts, length, gap % GM_LINE)
+            self.record(stream, (address, bursts, length), source in self.bypassing)
+
+    def record(self, stream: Stream, piece: tuple[int, int, int], bypassed: bool) -> None:
+        size = piece[1] * piece[2] * self.weight
+        self.bytes += size
+        self.copies += self.weight
+        stream.moved += size
+        stream.sampled |= self.weight != 1
+        if bypassed:
+            stream.bypassed += size
+        else:
+            self.clock += size * self.cores
+        most, times = stream.pieces.get(piece) or (0, [])
+        times.append(self.clock)
+        stream.pieces[piece] = max(most, size), times
+
+
+@lru_cache(maxsize=8192)
+def _misaligned(start: int, bursts: int, length: int, gap: int) -> int:
+    """How many of a copy's bursts start off a line, not counting short ones that are aligned inside it."""
+    pitch = length + gap
+    period = GM_LINE // math.gcd(pitch, GM_LINE)
+    count = 0
+    for burst in range(min(bursts, period)):
+        offset = (start + burst * pitch) % GM_LINE
+        if offset and (offset % SHORT_BURST_ALIGNMENT or offset + length > GM_LINE):
+            count += len(range(burst, bursts, period))
+    return count
