@@ -1,0 +1,258 @@
+"""The meaning of every tensor op, in terms of a few operations on some kind of value.
+
+The reference's values are arrays. Those of `ascdsl.diff` are the intervals that a correct result lies in.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from ascdsl.backends.program import Numbers
+from ascdsl.backends.reference.functions import convert
+from ascdsl.backends.runner import NUMPY_TYPES, Array
+from ascdsl.dialects import flow, tensor
+from ascdsl.dialects.base import Op, dtype_of, ops, producer, shape_of
+from ascdsl.dtypes import BYTES, FLOATS
+from ascdsl.errors import AscError
+from ascdsl.symbolic.expr import Int, evaluate
+
+V = TypeVar("V")
+Axes = tuple[int, ...]
+
+
+class Interpreter(ABC, Generic[V]):
+    """One run of a tensor-level kernel."""
+
+    def __init__(self, kernel: flow.Kernel, numbers: Numbers, tensors: Mapping[str, Array]) -> None:
+        self.kernel = kernel
+        self.numbers = dict(numbers)
+        self.tensors = tensors
+
+    @abstractmethod
+    def load(self, array: Array) -> V: ...
+
+    @abstractmethod
+    def move(self, function: Callable[..., Array], *values: V) -> V:
+        """Apply a function of arrays that only picks and rearranges their elements."""
+
+    @abstractmethod
+    def indices(self, value: V) -> Array: ...
+
+    @abstractmethod
+    def map(self, function: str, *values: V) -> V: ...
+
+    @abstractmethod
+    def cast(self, value: V, dtype: str) -> V: ...
+
+    @abstractmethod
+    def bitcast(self, value: V, source: str, target: str) -> V: ...
+
+    @abstractmethod
+    def fold(self, function: str, value: V, axes: Axes) -> V:
+        """`sum max min any all argmax`."""
+
+    def run(self) -> dict[str, V]:
+        """What each written tensor holds afterwards."""
+        body = ops(self.kernel.body)
+        uses = Counter(operand for op in body for operand in op.operands)
+        values: dict[SSAValue, V] = {}
+        written: dict[str, V] = {}
+        with np.errstate(all="ignore"):
+            for op in body:
+                if isinstance(op, flow.Let):
+                    self.numbers[op.var] = self.number(op.value)
+                elif isinstance(op, tensor.Write | tensor.Scatter):
+                    self._store(op, [values[operand] for operand in op.operands[1:]], written)
+                elif isinstance(op, tensor.Read):
+                    values[op.result] = self.load(self.tensors[_title(op.input)])
+                elif isinstance(op, tensor.Value):
+                    results = self._compute(op, *(values[operand] for operand in op.operands))
+                    values.update(zip(op.results, results, strict=True))
+                    del results
+                elif op.regions:
+                    raise AscError(f"the reference cannot run {op.name}", self.kernel.place(op.line))
+                uses.subtract(op.operands)
+                for value in (*op.operands, *op.results):
+                    if not uses[value]:
+                        values.pop(value, None)
+        return written
+
+    def number(self, value: Int) -> Any:
+        return evaluate(value, self.numbers)
+
+    def shape(self, value: SSAValue) -> tuple[int, ...]:
+        return tuple(map(self.number, shape_of(value)))
+
+    def scalar(self, value: Int, dtype: str = "f32") -> V:
+        number = self.number(value)
+        if dtype == "i32":
+            number = (number + 2**31) % 2**32 - 2**31
+        return self.load(convert(np.array(float(number) if dtype in FLOATS else number), dtype))
+
+    def real(self, number: float) -> V:
+        """A float that is not rounded."""
+        return self.load(np.array(number, np.float64))
+
+    def take(self, table: V, index: V, fill: V, dtype: str) -> V:
+        at = self.indices(index)
+
+        def rows(table: Array, fill: Array) -> Array:
+            valid = (at >= 0) & (at < len(table))
+            result = np.full(at.shape + table.shape[1:], fill, table.dtype)
+            result[valid] = table[at[valid]]
+            return result
+
+        return self.move(rows, table, fill)
+
+    def scatter(self, target: V, index: V, rows: V, dtype: str) -> V:
+        at = self.indices(index)
+
+        def updated(target: Array, rows: Array) -> Array:
+            valid, result = (at >= 0) & (at < len(target)), target.copy()
+            result[at[valid]] = np.broadcast_to(rows, at.shape + target.shape[1:])[valid]
+            return result
+
+        return self.move(updated, target, rows)
+
+    def mean(self, x: V, axes: Axes, count: int) -> V:
+        return self.map("div", self.fold("sum", x, axes), self.real(count))
+
+    def var(self, x: V, axes: Axes, count: int) -> V:
+        centred = self.map("sub", x, self.mean(x, axes, count))
+        return self.mean(self.map("mul", centred, centred), axes, count)
+
+    def _store(self, op: Op, operands: list[V], written: dict[str, V]) -> None:
+        title, dtype, shape = _title(op.operands[0]), dtype_of(op.operands[0]), self.shape(op.operands[0])
+        value = self.cast(operands[-1], dtype)
+        if isinstance(op, tensor.Write):
+            written[title] = self.move(lambda x: np.broadcast_to(x, shape), value)
+        else:
+            before = written[title] if title in written else self.load(self.tensors[title])
+            written[title] = self.scatter(before, operands[0], value, dtype)
+
+    def _compute(self, op: tensor.Value, *operands: V) -> tuple[V, ...]:
+        dtype = dtype_of(op.result)
+        match op:
+            case tensor.Elementwise():
+                result = self.map(op.function, *operands)
+            case tensor.Constant():
+                result = self.scalar(op.value, dtype)
+            case tensor.Iota():
+                result = self.load(np.arange(*self.shape(op.result), dtype=np.int32))
+            case tensor.Cast():
+                result = self.cast(operands[0], dtype)
+            case tensor.Bitcast():
+                result = self.bitcast(operands[0], dtype_of(op.input), dtype)
+            case tensor.Reduce():
+                result = self._reduce(op, operands[0])
+            case tensor.Take():
+                result = self.take(operands[0], operands[1], self.scalar(op.fill, dtype), dtype)
+            case tensor.UnpackBits():
+                result = self._unpack_bits(op, operands[0])
+            case tensor.SubReluCast():
+                result = self._sub_relu_cast(dtype_of(op.input), dtype, *operands)
+            case tensor.Softmax():
+                _, exps, total = self._exponentials(operands[0], op.axes)
+                result = self.map("div", exps, total)
+            case tensor.LogSoftmax():
+                result = self._log_softmax(op, operands[0])
+            case tensor.AdjustSoftmaxRes():
+                return self._adjust_softmax_res(op, *operands)
+            case tensor.Norm():
+                return self._norm(op, *operands)
+            case tensor.Dropout():
+                scaled = self.map("div", operands[0], self.scalar(op.keep_prob))
+                result = self.map("where", operands[1], scaled, self.real(0))
+            case _:
+                result = self.move(self._view(op), *operands)
+        return (result,)
+
+    def _view(self, op: tensor.Value) -> Callable[..., Array]:
+        shape = self.shape(op.result)
+        match op:
+            case tensor.Broadcast():
+                return lambda x: np.broadcast_to(x, shape)
+            case tensor.Reshape():
+                return lambda x: x.reshape(shape)
+            case tensor.Transpose():
+                return lambda x: x.transpose(op.order)
+            case tensor.Concat():
+                return lambda *parts: np.concatenate(parts, op.axis)
+            case tensor.Slice():
+                axes = zip(map(self.number, op.starts), op.steps, shape, strict=True)
+                window = tuple(slice(start, start + step * count, step) for start, step, count in axes)
+                return lambda x: x[(*window, ...)]
+        raise AscError(f"the reference cannot run {op.name}", self.kernel.place(op.line))
+
+    def _reduce(self, op: tensor.Reduce, x: V) -> V:
+        if op.function in ("mean", "var"):
+            count = math.prod(self.shape(op.input)[axis] for axis in op.axes)
+            return (self.mean if op.function == "mean" else self.var)(x, op.axes, count)
+        if op.function != "logsumexp":
+            return self.fold(op.function, x, op.axes)
+        peak, _, total = self._exponentials(x, op.axes)
+        is_finite = self.map("lt", self.map("abs", peak), self.real(math.inf))
+        return self.map("where", is_finite, self.map("add", self.map("log", total), peak), peak)
+
+    def _exponentials(self, x: V, axes: Axes) -> tuple[V, V, V]:
+        peak = self.fold("max", x, axes)
+        exps = self.map("exp", self.map("sub", x, peak))
+        return peak, exps, self.fold("sum", exps, axes)
+
+    def _log_softmax(self, op: tensor.LogSoftmax, x: V) -> V:
+        peak, _, total = self._exponentials(x, op.axes)
+        # In halves, because `x - max` may overflow where the result does not.
+        x, peak, logarithm = (self.map("mul", v, self.real(0.5)) for v in (x, peak, self.map("log", total)))
+        scale = 2 / np.log(math.e if op.base is None else np.float64(self.number(op.base)))
+        return self.map("mul", self.map("sub", self.map("sub", x, peak), logarithm), self.real(scale))
+
+    def _adjust_softmax_res(self, op: tensor.AdjustSoftmaxRes, y: V, peak: V) -> tuple[V, V]:
+        stored = dtype_of(op.operands[1])
+        bits = f"i{8 * BYTES[stored]}"
+        pattern = np.array(self.number(op.from_bits) % 2**32).astype(NUMPY_TYPES[bits])
+        matches = self.map("eq", self.bitcast(peak, stored, bits), self.load(pattern))
+        found = self.fold("any", self.move(np.ravel, matches), (0,))
+        return self.map("where", matches, self.scalar(op.to), y), self.move(np.squeeze, found)
+
+    def _norm(self, op: tensor.Norm, x: V, *others: V) -> tuple[V, ...]:
+        shape = self.shape(op.input)
+        last, count = (len(shape) - 1,), shape[-1]
+        if isinstance(op, tensor.Normalize):
+            mean, variance = (self.move(lambda v: v[..., None], v) for v in others[:2])
+            x, others = self.map("sub", x, mean), others[2:]
+        elif isinstance(op, tensor.LayerNorm):
+            x, variance = self.map("sub", x, self.mean(x, last, count)), self.var(x, last, count)
+        else:
+            variance = self.mean(self.map("mul", x, x), last, count)
+        rstd = self.map("rsqrt", self.map("add", variance, self.scalar(op.eps)))
+        y = self.map("mul", x, rstd)
+        y = self.map("mul", y, others[0]) if op.gamma else y
+        y = self.map("add", y, others[-1]) if op.beta else y
+        return (y, self.move(lambda v: v[..., 0], rstd)) if isinstance(op, tensor.Normalize) else (y,)
+
+    def _unpack_bits(self, op: tensor.UnpackBits, mask: V) -> V:
+        position = np.arange(self.shape(op.result)[-1], dtype=np.int32)
+        byte = self.cast(self.move(lambda x: x[..., position // 8], mask), "i32")
+        weight = self.load(np.int32(1) << (7 - position % 8 if op.msb_first else position % 8))
+        return self.cast(self.map("and", byte, weight), "bool")
+
+    def _sub_relu_cast(self, source: str, target: str, a: V, b: V) -> V:
+        difference = self.map("sub", self.cast(a, "f32"), self.cast(b, "f32"))
+        difference = self.cast(self.cast(difference, source), "f32")
+        kept = self.map("where", self.map("isnan", difference), self.real(0), self.map("relu", difference))
+        if target == "i8":
+            return self.cast(self.map("rint", kept), target)
+        is_infinite = self.map("eq", kept, self.real(math.inf))
+        saturated = self.map("minimum", kept, self.real(65504))
+        return self.cast(self.map("where", is_infinite, kept, saturated), target)
+
+
+def _title(declared: SSAValue) -> str:
+    op = producer(declared)
+    assert isinstance(op, flow.Tensor)
+    return op.title
