@@ -1,0 +1,130 @@
+"""Operators and element-wise built-ins. On scalars alone they stay on the host."""
+
+from collections.abc import Callable
+
+from xdsl.ir import SSAValue
+
+from ascdsl.dialects.elementwise import ELEMENTWISE
+from ascdsl.grammar.conversions import cast_scalar, common_type, promote
+from ascdsl.grammar.emitter import Emitter
+from ascdsl.grammar.host import ON_HOST
+from ascdsl.grammar.source import Mistake
+from ascdsl.grammar.values import (
+    FALSE,
+    ONE,
+    Number,
+    Scalar,
+    Value,
+    as_constant,
+    as_number,
+    describe,
+    is_float,
+    shape,
+)
+
+_OPERATORS = {
+    "+": "add", "-": "sub", "*": "mul", "/": "div", "**": "pow", "&": "and", "|": "or",
+    "<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne",
+}  # fmt: skip
+_MODULAR = ("add", "sub", "mul", "and", "or")
+_ROUNDINGS = ("floor", "ceil", "rint", "trunc")
+
+
+def unary(b: Emitter, sign: str, operand: Value) -> Number:
+    number = as_number(operand, f"the operand of '{sign}'")
+    return number if sign == "+" else apply(b, "neg" if sign == "-" else "not", number)
+
+
+def binary(b: Emitter, sign: str, left: Value, right: Value) -> Number:
+    if sign in ("==", "!=") and isinstance(left, str) and isinstance(right, str):
+        return Scalar("bool", int((left == right) == (sign == "==")))
+    numbers = [as_number(operand, f"an operand of '{sign}'") for operand in (left, right)]
+    return apply(b, _OPERATORS[sign], *numbers) if sign in _OPERATORS else _divide(b, sign, *numbers)
+
+
+def apply(b: Emitter, function: str, *numbers: Number) -> Number:
+    """A function of the tensor dialect, on operands promoted to the narrowest type that it takes."""
+    signature = ELEMENTWISE[function]
+    conditions, operands = numbers[: signature.conditions], numbers[signature.conditions :]
+    dtype = common_type(operands)
+    if dtype == "bool" and function in ("maximum", "minimum"):
+        return apply(b, "or" if function == "maximum" else "and", *operands)
+    if dtype != "f32" and function in _ROUNDINGS:
+        return apply(b, "mul", *operands, ONE)
+    if dtype != "f32" and function == "pow" and (exponent := _natural(operands[1])) is not None:
+        return _integer_power(b, operands[0], exponent)
+    wider = ("bool", "i32", "f32")[("bool", "i32", "f32").index(dtype) :]
+    if not (dtype := next((option for option in wider if option in signature.types), "")):
+        raise Mistake(
+            "'&', '|' and '~' take bools or integers, not floats; "
+            "they bind tighter than comparisons, so write (a < b) & (c < d)"
+        )
+    scalars = [number for number in numbers if isinstance(number, Scalar)]
+    if len(scalars) == len(numbers):
+        values = [cast_scalar(b, scalar, "bool").value for scalar in scalars[: len(conditions)]]
+        values += [scalar.real if dtype == "f32" else scalar.value for scalar in scalars[len(conditions) :]]
+        if function in ON_HOST[dtype]:
+            return b.scalar(signature.returns or dtype, ON_HOST[dtype][function](*values))
+        first, second = values  # of a bitwise `&` or `|`, which the host only folds
+        if isinstance(first, int) and isinstance(second, int):
+            return Scalar("i32", first & second if function == "and" else first | second)
+    b.common_shape([shape(number) for number in numbers])
+    tensors = [promote(b, condition, "bool") for condition in conditions]
+    return b.map(function, *tensors, *(promote(b, o, dtype, wraps=function in _MODULAR) for o in operands))
+
+
+def _natural(number: Number) -> int | None:
+    known = isinstance(number, Scalar) and isinstance(number.value, int) and number.value >= 0
+    return number.value if known else None  # type: ignore[union-attr, return-value]
+
+
+def _integer_power(b: Emitter, base: Number, exponent: int) -> Number:
+    if exponent <= 1:
+        return apply(b, "add", apply(b, "mul", base, Scalar("i32", exponent)), Scalar("i32", 1 - exponent))
+    result = base
+    for bit in f"{exponent:b}"[1:]:
+        b.spend()
+        result = apply(b, "mul", result, result)
+        result = apply(b, "mul", result, base) if bit == "1" else result
+    return result
+
+
+def _divide(b: Emitter, sign: str, left: Number, right: Number) -> Scalar:
+    if isinstance(left, SSAValue) or isinstance(right, SSAValue) or is_float(left) or is_float(right):
+        found = next(n for n in (left, right) if isinstance(n, SSAValue) or is_float(n))
+        raise Mistake(
+            f"'{sign}' takes dimensions and integer scalars, not {describe(found)}; use floor(a / b)"
+        )
+    b.require_divisor(right.value)
+    return b.scalar("i32", left.value // right.value if sign == "//" else left.value % right.value)
+
+
+def _checked(b: Emitter, function: str, *values: Value) -> Number:
+    return apply(b, function, *(as_number(value, f"an argument of {function}") for value in values))
+
+
+def _gelu(b: Emitter, x: Value, approximate: Value = FALSE) -> Number:
+    function = "gelu_tanh" if as_constant(approximate, "bool", "approximate") else "gelu"
+    return apply(b, function, as_number(x, "an argument of gelu"))
+
+
+def _unary_builtin(function: str) -> Callable[..., Value]:
+    return lambda b, x: _checked(b, function, x)
+
+
+def _binary_builtin(function: str) -> Callable[..., Value]:
+    return lambda b, x, y: _checked(b, function, x, y)
+
+
+UNARY = (
+    "exp exp2 expm1 log log2 log10 log1p sqrt rsqrt abs sign floor ceil rint trunc "
+    "tanh erf sigmoid silu softplus relu isnan"
+).split()  # fmt: skip
+
+BUILTINS: dict[str, Callable[..., Value]] = {
+    **{function: _unary_builtin(function) for function in UNARY},
+    **{function: _binary_builtin(function) for function in ("pow", "maximum", "minimum")},
+    "gelu": _gelu,
+    "clamp": lambda b, x, lo, hi: _checked(b, "clamp", x, lo, hi),
+    "where": lambda b, condition, x, y: _checked(b, "where", condition, x, y),
+}

@@ -1,0 +1,126 @@
+"""Element types: promotion for arithmetic, explicit casts, and what a store may convert."""
+
+from collections.abc import Sequence
+
+from xdsl.ir import SSAValue
+
+from ascdsl.dialects import tensor
+from ascdsl.dialects.base import dtype_of, producer
+from ascdsl.dtypes import FLOATS, INTEGERS, integer_range
+from ascdsl.grammar.emitter import Emitter
+from ascdsl.grammar.source import Mistake
+from ascdsl.grammar.values import Number, Scalar, Value, as_number, is_float, type_of
+from ascdsl.symbolic import expr
+from ascdsl.symbolic.expr import Call, Int, call
+
+_NO_I64 = (
+    "the chip has no 64-bit vector arithmetic: an i64 tensor can only be copied, "
+    "used as an index, stored to, or narrowed with i32(...)"
+)
+
+
+def common_type(numbers: Sequence[Number]) -> str:
+    """The type that arithmetic on these has."""
+    if any(map(is_float, numbers)):
+        return "f32"
+    return "bool" if all(type_of(number) == "bool" for number in numbers) else "i32"
+
+
+def promote(b: Emitter, number: Number, dtype: str, wraps: bool = False) -> SSAValue:
+    """An operand as a tensor of f32, i32 or bool. Only where arithmetic `wraps` may a host integer too."""
+    if isinstance(number, SSAValue):
+        if dtype_of(number) == "i64":
+            raise Mistake(_NO_I64)
+        return b.cast(number, dtype)
+    if dtype == "f32":
+        return b.constant(number.real)
+    if dtype == "bool":
+        return b.constant(cast_scalar(b, number, "bool").value, "bool")
+    value = number.value
+    if number.kind == "i32" and not _within_i32(b, value):
+        low, high = integer_range("i32")
+        if wraps:
+            value = call("wrap32", value)
+        else:
+            fits = expr.every(expr.le(low, value), expr.le(value, high))
+            b.require(fits, f"{b.show(value)} must fit in i32, the type of integer arithmetic on tensors")
+    return b.constant(value, "i32")
+
+
+def as_f32(b: Emitter, value: Value, what: str) -> SSAValue:
+    return promote(b, as_number(value, what), "f32")
+
+
+def as_tensor(b: Emitter, value: Value, what: str) -> SSAValue:
+    """A tensor as it is, or a scalar as a 0-d tensor."""
+    number = as_number(value, what)
+    return promote(b, number, number.kind) if isinstance(number, Scalar) else number
+
+
+def cast(b: Emitter, number: Number, dtype: str) -> Number:
+    """What `f16(v)` and its like give."""
+    if isinstance(number, Scalar):
+        return cast_scalar(b, number, dtype)
+    source = dtype_of(number)
+    if source == dtype:
+        return rounded(b, number)
+    if source == "i64":
+        if dtype not in INTEGERS:
+            raise Mistake(_NO_I64)
+        number = b.cast(number, "i32")
+    elif source == "i32" and dtype in FLOATS:
+        number = b.cast(number, "f32")
+    return b.cast(number, dtype)
+
+
+def rounded(b: Emitter, value: SSAValue) -> SSAValue:
+    """A computed f32 as memory would hold it. The chip's already is, but the reference works in doubles."""
+    if dtype_of(value) != "f32" or isinstance(producer(value), tensor.Read | tensor.Cast):
+        return value
+    return b.add(tensor.Cast(value, type=value.type)).result  # type: ignore[arg-type]
+
+
+def cast_scalar(b: Emitter, scalar: Scalar, dtype: str) -> Scalar:
+    if dtype in FLOATS:
+        return b.scalar("f32", call(f"round_{dtype}", scalar.real))
+    if dtype == "bool":
+        if scalar.kind == "f32":
+            return b.scalar("bool", expr.negate(call("feq", scalar.value, expr.real(0))))
+        return scalar if scalar.kind == "bool" else b.scalar("bool", expr.ne(scalar.value, 0))
+    value = call("to_int", scalar.value) if scalar.kind == "f32" else scalar.value
+    if not (dtype == "i64" or scalar.kind == "bool" or (dtype == "i32" and _within_i32(b, value))):
+        low, high = integer_range(dtype)
+        value = expr.minimum(expr.maximum(value, low), high)
+    return b.scalar("i32", value)
+
+
+def check_storable(number: Number, dtype: str, what: str) -> None:
+    if is_float(number) and dtype in INTEGERS:
+        raise Mistake(
+            f"{what} is {dtype}, and a float becomes an integer only by a cast: "
+            f"{dtype}(v) truncates and {dtype}(rint(v)) rounds"
+        )
+    if dtype == "bool" and type_of(number) != "bool":
+        raise Mistake(f"{what} is bool, but the value is {type_of(number)}; compare it, as in v != 0")
+
+
+def stored(b: Emitter, number: Number, dtype: str, what: str) -> SSAValue:
+    """A value converted for a tensor of this type."""
+    check_storable(number, dtype, what)
+    if isinstance(number, Scalar):
+        return b.cast(as_tensor(b, cast_scalar(b, number, dtype), what), dtype)
+    return number if dtype_of(number) == dtype else as_tensor(b, cast(b, number, dtype), what)
+
+
+def _within_i32(b: Emitter, value: Int) -> bool:
+    """True of an i32 parameter, and of what a cast has clamped."""
+    if not isinstance(value, Call):
+        return False
+    if value.function == "signed":
+        return value.symbols <= b.facts.names
+    low, high = integer_range("i32")
+    if value.function == "min" and isinstance(top := value.args[1], int) and 0 <= top <= high:
+        inner = value.args[0]
+        floor = inner.args[1] if isinstance(inner, Call) and inner.function == "max" else None
+        return expr.nonnegative(inner) or (isinstance(floor, int) and floor >= low)
+    return False

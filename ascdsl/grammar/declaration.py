@@ -1,0 +1,171 @@
+"""A kernel's signature, checked before any type variable or constant is bound."""
+
+import math
+from collections.abc import Iterable, Mapping
+
+from lark import Token
+
+from ascdsl.dtypes import FLOATS, LANGUAGE_TYPES
+from ascdsl.errors import AscError
+from ascdsl.grammar import limits, syntax
+from ascdsl.grammar.evaluator import Evaluator
+from ascdsl.grammar.source import Mistake, did_you_mean
+from ascdsl.grammar.values import Scalar, Value, as_scalar
+from ascdsl.symbolic import expr
+
+Constant = bool | int | float
+Binding = str | Constant
+
+_SCALAR_KINDS = {
+    "f32": "a number",
+    "i32": "a 32-bit integer",
+    "bool": "true or false",
+    "dim": "an integer, 0 or more",
+}
+_OTHER_TYPE_NAMES = {
+    "half": "f16", "float16": "f16", "bfloat16": "bf16", "float": "f32", "float32": "f32", "int": "i32",
+    "int8": "i8", "uint8": "u8", "int16": "i16", "int32": "i32", "int64": "i64",
+}  # fmt: skip
+
+
+class Declaration:
+    def __init__(self, kernel: syntax.Kernel, evaluator: Evaluator) -> None:
+        self.syntax = kernel
+        self.name = str(kernel.at)
+        parameters = [*kernel.inputs, *kernel.outputs]
+        if len(parameters) + len(kernel.type_variables) > limits.PARAMETERS:
+            raise Mistake(f"a kernel has at most {limits.PARAMETERS} parameters", kernel.at)
+        check_distinct([*(variable.at for variable in kernel.type_variables), *(p.at for p in parameters)])
+        self.type_variables = {str(variable.at): _choices(variable) for variable in kernel.type_variables}
+        if math.prod(map(len, self.type_variables.values())) > limits.TYPE_COMBINATIONS:
+            raise Mistake(
+                f"the type variables pass the limit of {limits.TYPE_COMBINATIONS} combinations", kernel.at
+            )
+        for index, parameter in enumerate(parameters):
+            self._check(parameter, is_output=index >= len(kernel.inputs))
+        if not kernel.outputs and not any(parameter.modifier == "inout" for parameter in kernel.inputs):
+            raise Mistake(f"{self.name} has no result: add outputs after '->', or an inout tensor", kernel.at)
+        # What a caller passes, in order: a tensor's element type as written, and None for a number.
+        self.inputs = {str(p.at): None if p.shape is None else str(p.type) for p in kernel.inputs}
+        self.defaults = {str(p.at): _default(p, p.default, evaluator) for p in parameters if p.default}
+        self.constants: dict[str, Constant | None] = {
+            str(p.at): self.defaults.get(p.at) for p in parameters if p.modifier == "const"
+        }
+
+    def _check(self, parameter: syntax.Parameter, is_output: bool) -> None:
+        name, modifier, layout, dtype = parameter.at, parameter.modifier, parameter.layout, parameter.type
+        if modifier not in (None, "inout", "const"):
+            raise Mistake(
+                f"expected 'inout' or 'const' before a parameter's name, found '{modifier}'", modifier
+            )
+        if layout in ("inout", "const"):
+            raise Mistake(f"'{layout}' goes before the parameter's name: {layout} {name}: ...", layout)
+        if layout not in (None, "nz"):
+            raise Mistake(f"unknown layout '{layout}'; a tensor is dense, or 'nz'", layout)
+        if is_output and modifier:
+            raise Mistake(f"an output cannot be {modifier}; move '{name}' before the '->'", modifier)
+        if parameter.shape is None:
+            if is_output or modifier == "inout" or layout:
+                raise Mistake(f"'{name}' must be a tensor; one that holds a single value is {dtype}[]", dtype)
+            if dtype not in _SCALAR_KINDS:
+                raise Mistake(
+                    f"a scalar is f32, i32, bool or dim, not {dtype}; a tensor needs a shape in []", dtype
+                )
+            return
+        if dtype not in LANGUAGE_TYPES and dtype not in self.type_variables:
+            raise _unknown_type(dtype, self.type_variables)
+        if modifier == "const" or parameter.default:
+            raise Mistake("only a scalar can be const or have a default", name)
+        packs = [extent for extent in parameter.shape if isinstance(extent, syntax.Pack)]
+        if len(packs) > 1:
+            raise Mistake("a shape has at most one pack", packs[1].at)
+        if layout and (
+            len(parameter.shape) < 2 or any(isinstance(e, syntax.Pack) for e in parameter.shape[-2:])
+        ):
+            raise Mistake("an nz tensor's shape ends in its rows and columns, as in nz f16[M, N]", layout)
+
+    def bind(self, bindings: Mapping[str, Binding]) -> dict[str, Binding]:
+        """A checked value for each type variable and constant."""
+        known = [*self.type_variables, *self.constants]
+        for name in bindings:
+            if name not in known:
+                raise AscError(
+                    f"{self.name} has no type variable or constant '{name}'{did_you_mean(name, known)}"
+                )
+        bound: dict[str, Binding] = {}
+        for name, choices in self.type_variables.items():
+            bound[name] = bindings.get(name, choices[0] if len(choices) == 1 else "unbound")
+            if bound[name] not in choices:
+                raise AscError(
+                    f"{name} of {self.name} must be one of {', '.join(choices)}, not {bound[name]}"
+                )
+        for parameter in self.syntax.inputs:
+            if (name := str(parameter.at)) in self.constants:
+                if (given := bindings.get(name, self.constants[name])) is None:
+                    raise AscError(f"the constant {name} of {self.name} has no default, so it needs a value")
+                if (value := _of_kind(given, parameter.type)) is None:
+                    raise AscError(
+                        f"the constant {name} must be {_SCALAR_KINDS[parameter.type]}, not {given}"
+                    )
+                bound[name] = value
+        return bound
+
+
+def value_of(binding: Binding) -> Value:
+    if isinstance(binding, str):
+        return binding
+    if isinstance(binding, float):
+        return Scalar("f32", expr.real(binding))
+    return Scalar("bool" if isinstance(binding, bool) else "i32", int(binding))
+
+
+def check_distinct(names: Iterable[Token]) -> None:
+    seen: dict[str, Token] = {}
+    for name in names:
+        if name == "_":
+            raise Mistake("'_' drops a value, and cannot be declared", name)
+        if name in seen:
+            raise Mistake(f"'{name}' is already declared on line {seen[name].line}", name)
+        seen[name] = name
+
+
+def _unknown_type(name: Token, variables: Iterable[str] = ()) -> Mistake:
+    hint = did_you_mean(_OTHER_TYPE_NAMES.get(name, name), [*LANGUAGE_TYPES, *variables])
+    if not hint and name[0].isupper():
+        hint = f"; declare a type variable after the kernel's name, as in <{name}: float>"
+    return Mistake(f"unknown type '{name}'" + (hint or f"; the types are {', '.join(LANGUAGE_TYPES)}"), name)
+
+
+def _choices(variable: syntax.TypeVariable) -> tuple[str, ...]:
+    if variable.at in (*LANGUAGE_TYPES, "dim"):
+        raise Mistake(f"'{variable.at}' is a type, and cannot name a type variable", variable.at)
+    choices: list[str] = []
+    for choice in variable.choices:
+        if choice != "float" and choice not in LANGUAGE_TYPES:
+            raise _unknown_type(choice)
+        choices += FLOATS if choice == "float" else [str(choice)]
+    return tuple(dict.fromkeys(choices))
+
+
+def _default(parameter: syntax.Parameter, default: syntax.Expression, evaluator: Evaluator) -> Constant:
+    scalar = as_scalar(evaluator.evaluate(default), "a default")
+    number = expr.constant(scalar.value)
+    assert number is not None
+    if (value := _of_kind(bool(number) if scalar.kind == "bool" else number, parameter.type)) is None:
+        raise Mistake(f"the default of '{parameter.at}' must be {_SCALAR_KINDS[parameter.type]}", default.at)
+    return value
+
+
+def _of_kind(given: Binding, kind: str) -> Constant | None:
+    """A number, or its text, as a scalar of this kind. An i32 may be given as its unsigned bit pattern."""
+    if kind == "bool":
+        return {"true": True, "1": True, "false": False, "0": False}.get(str(given).lower())
+    try:
+        if kind == "f32":
+            return float(str(given))
+        number = int(str(given), 0)
+    except ValueError:
+        return None
+    if kind == "dim":
+        return number if 0 <= number < 2**63 else None
+    return (number + 2**31) % 2**32 - 2**31 if -(2**31) <= number < 2**32 else None

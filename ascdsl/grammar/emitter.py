@@ -1,0 +1,119 @@
+"""Collects one kernel's IR: its tensor ops, and the host code that must run before them."""
+
+from collections.abc import Sequence
+
+from xdsl.ir import Block, SSAValue
+
+from ascdsl.dialects import flow, tensor
+from ascdsl.dialects.base import Shape, dtype_of, shape_of, value_type
+from ascdsl.dialects.builder import TensorBuilder
+from ascdsl.grammar import limits
+from ascdsl.grammar.facts import Facts
+from ascdsl.grammar.source import Mistake
+from ascdsl.grammar.values import Scalar
+from ascdsl.symbolic import expr
+from ascdsl.symbolic.expr import Call, Int, Sum
+from ascdsl.symbolic.text import show
+
+_LARGEST_INLINE = 48  # nodes; a larger host expression gets a name, so that chains of them stay linear
+_LARGEST_EXTENT = 200
+
+
+class Emitter(TensorBuilder):
+    def __init__(self, block: Block, facts: Facts, steps: int = 0) -> None:
+        super().__init__(block)
+        self.facts = facts
+        self.steps = steps
+        self.lets = [flow.Let(var=name, value=a // b) for name, (a, b) in facts.quotients.items()]
+        self.requirements = dict(facts.reasons)
+        self._casts: dict[tuple[SSAValue, str], SSAValue] = {}
+
+    def spend(self, steps: int = 1) -> None:
+        self.steps += steps
+        if self.steps > limits.STEPS:
+            raise Mistake(f"with each fn inlined, the kernel passes the limit of {limits.STEPS:,} operations")
+
+    def require(self, condition: Int, message: str) -> None:
+        """Refuse the program now if the condition cannot hold, or else each call for which it does not."""
+        if condition == 0:
+            raise Mistake(message)
+        if condition != 1:
+            self.facts.learn(condition, message, self.line)
+            self.requirements.setdefault(self.facts.authored(condition), (message, self.line))
+
+    def require_extent(self, extent: Int) -> None:
+        if not expr.nonnegative(extent):
+            self.require(expr.le(0, extent), f"the extent {self.show(extent)} must not be negative")
+
+    def require_divisor(self, divisor: Int) -> None:
+        self.require(expr.ne(divisor, 0), f"the divisor {self.show(divisor)} must not be zero")
+
+    def scalar(self, kind: str, value: Int) -> Scalar:
+        _check_i64(value)
+        if (size := _size(value)) > _LARGEST_INLINE:
+            self.spend(size // 4)
+            name = self.facts.fresh(f"scalar{len(self.lets)}")
+            self.lets.append(flow.Let(var=name, value=value, line=self.line))
+            signed = kind == "i32" and not expr.nonnegative(value)
+            value = expr.call("signed", expr.symbol(name)) if signed else expr.symbol(name)
+        return Scalar(kind, value)
+
+    def check_shape(self, shape: Shape) -> None:
+        if len(shape) > limits.RANK:
+            raise Mistake(f"a tensor of rank {len(shape)} passes the limit of {limits.RANK} axes")
+        for extent in shape:
+            _check_i64(extent)
+            if _size(extent) > _LARGEST_EXTENT:
+                raise Mistake("the formula for an extent of this tensor is too long")
+
+    def show(self, value: Int | Sequence[Int]) -> str:
+        """An extent or a shape in the author's names."""
+        if isinstance(value, Sequence):
+            return "[" + ", ".join(map(self.show, value)) + "]"
+        return show(self.facts.authored(value)).replace("signed(", "(")
+
+    def cast(self, value: SSAValue, dtype: str) -> SSAValue:
+        if (value, dtype) not in self._casts:
+            self._casts[value, dtype] = super().cast(value, dtype)
+        return self._casts[value, dtype]
+
+    def broadcast(self, value: SSAValue, shape: Shape) -> SSAValue:
+        if shape_of(value) == shape:
+            return value
+        return self.add(tensor.Broadcast(value, type=value_type(dtype_of(value), shape))).result
+
+    def common_shape(self, shapes: Sequence[Shape]) -> Shape:
+        if (shape := tensor.broadcast_shapes(shapes)) is None:
+            shown = [self.show(shape) for shape in shapes if shape]
+            hint = _axis_hint(min(filter(None, shapes), key=len), max(shapes, key=len))
+            raise Mistake(f"shapes {', '.join(shown[:-1])} and {shown[-1]} do not broadcast{hint}")
+        return shape
+
+    def check_fits(self, shape: Shape, target: Shape, what: str) -> None:
+        if tensor.broadcast_shapes([shape, target]) != target:
+            hint = _axis_hint(shape, target)
+            raise Mistake(f"shape {self.show(shape)} does not broadcast to {self.show(target)}, {what}{hint}")
+
+
+def _axis_hint(shape: Shape, target: Shape) -> str:
+    if len(shape) > len(target):
+        kept = tuple(extent for extent in shape if extent != 1)
+        return "; drop keepdims=true, or index the extra axis with 0" if kept == target else ""
+    left, subscripts = list(shape), []
+    for extent in target:
+        subscripts.append(":" if left and left[0] == extent else "None")
+        left = left[subscripts[-1] == ":" :]
+    if not left:
+        return f"; reduce with keepdims=true, or add an axis with [{', '.join(subscripts)}]"
+    return "; extents match by name, and only a literal 1 stretches"
+
+
+def _size(value: Int) -> int:
+    if isinstance(value, Sum):
+        return sum(1 + sum(map(_size, atoms)) for atoms, _ in value.terms)
+    return 1 + sum(map(_size, value.args)) if isinstance(value, Call) else 1
+
+
+def _check_i64(value: Int) -> None:
+    if any(abs(factor) >= 2**63 for factor in expr.polynomial(value).values()):
+        raise Mistake("this integer does not fit in i64; write a large number as a float, such as 1e20")

@@ -1,0 +1,241 @@
+"""Runs statements and expressions while compiling: each `fn` is inlined and each `if` decided."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from lark import Token
+from xdsl.ir import SSAValue
+
+from ascdsl.dialects.base import shape_of
+from ascdsl.dtypes import LANGUAGE_TYPES
+from ascdsl.errors import AscError
+from ascdsl.grammar import arithmetic, limits, syntax, views
+from ascdsl.grammar.calls import BUILTINS, OTHER_NAMES, call_builtin, match_arguments
+from ascdsl.grammar.conversions import cast
+from ascdsl.grammar.emitter import Emitter
+from ascdsl.grammar.source import Mistake, Source, did_you_mean
+from ascdsl.grammar.tensors import DeviceTensor
+from ascdsl.grammar.values import FALSE, TRUE, Scalar, Value, as_number, as_scalar, describe
+from ascdsl.symbolic.expr import real
+
+_WORDS: dict[str, Value] = {
+    "true": TRUE, "false": FALSE, "None": None, "...": ...,
+    "inf": Scalar("f32", real(math.inf)), "nan": Scalar("f32", real(math.nan)),
+}  # fmt: skip
+
+
+@dataclass
+class Frame:
+    """The names of the kernel, or of one call of a `fn`."""
+
+    call: Token | None = None
+    fixed: dict[str, Value] = field(default_factory=dict)  # a kernel's types, dimensions and scalars
+    tensors: dict[str, DeviceTensor] = field(default_factory=dict)
+    locals: dict[str, Value] = field(default_factory=dict)
+    result: Value = None
+
+
+class Evaluator:
+    def __init__(
+        self, source: Source, functions: Mapping[str, syntax.Function], b: Emitter, at: Token
+    ) -> None:
+        self.source, self.functions, self.b = source, functions, b
+        self.frames = [Frame()]
+        self.depth = 0
+        self.go_to(at)
+
+    def go_to(self, at: Token) -> None:
+        """New ops and mistakes belong to this token."""
+        self.at, self.b.line = at, at.line or 0
+
+    def error(self, mistake: Mistake) -> AscError:
+        call = self.frames[-1].call
+        context = f" (in {call}, called on line {call.line})" if call else ""
+        return self.source.error(mistake.message + context, mistake.at or self.at)
+
+    def _enter(self, at: Token) -> None:
+        self.go_to(at)
+        self.b.spend()
+        self.depth += 1
+        if self.depth > limits.NESTING:
+            raise Mistake(f"expressions, blocks and fn calls nest deeper than the limit of {limits.NESTING}")
+
+    def run(self, block: Sequence[syntax.Statement]) -> bool:
+        """True if a `return` ended the block."""
+        for statement in block:
+            if isinstance(statement, syntax.Assign):
+                self._assign(statement.target, self.evaluate(statement.value))
+            elif isinstance(statement, syntax.Require):
+                self._require(statement)
+            elif isinstance(statement, syntax.Return):
+                if not self.frames[-1].call:
+                    raise Mistake("a kernel does not return: assign to its outputs", statement.at)
+                self.frames[-1].result = self.evaluate(statement.value)
+                return True
+            elif self._choose(statement):
+                return True
+        return False
+
+    def _require(self, statement: syntax.Require) -> None:
+        condition = self.evaluate(statement.condition)
+        self.go_to(statement.at)
+        if (scalar := as_scalar(condition, "a requirement")).kind != "bool":
+            raise Mistake(f"a requirement must be a condition, such as N % 8 == 0, not {describe(scalar)}")
+        text = self.source.rest_of_statement(statement.at.end_pos or 0)
+        self.b.require(scalar.value, f"the kernel requires {text}")
+
+    def _choose(self, statement: syntax.If) -> bool:
+        condition = self.evaluate(statement.condition)
+        self._enter(statement.at)
+        if condition not in (TRUE, FALSE):
+            raise Mistake(
+                f"'if' needs a bool that is known when compiling, not {describe(condition)}; "
+                "declare the parameter const, or choose between values with where(condition, a, b)"
+            )
+        returned = self.run(statement.then if condition == TRUE else statement.otherwise)
+        self.depth -= 1
+        return returned
+
+    def _assign(self, target: syntax.Expression, value: Value) -> None:
+        self.go_to(target.at)
+        frame, name = self.frames[-1], str(target.at)
+        if isinstance(target, syntax.Items):
+            if not isinstance(value, tuple) or len(value) != len(target.items):
+                raise Mistake(f"cannot unpack {describe(value)} into {len(target.items)} names")
+            for part, item in zip(target.items, value, strict=True):
+                self._assign(part, item)
+        elif isinstance(target, syntax.Index):
+            self._store_rows(target, value)
+        elif not isinstance(target, syntax.Name):
+            raise Mistake("only a name, or rows as in cache[slot], can be assigned")
+        elif name in frame.fixed:
+            raise Mistake(
+                f"'{name}' is part of the kernel's signature, and cannot be assigned; use a new name"
+            )
+        elif name != "_":
+            if isinstance(value, SSAValue) and not value.name_hint:
+                value.name_hint = name
+            if name not in frame.tensors:
+                frame.locals[name] = value
+            elif isinstance(value, tuple):
+                raise Mistake(
+                    f"'{name}' is one tensor, but there are {len(value)} values; write {name}, _ = ..."
+                )
+            else:
+                frame.tensors[name].write(self.b, as_number(value, f"the value of '{name}'"))
+
+    def _store_rows(self, target: syntax.Index, rows: Value) -> None:
+        tensors, (first, *others) = self.frames[-1].tensors, target.subscripts
+        named = isinstance(target.value, syntax.Name) and target.value.at in tensors
+        if not named or others or isinstance(first, syntax.Slice):
+            raise Mistake(
+                "only whole rows of an inout tensor can be assigned, as in cache[slot] = rows; "
+                "build any other value whole, with concat or where"
+            )
+        index = self.evaluate(first)
+        self.go_to(target.value.at)
+        tensors[target.value.at].write_rows(self.b, index, as_number(rows, "the rows"))
+
+    def evaluate(self, node: syntax.Expression) -> Value:
+        self._enter(node.at)
+        value: Value
+        match node:
+            case syntax.Name(name):
+                value = self._look_up(name)
+            case syntax.Literal(text):
+                value = _WORDS[text] if text in _WORDS else self._number(text.lower().replace("_", ""))
+            case syntax.Binary():
+                value = self._chain(node)
+            case syntax.Call():
+                value = self._call(node)
+            case syntax.Unary(sign, operand):
+                value = arithmetic.unary(self.b, sign, *self._operands(sign, [operand]))
+            case syntax.Items(at, items):
+                value = tuple(self._operands(at, items))
+            case syntax.Slice(at, bounds):
+                value = slice(*self._operands(at, bounds))
+            case syntax.Index(at, indexed, subscripts):
+                whole, *items_ = self._operands(at, [indexed, *subscripts])
+                value = views.subscript(self.b, whole, items_)
+        if isinstance(value, SSAValue) and isinstance(node, syntax.Call | syntax.Index):
+            self.b.check_shape(shape_of(value))
+        self.depth -= 1
+        return value
+
+    def _operands(self, at: Token, nodes: Sequence[syntax.Expression | None]) -> list[Value]:
+        values = []
+        for node in nodes:
+            values.append(None if node is None else self.evaluate(node))
+        self.go_to(at)
+        return values
+
+    def _chain(self, node: syntax.Expression) -> Value:
+        """`a + b + c + ...` is a loop, so that its length is no nesting."""
+        chain: list[syntax.Binary] = []
+        while isinstance(node, syntax.Binary):
+            chain.append(node)
+            node = node.left
+        self.b.spend(len(chain) - 1)
+        value = self.evaluate(node)
+        for link in reversed(chain):
+            value = arithmetic.binary(self.b, link.at, value, *self._operands(link.at, [link.right]))
+        return value
+
+    def _number(self, text: str) -> Scalar:
+        if text.startswith("0x"):
+            return Scalar("i32", self.b.scalar("i32", int(text, 16)).value, hex_digits=len(text) - 2)
+        if text.isdigit():
+            return self.b.scalar("i32", int(text.lstrip("0")[:20] or "0"))  # 20 digits are already too many
+        return Scalar("f32", real(float(text)))
+
+    def _look_up(self, name: str) -> Value:
+        frame = self.frames[-1]
+        for names in (frame.locals, frame.fixed):
+            if name in names:
+                return names[name]
+        if name in frame.tensors:
+            return frame.tensors[name].read(self.b)
+        if name in LANGUAGE_TYPES:
+            return str(name)
+        kernel = self.frames[0]
+        if name in kernel.fixed or name in kernel.tensors or name in kernel.locals:
+            hint = "; a fn sees only its own parameters, so pass it as an argument"
+        elif name in BUILTINS or name in self.functions:
+            hint = f"; to call the function, write {name}(...)"
+        else:
+            hint = did_you_mean(name, [*_WORDS, *frame.fixed, *frame.tensors, *frame.locals])
+        raise Mistake(f"unknown name '{name}'{hint}")
+
+    def _call(self, call: syntax.Call) -> Value:
+        frame, name = self.frames[-1], str(call.at)
+        dtype = name if name in LANGUAGE_TYPES else frame.locals.get(name) or frame.fixed.get(name)
+        if not (isinstance(dtype, str) or name in self.functions or name in BUILTINS):
+            if name in self.frames[0].fixed and frame.call:
+                self._look_up(name)
+            hint = did_you_mean(OTHER_NAMES.get(name, name), [*BUILTINS, *LANGUAGE_TYPES, *self.functions])
+            raise Mistake(f"unknown function '{name}'{hint}")
+        values = self._operands(call.at, [*call.arguments, *(keyword.value for keyword in call.keywords)])
+        if isinstance(dtype, str):
+            argument = match_arguments(call, values, ["x"], ["x"])["x"]
+            return cast(self.b, as_number(argument, f"the argument of {name}"), dtype)
+        if name in self.functions:
+            return self._inline(self.functions[name], call, values)
+        return call_builtin(self.b, call, values)
+
+    def _inline(self, function: syntax.Function, call: syntax.Call, values: Sequence[Value]) -> Value:
+        if any(frame.call == call.at for frame in self.frames):
+            raise Mistake(f"{call.at} calls itself, but a fn is inlined and cannot recurse")
+        self.b.spend(len(function.formals))
+        names = [str(formal.at) for formal in function.formals]
+        required = {str(formal.at): None for formal in function.formals if formal.default is None}
+        frame = Frame(call.at, locals=match_arguments(call, values, names, required))
+        self.frames.append(frame)
+        for formal in function.formals:
+            if formal.default is not None and formal.at not in frame.locals:
+                frame.locals[formal.at] = self.evaluate(formal.default)
+        if not self.run(function.body):
+            raise Mistake(f"{function.at} ends without a return", function.at)
+        self.frames.pop()
+        self.go_to(call.at)
+        return frame.result

@@ -1,0 +1,99 @@
+"""A parsed source file, and building each of its kernels as tensor IR."""
+
+from collections.abc import Mapping
+
+from xdsl.ir import Block
+
+from ascdsl.dialects import flow
+from ascdsl.dialects.base import Op, ops
+from ascdsl.dtypes import LANGUAGE_TYPES
+from ascdsl.errors import AscError
+from ascdsl.grammar import syntax
+from ascdsl.grammar.declaration import Binding, Declaration, check_distinct
+from ascdsl.grammar.emitter import Emitter
+from ascdsl.grammar.evaluator import Evaluator
+from ascdsl.grammar.facts import Facts, Learnt
+from ascdsl.grammar.parser import parse_definitions
+from ascdsl.grammar.signature import Signature
+from ascdsl.grammar.source import Mistake, Source, did_you_mean
+
+
+def parse(text: str, file: str = "<source>") -> "Program":
+    return Program(Source(text, file))
+
+
+class Program:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        definitions = parse_definitions(source)
+        kernels = [item for item in definitions if isinstance(item, syntax.Kernel)]
+        functions = [item for item in definitions if isinstance(item, syntax.Function)]
+        if not kernels:
+            example = "kernel double(x: f32[N]) -> (y: f32[N]) { y = 2 * x }"
+            raise AscError(f"{source.file}: there is no kernel here; one looks like\n    {example}")
+        self.functions = {str(function.at): function for function in functions}
+        defaults = Evaluator(source, self.functions, Emitter(Block(), Facts()), kernels[0].at)
+        try:
+            check_distinct(kernel.at for kernel in kernels)
+            check_distinct(function.at for function in functions)
+            for function in functions:
+                check_distinct(formal.at for formal in function.formals)
+                if function.at in LANGUAGE_TYPES:
+                    raise Mistake(f"'{function.at}' is a type, and cannot name a fn", function.at)
+            self.kernels = {str(kernel.at): Declaration(kernel, defaults) for kernel in kernels}
+        except Mistake as mistake:
+            raise defaults.error(mistake) from None
+
+    def build(self, name: str, bindings: Mapping[str, Binding] | None = None) -> flow.Kernel:
+        """A kernel at the tensor level. Constants may be bound to values or to their text."""
+        if name not in self.kernels:
+            hint = did_you_mean(name, self.kernels) or f"; it has {', '.join(self.kernels)}"
+            raise AscError(f"{self.source.file} has no kernel '{name}'{hint}")
+        declaration = self.kernels[name]
+        bound = declaration.bind(bindings or {})
+        texts = tuple((key, str(value).lower()) for key, value in bound.items())
+        facts, steps, at = Facts(), 0, declaration.syntax.at
+        while True:
+            kernel = flow.Kernel(title=name, bindings=texts, file=self.source.file, line=at.line)
+            evaluator = Evaluator(self.source, self.functions, Emitter(kernel.body, facts, steps), at)
+            try:
+                signature = Signature(declaration, bound, evaluator)
+                evaluator.run(declaration.syntax.body)
+                _check_assigned(declaration.syntax, evaluator)
+                self._assemble(kernel, signature.ops, evaluator.b)
+                signature.check_extents(kernel)
+                return kernel
+            except Learnt:
+                steps = evaluator.b.steps
+            except Mistake as mistake:
+                raise evaluator.error(mistake) from None
+
+    def _assemble(self, kernel: flow.Kernel, parameters: list[Op], b: Emitter) -> None:
+        """Drop unused values, and put the source lines, parameters and host code in front."""
+        for op in reversed(ops(kernel.body)):
+            if op.pure and all(result.first_use is None for result in op.results):
+                kernel.body.erase_op(op)
+        requirements = [
+            flow.Require(condition=condition, message=message, line=line)
+            for condition, (message, line) in b.requirements.items()
+            if condition != 1
+        ]
+        host = [*parameters, *b.lets, *requirements]
+        lines = sorted({op.line for op in (kernel, *host, *ops(kernel.body))} - {0})
+        sources = [flow.Source(text=self.source.code(line), line=line) for line in lines]
+        assert kernel.body.first_op is not None
+        kernel.body.insert_ops_before([*sources, *host], kernel.body.first_op)
+
+
+def _check_assigned(kernel: syntax.Kernel, evaluator: Evaluator) -> None:
+    frame = evaluator.frames[0]
+    for parameter in (*kernel.inputs, *kernel.outputs):
+        tensor = frame.tensors.get(parameter.at)
+        if tensor and tensor.op.role != "in" and not tensor.assigned_at:
+            similar = did_you_mean(parameter.at, frame.locals)
+            hint = (
+                f"; is the local {similar.removeprefix('; did you mean ')[:-1]} a misspelling?"
+                if similar
+                else ""
+            )
+            raise Mistake(f"the output '{parameter.at}' is never assigned{hint}", parameter.at)

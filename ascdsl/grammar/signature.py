@@ -1,0 +1,138 @@
+"""Declares a kernel's parameters in the IR, and gives the body its first names."""
+
+from collections.abc import Iterator, Mapping
+
+from lark import Token
+
+from ascdsl import extents
+from ascdsl.dialects import flow
+from ascdsl.dialects.base import Op, Shape, value_type
+from ascdsl.grammar import limits, syntax
+from ascdsl.grammar.declaration import Binding, Declaration, value_of
+from ascdsl.grammar.evaluator import Evaluator
+from ascdsl.grammar.source import Mistake, did_you_mean
+from ascdsl.grammar.tensors import FRACTAL, DeviceTensor
+from ascdsl.grammar.values import Scalar, as_integer, as_scalar
+from ascdsl.symbolic import expr
+from ascdsl.symbolic.expr import Int
+
+
+class Signature:
+    """`ops` are the parameters in the author's order, and then the extents."""
+
+    def __init__(self, declaration: Declaration, bound: Mapping[str, Binding], evaluator: Evaluator) -> None:
+        self.evaluator, self.b, self.frame = evaluator, evaluator.b, evaluator.frames[0]
+        self.bound, self.defaults = bound, declaration.defaults
+        kernel, facts, fixed = declaration.syntax, self.b.facts, self.frame.fixed
+        parameters = [*kernel.inputs, *kernel.outputs]
+        declared = {*bound, *(str(parameter.at) for parameter in parameters)}
+        self.extents: dict[str, Token] = {}
+        for parameter in parameters:
+            for name in _names(parameter.shape or []):
+                if name not in declared:
+                    self.extents.setdefault(str(name), name)
+        if len(self.extents) > limits.PARAMETERS:
+            raise Mistake(f"a kernel has at most {limits.PARAMETERS} extents", kernel.at)
+        self.given = {str(p.at) for p in parameters if p.type == "dim" and p.at not in bound}
+        facts.names, facts.dimensions = declared | set(self.extents), self.given | set(self.extents)
+        self.packs = {e.at for p in kernel.inputs for e in p.shape or [] if isinstance(e, syntax.Pack)}
+
+        # Shapes are evaluated in the author's names; the body sees those rewritten.
+        fixed.update({name: value_of(binding) for name, binding in bound.items()})
+        fixed.update({name: Scalar("i32", expr.symbol(name)) for name in sorted(facts.dimensions)})
+        self.ops: list[Op] = []
+        for index, parameter in enumerate(parameters):
+            if parameter.shape is not None:
+                role = "out" if index >= len(kernel.inputs) else str(parameter.modifier or "in")
+                self.ops.append(self._tensor(parameter, parameter.shape, role))
+            elif parameter.at not in bound:
+                self.ops.append(self._scalar(parameter))
+        self.ops += [flow.Parameter(var=name, line=at.line) for name, at in self.extents.items()]
+        fixed.update({name: Scalar("i32", facts.rewritten(expr.symbol(name))) for name in facts.dimensions})
+
+    def _scalar(self, parameter: syntax.Parameter) -> flow.Parameter:
+        name, kind = str(parameter.at), str(parameter.type)
+        if kind != "dim":
+            symbol = expr.symbol(name)
+            self.frame.fixed[name] = Scalar(kind, expr.call("signed", symbol) if kind == "i32" else symbol)
+        default = as_scalar(value_of(self.defaults[name]), name).value if name in self.defaults else None
+        return flow.Parameter(var=name, kind=kind, default=default, line=parameter.at.line)
+
+    def _tensor(
+        self, parameter: syntax.Parameter, axes: list[syntax.Expression | syntax.Pack], role: str
+    ) -> flow.Tensor:
+        b, name = self.b, str(parameter.at)
+        authored = tuple(map(self._extent, axes))
+        self.evaluator.go_to(parameter.at)
+        b.check_shape(authored)
+        written = self._fractals(authored, name, role) if parameter.layout else authored
+        shape = tuple(map(b.facts.rewritten, written))
+        op = flow.Tensor(
+            type=value_type(str(self.bound.get(parameter.type, parameter.type)), shape),
+            title=name,
+            role=role,
+            pack=next((axis for axis, item in enumerate(axes) if isinstance(item, syntax.Pack)), None),
+            written=None if shape == written else written,
+            line=b.line,
+        )
+        op.result.name_hint = name
+        self.frame.tensors[name] = DeviceTensor(
+            op, tuple(map(b.facts.rewritten, authored)), bool(parameter.layout)
+        )
+        return op
+
+    def _extent(self, axis: syntax.Expression | syntax.Pack) -> Int:
+        if isinstance(axis, syntax.Pack):
+            if axis.at not in self.extents or axis.at not in self.packs:
+                raise Mistake(
+                    f"the pack *{axis.at} must take its axes from a pack in an input's shape", axis.at
+                )
+            return expr.symbol(str(axis.at))
+        for name in _names([axis]):
+            if name not in self.b.facts.dimensions and name not in self.bound:
+                raise Mistake(
+                    f"'{name}' cannot be part of a shape; an integer that can is declared 'dim'", name
+                )
+        extent = as_integer(self.evaluator.evaluate(axis), "an extent")
+        if not expr.symbols(extent) <= self.b.facts.dimensions:
+            raise Mistake("the formula for this extent is too long")
+        self.b.require_extent(self.b.facts.rewritten(extent))
+        return extent
+
+    def _fractals(self, shape: Shape, name: str, role: str) -> Shape:
+        """The shape of a FRACTAL_NZ tensor as it is stored."""
+
+        def count(extent: Int) -> Int:
+            if role == "out" or expr.symbols(extent) <= self.given:
+                return expr.ceildiv(extent, FRACTAL)
+            message = f"{extent} must be a multiple of {FRACTAL} in the nz tensor {name}, unless it is a dim"
+            self.b.require(expr.eq(self.b.facts.rewritten(extent) % FRACTAL, 0), message)
+            self.b.requirements.setdefault(expr.eq(extent % FRACTAL, 0), (message, self.b.line))
+            return extent // FRACTAL
+
+        *batch, rows, columns = shape
+        return (*batch, count(columns), count(rows), FRACTAL, FRACTAL)
+
+    def check_extents(self, kernel: flow.Kernel) -> None:
+        """Every extent must follow from the inputs' shapes."""
+        inputs = [name for name, tensor in self.frame.tensors.items() if tensor.op.role != "out"]
+        known = self.given | {step.unknown for step in extents.solving_order(kernel, inputs, self.given)}
+        for name, at in self.extents.items():
+            if name not in known:
+                hint = did_you_mean(name, known) or f"; declare '{name}: dim' for the caller to give it"
+                raise Mistake(f"the extent '{name}' does not follow from the inputs' shapes{hint}", at)
+
+
+def _names(axes: list[syntax.Expression | syntax.Pack]) -> Iterator[Token]:
+    """The names in a shape, from left to right."""
+    pending = axes[::-1]
+    while pending:
+        match pending.pop():
+            case syntax.Name(name) | syntax.Pack(name):
+                yield name
+            case syntax.Binary(_, left, right):
+                pending += [right, left]
+            case syntax.Unary(_, operand):
+                pending.append(operand)
+            case syntax.Call(_, arguments, _):
+                pending += arguments[::-1]

@@ -1,0 +1,63 @@
+"""Source text, and pointing at a mistake in it."""
+
+import re
+from collections.abc import Iterable
+from typing import Protocol
+
+from ascdsl.errors import AscError, Place
+from ascdsl.grammar import limits
+
+_SHOWN_COLUMNS = 400
+
+
+class Position(Protocol):
+    @property
+    def line(self) -> int | None: ...
+    @property
+    def column(self) -> int | None: ...
+
+
+class Mistake(Exception):
+    """An error in a program. With no position, it is at whatever was being evaluated."""
+
+    def __init__(self, message: str, at: Position | None = None) -> None:
+        self.message, self.at = message, at
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name."""
+    from difflib import get_close_matches
+
+    spellings = {candidate.lower(): candidate for candidate in known}
+    close = get_close_matches(name[:100].lower(), spellings, n=1)
+    return f"; did you mean '{spellings[close[0]]}'?" if close else ""
+
+
+class Source:
+    def __init__(self, text: str, file: str) -> None:
+        if len(text) > limits.CHARACTERS:
+            raise AscError(f"{file} is longer than the limit of {limits.CHARACTERS:,} characters")
+        self.file = file
+        self.text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+        self.lines = self.text.split("\n")
+
+    def error(self, message: str, at: Position) -> AscError:
+        line = at.line or 1
+        text = "".join(
+            c if c.isprintable() or c == "\t" else " " for c in self.lines[line - 1][:_SHOWN_COLUMNS]
+        )
+        return AscError(message, Place(self.file, line, at.column or 1, text))
+
+    def code(self, line: int) -> str:
+        """A line without its comment and with plain spacing, so that neither reaches the output."""
+        text = self.lines[line - 1][:_SHOWN_COLUMNS].partition("#")[0].expandtabs(4)
+        return " " * (len(text) - len(text.lstrip())) + " ".join(text.split())
+
+    def rest_of_statement(self, offset: int) -> str:
+        text, depth = re.sub(r"#.*", "", self.text[offset : offset + _SHOWN_COLUMNS]), 0
+        for index, character in enumerate(text):
+            depth += (character in "([") - (character in ")]")
+            if depth == 0 and character in "\n;}":
+                text = text[:index]
+                break
+        return " ".join(text.split())
