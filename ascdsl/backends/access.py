@@ -1,0 +1,273 @@
+"""The geometry of a vec op: which on-chip bytes each operand touches, once its fields are numbers.
+
+    wanted = expressions(op)                        # evaluate these where the op is reached ...
+    call = resolve(op, dict(zip(wanted, values)))   # ... and get repeats, strides and footprints
+
+Nothing here imports NumPy, and nothing is checked: an illegal call resolves like any other.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import cast
+
+from xdsl.ir import Block, SSAValue
+
+from ascdsl.dialects import flow, vec
+from ascdsl.dialects.base import dtype_of, walk
+from ascdsl.dialects.isa import Form
+from ascdsl.dtypes import BYTES
+from ascdsl.symbolic.expr import Expr, Int
+from ascdsl.target import BLOCK, REPEAT
+
+BLOCKS = REPEAT // BLOCK
+COMPARES = (Form.COMPARE, Form.COMPARE_SCALAR)
+REDUCTIONS = (Form.BLOCK_REDUCE, Form.WHOLE_REDUCE)
+
+
+@dataclass(slots=True)
+class Operand:
+    """With `E = 32 // item`, lane `i` of repeat `r` is at the byte
+
+    start + r * repeat_stride + i // E * block_stride + i % E * item
+    """
+
+    role: str
+    value: SSAValue
+    buffer: range  # the bytes of its `vec.buffer`
+    start: int
+    item: int  # bytes in a lane
+    width: int  # lanes of a repeat, up to the last one that is on
+    repeats: int
+    repeat_stride: int  # in bytes
+    block_stride: int = BLOCK  # in bytes
+    holes: int = 0  # a bit for each lane below `width` that is off
+    tail: int = 0  # the width of the last repeat, if a counter cuts it short
+    writes: bool = False
+    _stop: int | None = None
+    _bytes: int | None = None
+
+    def lane_offset(self, lane: int) -> int:
+        block, within = divmod(lane * self.item, BLOCK)
+        return block * self.block_stride + within
+
+    def reach(self, width: int) -> int:
+        """Bytes from the start of a repeat to the end of its first `width` lanes."""
+        if self.block_stride == 0:
+            return min(width * self.item, BLOCK)
+        return self.lane_offset(width - 1) + self.item
+
+    @property
+    def stop(self) -> int:
+        """Just past the highest byte touched."""
+        if self._stop is None:
+            last = self.start + (self.repeats - 1) * self.repeat_stride
+            self._stop = last + self.reach(self.tail or self.width)
+            if self.tail and self.repeats > 1:
+                self._stop = max(self._stop, last - self.repeat_stride + self.reach(self.width))
+        return self._stop
+
+    def repeat_bytes(self, repeat: int) -> int:
+        """A bit for each byte that one repeat touches, counted from the start of that repeat."""
+        width = self.tail if self.tail and repeat == self.repeats - 1 else self.width
+        return _pattern(width, self.holes, self.item, self.block_stride)
+
+    @property
+    def bytes(self) -> int:
+        """A bit for each byte touched, counted from `start`."""
+        if self._bytes is None:
+            last = self.repeats - 1
+            earlier = _repeated(self.repeat_bytes(0), last, self.repeat_stride)
+            self._bytes = earlier | self.repeat_bytes(last) << last * self.repeat_stride
+        return self._bytes
+
+    def overlap(self, other: Operand) -> range:
+        """The first run of bytes that both touch; empty if there is none."""
+        if self.start >= other.stop or other.start >= self.stop:
+            return range(0)
+        base = max(self.start, other.start)
+        return first_run((self.bytes >> base - self.start) & (other.bytes >> base - other.start), base)
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    """One execution of a vector instruction or a copy. One that does nothing has no operands."""
+
+    op: vec.Vector | vec.Transfer
+    pipe: str
+    repeats: int  # as the hardware runs them; a copy's bursts
+    operands: tuple[Operand, ...]  # the on-chip ones, destination first
+
+    def conflict(self, other: Call) -> tuple[Operand, Operand, range] | None:
+        """Bytes that both calls touch and either writes."""
+        for mine in self.operands:
+            for theirs in other.operands:
+                if (mine.writes or theirs.writes) and (shared := mine.overlap(theirs)):
+                    return mine, theirs, shared
+        return None
+
+
+def first_run(bits: int, base: int = 0) -> range:
+    """The positions of the lowest run of ones, plus `base`."""
+    if not bits:
+        return range(0)
+    lowest = bits & -bits
+    past = (bits + lowest) & ~bits
+    return range(base + lowest.bit_length() - 1, base + past.bit_length() - 1)
+
+
+def _repeated(pattern: int, times: int, stride: int) -> int:
+    if times <= 1:
+        return pattern * times
+    half = _repeated(pattern, times // 2, stride)
+    return half | half << times // 2 * stride | (pattern << (times - 1) * stride if times % 2 else 0)
+
+
+@lru_cache(maxsize=1024)
+def _pattern(width: int, holes: int, item: int, block_stride: int) -> int:
+    dense = (1 << width * item) - 1
+    for lane in range(holes.bit_length()):
+        dense ^= (holes >> lane & 1) * ((1 << item) - 1) << lane * item
+    if block_stride == BLOCK:
+        return dense
+    spread = 0
+    for block in range(-(-width * item // BLOCK)):
+        spread |= (dense >> block * BLOCK & (1 << BLOCK) - 1) << block * block_stride
+    return spread
+
+
+def slot_turn(block: Block) -> int:
+    """The trips after which every loop in a block is back at the same copy of its buffers."""
+    slots = (op.slots for op in walk(block) if isinstance(op, flow.For))
+    return math.lcm(2, *(count for count in slots if isinstance(count, int)))
+
+
+def buffer_of(value: SSAValue) -> vec.Buffer:
+    return cast(vec.Buffer, vec.storage(value))
+
+
+def expressions(op: vec.Vector | vec.Transfer) -> tuple[Expr, ...]:
+    """What `resolve` needs the values of: all but a scalar operand and an offset in device memory."""
+    fields: list[Int | None]
+    if isinstance(op, vec.Transfer):
+        buffers = [buffer_of(op.buffer)]
+        fields = [op.at[1 - op.memory_operand], op.bursts, op.length, op.memory_gap, op.chip_gap]
+    else:
+        buffers = [buffer_of(operand) for operand in op.operands]
+        counter = vec.Counter.around(op)
+        fields = [*op.at, op.mask, *(op.bits or ()), op.count, op.repeats, *op.blocks, *op.strides]
+        fields.append(counter.count if counter else None)
+    fields += [field for buffer in buffers for field in (buffer.address, buffer.size)]
+    return tuple(dict.fromkeys(field for field in fields if isinstance(field, Expr)))
+
+
+Values = Mapping[Expr, int]
+
+
+def number(field: Int | None, values: Values) -> int:
+    return int(values[field]) if isinstance(field, Expr) else field or 0
+
+
+def element_count(op: vec.Vector, values: Values) -> int | None:
+    """The lanes in all, for the count form and in counter mode."""
+    if op.count is not None:
+        return number(op.count, values)
+    return number(counter.count, values) if (counter := vec.Counter.around(op)) else None
+
+
+def resolve(op: vec.Vector | vec.Transfer, values: Values) -> Call:
+    return _transfer(op, values) if isinstance(op, vec.Transfer) else _vector(op, values)
+
+
+def _buffer_bytes(value: SSAValue, values: Values) -> range:
+    buffer = buffer_of(value)
+    address = number(buffer.address, values)
+    return range(address, address + number(buffer.size, values))
+
+
+def _transfer(op: vec.Transfer, values: Values) -> Call:
+    bursts, length = number(op.bursts, values), number(op.length, values)
+    if bursts <= 0 or length <= 0:
+        return Call(op, op.pipe, 0, ())
+    buffer = _buffer_bytes(op.buffer, values)
+    start = buffer.start + number(op.at[1 - op.memory_operand], values) * BYTES[dtype_of(op.buffer)]
+    padded = length + -length % BLOCK
+    pitch = padded + BLOCK * number(op.chip_gap, values)
+    if isinstance(op, vec.Load):
+        operand = Operand("dst", op.buffer, buffer, start, 1, padded, bursts, pitch, writes=True)
+    else:
+        operand = Operand("src", op.buffer, buffer, start, 1, length, bursts, pitch)
+    return Call(op, op.pipe, bursts, (operand,))
+
+
+def _lanes(op: vec.Vector, lanes: int, values: Values) -> tuple[int, int, int]:
+    """The repeats, a bit for each lane that is on, and the width of a short last repeat."""
+    every, compares = (1 << lanes) - 1, op.instruction.form in COMPARES
+    if (count := element_count(op, values)) is not None:
+        if compares:  # it rounds its count down
+            return count // lanes, every, 0
+        return (
+            (1, (1 << max(count, 0)) - 1, 0) if count < lanes else (-(-count // lanes), every, count % lanes)
+        )
+    on = every
+    if op.mask is not None and not compares:  # it ignores its mask
+        on = (1 << min(max(number(op.mask, values), 0), lanes)) - 1
+    elif op.bits is not None and not compares:
+        on &= number(op.bits[0], values) | number(op.bits[1], values) << 64
+    return number(op.repeats, values), on, 0
+
+
+def _vector(op: vec.Vector, values: Values) -> Call:
+    form, lanes = op.instruction.form, op.lanes
+    repeats, on, tail = _lanes(op, lanes, values)
+    if repeats <= 0 or not on:
+        return Call(op, "V", 0, ())
+    operands: list[Operand] = []
+    fields = zip(form.roles, op.operands, op.offsets, op.block_strides, op.repeat_strides, strict=True)
+    for role, value, at, block_stride, stride in fields:
+        item, buffer = BYTES[dtype_of(value)], _buffer_bytes(value, values)
+        start = buffer.start + number(at, values) * item
+        operand = Operand(role, value, buffer, start, item, 0, repeats, BLOCK * number(stride, values))
+        operand.block_stride = BLOCK * number(block_stride, values)
+        operand.writes, operand.tail = not operands, tail
+        _turn_on(operand, on)
+        _specialise(operand, form, lanes, on)
+        operands.append(operand)
+    return Call(op, "V", repeats, tuple(operands))
+
+
+def _turn_on(operand: Operand, on: int) -> None:
+    operand.width = on.bit_length()
+    operand.holes = on ^ (1 << operand.width) - 1
+
+
+def _specialise(operand: Operand, form: Form, lanes: int, on: int) -> None:
+    """Correct the operands that do not follow the instruction's own mask and strides."""
+
+    def packed(width: int) -> None:
+        operand.width, operand.holes, operand.tail = width, 0, 0
+        operand.block_stride, operand.repeat_stride = BLOCK, width * operand.item
+
+    match operand.role, form:
+        case "bits", _:
+            packed(lanes // 8)
+        case "src", Form.BRCB:
+            packed(BLOCKS)
+        case "dst", Form.GATHER_MASK:
+            packed(lanes // 2)
+        case "src", Form.GATHER:  # any element from its start to the end of its buffer
+            packed(max((operand.buffer.stop - operand.start) // operand.item, 1))
+            operand.repeats = 1
+        case "dst", Form.GATHER:
+            operand.block_stride = BLOCK
+        case "offsets", _:
+            operand.block_stride, operand.repeat_stride = BLOCK, lanes * operand.item
+        case "dst", (Form.BLOCK_REDUCE | Form.WHOLE_REDUCE):
+            results = BLOCKS if form is Form.BLOCK_REDUCE else 1
+            each = lanes // results
+            _turn_on(operand, sum(1 << i for i in range(results) if on >> i * each & (1 << each) - 1))
+            operand.block_stride = BLOCK
+            operand.repeat_stride = operand.repeat_stride // BLOCK * results * operand.item

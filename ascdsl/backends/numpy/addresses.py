@@ -1,0 +1,40 @@
+"""The checks that need no data, for tensors too large to allocate."""
+
+import math
+from collections.abc import Iterable
+
+from ascdsl.backends.access import slot_turn
+from ascdsl.backends.numpy.simulator import Simulator
+from ascdsl.backends.numpy.traffic import Traffic
+from ascdsl.backends.program import Numbers
+from ascdsl.dialects import flow
+from ascdsl.dialects.base import dtype_of, shape_of
+from ascdsl.dtypes import BYTES
+from ascdsl.symbolic.expr import evaluate
+
+
+def check_addresses(kernel: flow.Kernel, numbers: Numbers, trips: int | None = 3, index: int = 0) -> None:
+    """Raises AscError for a fault in a field, an address, a flag or the ordering.
+
+    A loop runs its first and last `trips` trips. With `trips=None` it runs them all, and unwritten
+    outputs and workspace are found too. Every index that the kernel reads from a tensor is `index`.
+    """
+    simulator = Simulator(kernel)
+    tiling = simulator.tiling(numbers)
+    sizes = {tensor: len(place) for tensor, place in tiling.workspaces.items()}
+    for tensor in simulator.tensors:
+        elements = math.prod(int(evaluate(extent, numbers)) for extent in shape_of(tensor.result))
+        sizes[tensor] = elements * BYTES[dtype_of(tensor.result)]
+    turn = slot_turn(kernel.body)  # skipping whole turns keeps the flags in step
+
+    def sample(loop: flow.For, values: range) -> Iterable[int]:
+        if trips is None or len(values) < 2 * trips + turn:
+            return values
+        skipped = (len(values) - 2 * trips) // turn * turn
+        return [*values[:trips], *values[trips + skipped :]]
+
+    traffic = Traffic(sizes, complete=trips is None)
+    for _ in simulator.checked_groups(tiling, traffic, lambda step, at: index, sample):
+        pass
+    if traffic.complete:
+        traffic.check_outputs()

@@ -1,0 +1,116 @@
+"""Races within one core, from the order that flags and barriers guarantee.
+
+Each pipe has a clock: for every pipe, the position in the stream below which that pipe's work is known to
+have finished. A flag carries its source's clock, and all its source's own work, to its target. Two steps
+race if they touch the same bytes, either writes, and the later one's clock has not passed the earlier.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from ascdsl.backends.numpy.faults import Fault, instruction, on_chip, verb
+from ascdsl.backends.numpy.stream import Step
+from ascdsl.dialects import vec
+from ascdsl.dialects.vec import PIPES
+
+Clock = dict[str, int]  # never changed in place
+FlagName = tuple[str, str, int]  # source pipe, target pipe, id
+
+
+def missing_order(earlier: str, later: str) -> str:
+    if earlier == later:
+        return f"no {later} barrier lies between them"
+    return f"no {earlier}_{later} flag orders them"
+
+
+class Ordering:
+    """Checks streams. It remembers which pairs of steps share no bytes."""
+
+    def __init__(self) -> None:
+        self.apart: dict[Step, set[Step]] = defaultdict(set)
+        self.flags: dict[Step, FlagName] = {}
+
+    def check(self, steps: Sequence[Step]) -> dict[int, Clock]:
+        """Returns the clock of each step that touches device memory, by position."""
+        self.clocks = {pipe: dict.fromkeys(PIPES, 0) for pipe in PIPES}
+        # For each pipe, the steps that it does not know to have finished, with their latest positions.
+        self.running: dict[str, dict[Step, int]] = {pipe: {} for pipe in PIPES[1:]}
+        self.raised: dict[FlagName, tuple[Step, Clock]] = {}
+        self.lowered: dict[FlagName, tuple[Step, int]] = {}
+        memory_clocks = {}
+        for position, step in enumerate(steps):
+            if step.reach:
+                memory_clocks[position] = self.clocks[step.pipe]
+            if step.operands:
+                self._start(step, position)
+            elif isinstance(step.op, vec.Barrier):
+                self._barrier(step.op.pipe, position)
+            elif isinstance(step.op, vec.SetFlag):
+                self._set(step, self._flag(step, step.op), position)
+            elif isinstance(step.op, vec.WaitFlag):
+                self._wait(step, self._flag(step, step.op), position)
+        for flag, (step, _) in self.raised.items():
+            raise Fault("flag left over", step, f"sets {_title(flag)}, and nothing waits for it")
+        return memory_clocks
+
+    def _flag(self, step: Step, op: vec.Flag) -> FlagName:
+        if step not in self.flags:
+            source, target = op.event.split("_")
+            self.flags[step] = source, target, step.number(op.id)
+        return self.flags[step]
+
+    def _start(self, step: Step, position: int) -> None:
+        apart, running = self.apart[step], self.running[step.pipe]
+        if not apart.issuperset(running):
+            for other in reversed(running):
+                assert step.call and other.call
+                if other not in apart and (found := step.call.conflict(other.call)):
+                    mine, theirs, shared = found
+                    problem = (
+                        f"{verb(mine)} {on_chip(mine, shared)}, "
+                        f"which {instruction(other.op)} {verb(theirs)}, "
+                        f"and {missing_order(other.pipe, step.pipe)}"
+                    )
+                    raise Fault("race", step, problem, other)
+            apart.update(running)
+        for unfinished in self.running.values():
+            unfinished[step] = position
+
+    def _learn(self, pipe: str, news: Clock) -> None:
+        # The scalar unit issues everything, so what it has waited for holds for every pipe.
+        for learner in PIPES if pipe == "S" else (pipe,):
+            clock = self.clocks[learner] = {
+                p: max(at, news.get(p, 0)) for p, at in self.clocks[learner].items()
+            }
+            if running := self.running.get(learner):
+                self.running[learner] = {step: at for step, at in running.items() if at >= clock[step.pipe]}
+
+    def _barrier(self, pipe: str, position: int) -> None:
+        if pipe == "ALL":
+            self._learn("S", dict.fromkeys(PIPES, position))
+        else:
+            self._learn(pipe, {pipe: position})
+
+    def _set(self, step: Step, flag: FlagName, position: int) -> None:
+        source, target, _ = flag
+        if flag in self.raised:
+            first = instruction(self.raised[flag][0].op)
+            raise Fault("double set", step, f"sets {_title(flag)}, which {first} set and nothing waited for")
+        if flag in self.lowered and target != "S":
+            wait, at = self.lowered[flag]
+            if at >= self.clocks[source][target]:
+                problem = f"sets {_title(flag)} again, perhaps before {instruction(wait.op)} has lowered it"
+                raise Fault("double set", step, f"{problem}: {missing_order(target, source)}")
+        self.raised[flag] = step, self.clocks[source] | {source: position}
+
+    def _wait(self, step: Step, flag: FlagName, position: int) -> None:
+        if flag not in self.raised:
+            raise Fault(
+                "wait with no set", step, f"waits for {_title(flag)}, which is not set, and would hang"
+            )
+        self._learn(flag[1], self.raised.pop(flag)[1])
+        self.lowered[flag] = step, position
+
+
+def _title(flag: FlagName) -> str:
+    return "flag {}_{} {}".format(*flag)

@@ -1,0 +1,118 @@
+"""Runs a kernel, launch by launch: list each core's steps, check their addresses, then move the data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ascdsl.backends.numpy.faults import on_core
+from ascdsl.backends.numpy.instructions import Action
+from ascdsl.backends.numpy.legality import check_step
+from ascdsl.backends.numpy.machine import POISON, Machine
+from ascdsl.backends.numpy.ordering import Ordering
+from ascdsl.backends.numpy.shadow import Guard, Shadow
+from ascdsl.backends.numpy.stream import Group, Step, TaskTracer
+from ascdsl.backends.numpy.traffic import Traffic
+from ascdsl.backends.program import Numbers, Tiling, TilingFunction, Trips
+from ascdsl.backends.runner import NUMPY_TYPES, Array
+from ascdsl.dialects import flow, vec
+from ascdsl.dialects.base import dtype_of, walk
+from ascdsl.dialects.module import level_of
+from ascdsl.errors import AscError
+
+ReadIndex = Callable[[Step, int], int]
+
+
+class Simulator:
+    def __init__(self, kernel: flow.Kernel) -> None:
+        if level_of(kernel) != "vec":
+            raise AscError(f"the numpy backend runs vec IR, and '{kernel.title}' is {level_of(kernel)} IR")
+        for op in walk(kernel.body):
+            if isinstance(op, vec.Buffer) and op.address is None:
+                raise AscError("a vec.buffer has no address: give it one, or run the pass 'allocate'")
+        self.kernel = kernel
+        self.tiling = TilingFunction(kernel)
+        self.tensors = [op for op in kernel.parameters if isinstance(op, flow.Tensor)]
+        self.tracers: dict[flow.Task, TaskTracer] = {}
+
+    def __call__(self, numbers: Numbers, arrays: Mapping[str, Array]) -> None:
+        tiling = self.tiling(numbers)
+        memory = {tensor: arrays[tensor.title].reshape(-1).view(np.uint8) for tensor in self.tensors}
+        memory |= {
+            tensor: np.full(len(place), POISON, np.uint8) for tensor, place in tiling.workspaces.items()
+        }
+
+        def read(step: Step, at: int) -> int:
+            assert step.reach
+            found = memory[step.reach.tensor][at * step.reach.item :][: step.reach.item]
+            # One that is out of bounds is reported with the other addresses.
+            return int(found.view(NUMPY_TYPES[dtype_of(step.op.operands[0])])[0]) if len(found) else 0
+
+        shadow = Shadow(Machine(memory))
+        traffic = Traffic({tensor: len(data) for tensor, data in memory.items()}, complete=True)
+        with np.errstate(all="ignore"):
+            for group in self.checked_groups(tiling, traffic, read):
+                _execute(group, shadow)
+        traffic.check_outputs()
+
+    def checked_groups(
+        self, tiling: Tiling, traffic: Traffic, read: ReadIndex, trips: Trips | None = None
+    ) -> Iterator[Group]:
+        """A launch is traced only when the one before has been consumed: it may read indices from it."""
+        for launch in tiling.launches:
+            groups: list[Group] = []
+            for run in launch:
+                if run.cores > self.kernel.max_cores:
+                    message = f"task '{run.task.title}' asks for {run.cores} of {self.kernel.max_cores} cores"
+                    raise AscError(f"too many cores: {message}", self.kernel.place(run.task.line))
+                if run.task not in self.tracers:
+                    self.tracers[run.task] = TaskTracer(run.task)
+                groups += self.tracers[run.task].trace(run, read, trips)
+            ordering = Ordering()
+            legal: set[Step] = set()
+            for group in groups:
+                with on_core(group.run, min(group.arguments)):
+                    for step in dict.fromkeys(group.steps):
+                        if step not in legal:
+                            check_step(step)
+                            legal.add(step)
+                    traffic.add(group, ordering.check(group.steps))
+            traffic.end_launch()
+            yield from groups
+
+
+class _Diverged(Exception):
+    """This core's garbage may go elsewhere than that of the core that was shadowed."""
+
+
+def _guarded(guards: Sequence[Guard], action: Action) -> Action:
+    def guarded(argument: Any) -> None:
+        if not all(guard(argument) for guard in guards):
+            raise _Diverged
+        action(argument)
+
+    return guarded
+
+
+def _execute(group: Group, shadow: Shadow) -> None:
+    """The first core runs with its shadow, and the others without for as long as its guards hold."""
+    machine = shadow.machine
+    copies = [(step.pipe, step.reach.tensor) for step in set(group.steps) if step.reach]
+    machine.journalled = {t for pipe, t in copies if pipe == "MTE2" and len(group.arguments) > 1}
+    actions: list[Action] = []
+    for core, arguments in group.arguments.items():
+        with on_core(group.run, core):
+            if actions:
+                machine.start_core()
+                try:
+                    for action, argument in zip(actions, arguments, strict=True):
+                        action(argument)
+                    continue
+                except _Diverged:
+                    machine.undo_core()
+            guards = shadow.run(group.steps, arguments, keep=core != max(group.arguments))
+        actions = [machine.actions[step] for step in group.steps]
+        for position, left in guards.items():
+            actions[position] = _guarded(left, actions[position])

@@ -1,0 +1,153 @@
+"""Device memory, by address alone: bounds, races, reads of what was never written, and unwritten outputs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+
+from ascdsl.backends.numpy.faults import Fault, core_name, in_memory, instruction
+from ascdsl.backends.numpy.intervals import NOTHING, Intervals, enumerate_runs
+from ascdsl.backends.numpy.ordering import Clock, missing_order
+from ascdsl.backends.numpy.stream import Group, Step
+from ascdsl.backends.runner import Array
+from ascdsl.dialects import flow, vec
+from ascdsl.errors import AscError
+
+# A row: the bytes, which core's stream it is in and where, and what that step knows to have finished.
+_COLUMNS = ("start", "length", "bursts", "pitch", "owner", "position", "loads_done", "stores_done", "kind")
+_LOAD, _SCALAR_READ, _STORE, _INDEXED_STORE = range(4)
+Row = tuple[int, ...]
+
+
+class _Bursts:
+    """Accesses to one tensor, an interval for each burst."""
+
+    def __init__(self, rows: list[Row]) -> None:
+        self.columns = dict(zip(_COLUMNS, np.array(rows, np.int64).reshape(-1, len(_COLUMNS)).T, strict=True))
+        self.row, burst = enumerate_runs(self.columns["bursts"])
+        starts = self.get("start") + burst * self.get("pitch")
+        self.intervals = Intervals(starts, starts + self.get("length"))
+
+    def get(self, column: str, bursts: Array | slice | int = slice(None)) -> Array:
+        return np.asarray(self.columns[column][self.row[bursts]])
+
+
+class Traffic:
+    """Takes each launch's groups of cores with `add`, then `end_launch`."""
+
+    def __init__(self, sizes: Mapping[flow.Tensor, int], complete: bool) -> None:
+        self.sizes = sizes
+        self.complete = complete  # false if loops are sampled, so that writes go unseen
+        self.written: dict[flow.Tensor, Intervals] = defaultdict(lambda: NOTHING)
+        self.owners: list[tuple[Group, int]] = []
+        self.rows: dict[flow.Tensor, list[Row]] = defaultdict(list)
+
+    def add(self, group: Group, clocks: Mapping[int, Clock]) -> None:
+        first_owner = len(self.owners)
+        self.owners += [(group, core) for core in group.arguments]
+        for position, clock in clocks.items():
+            step = group.steps[position]
+            reach = step.reach
+            assert reach
+            kind, size = _kind(step), self.sizes[reach.tensor]
+            read_only, highest = reach.tensor.role == "in", size - reach.span
+            shape = (reach.length, reach.bursts, reach.pitch)
+            if reach.pitch == reach.length:
+                shape = (reach.span, 1, 0)
+            rows = self.rows[reach.tensor]
+            for owner, (core, arguments) in enumerate(group.arguments.items(), first_owner):
+                start = arguments[position] * reach.item
+                if not 0 <= start <= highest or (read_only and kind >= _STORE):
+                    problem = f"{_verb(step)} {in_memory(reach.tensor, range(start, start + reach.span))}"
+                    if 0 <= start <= highest:
+                        raise Fault("input modified", step, f"{problem}, an input").error(group.run, core)
+                    raise Fault("out of bounds", step, f"{problem}, which has {size}").error(group.run, core)
+                if not read_only:
+                    rows.append((start, *shape, owner, position, clock["MTE2"], clock["MTE3"], kind))
+
+    def end_launch(self) -> None:
+        for tensor, rows in self.rows.items():
+            if not rows:
+                continue
+            stores = _Bursts([row for row in rows if row[-1] >= _STORE])
+            if not stores.intervals.disjoint():
+                self._check_races(tensor, _Bursts([row for row in rows if row[-1] == _STORE]), stores)
+            if read_rows := [row for row in rows if row[-1] < _STORE]:
+                reads = _Bursts(read_rows)
+                self._check_races(tensor, reads, stores)
+                if self.complete and tensor.role != "inout":
+                    self._check_written_first(tensor, reads, stores)
+            self.written[tensor] |= stores.intervals
+        self.owners.clear()
+        self.rows.clear()
+
+    def check_outputs(self) -> None:
+        for tensor, size in self.sizes.items():
+            if tensor.role == "out" and (gap := self.written[tensor].first_gap(size)):
+                message = f"output never written: no store on any core covers {in_memory(tensor, gap)}"
+                raise AscError(message, flow.kernel_of(tensor).place(tensor.line))
+
+    def _party(self, bursts: _Bursts, index: int) -> tuple[Step, Group, int]:
+        group, core = self.owners[int(bursts.get("owner", index))]
+        return group.steps[int(bursts.get("position", index))], group, core
+
+    def _check_races(self, tensor: flow.Tensor, some: _Bursts, stores: _Bursts) -> None:
+        i, j = some.intervals.meetings(stores.intervals)
+        kind, mine, theirs = some.get("kind", i), some.get("position", i), stores.get("position", j)
+        done = np.where(kind == _LOAD, stores.get("loads_done", j), stores.get("stores_done", j))
+        ordered = (mine == theirs) | (mine < done) | (theirs < some.get("stores_done", i))
+        safe = ordered & (some.get("owner", i) == stores.get("owner", j)) & (kind != _SCALAR_READ)
+        if safe.all():
+            return
+        pair = int(safe.argmin())
+        a, b = int(i[pair]), int(j[pair])
+        (step, group, core), (store, store_group, store_core) = self._party(some, a), self._party(stores, b)
+        shared = range(
+            max(some.intervals.starts[a], stores.intervals.starts[b]),
+            min(some.intervals.stops[a], stores.intervals.stops[b]),
+        )
+        if isinstance(step.op, flow.Read):
+            why = "the scalar unit's cache does not see what copies write"
+        elif group is not store_group or core != store_core:
+            why = "nothing orders the cores and tasks of one launch"
+        else:
+            why = missing_order(*((step.pipe, "MTE3") if mine[pair] < theirs[pair] else ("MTE3", step.pipe)))
+        problem = (
+            f"{_verb(step)} {in_memory(tensor, shared)}, which {instruction(store.op)} "
+            f"on {core_name(store_group.run, store_core)} writes, and {why}"
+        )
+        raise Fault("race", step, problem, store).error(group.run, core)
+
+    def _check_written_first(self, tensor: flow.Tensor, reads: _Bursts, stores: _Bursts) -> None:
+        """Lay the reads end to end, and cover them with earlier launches' and their own core's stores."""
+        starts, stops = reads.intervals
+        ends = np.cumsum(stops - starts)
+        shift = ends - stops
+
+        def clipped(writes: Intervals, i: Array, j: Array) -> Intervals:
+            low, high = np.maximum(starts[i], writes.starts[j]), np.minimum(stops[i], writes.stops[j])
+            return Intervals(low + shift[i], high + shift[i])
+
+        before = self.written[tensor]
+        i, j = reads.intervals.meetings(stores.intervals)
+        earlier = stores.get("position", j) < reads.get("position", i)
+        covered = clipped(before, *reads.intervals.meetings(before))
+        covered |= clipped(stores.intervals, i[earlier], j[earlier])
+        if gap := covered.first_gap(int(ends[-1])):
+            read = int(np.searchsorted(ends, gap.start, "right"))
+            step, group, core = self._party(reads, read)
+            where = range(gap.start - shift[read], min(gap.stop - shift[read], stops[read]))
+            problem = f"reads {in_memory(tensor, where)}, which nothing has written"
+            raise Fault("read before written", step, problem).error(group.run, core)
+
+
+def _kind(step: Step) -> int:
+    if isinstance(step.op, vec.Store):
+        return _INDEXED_STORE if step.op.indexed else _STORE
+    return _LOAD if isinstance(step.op, vec.Load) else _SCALAR_READ
+
+
+def _verb(step: Step) -> str:
+    return "writes" if isinstance(step.op, vec.Store) else "reads"
