@@ -1,5 +1,7 @@
 """Inserting ops, each marked with the source line that it comes from."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import TypeVar
 
