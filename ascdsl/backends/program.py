@@ -18,7 +18,7 @@ from ascdsl.dialects.base import Op, dtype_of, ops, shape_of
 from ascdsl.dtypes import BYTES
 from ascdsl.errors import AscError
 from ascdsl.symbolic.expr import Call, Expr, Int, align, product
-from ascdsl.symbolic.functions import FUNCTIONS
+from ascdsl.symbolic.functions import FUNCTIONS, largest
 from ascdsl.symbolic.text import AND, ATOM, MULTIPLY, OR, Notation, Rendered
 from ascdsl.target import GM_LINE
 
@@ -120,16 +120,9 @@ class _Python(Notation):
         return f"f_{function}({', '.join(self(arg, OR) for arg in args)})", ATOM
 
 
-def _largest(low: int, high: int, holds: Callable[[int], bool]) -> int:
-    while low < high:
-        middle = (low + high + 1) // 2
-        low, high = (middle, high) if holds(middle) else (low, middle - 1)
-    return low
-
-
 _python = _Python()
 _GLOBALS: dict[str, Any] = {f"f_{name}": function.evaluate for name, function in FUNCTIONS.items()}
-_GLOBALS |= {"inf": float("inf"), "nan": float("nan"), "largest": _largest}
+_GLOBALS |= {"inf": float("inf"), "nan": float("nan"), "largest": largest}
 
 
 @cache

@@ -167,7 +167,7 @@ class Op(Operation):
     def parse(cls, parser: Parser) -> Self:
         operands: list[SSAValue] = []
         while cls.arity[1] and (not operands or parser.parse_optional_punctuation(",")):
-            operands.append(parser.parse_operand())
+            operands.append(_parse_defined_operand(parser))
         types: list[ValueType] = []
         while parser.parse_optional_punctuation("," if types else ":"):
             if (dtype := parser.parse_identifier()) not in BYTES:
@@ -208,6 +208,14 @@ def _map(value: Any, change: Callable[[Expr], Int]) -> Any:
     if isinstance(value, tuple):
         return tuple(_map(item, change) for item in value)
     return change(value) if isinstance(value, Expr) else value
+
+
+def _parse_defined_operand(parser: Parser) -> SSAValue:
+    operand = parser.parse_unresolved_operand()
+    defined = parser.ssa_values.get(operand.operand_name, ())
+    if operand.index >= len(defined):
+        parser.raise_error(f"%{operand.operand_name} is not defined", operand.span)
+    return defined[operand.index]
 
 
 def _next_is(parser: AttrParser, bracket: str) -> bool:

@@ -136,7 +136,7 @@ class Let(Binding):
 
 
 class Define(Op):
-    """A condition with parameters, for later host code to call by its title."""
+    """A condition or a real, as a function of integers, for later host code to call by its title."""
 
     name = "flow.define"
     title = Field[str]()

@@ -34,12 +34,10 @@ class Access(Op):
 
     With an index tensor as the last operand, `row_stride` times that tensor's element at `index_offset`
     and `index_strides` is added. An index outside `0..rows-1` reads `fill`, or skips the write.
-    `order` lists the axes as they lie in memory.
     """
 
     offset = Field[Int](0)
     strides = Field[Shape](())
-    order = Field[tuple[int, ...]](())
     rows = Field["Int | None"](None)
     row_stride = Field[Int](0)
     index_offset = Field[Int](0)
@@ -47,12 +45,16 @@ class Access(Op):
 
 
 class Load(Access, Value):
-    """With `bits` ("lsb" or "msb" first) it reads bools from a u8 tensor, and addresses count bits."""
+    """With `bits` ("lsb" or "msb" first) it reads bools from a u8 tensor, and addresses count bits.
+
+    An i64 tensor may be read, and written, as twice as many i32.
+    """
 
     name = "tile.load"
     arity = (1, 2)
     fill = Field[Int](0)
     bits = Field[str]("")
+    once = Field[bool](False)  # the kernel reads these bytes only here
 
 
 class Store(Access):
@@ -68,11 +70,11 @@ class Constant(Value):
 
 
 class Iota(Value):
-    """`offset + i * strides[0] + ...`, as i32."""
+    """`offset + i * stride` along the result's one axis, as i32."""
 
     name = "tile.iota"
     offset = Field[Int](0)
-    strides = Field[Shape](())
+    stride = Field[Int](1)
 
 
 class Map(Value):
@@ -96,7 +98,7 @@ class Reduce(Value):
 
     def check(self) -> None:
         self.expect(set(shape_of(self.result)) < set(shape_of(self.operands[0])), "reduces no axis")
-        self.expect(dtype_of(self.result) in ("f32", "i32"), "only f32 and i32 reduce")
+        self.expect(dtype_of(self.result) == "f32", "only f32 reduces")
 
 
 class Part(Value):

@@ -20,7 +20,7 @@ PIPES = ("S", "V", "MTE2", "MTE3")
 
 
 class Buffer(Op):
-    """`size` bytes of on-chip memory. Buffers with the same `place` may share bytes, others never do."""
+    """`size` bytes of on-chip memory. Between two barriers, only buffers of one `place` share bytes."""
 
     name = "vec.buffer"
     result_count = 1
@@ -56,6 +56,8 @@ class Vector(Op):
     The lanes are given by one of `mask` (the first lanes of each repeat), `bits` (the low and the high
     word of a bitwise mask), `count` (the count form: dense, no `repeats`), or by none of them inside a
     `vec.counter`. Brcb and GatherMask have only `repeats`.
+
+    Successive instructions with the same nonzero `group` promise `synchronize` not to need a barrier.
     """
 
     instruction: ClassVar[Instruction]
@@ -68,6 +70,7 @@ class Vector(Op):
     repeats = Field[Int](1)
     blocks = Field[Shape](())
     strides = Field[Shape](())
+    group = Field[int](0)
 
     @property
     def source_type(self) -> str:

@@ -16,10 +16,6 @@ from weakref import WeakValueDictionary
 
 from ascdsl.symbolic.functions import FUNCTIONS
 
-Int: TypeAlias = "int | Expr"
-Monomial: TypeAlias = "tuple[Expr, ...]"
-Polynomial: TypeAlias = "dict[Monomial, int]"
-
 _interned: WeakValueDictionary[object, Expr] = WeakValueDictionary()
 
 
@@ -71,6 +67,11 @@ class Expr:
         from ascdsl.symbolic.text import show
 
         return show(self)
+
+
+Int: TypeAlias = int | Expr
+Monomial: TypeAlias = tuple[Expr, ...]
+Polynomial: TypeAlias = dict[Monomial, int]
 
 
 class Symbol(Expr):

@@ -19,6 +19,14 @@ class Function:
     evaluate: Callable[..., Any]
 
 
+def largest(low: int, high: int, holds: Callable[[int], bool]) -> int:
+    """The search of `flow.largest`."""
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if holds(middle) else (low, middle - 1)
+    return low
+
+
 def _divide(a: float, b: float) -> float:
     return a / b if b else a * math.copysign(math.inf, b)
 

@@ -1,0 +1,137 @@
+"""Runs the tile level in NumPy, so that a wrong result can be traced to a pass above or below it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from ascdsl.backends.numpy.arithmetic import sub_relu_cast
+from ascdsl.backends.program import TaskFunction, TilingFunction
+from ascdsl.backends.reference.functions import FUNCTIONS, convert, widened
+from ascdsl.backends.runner import NUMPY_TYPES, Array, Runner
+from ascdsl.dialects import flow, tile
+from ascdsl.dialects.base import Op, dtype_of, shape_of
+from ascdsl.errors import AscError
+
+_REDUCERS = {"sum": np.sum, "max": np.max, "min": np.min}
+
+
+def prepare(kernel: flow.Kernel) -> Runner:
+    tiling_function = TilingFunction(kernel)
+    functions = {task: TaskFunction(task, _describe) for task in kernel.tasks}
+
+    def run(numbers: Mapping[str, int | float], tensors: Mapping[str, Array]) -> None:
+        tiling = tiling_function(numbers)
+        memory = {
+            op.result: tensors[op.title].reshape(-1)
+            for op in kernel.parameters
+            if isinstance(op, flow.Tensor)
+        }
+        for op, extent in tiling.workspaces.items():
+            memory[op.result] = np.zeros(len(extent), np.uint8).view(NUMPY_TYPES[dtype_of(op.result)])
+        core = _Core(kernel, dict(memory.items()))
+        with np.errstate(all="ignore"):
+            for task_run in (each for launch in tiling.launches for each in launch):
+                for number in range(task_run.cores):
+                    functions[task_run.task](
+                        task_run, number, core.visit, lambda op, at: core.values[op.operands[0]][at]
+                    )
+
+    return run
+
+
+def _describe(op: Op) -> Any:
+    if isinstance(op, tile.Access):
+        counts = shape_of(op.result if isinstance(op, tile.Load) else op.operands[1])
+        index = (op.index_offset, op.index_strides, op.rows, op.row_stride)
+        return counts, op.offset, op.strides, index, getattr(op, "fill", 0)
+    if isinstance(op, tile.Iota):
+        return shape_of(op.result), op.offset, (op.stride,)
+    if isinstance(op, tile.Value | tile.Variable):
+        return shape_of(op.result), getattr(op, "value", 0)
+    return () if isinstance(op, tile.Assign) else None
+
+
+def _grid(counts: tuple[int, ...], offset: int, strides: tuple[int, ...]) -> Array:
+    steps = zip(np.indices(counts, sparse=True), strides, strict=True)
+    return np.asarray(offset + sum(index * stride for index, stride in steps))
+
+
+class _Core:
+    def __init__(self, kernel: flow.Kernel, memory: dict[SSAValue, Array]) -> None:
+        self.kernel, self.values = kernel, memory
+
+    def visit(self, op: Op, fields: Any) -> None:
+        try:
+            if isinstance(op, tile.Assign):
+                self.values[op.operands[0]] = self.values[op.operands[1]]
+            elif isinstance(op, tile.Store):
+                value = self.values[op.operands[1]]
+                at, valid = self.addresses(op, *fields[:-1])
+                self.values[op.operands[0]].view(value.dtype)[at[valid]] = value[valid]
+            else:
+                value = np.asarray(self.compute(op, *fields)).astype(NUMPY_TYPES[dtype_of(op.result)])
+                self.values[op.result] = np.broadcast_to(value, fields[0])
+        except IndexError:
+            raise AscError(f"{op.name} is out of bounds", self.kernel.place(op.line)) from None
+
+    def addresses(
+        self, op: tile.Access, counts: Any, offset: int, strides: Any, index: Any
+    ) -> tuple[Array, Array]:
+        at = _grid(counts, offset, strides)
+        index_offset, index_strides, rows, row_stride = index
+        if rows is None:
+            return at, np.ones(counts, bool)
+        row = self.values[op.operands[-1]][_grid(counts, index_offset, index_strides)].astype(np.int64)
+        return np.asarray(at + row * row_stride), np.asarray((row >= 0) & (row < rows))
+
+    def load(self, op: tile.Load, fill: float, at: Array, valid: Array) -> Array:
+        memory = self.values[op.operands[0]]
+        if op.bits:
+            return np.asarray(memory[at // 8] >> (at % 8 if op.bits == "lsb" else 7 - at % 8) & 1)
+        result = np.full(at.shape, fill, NUMPY_TYPES[dtype_of(op.result)])
+        result[valid] = memory.view(result.dtype)[at[valid]]
+        return result
+
+    def compute(self, op: Op, counts: tuple[int, ...], *fields: Any) -> Any:
+        axes = shape_of(op.result)
+        match op:
+            case tile.Load():
+                return self.load(op, fields[-1], *self.addresses(op, counts, *fields[:-1]))
+            case tile.Iota():
+                return _grid(counts, *fields)
+            case tile.Constant() | tile.Variable():
+                return fields[0]
+            case tile.Map():
+                return _apply(op, [self.aligned(operand, axes) for operand in op.operands])
+            case tile.Join():
+                (along,) = (place for place, axis in enumerate(axes) if axis not in shape_of(op.operands[0]))
+                return np.stack([self.values[operand] for operand in op.operands], along)
+        value = self.values[op.operands[0]]
+        gone = tuple(place for place, axis in enumerate(shape_of(op.operands[0])) if axis not in axes)
+        if isinstance(op, tile.Part):
+            return value.take(op.index, gone[0])
+        assert isinstance(op, tile.Reduce)
+        return _REDUCERS[op.function](widened(value), axis=gone)  # type: ignore[operator]
+
+    def aligned(self, value: SSAValue, axes: tuple[Any, ...]) -> Array:
+        return np.expand_dims(
+            self.values[value], [k for k, axis in enumerate(axes) if axis not in shape_of(value)]
+        )
+
+
+def _apply(op: tile.Map, args: list[Array]) -> Array:
+    dtype = dtype_of(op.result)
+    match op.function:
+        case "broadcast":
+            return args[0]
+        case "cast":
+            return convert(args[0], dtype)
+        case "bitcast":
+            return args[0].view(NUMPY_TYPES[dtype])
+        case "sub_relu_cast":
+            return sub_relu_cast(args[0], args[1], NUMPY_TYPES[dtype])
+    return FUNCTIONS[op.function](*map(widened, args))

@@ -1,0 +1,63 @@
+"""allocate: gives every buffer an address, and tells the tiling function what they add up to.
+
+Needs buffers with sizes. Guarantees that buffers that are live together do not overlap, and that the
+tiling function picks no tile whose buffers exceed the usable on-chip memory. A buffer that a copy fills
+or drains gets one slot for each tile in flight. The two sources of an instruction are put in different
+banks where that can be had for nothing.
+
+Before:  %x = vec.buffer : f32 (size=4 * n)
+After:   %x = vec.buffer : f32 (size=4 * n, address=bytes * slot + 256, place=0)
+"""
+
+from ascdsl.dialects import flow, vec
+from ascdsl.dialects.base import walk
+from ascdsl.passes.allocate.lifetimes import Lifetimes
+from ascdsl.passes.allocate.places import assign_places
+from ascdsl.passes.fits import restrict_tiles
+from ascdsl.passes.kernel_pass import KernelPass
+from ascdsl.passes.scope import Scope, host_scopes
+from ascdsl.symbolic.expr import Expr, Int, align, le, maximum, symbol
+from ascdsl.target import BANK_PERIOD, UB_USABLE
+
+
+class Allocate(KernelPass):
+    name = "allocate"
+
+    def rewrite(self, kernel: flow.Kernel) -> None:
+        for task, scope in host_scopes(kernel):
+            if any(isinstance(op, vec.Buffer) and op.address is None for op in walk(task.body)):
+                _allocate(task, scope)
+
+
+def _allocate(task: flow.Task, scope: Scope) -> None:
+    lifetimes = Lifetimes(task)
+    places = assign_places(lifetimes)
+    slot_of: dict[flow.For, Int] = {}
+    slot = scope.names.fresh("slot")
+    for loop in lifetimes.loops:
+        if loop.slots != 1 and loop.slot is not None and loop.body.first_op:
+            loop.body.insert_op_before(flow.Let(var=slot, value=loop.slot), loop.body.first_op)
+            slot_of[loop] = symbol(slot)
+
+    def lay_out(start: Int, kinds: tuple[str, ...]) -> Int:
+        """The even places, then half a bank period, then the odd ones."""
+        for odd in (False, True):
+            chosen = [place for place in places if place.kind in kinds and place.odd == odd]
+            start += BANK_PERIOD // 2 * (odd and bool(chosen))
+            for place in chosen:
+                size = scope.let("bytes", align(place.size, BANK_PERIOD))
+                for life in place.lives:
+                    in_slot = slot_of.get(life.loop, 0) if life.loop and place.kind in ("in", "out") else 0
+                    life.buffer.address, life.buffer.place = start + in_slot * size, places.index(place)
+                    life.buffer.size = size if isinstance(life.buffer.size, Expr) else life.buffer.size
+                start += size * place.slots
+            start += BANK_PERIOD // 2 * (odd and bool(chosen))
+        return start
+
+    # What only the prologue needs shares its bytes with what the vector pipe is first to touch later.
+    shared = lay_out(0, ("in", "lasting"))
+    task.footprint = maximum(lay_out(shared, ("prologue",)), lay_out(shared, ("temporary", "out")))
+    if any(place.kind == "prologue" for place in places):
+        task.body.insert_op_before(vec.Barrier(), lifetimes.loops[0])
+    scope.flush_before(task)
+    restrict_tiles(task, le(task.footprint, UB_USABLE))

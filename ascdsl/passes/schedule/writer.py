@@ -1,0 +1,131 @@
+"""Turns terms into the tile ops of one task."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from xdsl.ir import SSAValue
+
+from ascdsl.dialects import flow, tile
+from ascdsl.dialects.base import Op, ValueType, value_type
+from ascdsl.passes.schedule.integers import as_float_reductions
+from ascdsl.passes.schedule.sizing import Sizes
+from ascdsl.passes.schedule.terms import Access, Axes, Store, Term, reachable, stride
+from ascdsl.passes.schedule.variants import Variant
+from ascdsl.passes.scope import Scope
+from ascdsl.symbolic.expr import CORE, Int, call, ceildiv, minimum, product, substitute, symbol
+
+
+class TaskWriter:
+    """One task. Terms become tile ops once for each block that needs them, loads first and stores last."""
+
+    def __init__(self, scope: Scope, variant: Variant, sizes: Sizes) -> None:
+        self.scope, self.variant, self.sizes = scope, variant, sizes
+        self.nest, self.graph = variant.nest, variant.nest.graph
+        self.starts: dict[str, Int] = dict.fromkeys(variant.whole, 0)
+        self.counts: dict[str, str] = {}
+
+    def tiled(self, axes: Axes) -> list[str]:
+        return [axis for axis in self.variant.tiled if axis in axes]
+
+    def tiles(self, axis: str) -> Int:
+        tiles = ceildiv(self.graph.extents[axis], self.sizes.size[axis])
+        return self.scope.let(self.sizes.label[axis] + "_tiles", tiles)
+
+    @contextmanager
+    def task(self, title: str, launch: int, why: str, chunks: Int = 1) -> Iterator[flow.For]:
+        """Yields the loop over work items, for `item` to enter once any prologue is written."""
+        scope, sizes, variant = self.scope, self.sizes, self.variant
+        items = scope.let("items", product(map(self.tiles, self.tiled(self.nest.parallel))) * chunks)
+        cores = scope.let("cores", minimum(sizes.cores, items))
+        task = flow.Task(
+            title=scope.names.fresh(title.replace(" ", "_")),
+            variant=variant.title,
+            launch=launch,
+            cores=cores,
+            why=why,
+            tile=tuple(sizes.size[axis] for axis in variant.order),
+            fits=sizes.fits,
+        )
+        with scope.inside(task):
+            for axis in variant.order:
+                self.counts[axis] = scope.names.fresh(sizes.label[axis] + "_count")
+                whole = axis in variant.whole
+                scope.add(tile.Axis(var=self.counts[axis], size=sizes.size[axis], whole=whole))
+                if whole:
+                    scope.add(flow.Let(var=self.counts[axis], value=sizes.size[axis]))
+            yield flow.For(var=scope.names.fresh("item"), start=CORE, stop=items, step=cores)
+
+    @contextmanager
+    def step(self, loop: flow.For, axes: Axes, number: Int, slot: Int, slots: Int) -> Iterator[None]:
+        """The body of a loop, whose `number` picks one tile along these axes."""
+        loop.slot, loop.slots = slot % slots, slots
+        with self.scope.inside(loop):
+            for axis in (tiled := self.tiled(axes)):
+                size, tiles = self.sizes.size[axis], self.tiles(axis)
+                start = (number if axis == tiled[-1] else number % tiles) * size
+                self.starts[axis] = self.scope.let(self.sizes.label[axis] + "_start", start)
+                count = minimum(size, self.graph.extents[axis] - self.starts[axis])
+                self.scope.add(flow.Let(var=self.counts[axis], value=count))
+                number = number // tiles
+            yield
+
+    def shape(self, axes: Axes) -> list[str]:
+        return [axis for axis in self.variant.order if axis in axes]
+
+    def type_of(self, term: Term) -> ValueType:
+        return value_type(term.dtype, [symbol(self.counts[axis]) for axis in self.shape(term.axes)])
+
+    def compute(self, roots: Sequence[Term], only: Callable[[Term], bool] = lambda _: True) -> list[SSAValue]:
+        """Emit what these need, or just the part of that which `only` accepts."""
+        scope = self.scope
+        roots = as_float_reductions(self.graph, list(roots))
+        wanted = [term for term in reachable(roots, scope.cached) if only(term) and not scope.cached(term)]
+        for term in sorted(wanted, key=lambda term: term.kind != "load"):
+            scope.line = term.line
+            value = scope.add(self.op(term, [scope.cached(arg) for arg in term.args])).result
+            value.name_hint = term.hint or (term.data.memory.name_hint if term.kind == "load" else None)
+            scope.frames[-1].cache[term] = value
+        return [scope.cached(root) for root in roots]
+
+    def op(self, term: Term, args: list[SSAValue]) -> Op:
+        type, data = self.type_of(term), term.data
+        match term.kind:
+            case "load":
+                operands, fields = self.access(data, term.axes)
+                once = self.sizes.passes == 1 and data.memory in self.nest.read_once
+                return tile.Load(*operands, type=type, fill=data.fill, bits=data.bits, once=once, **fields)
+            case "constant":
+                return tile.Constant(type=type, value=data)
+            case "count":
+                count = product(symbol(self.counts[axis]) for axis in data)
+                return tile.Constant(type=type, value=call("to_real", count))
+            case "iota":
+                return tile.Iota(
+                    type=type, offset=substitute(data, self.starts), stride=stride(data, *term.axes)
+                )
+            case "reduce":
+                return tile.Reduce(*args, type=type, function=data[0])
+            case "part":
+                return tile.Part(*args, type=type, index=data[1])
+            case "join":
+                return tile.Join(*args, type=type)
+        return tile.Map(*args, type=type, function="broadcast" if term.kind == "broadcast" else data)
+
+    def access(self, access: Access, axes: Axes) -> tuple[list[SSAValue], dict[str, Any]]:
+        def place(address: Int) -> tuple[Int, tuple[Int, ...]]:
+            return substitute(address, self.starts), tuple(stride(address, axis) for axis in self.shape(axes))
+
+        fields: dict[str, Any] = dict(zip(("offset", "strides"), place(access.address), strict=True))
+        if not (index := access.index):
+            return [access.memory], fields
+        fields |= zip(("index_offset", "index_strides"), place(index.address), strict=True)
+        return [access.memory, index.memory], fields | {"rows": index.rows, "row_stride": index.row_stride}
+
+    def store(self, stores: Sequence[Store]) -> None:
+        values = self.compute([self.graph.broadcast(store.value, store.axes) for store in stores])
+        for store, value in zip(stores, values, strict=True):
+            (memory, *index), fields = self.access(store.access, store.axes)
+            self.scope.add(tile.Store(memory, value, *index, line=store.line, **fields))

@@ -1,0 +1,138 @@
+"""Writing control flow and named expressions, for the passes that generate loops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from xdsl.ir import Block
+
+from ascdsl.dialects import flow
+from ascdsl.dialects.base import Op, walk
+from ascdsl.dialects.builder import AnyOp
+from ascdsl.symbolic.expr import Int, Real, Symbol, symbol, symbols
+
+
+class Names:
+    """Hands out names that are not yet taken. Exclusive branches may reuse each other's."""
+
+    def __init__(self, taken: set[str]) -> None:
+        self.taken = taken
+
+    @staticmethod
+    def outside(block: Block) -> Names:
+        bound = {op.var for op in walk(block) if isinstance(op, flow.Binding)}
+        return Names(bound | {op.title for op in walk(block) if isinstance(op, flow.Define | flow.Tensor)})
+
+    def fresh(self, base: str) -> str:
+        name, number = base, 1
+        while name in self.taken:
+            number += 1
+            name = f"{base}{number}"
+        self.taken.add(name)
+        return name
+
+    def exclusive(self, count: int) -> Iterator[int]:
+        """Each step starts from the same names; afterwards, all that any step took are taken."""
+        before, after = self.taken, set(self.taken)
+        for step in range(count):
+            self.taken = set(before)
+            yield step
+            after |= self.taken
+        self.taken = after
+
+
+@dataclass
+class Frame:
+    block: Block
+    bound: set[str] = field(default_factory=set)
+    named: dict[Int, Int] = field(default_factory=dict)
+    cache: dict[Any, Any] = field(default_factory=dict)  # for results that die with the block
+
+
+class Scope:
+    """Appends ops to the innermost open block. An op with a body is appended when its body is done."""
+
+    def __init__(self, block: Block, names: Names) -> None:
+        self.frames = [Frame(block)]
+        self.names = names
+        self.line = 0
+
+    def add(self, op: AnyOp) -> AnyOp:
+        op.line = op.line or self.line
+        self.frames[-1].block.add_op(op)
+        if isinstance(op, flow.Binding) and not isinstance(op, flow.For):
+            self.frames[-1].bound.add(op.var)
+        return op
+
+    def let(self, base: str, value: Int) -> Int:
+        """Name a value, once, in the outermost block that can compute it: on the host if possible."""
+        if isinstance(value, int | Symbol | Real):
+            return value
+        frame = next((f for f in reversed(self.frames) if f.bound & symbols(value)), self.frames[0])
+        if value not in frame.named:
+            name = self.names.fresh(base)
+            frame.block.add_op(flow.Let(var=name, value=value))
+            frame.bound.add(name)
+            frame.named[value] = symbol(name)
+        return frame.named[value]
+
+    def cached(self, key: Any) -> Any:
+        return next((frame.cache[key] for frame in reversed(self.frames) if key in frame.cache), None)
+
+    @contextmanager
+    def inside(self, op: Op) -> Iterator[None]:
+        self.frames.append(Frame(op.body, {op.var} if isinstance(op, flow.For) else set()))
+        yield
+        self.frames.pop()
+        self.add(op)
+
+    @contextmanager
+    def at_depth(self, depth: int) -> Iterator[None]:
+        """Append to an outer block, in front of the ops that are still open."""
+        frames, self.frames = self.frames, self.frames[: depth + 1]
+        yield
+        self.frames = frames
+
+    @contextmanager
+    def loop(self, base: str, stop: Int, **fields: Any) -> Iterator[Int]:
+        """A loop over `0..stop-1`, or no loop where there is one trip."""
+        if stop == 1 and "step" not in fields:
+            yield 0
+            return
+        op = flow.For(var=self.names.fresh(base), stop=stop, **fields)
+        with self.inside(op):
+            yield symbol(op.var)
+        self.names.taken.discard(op.var)
+
+    @contextmanager
+    def when(self, condition: Int) -> Iterator[None]:
+        if condition == 1:
+            yield
+            return
+        with self.inside(flow.If(condition=condition)):
+            yield
+
+    def flush_before(self, op: Op) -> None:
+        """Move what has been written to the outermost block in front of an op."""
+        assert op.parent is not None
+        block = self.frames[0].block
+        op.parent.insert_ops_before([block.detach_op(new) for new in list(block.ops)], op)
+
+
+def host_scopes(kernel: flow.Kernel) -> Iterator[tuple[flow.Task, Scope]]:
+    """Each task, with a scope in which to write host code for it."""
+    names = Names.outside(kernel.body)
+
+    def within(block: Block) -> Iterator[tuple[flow.Task, Scope]]:
+        scope = Scope(Block(), names)
+        for op in list(block.ops):
+            if isinstance(op, flow.Task):
+                yield op, scope
+            elif isinstance(op, flow.If):
+                for branch in names.exclusive(2):
+                    yield from within(op.regions[branch].block)
+
+    return within(kernel.body)
