@@ -28,7 +28,9 @@ def fake_outputs(
     return list(empty_outputs(variant, shapes, packs, device_of(tensors)).values())
 
 
-def empty_outputs(variant: Variant, shapes: Shapes, packs: Packs, device: torch.device) -> dict[str, torch.Tensor]:
+def empty_outputs(
+    variant: Variant, shapes: Shapes, packs: Packs, device: torch.device
+) -> dict[str, torch.Tensor]:
     return {
         name: torch.empty(
             unfold(variant, name, tuple(shapes[name]), packs),
@@ -49,7 +51,9 @@ def _size(value: Int, sizes: Mapping[str, Any]) -> Any:
         case Symbol():
             return sizes[value.name]
         case Sum():
-            return sum(factor * math.prod(_size(atom, sizes) for atom in atoms) for atoms, factor in value.terms)
+            return sum(
+                factor * math.prod(_size(atom, sizes) for atom in atoms) for atoms, factor in value.terms
+            )
         case Call():
             return FUNCTIONS[value.function].evaluate(*(_size(argument, sizes) for argument in value.args))
     return value.value if isinstance(value, Real) else value

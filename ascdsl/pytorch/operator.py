@@ -69,7 +69,9 @@ class _Operator:
         self.output_count = sum(op.role == "out" for op in sample.tensors.values())
         self.defaults: dict[str, float] = {}
         for name, op in reversed(self.inputs.items()):  # a schema allows defaults only at the end
-            value = constant(op.default) if isinstance(op, flow.Parameter) and op.default is not None else None
+            value = (
+                constant(op.default) if isinstance(op, flow.Parameter) and op.default is not None else None
+            )
             if value is None or not math.isfinite(value):
                 break
             self.defaults[name] = bool(value) if op.kind == "bool" else value  # type: ignore[union-attr]
@@ -103,7 +105,9 @@ class _Operator:
 
     def variant_for(self, tensors: Mapping[str, torch.Tensor]) -> Variant:
         dtypes = {name: type_name(tensor.dtype) for name, tensor in tensors.items()}
-        variant = self.kernel.variant({**self.given, **infer_types(self.kernel.definition, dtypes, self.given)})
+        variant = self.kernel.variant(
+            {**self.given, **infer_types(self.kernel.definition, dtypes, self.given)}
+        )
         first = next(iter(tensors), "")
         for name, tensor in tensors.items():
             if dtypes[name] != (wanted := dtype_of(variant.tensors[name].result)):
