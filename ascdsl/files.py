@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from ascdsl.errors import AscError
+from ascdsl.errors import AscError, Place
 
 FilePath = str | os.PathLike[str]
 Content = str | bytes | Callable[[BinaryIO], object]  # or a function that writes it
@@ -43,9 +43,10 @@ def decode_source(file: BinaryIO, name: str) -> str:
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        column = error.start - error.object.rfind(b"\n", 0, error.start)
-        raise AscError(f"{name}:{line}:{column}: this file is not UTF-8 text; save it as UTF-8") from None
+        *above, text = error.object[: error.start].decode().split("\n")
+        shown = text if len(text) < 200 and text.expandtabs().isprintable() else ""
+        place = Place(name, len(above) + 1, len(text) + 1, shown)
+        raise AscError("this file is not UTF-8 text; save it as UTF-8", place) from None
 
 
 def check_targets(targets: Iterable[FilePath], protected: Iterable[FilePath] = ()) -> None:

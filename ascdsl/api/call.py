@@ -84,10 +84,14 @@ def run_in_place(kernel: Kernel, arguments: Mapping[str, Any]) -> list[Array]:
                 f"'{name}' is updated in place with {element_type(dtype)} values, "
                 f"which its {element_type(array.dtype)} cannot hold"
             )
-    for (first, a), (second, b) in combinations(updated.items(), 2):
-        if np.shares_memory(a, b):
-            raise AscError(f"'{first}' and '{second}' are both updated in place, so they must not overlap")
+    check_disjoint(updated)
     results = call.run(call.variant.runner())
     for name, array in updated.items():
         array[...] = results.pop(name)
     return list(results.values())
+
+
+def check_disjoint(updated: Mapping[str, Array]) -> None:
+    for (first, a), (second, b) in combinations(updated.items(), 2):
+        if np.shares_memory(a, b):
+            raise AscError(f"'{first}' and '{second}' are both updated in place, so they must not overlap")

@@ -16,7 +16,7 @@ def fold(variant: Variant, shapes: Shapes) -> tuple[dict[str, tuple[int, ...]], 
     owners: dict[Int, str] = {}
     for name, shape in shapes.items():
         tensor = variant.tensors[name]
-        declared, start = variant.declared_shape(name), tensor.pack
+        declared, start = variant.declared[name], tensor.pack
         width = len(shape) - len(declared) + 1
         if width != 1 if start is None else width < 0:
             axes = ", ".join("*" * (axis == start) + str(extent) for axis, extent in enumerate(declared))
@@ -42,5 +42,5 @@ def fold(variant: Variant, shapes: Shapes) -> tuple[dict[str, tuple[int, ...]], 
 def unfold(variant: Variant, name: str, shape: tuple[int, ...], packs: Packs) -> tuple[int, ...]:
     if (axis := variant.tensors[name].pack) is None:
         return shape
-    stretch = packs.get(variant.declared_shape(name)[axis], (shape[axis],))
+    stretch = packs.get(variant.declared[name][axis], (shape[axis],))
     return (*shape[:axis], *stretch, *shape[axis + 1 :])

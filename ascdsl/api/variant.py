@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from ascdsl import backends
 from ascdsl.api.values import Value, number, show_value
 from ascdsl.dialects import flow
-from ascdsl.dialects.base import Shape, shape_of
 from ascdsl.dialects.module import level_of
 from ascdsl.errors import AscError
+from ascdsl.extents import declared_shapes, solve
 from ascdsl.passes.pipeline import Hook, lower
 from ascdsl.passes.plugins import Plugin
 from ascdsl.symbolic.expr import evaluate
@@ -45,6 +45,7 @@ class Variant:
         self.level = level_of(ir)
         self.tensors = {op.title: op for op in ir.parameters if isinstance(op, flow.Tensor)}
         self.parameters = {op.var: op for op in ir.parameters if isinstance(op, flow.Parameter)}
+        self.declared = declared_shapes(ir)
         self._lowered: dict[str, flow.Kernel] = {}
         self._runners: dict[object, Runner] = {}
         self._retarget()
@@ -99,21 +100,13 @@ class Variant:
 
         Other names in `given` are ignored. Raises AscError if a requirement is violated.
         """
-        from ascdsl.extents import solve
-
         numbers = self._checked(given)
-        numbers |= {name: op.fixed for name, op in self.parameters.items() if op.fixed is not None}
         for name, op in self.parameters.items():
-            if name not in numbers and op.default is not None:
+            if name not in numbers and op.kind not in EXTENTS:
+                if op.default is None:
+                    raise AscError(f"{self.ir.title} needs a value for {name}")
                 numbers[name] = number(name, op.kind, evaluate(op.default, numbers))
-        open_kinds = ("extent",) if shapes else ()
-        if missing := [
-            n for n, op in self.parameters.items() if n not in numbers and op.kind not in open_kinds
-        ]:
-            raise AscError(f"'{self.ir.title}' needs a value for {', '.join(missing)}")
-        if shapes:
-            extents = {name: int(n) for name, n in numbers.items() if self.parameters[name].kind in EXTENTS}
-            numbers |= solve(self.ir, {name: tuple(shape) for name, shape in shapes.items()}, extents)
+        numbers |= solve(self.ir, shapes or {}, numbers)
         self._host_code(numbers)
         return {name: numbers[name] for name in self.parameters}
 
@@ -121,14 +114,10 @@ class Variant:
         """Every tensor's shape as a backend takes it, a pack folded into one axis."""
         shapes = {}
         for name, op in self.tensors.items():
-            shape = shapes[name] = tuple(int(evaluate(n, numbers)) for n in self.declared_shape(name))
+            shape = shapes[name] = tuple(int(evaluate(n, numbers)) for n in self.declared[name])
             if min(shape, default=0) < 0:
                 raise AscError(f"'{name}' would have the shape {list(shape)}", self.ir.place(op.line))
         return shapes
-
-    def declared_shape(self, name: str) -> Shape:
-        """A tensor's stored shape, in the author's symbols."""
-        return self.tensors[name].written or shape_of(self.tensors[name].result)
 
     @cached_property
     def _host_code(self) -> TilingFunction:

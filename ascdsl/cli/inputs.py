@@ -91,17 +91,15 @@ def _read_raw_files(
     flat = {name: read_raw(path, dtype_of(variant.tensors[name].result)) for name, path in files.items()}
     while waiting := [name for name in files if name not in shapes]:
         for name, shape in shapes.items():
-            pairs = zip(variant.declared_shape(name), shape, strict=True)
+            pairs = zip(variant.declared[name], shape, strict=True)
             known = {axis.name: extent for axis, extent in pairs if isinstance(axis, Symbol)} | known
-        open_axes = {n: [a for a in variant.declared_shape(n) if symbols(a) - known.keys()] for n in waiting}
+        open_axes = {n: [a for a in variant.declared[n] if symbols(a) - known.keys()] for n in waiting}
         name = min(waiting, key=lambda name: len(open_axes[name]))
         if len(open_axes[name]) > 1:
             wanted = sorted(frozenset().union(*map(symbols, open_axes[name])) - known.keys())
             options = " ".join(f"-D {extent}=..." for extent in wanted)
             raise AscError(f"{files[name]} is raw data and does not say its shape; give {options}")
-        extents = [
-            None if a in open_axes[name] else int(evaluate(a, known)) for a in variant.declared_shape(name)
-        ]
+        extents = [None if a in open_axes[name] else int(evaluate(a, known)) for a in variant.declared[name]]
         size, others = flat[name].size, math.prod(extent for extent in extents if extent is not None)
         shapes[name] = tuple(size // max(others, 1) if extent is None else extent for extent in extents)
         if math.prod(shapes[name]) != size:

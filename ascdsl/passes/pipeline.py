@@ -142,7 +142,7 @@ def lower(
             if after_each:
                 after_each(step.name, flow.kernels(module)[0])
     lowered = flow.kernels(module)[0]
-    lowered.detach()
+    module.body.block.detach_op(lowered)
     return lowered
 
 

@@ -1,0 +1,184 @@
+import sys
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+import pytest
+
+import ascdsl
+from ascdsl import AscError
+
+torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.torch
+
+SOURCE = """
+kernel gate<T: float>(x: T[*B, 2*H]) -> (y: T[*B, H]) { y = silu(x[:, :H]) * x[:, H:] }
+kernel add_norm<T: float>(x: T[*B, N], inout residual: T[*B, N], eps: f32 = 1e-6) -> (y: T[*B, N]) {
+    residual = residual + x
+    y = rms_norm(residual, eps=eps)
+}
+kernel bump(inout lambda: f32[M, N], inout b: f32[M, N], by: i32 = -1, twice: bool = false) {
+    lambda = lambda + by
+    b = b + where(twice, 2, 1)
+}
+kernel summary(x: f32[M, N], K: dim, const sign: f32 = 1) -> (total: f32[], steps: i32[K], big: bool[M, N]) {
+    total = sign * sum(x)
+    steps = iota(K)
+    big = x > 0
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def module():
+    return ascdsl.loads(SOURCE)
+
+
+@pytest.fixture(autouse=True)
+def seeded(monkeypatch, tmp_path):
+    torch.manual_seed(0)
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+
+
+def gate(x):
+    a, b = x.float().chunk(2, -1)
+    return (torch.nn.functional.silu(a) * b).to(x.dtype)
+
+
+def norm(h):
+    return torch.nn.functional.rms_norm(h.float(), h.shape[-1:], eps=1e-6).to(h.dtype)
+
+
+@pytest.fixture(params=["host", "npu stand-in"])
+def device_path(request, monkeypatch):
+    """The second sends CPU tensors down the NPU's path, to the real launcher built for the host."""
+    if request.param == "host":
+        return None
+    from ascdsl.backends import cpu, npu
+    from ascdsl.pytorch import devices
+
+    stream = SimpleNamespace(npu_stream=0x57EA)
+    stand_in = SimpleNamespace(
+        get_npu_format=lambda tensor: 2,
+        npu=SimpleNamespace(device=nullcontext, current_stream=lambda: stream),
+        launches=[],
+    )
+
+    def launcher(kernel):
+        real = cpu.launcher(kernel)
+
+        def launch(numbers, pointers, workspace, stream):
+            stand_in.launches.append((pointers, stream))
+            real.launch(numbers, pointers, workspace, stream)
+
+        return SimpleNamespace(workspace_bytes=real.workspace_bytes, launch=launch)
+
+    devices._launcher.cache_clear()
+    monkeypatch.setattr(npu, "launcher", launcher)
+    monkeypatch.setitem(sys.modules, "torch_npu", stand_in)
+    monkeypatch.setitem(devices.DEVICES, "cpu", devices.launch_on_npu)
+    return stand_in
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
+def test_each_type_and_layout(module, dtype):
+    x = torch.randn(2, 12, 6).to(dtype)
+    for view in (x, x.transpose(1, 2), x[1, ::2, 1:5], x[0, 0], x[:, :0], x[:1].expand(3, 12, 6)):
+        torch.testing.assert_close(module["gate"].torch()(view), gate(view))
+
+
+def test_a_strided_inout_and_an_input_that_overlaps_it(module, device_path):
+    add_norm = module["add_norm"].torch()
+    whole = torch.randn(6, 16)
+    before = whole.clone()
+    torch.testing.assert_close(
+        add_norm(whole[:, 1::2], whole[:, ::2]), norm(before[:, 1::2] + before[:, ::2])
+    )
+    torch.testing.assert_close(whole[:, ::2], before[:, 1::2] + before[:, ::2])
+    torch.testing.assert_close(whole[:, 1::2], before[:, 1::2])
+    whole = torch.randn(600, 512)
+    before = whole.clone()
+    add_norm(whole[:-1], whole[1:])
+    torch.testing.assert_close(whole[1:], before[:-1] + before[1:])
+
+
+def test_scalars_dims_constants_and_a_workspace(module, device_path):
+    x = torch.randint(-5, 6, (300, 1000)).float()
+    torch.testing.assert_close(
+        module["summary"].torch(sign=-1)(x, 3), (-x.sum(), torch.arange(3).int(), x > 0)
+    )
+
+
+def test_defaults_and_a_parameter_named_as_a_keyword(module):
+    pair = torch.zeros(2, 4)
+    assert module["bump"].torch()(lambda_=pair[:, :2], b=pair[:, 2:], twice=True) is None
+    assert pair.tolist() == [[-1, -1, 2, 2]] * 2
+
+
+@pytest.mark.parametrize("device_path", ["npu stand-in"], indirect=True)
+def test_npu_tensors_launch_where_they_lie_on_the_current_stream(module, device_path):
+    x, residual = torch.randn(4, 32), torch.randn(4, 32)
+    y = module["add_norm"].torch()(x, residual)
+    pointers = {"x": x.data_ptr(), "residual": residual.data_ptr(), "y": y.data_ptr()}
+    assert device_path.launches == [(pointers, 0x57EA)]
+    device_path.get_npu_format = lambda tensor: 29
+    with pytest.raises(AscError, match="'x' is in a private format"):
+        module["add_norm"].torch()(x, residual)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("gate", lambda: (torch.randn(2, 3, 8).bfloat16(),)),
+        ("add_norm", lambda: (torch.randn(8, 3).t(), torch.randn(3, 8), 1e-3)),
+        ("bump", lambda: (torch.randn(3, 8), torch.randn(8, 3).t(), 2)),
+        ("summary", lambda: (torch.randn(3, 8), 5)),
+    ],
+)
+def test_opcheck(module, name, arguments):
+    assert set(torch.library.opcheck(module[name].torch(), arguments()).values()) == {"SUCCESS"}
+
+
+def test_a_module_of_two_kernels_compiles_once_for_every_batch(module):
+    our_gate, add_norm = module["gate"].torch(), module["add_norm"].torch()
+
+    class Block(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.up = torch.nn.Linear(16, 32)
+
+        def forward(self, x, residual):
+            return add_norm(our_gate(self.up(x)), residual)
+
+    block = Block()
+    compiled = torch.compile(block, fullgraph=True, dynamic=True)
+    with torch.no_grad(), torch._dynamo.config.patch(error_on_recompile=True):
+        for rows in (5, 9):
+            x, residual = torch.randn(2, rows, 16), torch.randn(2, rows, 16)
+            expected = residual + gate(block.up(x))
+            torch.testing.assert_close(compiled(x, residual), norm(expected))
+            torch.testing.assert_close(residual, expected)
+
+
+def test_a_second_operator_never_replaces_the_first():
+    source = "kernel twin(x: f32[N], const by: f32) -> (y: f32[N]) { y = x * by }"
+    twin = ascdsl.loads(source, backend="reference")["twin"]
+    double, triple = twin.torch(by=2), twin.torch(by=3)
+    x = torch.ones(1)
+    assert twin.torch(by=2) is double
+    assert [op(x).item() for op in (double, triple, torch.ops.ascdsl.twin)] == [2, 3, 2]
+    with pytest.raises(AscError, match="there already is an operator called ascdsl::twin"):
+        twin.torch("ascdsl::twin", by=4)
+    with pytest.raises(AscError, match="has the form 'library::name'"):
+        twin.torch("twin", by=4)
+
+
+def test_mistakes_are_explained(module):
+    x = torch.ones(2, 4)
+    with pytest.raises(AscError, match=r"'x' must be f32, but it is torch\.float64"):
+        module["gate"].torch()(x.double())
+    with pytest.raises(AscError, match="x has extent 4 on axis 1"):
+        module["gate"].torch(H=4)(x)
+    with pytest.raises(AscError, match="'x' is on cpu, but 'residual' is on meta"):
+        module["add_norm"].torch()(x, x.to("meta"))
+    with pytest.raises(AscError, match="must not overlap"):
+        module["bump"].torch()(x[:, :3], x[:, 1:])
