@@ -113,9 +113,9 @@ def repack_figures() -> Iterator[Figure]:
     """f16 [8192, 8192] into 16-column panels, on a 6 by 8 grid of cores, in tiles of 144 by 128."""
     for stride, task_us, busy_us in ((144, 151.42, 47.79), (145, 144.0, 7.133)):
         setup = (
-            'flow.let (var="row", value=core() // 8 * 1366 + i // 8 * 144)\n'
+            'flow.let (var="row", value=(core() // 8 + i // 8 * 6) * 144)\n'
             'flow.let (var="column", value=core() % 8 * 1024 + i % 8 * 128)\n'
-            'flow.let (var="n", value=min(min(144, (core() // 8 + 1) * 1366 - row), 8192 - row))\n'
+            'flow.let (var="n", value=max(0, min(144, 8192 - row)))\n'
             + buffer("a", "f16", 36864, "i % 2 * 36864")
             + buffer("b", "f16", 37120, "73728 + i % 2 * 37120")
         )

@@ -1,11 +1,11 @@
 """What one execution of a vector instruction costs."""
 
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
+from ascdsl.backends import access
 from ascdsl.dialects import vec
 from ascdsl.dialects.base import dtype_of
 from ascdsl.dialects.isa import Form
-from ascdsl.dtypes import BYTES
 from ascdsl.profile import parameters
 from ascdsl.profile.banks import Walk, conflict
 from ascdsl.target import BLOCK, REPEAT
@@ -29,55 +29,40 @@ class Cost(NamedTuple):
 
 
 class Pricer:
-    """Prices one op. `arguments` are the expressions whose values `cost` takes."""
+    """Prices one op, given the values of its `expressions`."""
 
     def __init__(self, op: vec.Vector) -> None:
-        instruction, form = op.instruction, op.instruction.form
-        self.instruction, self.lanes = instruction, op.lanes
+        self.op, self.lanes = op, op.lanes
+        self.expressions = access.expressions(op)
         self.setup = parameters.COUNT_FORM_CYCLES if op.count is not None else 0
-        self.rate = instruction.rate[op.lanes > REPEAT // 4]
-        if form is Form.CAST and (op.source_type, dtype_of(op.operands[0])) == ("f32", "f16"):
+        self.rate = op.instruction.rate[op.lanes > REPEAT // 4]
+        if op.instruction.form is Form.CAST and (op.source_type, dtype_of(op.operands[0])) == ("f32", "f16"):
             self.rate = parameters.CAST_TO_F16_RATE
+        self.known: dict[tuple[int, ...], Cost | None] = {}
 
-        unbanked = ("bits", *_UNBANKED.get(form, ()))
-        banked = [index for index, role in enumerate(form.roles) if role not in unbanked]
-        self.writes = 0 in banked
-        self.widths = [BYTES[dtype_of(op.operands[index])] for index in banked]
-        walks = []
-        for index, width in zip(banked, self.widths, strict=True):
-            address = cast(vec.Buffer, vec.storage(op.operands[index])).address or 0
-            start = address + op.offsets[index] * width
-            walks.append((start, op.block_strides[index], op.repeat_strides[index]))
-        counter = vec.Counter.around(op)
-        self.arguments = (counter.count if counter else op.count, op.mask, op.bits, op.repeats, tuple(walks))
-
-    def cost(self, values: Any) -> Cost | None:
+    def cost(self, values: tuple[int, ...]) -> Cost | None:
         """None if the instruction does nothing."""
-        count, mask, bits, repeats, operands = values
-        if count is not None:
-            repeats, mask = -(-count // self.lanes), count
-        full = (1 << self.lanes) - 1
-        if bits is not None:
-            enabled = (bits[0] % 2**64 | bits[1] << 64) & full
-        else:
-            enabled = full if mask is None or mask >= self.lanes else (1 << max(mask, 0)) - 1
-        if repeats <= 0 or not enabled:
-            return None
+        if values not in self.known:
+            call = access.resolve(self.op, dict(zip(self.expressions, values, strict=True)))
+            self.known[values] = self._price(call) if call.operands else None
+        return self.known[values]
 
-        walks = [
-            Walk(start // BLOCK, block_stride, repeat_stride, _blocks(enabled, BLOCK // width))
-            for (start, block_stride, repeat_stride), width in zip(operands, self.widths, strict=True)
-        ]
-        reads = walks[self.writes and not self.instruction.reads_destination :]
-        factor = conflict(walks[0] if self.writes else None, reads, repeats)
-        partial = enabled != full or bool(count and count % self.lanes)
-        body = repeats * self.rate * factor
+    def _price(self, call: access.Call) -> Cost:
+        instruction = self.op.instruction
+        unbanked = ("bits", *_UNBANKED.get(instruction.form, ()))
+        banked = [operand for operand in call.operands if operand.role not in unbanked]
+        reads = [_walk(o) for o in banked if not o.writes or instruction.reads_destination]
+        factor = conflict(_walk(banked[0]) if banked[0].writes else None, reads, call.repeats)
+        partial = bool(banked[0].width < self.lanes or banked[0].holes or banked[0].tail)
+        body = call.repeats * self.rate * factor
         issue = max(parameters.MIN_VECTOR_CYCLES, body)
         cycles = issue + self.setup + parameters.PARTIAL_MASK_CYCLES * partial
-        return Cost(cycles, body + self.instruction.latency - issue, repeats, factor, partial)
+        return Cost(cycles, body + instruction.latency - issue, call.repeats, factor, partial)
 
 
-def _blocks(enabled: int, lanes_per_block: int) -> tuple[int, ...]:
-    """The blocks of a repeat that have an enabled lane."""
-    one_block = (1 << lanes_per_block) - 1
-    return tuple(block for block in range(REPEAT // BLOCK) if enabled >> block * lanes_per_block & one_block)
+def _walk(operand: access.Operand) -> Walk:
+    on, lanes = (1 << operand.width) - 1 ^ operand.holes, BLOCK // operand.item
+    enabled = tuple(block for block in range(access.BLOCKS) if on >> block * lanes & (1 << lanes) - 1)
+    return Walk(
+        operand.start // BLOCK, operand.block_stride // BLOCK, operand.repeat_stride // BLOCK, enabled
+    )

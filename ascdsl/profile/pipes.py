@@ -12,7 +12,7 @@ from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import Op, dtype_of
 from ascdsl.dtypes import BYTES
 from ascdsl.profile import parameters
-from ascdsl.profile.instructions import Cost, Pricer
+from ascdsl.profile.instructions import Pricer
 from ascdsl.profile.sampling import Code, Sampler
 from ascdsl.profile.traffic import tensor_of
 
@@ -50,7 +50,7 @@ def compile_task(task: flow.Task, hit_shares: Mapping[flow.Tensor, float]) -> Co
         match op:
             case vec.Vector():
                 pricer = Pricer(op)
-                return Core.vector, (pricer, pricer.arguments)
+                return Core.vector, (pricer, pricer.expressions)
             case vec.Load():
                 hits = hit_shares.get(tensor_of(op), 0)
                 us_per_byte = (1 - hits) / parameters.LOAD_RATE + hits / parameters.LOAD_RATE_FROM_L2
@@ -81,7 +81,6 @@ class Core(Sampler):
         self.spans: list[Span] = []
         self.buffers: dict[tuple[Op, int], int] = {}  # the size at each address of each vec.buffer
         self.scalar_cycles = 0.0  # issuing and looping, which no tally holds
-        self._costs: dict[Any, tuple[Cost, Tally] | None] = {}
         self._latency: dict[str, tuple[float, Tally]] = {}  # what waiting for a pipe's last op would add
         self._reads: dict[Op, tuple[int, float]] = {}  # each scalar read's last address and share of a line
         self._jumped = False
@@ -105,13 +104,11 @@ class Core(Sampler):
             self._finish(pipe)
         self._end_issuing(self.times["S"])
 
-    def vector(self, op: Op, values: Any) -> None:
-        if (priced := self._costs.get(values, ())) == ():
-            cost = values[0].cost(values[1])
-            priced = self._costs[values] = cost and (cost, self._tally(op, "V", cost.conflict))
-        self._issue(values[0].setup or parameters.CALL_CYCLES)
-        if priced:
-            cost, tally = priced
+    def vector(self, op: Op, values: tuple[Pricer, tuple[int, ...]]) -> None:
+        pricer, numbers = values
+        self._issue(pricer.setup or parameters.CALL_CYCLES)
+        if cost := pricer.cost(numbers):
+            tally = self._tally(op, "V", cost.conflict)
             tally.repeats += self.weight * cost.repeats
             tally.partial += self.weight * cost.partial
             self._occupy(tally, cost.cycles)
