@@ -63,7 +63,7 @@ def as_rows(x: Array, axes: Axes) -> tuple[Array, list[int]]:
     return np.moveaxis(x, axes, range(-len(axes), 0)).reshape(math.prod(shape), length), shape
 
 
-def prepare(kernel: flow.Kernel) -> Runner:
+def prepare(kernel: flow.Kernel, arithmetic: type[Reference] = Reference) -> Runner:
     host_code = TilingFunction(kernel)
 
     def run(numbers: Numbers, tensors: Mapping[str, Array]) -> None:
@@ -71,7 +71,7 @@ def prepare(kernel: flow.Kernel) -> Runner:
         largest = max((array.size for array in tensors.values()), default=0)
         require_memory(_BYTES_PER_ELEMENT * largest, f"the reference for '{kernel.title}'")
         # Copies, because one result may be a view of an `inout` that another replaces.
-        results = {name: value.copy() for name, value in Reference(kernel, numbers, tensors).run().items()}
+        results = {name: value.copy() for name, value in arithmetic(kernel, numbers, tensors).run().items()}
         for name, value in results.items():
             tensors[name][...] = value
 

@@ -1,0 +1,70 @@
+"""`ascdsl diff`."""
+
+import click
+
+from ascdsl.cli.options import BACKEND, Inputs, Selection, input_option, kernel_options
+
+
+def _backends(ctx: click.Context, parameter: click.Parameter, names: str) -> list[str]:
+    return list(dict.fromkeys(BACKEND.convert(name.strip(), parameter, ctx) for name in names.split(",")))
+
+
+@click.command("diff")
+@input_option
+@click.option(
+    "--backends",
+    default="numpy,cpu",
+    show_default=True,
+    callback=_backends,
+    metavar="A,B",
+    help="What to run.",
+)
+@click.option(
+    "--values",
+    metavar="KIND",
+    multiple=True,
+    help="Generate only these inputs: normal, positive, offset, ties, extreme or special.",
+)
+@click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Other shapes and inputs.")
+@click.option("--sanitize", is_flag=True, help="Build the cpu backend with AddressSanitizer.")
+@click.option("--verbose", "-v", is_flag=True, help="A row for every case.")
+@kernel_options
+def command(
+    selection: Selection,
+    inputs: Inputs,
+    backends: list[str],
+    values: tuple[str, ...],
+    seed: int,
+    sanitize: bool,
+    verbose: bool,
+) -> None:
+    """Compare the backends with the reference, on the kernels of FILE.
+
+    Without -i, it tries every type, and awkward shapes and values; -D fixes any of them.
+    """
+    from ascdsl.diff import sweep
+    from ascdsl.diff.report import Session, defines
+    from ascdsl.diff.values import KINDS
+
+    if unknown := [kind for kind in values if kind not in KINDS]:
+        raise click.UsageError(f"--values: '{unknown[0]}' is not one of {', '.join(KINDS)}")
+    if inputs and (values or seed):
+        raise click.UsageError("--values and --seed are for generated inputs, so they do not go with -i")
+    if sanitize and "cpu" not in backends:
+        raise click.UsageError("--sanitize is for the cpu backend, which --backends leaves out")
+    start = ["ascdsl", "diff", selection.file, *selection.settings.words()]
+    if inputs:
+        call = selection.call(inputs)
+        files = [word for name, file in inputs for word in ("-i", f"{name}={file}" if name else file)]
+        session = Session([call.variant], backends, start, sanitize, verbose)
+        session.run(call.variant, [call], files + defines(selection.defines))
+    else:
+        chosen = [(kernel.variants(given), given) for kernel, given in selection.kernels()]
+        session = Session([v for variants, _ in chosen for v in variants], backends, start, sanitize, verbose)
+        for variants, given in chosen:
+            for variant in variants:
+                session.progress(variant, "compiling")
+                session.run(variant, sweep(variant, given, values, seed, 1 / len(variants)))
+    session.finish()
+    if session.failures:
+        click.get_current_context().exit(1)

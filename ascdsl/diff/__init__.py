@@ -1,0 +1,17 @@
+"""Differential testing: a kernel on the backends, against what its reference allows.
+
+intervals, bounds   the results that the promised accuracy allows, element by element
+compare             one call on several backends
+blame               the first pass after which a call goes wrong
+values              inputs of several kinds, made from a seed
+requirements        numbers that a kernel accepts
+sweep               the cases that `ascdsl diff` runs by default
+report              the table, and the account of a failure
+"""
+
+from ascdsl.diff.blame import blame
+from ascdsl.diff.compare import Expectation, Outcome, check
+from ascdsl.diff.sweep import sweep
+from ascdsl.diff.values import Case
+
+__all__ = ["Case", "Expectation", "Outcome", "blame", "check", "sweep"]

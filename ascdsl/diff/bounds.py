@@ -1,0 +1,172 @@
+"""A kernel run on intervals: for each element of each result, everything that a correct backend may give.
+
+One tolerance for a whole tensor cannot do this. It must be tight enough for an 8-bit `rsqrt`, and yet a
+sum that cancels, or a value on a rounding tie or a threshold, may rightly be far off.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ascdsl.backends.reference import as_rows, fold
+from ascdsl.backends.reference.functions import OVERFLOW, convert, is_float, overflowed, widened
+from ascdsl.backends.reference.interpreter import Axes, Interpreter
+from ascdsl.backends.runner import NUMPY_TYPES, Array
+from ascdsl.diff import intervals
+from ascdsl.diff.intervals import ACCURACY, SUBNORMAL, Interval
+from ascdsl.dtypes import FLOATS
+
+_INFINITY_RANK, _NAN_RANK = 1e300, 1e301  # how argmax orders them
+
+
+class Bounds(Interpreter[Interval]):
+    """A float that was computed is float64. One in its stored type still has its bits."""
+
+    def load(self, array: Array) -> Interval:
+        return Interval.exactly(array)
+
+    def move(self, function: Callable[..., Array], *values: Interval) -> Interval:
+        if all(value.is_point for value in values) and len({value.low.dtype for value in values}) == 1:
+            return Interval.exactly(function(*(value.low for value in values)))
+        wide = [value.widened() for value in values]
+        low, high = function(*(x.low for x in wide)), function(*(x.high for x in wide))
+        return Interval.between(low, high, function(*(x.nan for x in wide)))
+
+    def indices(self, value: Interval) -> Array:
+        return value.low
+
+    def map(self, function: str, *values: Interval) -> Interval:
+        return intervals.apply(function, *values)
+
+    def cast(self, value: Interval, dtype: str) -> Interval:
+        if value.low.dtype == NUMPY_TYPES[dtype]:
+            return value
+        if dtype == "bool":
+            return self.map("ne", value, self.load(np.zeros((), widened(value.low).dtype)))
+        if dtype == "bf16" and not is_float(value.low):  # the chip has only the way through f32
+            direct, indirect = _converted(value, dtype), _converted(_converted(value, "f32"), dtype)
+            return Interval.between(
+                np.minimum(direct.low, indirect.low), np.maximum(direct.high, indirect.high)
+            )
+        result = _converted(value, dtype)
+        if dtype in FLOATS or value.is_point or not value.nan.any():
+            return result
+        low = np.where(value.nan, np.minimum(result.low, 0), result.low)
+        return Interval.between(low, np.where(value.nan, np.maximum(result.high, 0), result.high))
+
+    def bitcast(self, value: Interval, source: str, target: str) -> Interval:
+        low, high = (convert(end, source).view(NUMPY_TYPES[target]) for end in (value.low, value.high))
+        if value.is_point and value.low.dtype != np.float64:
+            return Interval.exactly(low)
+        if source in FLOATS and target not in FLOATS:
+            # A computed zero has either sign, and a computed NaN any bits. Other floats keep their order.
+            ordered = Interval.between(np.minimum(low, high), np.maximum(low, high))
+            return ordered.unless(np.asarray(value.holds(0) | value.nan), target)
+        return Interval.exactly(low).unless(np.asarray((value.low != value.high) | value.nan), target)
+
+    def fold(self, function: str, value: Interval, axes: Axes) -> Interval:
+        x = value.widened()
+        if function == "sum" and is_float(x.low):
+            return _sum(x, axes)
+        if x.is_point:
+            return Interval.exactly(fold(function, x.low, axes))
+        if function == "argmax":
+            return _argmax(x, axes)
+        if function == "sum":
+            low, high = (fold("sum", end.astype(np.int64), axes) for end in (x.low, x.high))
+            wraps = (low != high) & ((low < -(2**31)) | (high >= 2**31))
+            return Interval.between(low.astype(np.int32), high.astype(np.int32)).unless(
+                np.asarray(wraps), "i32"
+            )
+        return Interval.between(
+            fold(function, x.low, axes), fold(function, x.high, axes), fold("any", x.nan, axes)
+        )
+
+    def var(self, x: Interval, axes: Axes, count: int) -> Interval:
+        """Step by step, the mean's error would count in full. In truth only its square does."""
+        loose, x = super().var(x, axes, count), x.widened()
+
+        def mean(values: Array) -> Array:
+            return fold("sum", values, axes) / np.float64(count)
+
+        middle = (x.low + x.high) / 2
+        size = mean(np.abs(middle))
+        deviation = np.sqrt(mean((middle - mean(middle)) ** 2))
+        # The means of a streamed row's pieces are each rounded, which is like disturbing the elements.
+        doubt = np.sqrt(mean((x.high - middle) ** 2)) + size * 1e-6
+        low = np.maximum(deviation - doubt, 0) ** 2 * (1 - 2 * ACCURACY) - 2.0**-126
+        high = ((deviation + doubt) ** 2 + (size * ACCURACY) ** 2) * (1 + 2 * ACCURACY) + 2.0**-126
+        finite = np.isfinite(loose.high)
+        return Interval.between(
+            np.where(finite, np.fmax(loose.low, low), loose.low),
+            np.where(finite, np.fmin(loose.high, high), loose.high),
+            loose.nan,
+        )
+
+    def take(self, table: Interval, index: Interval, fill: Interval, dtype: str) -> Interval:
+        result = super().take(table, index, fill, dtype)
+        return result.unless(_along_rows(index.low != index.high, table.low.ndim - 1), dtype)
+
+    def scatter(self, target: Interval, index: Interval, rows: Interval, dtype: str) -> Interval:
+        """A row that is written twice, or by an uncertain index, may hold anything."""
+        count = len(target.low)
+        first = np.clip(index.low.ravel().astype(np.int64), 0, count)
+        past = np.clip(index.high.ravel().astype(np.int64), -1, count - 1) + 1
+        weight = 1 + (index.low != index.high).ravel()
+        changes = np.bincount(first, weight, count + 1) - np.bincount(past, weight, count + 1)
+        unknown = np.cumsum(changes)[:count] > 1
+        return (
+            super()
+            .scatter(target, index, rows, dtype)
+            .unless(_along_rows(unknown, target.low.ndim - 1), dtype)
+        )
+
+
+def _along_rows(flags: Array, row_rank: int) -> Array:
+    return np.reshape(flags, np.shape(flags) + (1,) * row_rank)
+
+
+def _converted(value: Interval, dtype: str) -> Interval:
+    def end(x: Array) -> Array:
+        return widened(convert(x, dtype))
+
+    if value.is_point:
+        return Interval.exactly(end(value.low))
+    return Interval.between(end(value.low), end(value.high), value.nan & (dtype in FLOATS))
+
+
+def _sum(x: Interval, axes: Axes) -> Interval:
+    """In any order, so a partial sum may overflow where the whole does not."""
+    finite_low, finite_high = (np.clip(end, -OVERFLOW, OVERFLOW) for end in (x.low, x.high))
+    upward = fold("sum", np.maximum(finite_high, 0), axes)
+    downward = -fold("sum", np.minimum(finite_low, 0), axes)
+    error = (upward + downward) * ACCURACY + SUBNORMAL
+    reaches_top, reaches_bottom = (total * (1 + ACCURACY) >= OVERFLOW for total in (upward, downward))
+    # One infinite term decides the sum, unless that is NaN.
+    is_top, is_bottom = fold("any", x.low == np.inf, axes), fold("any", x.high == -np.inf, axes)
+    low = np.where(reaches_bottom, -np.inf, fold("sum", finite_low, axes) - error)
+    high = np.where(reaches_top, np.inf, fold("sum", finite_high, axes) + error)
+    low, high = (
+        np.where(downward == 0, np.maximum(low, 0), low),
+        np.where(upward == 0, np.minimum(high, 0), high),
+    )
+    only_nan = np.isnan(upward) | (is_top & is_bottom)
+    low, high = (
+        np.select([only_nan, is_top, is_bottom], [np.nan, np.inf, -np.inf], overflowed(end))
+        for end in (low, high)
+    )
+    return Interval.between(low, high, fold("any", x.nan, axes) | (reaches_top & reaches_bottom))
+
+
+def _argmax(x: Interval, axes: Axes) -> Interval:
+    """From the first to the last position that could be the first maximum."""
+    low, high = (np.clip(end.astype(np.float64), -_INFINITY_RANK, _INFINITY_RANK) for end in (x.low, x.high))
+    low, shape = as_rows(np.where(np.isnan(low), _NAN_RANK, low), axes)
+    high, _ = as_rows(np.where(x.nan, _NAN_RANK, high), axes)
+    if not low.size:
+        return Interval.exactly(np.zeros(shape, np.int32))
+    best_so_far = np.maximum.accumulate(low, axis=-1)
+    possible = high >= best_so_far[:, -1:]
+    possible[:, 1:] &= high[:, 1:] > best_so_far[:, :-1]
+    first, last = possible.argmax(axis=-1), low.shape[-1] - 1 - possible[:, ::-1].argmax(axis=-1)
+    return Interval.between(first.astype(np.int32).reshape(shape), last.astype(np.int32).reshape(shape))

@@ -1,0 +1,247 @@
+"""Interval arithmetic with the accuracy that the language promises for each function."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import numpy as np
+
+from ascdsl.backends.reference.functions import FUNCTIONS, is_float, overflowed, widened
+from ascdsl.backends.runner import NUMPY_TYPES, Array
+from ascdsl.dtypes import F32_MAX, FLOATS, integer_range
+
+ACCURACY = 1e-5  # of a built-in, relative to its result; of a sum, to the magnitude of its terms
+_ARITHMETIC = 2.0**-21  # a few roundings, because constant factors may be merged
+_DIVISION = 2.0**-20  # it may be a product with a reciprocal that is subnormal
+SUBNORMAL = 2.0**-148
+
+
+@dataclass(frozen=True)
+class Interval:
+    """What each element may be: a number from `low` to `high`, or NaN where `nan` says so.
+
+    Where it can only be NaN, both ends are NaN. The ends are one object if every element is certain.
+    """
+
+    low: Array
+    high: Array
+    nan: Array
+
+    @staticmethod
+    def exactly(value: Array) -> Interval:
+        value = np.asarray(value)
+        return Interval(value, value, np.isnan(value) if is_float(value) else np.zeros(value.shape, bool))
+
+    @staticmethod
+    def between(low: Array, high: Array, nan: Array | bool = False) -> Interval:
+        low, high = np.asarray(low), np.asarray(high)
+        return Interval(low, high, np.asarray(nan | (low != low)))
+
+    @property
+    def is_point(self) -> bool:
+        return self.low is self.high
+
+    def widened(self) -> Interval:
+        low = widened(self.low)
+        return Interval(low, low if self.is_point else widened(self.high), self.nan)
+
+    def holds(self, value: Array | float) -> Array:
+        return np.asarray((self.low <= value) & (value <= self.high))
+
+    def unless(self, unknown: Array, dtype: str) -> Interval:
+        """Anything of the type where `unknown`, and this elsewhere."""
+        if not unknown.any():
+            return self
+        known = self.widened()
+        if dtype in FLOATS:
+            lowest, highest, nan = np.array(-np.inf), np.array(np.inf), self.nan | unknown
+        else:
+            ends = np.array((0, 1) if dtype == "bool" else integer_range(dtype), NUMPY_TYPES[dtype])
+            lowest, highest, nan = ends[0], ends[1], self.nan
+        return Interval.between(
+            np.where(unknown, lowest, known.low), np.where(unknown, highest, known.high), nan
+        )
+
+
+def apply(function: str, *operands: Interval) -> Interval:
+    """What an element-wise function may give."""
+    wide = {id(operand): operand.widened() for operand in operands}  # `x * x` stays a square
+    values = [wide[id(operand)] for operand in operands]
+    is_exact = function in _EXACT or not is_float(values[-1].low)
+    if is_exact and all(value.is_point for value in values):
+        return Interval.exactly(FUNCTIONS[function](*(value.low for value in values)))
+    if function in _ANY_TYPE:
+        return _ANY_TYPE[function](*values)
+    if not is_float(values[-1].low):
+        return _integer(function, *values)
+    return _FLOAT[function](*values) if function in _FLOAT else _rising(function, *values)
+
+
+def _inexact(x: Interval, relative: float, absolute: float = SUBNORMAL) -> Interval:
+    """With an error, which never changes a sign."""
+    low = x.low * (1 - np.copysign(relative, x.low)) - absolute
+    high = x.high * (1 + np.copysign(relative, x.high)) + absolute
+    low = np.where((low < 0) & (x.low >= 0), 0, low)
+    high = np.where((high > 0) & (x.high <= 0), 0, high)
+    return Interval(overflowed(low), overflowed(high), x.nan)
+
+
+def _corners(function: Callable[..., Array], *operands: Interval) -> list[Array]:
+    ends = [(x.low,) if x.is_point else (x.low, x.high) for x in operands]
+    return [function(*corner) for corner in itertools.product(*ends)]
+
+
+def _hull(values: list[Array], nan: Array | bool) -> Interval:
+    return Interval.between(reduce(np.fmin, values), reduce(np.fmax, values), nan)
+
+
+def _rising(function: str, *operands: Interval) -> Interval:
+    """An exact function that never falls as an operand rises."""
+    low = FUNCTIONS[function](*(x.low for x in operands))
+    high = low if all(x.is_point for x in operands) else FUNCTIONS[function](*(x.high for x in operands))
+    return Interval.between(low, high, reduce(np.logical_or, (x.nan for x in operands)))
+
+
+def _negated(x: Interval) -> Interval:
+    high = -x.low
+    return Interval.between(high if x.is_point else -x.high, high, x.nan)
+
+
+def _magnitude(x: Interval) -> Interval:
+    high = np.maximum(-x.low, x.high)
+    return Interval.between(high if x.is_point else np.maximum(np.maximum(x.low, -x.high), 0), high, x.nan)
+
+
+def _rounded(result: Interval, a: Interval, b: Interval) -> Interval:
+    """Arithmetic on certain operands is certain if f32 holds its result. So ties are checked too."""
+    exact = (a.low == a.high) & (b.low == b.high) & (result.low.astype(np.float32) == result.low)
+    if exact.all():
+        return Interval.exactly(result.low) if not result.nan.any() else result
+    loose = _inexact(result, _ARITHMETIC)
+    if not exact.any():
+        return loose
+    return Interval(
+        np.where(exact, result.low, loose.low), np.where(exact, result.high, loose.high), result.nan
+    )
+
+
+def _add(a: Interval, b: Interval) -> Interval:
+    cancels = np.isnan(a.low + b.high) | np.isnan(a.high + b.low)
+    return _rounded(_hull([a.low + b.low, a.high + b.high], a.nan | b.nan | cancels), a, b)
+
+
+def _product(a: Interval, b: Interval) -> Interval:
+    if a is b:
+        size = _magnitude(a)
+        return Interval.between(size.low * size.low, size.high * size.high, a.nan)
+    corners, nan = _corners(np.multiply, a, b), a.nan | b.nan
+    for x, y in ((a, b), (b, a)):
+        if (infinite := np.isinf(y.low) | np.isinf(y.high)).any():
+            zero_times_infinity = x.holds(0) & infinite
+            nan = nan | zero_times_infinity
+            corners.append(np.where(zero_times_infinity & (y.low < y.high), 0, np.nan))
+    return _hull(corners, nan)
+
+
+def _divide(a: Interval, b: Interval) -> Interval:
+    # A zero's sign is unspecified, so its reciprocal is either infinity.
+    pole = b.holds(0)
+    inverse = Interval(np.where(pole, -np.inf, 1 / b.high), np.where(pole, np.inf, 1 / b.low), b.nan)
+    return _inexact(_product(a, inverse), _DIVISION)
+
+
+def _monotonic(function: str, absolute: float, start: float, x: Interval) -> Interval:
+    """A rising function, which is NaN below `start`."""
+    if (outside := x.low < start).any():
+        x = Interval(np.where(outside & (x.high >= start), start, x.low), x.high, x.nan | outside)
+    return _inexact(_rising(function, x), ACCURACY, absolute)
+
+
+def _dipping(function: str, absolute: float, bottom: float, x: Interval) -> Interval:
+    """A function that is NaN at -inf, falls from 0 until `bottom`, and then rises."""
+    evaluate = FUNCTIONS[function]
+    values = [evaluate(x.high)]
+    if not x.is_point:
+        values.append(evaluate(np.minimum(np.maximum(x.low, -F32_MAX), x.high)))
+        values.append(np.where(x.holds(bottom), evaluate(np.array(bottom)), np.nan))
+    return _inexact(_hull(values, x.nan | (x.low == -np.inf)), ACCURACY, absolute)
+
+
+def _power(x: Interval, y: Interval) -> Interval:
+    may_be_one = np.where(x.holds(1) | y.holds(0), 1, np.nan)
+    size = _inexact(_hull([*_corners(np.power, _magnitude(x), y), may_be_one], False), 1e-4, 2.0**-126)
+    certain, below_zero = y.low == y.high, x.low < 0
+    whole = certain & (np.rint(y.low) == y.low)
+    odd = whole & (y.low % 2 == 1)
+    may_be_negative = (x.low <= 0) & (odd | ~certain)
+    high = np.where(odd & (x.high < 0), -size.low, size.high)
+    low = np.where(may_be_negative, -size.high, size.low)
+    only_nan = certain & ~whole & (x.high < 0) & (x.low > -np.inf)
+    is_one = ((y.low == 0) & certain & ~y.nan) | ((x.low == 1) & (x.high == 1) & ~x.nan)
+    nan = ((x.nan | y.nan) & ~is_one) | (below_zero & ~whole)
+    return Interval.between(np.where(only_nan, np.nan, low), np.where(only_nan, np.nan, high), nan)
+
+
+def _integer(function: str, *operands: Interval) -> Interval:
+    evaluate = FUNCTIONS[function]
+    if operands[0].low.dtype == bool:
+        return _hull(_corners(evaluate, *operands), False)
+    corners = _corners(lambda *ends: evaluate(*(end.astype(np.int64) for end in ends)), *operands)
+    wide, wrapped = _hull(corners, False), evaluate(*(x.low for x in operands))
+    low = np.where(operands[0].holds(0), 0, wide.low) if function == "abs" else wide.low
+    certain = reduce(np.logical_and, (x.low == x.high for x in operands))
+    unordered = (low < -(2**31)) | (wide.high >= 2**31) | (function in ("and", "or"))
+    ends = (np.where(certain, wrapped, end.astype(np.int32)) for end in (low, wide.high))
+    return Interval.between(*ends).unless(np.asarray(unordered & ~certain), "i32")
+
+
+def _less(function: str, a: Interval, b: Interval) -> Interval:
+    compare = FUNCTIONS[function]
+    return Interval.between(compare(a.high, b.low) & ~a.nan & ~b.nan, compare(a.low, b.high))
+
+
+def _equal(a: Interval, b: Interval) -> Interval:
+    same = True if a is b else (a.low == b.high) & (a.high == b.low)
+    return Interval.between(same & ~a.nan & ~b.nan, (a.low <= b.high) & (b.low <= a.high))
+
+
+def _where(condition: Interval, a: Interval, b: Interval) -> Interval:
+    must, may = condition.low, condition.high
+    low = np.where(must, a.low, np.where(may, np.fmin(a.low, b.low), b.low))
+    high = np.where(must, a.high, np.where(may, np.fmax(a.high, b.high), b.high))
+    return Interval.between(low, high, (may & a.nan) | (~must & b.nan))
+
+
+_ANY_TYPE: dict[str, Callable[..., Interval]] = {
+    "lt": partial(_less, "lt"),
+    "le": partial(_less, "le"),
+    "gt": lambda a, b: _less("lt", b, a),
+    "ge": lambda a, b: _less("le", b, a),
+    "eq": _equal,
+    "ne": lambda a, b: apply("not", _equal(a, b)),
+    "isnan": lambda x: Interval.between(np.isnan(x.low), x.nan),
+    "where": _where,
+}
+_EXACT = {*_ANY_TYPE, "maximum", "minimum", "clamp", "relu", "abs", "neg", "sign"}
+
+_FLOAT: dict[str, Callable[..., Interval]] = {
+    "neg": _negated,
+    "abs": _magnitude,
+    "add": _add,
+    "sub": lambda a, b: _add(a, _negated(b)),
+    "mul": lambda a, b: _rounded(_product(a, b), a, b),
+    "div": _divide,
+    "pow": _power,
+    "rsqrt": lambda x: _divide(Interval.exactly(np.array(1.0)), apply("sqrt", x)),
+    **{name: partial(_monotonic, name, SUBNORMAL, 0) for name in ("sqrt", "log", "log2", "log10")},
+    **{name: partial(_monotonic, name, SUBNORMAL, -np.inf) for name in ("tanh", "erf", "expm1")},
+    **{name: partial(_monotonic, name, 2.0**-126, -np.inf) for name in ("exp", "exp2")},
+    **{name: partial(_monotonic, name, 2.0**-30, -np.inf) for name in ("sigmoid", "softplus")},
+    "log1p": partial(_monotonic, "log1p", SUBNORMAL, -1),
+    "silu": partial(_dipping, "silu", 2.0**-30, -1.2784645),
+    "gelu": partial(_dipping, "gelu", 1e-6, -0.7517915),
+    "gelu_tanh": partial(_dipping, "gelu_tanh", 1e-6, -0.7524614),
+}

@@ -1,0 +1,182 @@
+"""Inputs for a kernel, made from a seed."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from ml_dtypes import finfo
+from numpy.random import Generator
+from xdsl.ir import SSAValue
+
+from ascdsl.api.call import Call
+from ascdsl.api.variant import EXTENTS, Variant
+from ascdsl.backends.program import Numbers
+from ascdsl.backends.reference import Reference
+from ascdsl.backends.reference.functions import convert
+from ascdsl.backends.runner import NUMPY_TYPES, Array
+from ascdsl.dialects import flow, tensor, tile
+from ascdsl.dialects.base import dtype_of, ops, producer, walk
+from ascdsl.dtypes import BYTES, FLOATS, integer_range
+from ascdsl.memory import require_memory
+
+Shape = tuple[int, ...]
+KINDS = ("normal", "positive", "offset", "ties", "extreme", "special")
+
+
+@dataclass(frozen=True)
+class Case:
+    """A call that these four things reproduce."""
+
+    variant: Variant
+    numbers: Numbers  # every parameter's
+    values: str = "normal"  # one of KINDS
+    seed: int = 0
+
+    def call(self) -> Call:
+        variant, random = self.variant, np.random.default_rng(self.seed)
+        shapes = variant.shapes(self.numbers)
+        require_memory(32 * sum(map(math.prod, shapes.values())), f"making inputs for '{variant}'")
+        kernel = _Kernel(variant, self.numbers)
+        inputs = {}
+        with np.errstate(all="ignore"):
+            for name, op in variant.tensors.items():
+                if op.role != "out":
+                    dtype, shape = dtype_of(op.result), shapes[name]
+                    make = _floats if dtype in FLOATS else _integers
+                    flat = make(self, kernel, op, shape, random)
+                    inputs[name] = flat.astype(NUMPY_TYPES[dtype], copy=False).reshape(shape)
+        return Call(variant, self.numbers, inputs)
+
+
+class _Kernel:
+    """What a kernel's inputs should hold to reach all of its behaviour."""
+
+    def __init__(self, variant: Variant, numbers: Numbers) -> None:
+        self.extents = [int(n) for name, n in numbers.items() if variant.parameters[name].kind in EXTENTS]
+        self.constants = [n for name, n in numbers.items() if variant.parameters[name].kind not in EXTENTS]
+        self.patterns: list[int] = []
+        self.rows: dict[SSAValue, int] = {}  # for each index tensor, how many rows it chooses among
+        self.distinct: set[SSAValue] = set()
+        host = Reference(variant.ir, numbers, {})
+        if variant.level == "tensor":
+            self._study_maths(variant.ir, host)
+        else:
+            self._study_lowered(variant, numbers)
+
+    def _study_maths(self, kernel: flow.Kernel, host: Reference) -> None:
+        for op in ops(kernel.body):
+            if isinstance(op, flow.Let):
+                host.numbers[op.var] = host.number(op.value)
+            elif isinstance(op, tensor.Constant):
+                self.constants.append(host.number(op.value))
+            elif isinstance(op, tensor.AdjustSoftmaxRes):
+                self.patterns.append(host.number(op.from_bits) % 2**32)
+            elif isinstance(op, tensor.Take | tensor.Scatter):
+                index = op.operands[1]
+                while len(producer(index).operands) == 1:
+                    index = producer(index).operands[0]
+                self.rows[index] = host.shape(op.operands[0])[0]
+                if isinstance(op, tensor.Scatter):
+                    self.distinct.add(index)
+
+    def _study_lowered(self, variant: Variant, numbers: Numbers) -> None:
+        """Which index serves which table is no longer plain, so every index is fit for a row store."""
+        shapes = variant.shapes(numbers)
+        updated = [
+            shapes[name][0] for name, op in variant.tensors.items() if op.role == "inout" and shapes[name]
+        ]
+        for op in walk(variant.ir.body) if updated else ():
+            if isinstance(op, flow.Read) or (isinstance(op, tile.Access) and op.rows is not None):
+                self.rows[op.operands[-1]] = min(updated)
+                self.distinct.add(op.operands[-1])
+
+
+def _normal(count: int, random: Generator) -> Array:
+    return random.standard_normal(count, np.float32) * 2
+
+
+def _extreme(count: int, random: Generator, dtype: str) -> Array:
+    limits = finfo(NUMPY_TYPES[dtype])
+    least, most = float(limits.smallest_subnormal), float(limits.max)
+    sizes = np.exp(random.uniform(math.log(least), math.log(most), count))
+    edges = random.choice([least, float(limits.tiny), most, most / 2, 88.5, 104, 20, 1e-4, 0], count)
+    return np.where(random.random(count) < 0.2, edges, sizes) * random.choice([-1, 1], count)
+
+
+# What happens to a row of "special" values. Other rows stay plain, so that sums and maxima still tell.
+_DAMAGE: list[tuple[Callable[[int], slice], float | None]] = [
+    (lambda n: slice(n // 2), -math.inf),
+    (lambda n: slice(-1, None), math.nan),
+    (lambda n: slice(n // 3, n // 3 + 1), math.inf),
+    (lambda n: slice(n), -math.inf),
+    (lambda n: slice(0), None),
+    (lambda n: slice(n), 0),
+    (lambda n: slice(1, n, 3), math.nan),
+    (lambda n: slice(0), None),
+    (lambda n: slice(n // 2, n), -math.inf),
+    (lambda n: slice(0, n, 2), math.inf),
+    (lambda n: slice(n), 3),
+]
+
+
+def _special(shape: Shape, turn: int, random: Generator) -> Array:
+    x = _normal(math.prod(shape), random)
+    if len(shape) < 2 or not x.size:
+        return _sprinkled(x, np.array([math.nan, math.inf, -math.inf, 0, -0.0], np.float32), 0.1, random)
+    rows = x.reshape(-1, shape[-1])
+    for kind, (columns, value) in enumerate(_DAMAGE):
+        rows[(kind - turn) % len(_DAMAGE) :: len(_DAMAGE), columns(shape[-1])] = value
+    return x
+
+
+def _sprinkled(x: Array, values: Array, share: float, random: Generator) -> Array:
+    chosen = random.random(x.size) < share
+    x[chosen] = values[random.integers(len(values), size=chosen.sum())]
+    return x
+
+
+def _floats(case: Case, kernel: _Kernel, op: flow.Tensor, shape: Shape, random: Generator) -> Array:
+    dtype, count = dtype_of(op.result), math.prod(shape)
+    match case.values:
+        case "positive":
+            return np.exp(_normal(count, random) / 2)
+        case "offset":
+            return _normal(count, random) + 1000
+        case "extreme":
+            return _extreme(count, random, dtype)
+        case "special":
+            return _special(shape, case.seed, random)
+        case "ties":
+            halves = (random.integers(-6, 7, count) / 2).astype(NUMPY_TYPES[dtype])
+            patterns = np.array(kernel.patterns, np.uint32).astype(f"u{BYTES[dtype]}").view(halves.dtype)
+            landmarks = np.concatenate([convert(np.array([0, *kernel.constants], float), dtype), patterns])
+            return _sprinkled(halves, landmarks, 0.3, random)
+    return _normal(count, random)
+
+
+def _integers(case: Case, kernel: _Kernel, op: flow.Tensor, shape: Shape, random: Generator) -> Array:
+    kind, dtype, count = case.values, dtype_of(op.result), math.prod(shape)
+    if dtype == "bool":
+        return random.random(count, np.float32) < (
+            0.01 if kind == "special" else 0.99 if kind == "ties" else 0.5
+        )
+    low, high = integer_range(dtype)
+    if op.result in kernel.rows:
+        rows = kernel.rows[op.result]
+        if op.result in kernel.distinct:
+            x = random.choice(max(rows, count), count, replace=False)
+            x[x > high] = low or high
+        else:
+            x = random.integers(max(rows, 1), size=count)
+        outside = np.array([-1, -1, rows, rows + 1, low, high, 2**32])
+        return _sprinkled(x, outside[(outside >= low) & (outside <= high)], 0.15, random)
+    if kind == "extreme" or (BYTES[dtype] == 1 and kind != "ties"):
+        edges = np.array([0, 0, 0, 1, low, high, low + 1, high - 1, 2**24 + 1, -(2**24) - 1]).clip(low, high)
+        return _sprinkled(random.integers(low, high, count, endpoint=True), edges, 0.3, random)
+    # They may be labels or counts, so they are mostly below one extent or another.
+    limits = np.array([4] if kind == "ties" else [4, 300, *filter(None, kernel.extents)])
+    x = random.integers(0, limits[random.integers(len(limits), size=count)])
+    whole = [int(n) for n in kernel.constants if abs(n) < 2**31]
+    landmarks = np.array([1] if kind == "positive" else [0, -1, -3, -200, *whole])
+    return _sprinkled(x, landmarks, 0.2, random).clip(low, high)
