@@ -47,13 +47,13 @@ def _launch(
     shares: Sequence[Share],
     sample: bool,
 ) -> Launch:
-    codes = [compile_task(run.task, memory.hit_shares) for run in runs]
+    codes = [compile_task(run, memory.hit_shares) for run in runs]
     timed = {}
     for index in _candidates(shares) if sample else range(len(shares)):
         timed[index] = Core(kernel.chip.clock_mhz, _TIMING_BUDGET if sample else float("inf"))
-        for run, code in zip(runs, codes, strict=True):
-            if index < run.cores:
-                timed[index].run(code, run, index)
+        for code in codes:
+            if index < code.run.cores:
+                timed[index].run(code, index)
     slowest = max(timed, key=lambda index: timed[index].cycles)
     return Launch(
         tasks=[_task(run, timed[0]) for run in runs],

@@ -45,7 +45,7 @@ class Span(NamedTuple):
     skipped: bool = False  # it stands for trips that were not sampled
 
 
-def compile_task(task: flow.Task, hit_shares: Mapping[flow.Tensor, float]) -> Code:
+def compile_task(run: Run, hit_shares: Mapping[flow.Tensor, float]) -> Code:
     def describe(op: Op) -> Any:
         match op:
             case vec.Vector():
@@ -68,7 +68,7 @@ def compile_task(task: flow.Task, hit_shares: Mapping[flow.Tensor, float]) -> Co
                 return Core.buffer, (op.address or 0, op.size)
         return None
 
-    return Code(task, describe)
+    return Code(run, describe)
 
 
 class Core(Sampler):
@@ -96,10 +96,10 @@ class Core(Sampler):
             busy[tally.pipe] += tally.cycles
         return {name: busy[pipe] for pipe, name in PIPE_NAMES.items()}
 
-    def run(self, code: Code, run: Run, core: int) -> None:
+    def run(self, code: Code, core: int) -> None:
         if self.work:
-            self.barrier(run.task, "ALL")
-        self.execute(code, run, core)
+            self.barrier(code.run.task, "ALL")
+        self.execute(code, core)
         for pipe in vec.PIPES:
             self._finish(pipe)
         self._end_issuing(self.times["S"])

@@ -16,10 +16,12 @@ _INNER_SHARE = 8  # a loop inside a long loop has this many times less to spend
 class Code:
     """A task, compiled for a `Sampler`. `describe` gives (method, values), or None to skip an op."""
 
-    def __init__(self, task: flow.Task, describe: Describe) -> None:
-        self.function = TaskFunction(task, describe)
+    def __init__(self, run: Run, describe: Describe) -> None:
+        self.run = run
+        self.function = TaskFunction(run.task, describe)
+        loops = (op for op in walk(run.task.body) if isinstance(op, flow.For))
         # Skipping a multiple of this many trips leaves every buffer slot and flag id in step.
-        self.period = math.lcm(2, *(op.slots for op in walk(task.body) if isinstance(op, flow.For)))
+        self.period = math.lcm(2, *(run.evaluate(op.slots) for op in loops))
 
 
 class Sampler:
@@ -35,9 +37,9 @@ class Sampler:
         self.work = 0
         self.period = 2
 
-    def execute(self, code: Code, run: Run, core: int) -> None:
+    def execute(self, code: Code, core: int) -> None:
         self.period = code.period
-        code.function(run, core, self.visit, self.read, self.trips)
+        code.function(code.run, core, self.visit, self.read, self.trips)
 
     def visit(self, op: Op, described: Any) -> None:
         self.work += 1

@@ -76,7 +76,7 @@ def count_traffic(runs: Sequence[Run], budget: float) -> Traffic:
         for task in tasks:
             if core < task.run.cores:
                 counter.task, counter.bypassing = task, set()
-                counter.execute(task.code, task.run, core)
+                counter.execute(task.code, core)
         traffic.shares.append(Share(*map(round, (counter.bytes, counter.copies, counter.trip_count))))
     for stream in (*traffic.loads.values(), *traffic.stores.values()):
         stream.settle()
@@ -106,7 +106,7 @@ class _Task:
                 isinstance(inner, vec.Transfer | flow.Read) for inner in walk(op.body)
             ):
                 self.copying.add(op)
-        self.code = Code(run.task, self.describe)
+        self.code = Code(run, self.describe)
 
     def stream(self, op: Op) -> Stream:
         tensor = tensor_of(op)
