@@ -182,7 +182,7 @@ def resolve(op: vec.Vector | vec.Transfer, values: Values) -> Call:
     return _transfer(op, values) if isinstance(op, vec.Transfer) else _vector(op, values)
 
 
-def _buffer_bytes(value: SSAValue, values: Values) -> range:
+def buffer_bytes(value: SSAValue, values: Values) -> range:
     buffer = buffer_of(value)
     address = number(buffer.address, values)
     return range(address, address + number(buffer.size, values))
@@ -192,7 +192,7 @@ def _transfer(op: vec.Transfer, values: Values) -> Call:
     bursts, length = number(op.bursts, values), number(op.length, values)
     if bursts <= 0 or length <= 0:
         return Call(op, op.pipe, 0, ())
-    buffer = _buffer_bytes(op.buffer, values)
+    buffer = buffer_bytes(op.buffer, values)
     start = buffer.start + number(op.at[1 - op.memory_operand], values) * BYTES[dtype_of(op.buffer)]
     padded = length + -length % BLOCK
     pitch = padded + BLOCK * number(op.chip_gap, values)
@@ -228,7 +228,7 @@ def _vector(op: vec.Vector, values: Values) -> Call:
     operands: list[Operand] = []
     fields = zip(form.roles, op.operands, op.offsets, op.block_strides, op.repeat_strides, strict=True)
     for role, value, at, block_stride, stride in fields:
-        item, buffer = BYTES[dtype_of(value)], _buffer_bytes(value, values)
+        item, buffer = BYTES[dtype_of(value)], buffer_bytes(value, values)
         start = buffer.start + number(at, values) * item
         operand = Operand(role, value, buffer, start, item, 0, repeats, BLOCK * number(stride, values))
         operand.block_stride = BLOCK * number(block_stride, values)

@@ -28,8 +28,9 @@ LANEWISE: dict[str, Callable[..., Array]] = {
     "and": np.bitwise_and,
     "or": np.bitwise_or,
     "not": np.invert,
-    "exp": np.exp,
-    "log": np.log,
+    # NumPy's own f32 forms are several ulp off, and the chip's are taken to be within one.
+    "exp": lambda x: np.exp(x.astype(np.float64)).astype(x.dtype),
+    "log": lambda x: np.log(x.astype(np.float64)).astype(x.dtype),
     "sqrt": np.sqrt,
     "abs": np.absolute,
     "shift_left": np.left_shift,

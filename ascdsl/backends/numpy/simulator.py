@@ -21,6 +21,7 @@ from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import dtype_of, walk
 from ascdsl.dialects.module import level_of
 from ascdsl.errors import AscError
+from ascdsl.memory import require_memory
 
 ReadIndex = Callable[[Step, int], int]
 
@@ -39,6 +40,7 @@ class Simulator:
 
     def __call__(self, numbers: Numbers, arrays: Mapping[str, Array]) -> None:
         tiling = self.tiling(numbers)
+        require_memory(2 * tiling.workspace_bytes, "the workspace, with its record of garbage,")
         memory = {tensor: arrays[tensor.title].reshape(-1).view(np.uint8) for tensor in self.tensors}
         memory |= {
             tensor: np.full(len(place), POISON, np.uint8) for tensor, place in tiling.workspaces.items()
