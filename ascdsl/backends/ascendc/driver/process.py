@@ -1,0 +1,127 @@
+"""Running a built kernel in a child process, so that a crash cannot take the caller down.
+
+Arrays stream through a socket into the child's device memory. That is several times faster than
+filling shared memory, whose small pages fault one by one, and needs no third copy.
+"""
+
+from __future__ import annotations
+
+import os
+import signal
+import socket
+import struct
+import subprocess
+import tempfile
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NoReturn
+
+from ascdsl.backends.ascendc.driver.cache import excerpt
+from ascdsl.backends.ascendc.interface import Interface, interfaces
+from ascdsl.backends.program import Numbers, TilingFunction
+from ascdsl.backends.runner import Array
+from ascdsl.dialects import flow
+from ascdsl.errors import AscError
+from ascdsl.files import reporting
+
+DRIVER = Path(__file__).parent
+_REFUSED = 3  # the driver's exit status when a requirement is violated
+_ADAPTER = """
+extern "C" const char* ascdsl_adapted_size(const void* numbers, int64_t* bytes)
+{{ return {interface.workspace}({numbers}bytes); }}
+extern "C" const char* ascdsl_adapted_call(char* const* tensors, const void* numbers, void* w, void* stream)
+{{ return {interface.launch}({arguments}w, stream); }}
+"""
+
+
+@dataclass(frozen=True)
+class Build:
+    driver: Path  # main.cpp
+    library: Path  # the kernel, with its `adapter`
+    environment: Mapping[str, str] = field(default_factory=dict)
+
+
+def adapter(kernel: flow.Kernel) -> str:
+    """C++ that gives a kernel's two functions the one signature that the driver calls."""
+    (interface,) = interfaces([kernel])
+    values = {tensor: f"tensors[{i}]" for i, tensor in enumerate(interface.tensors)}
+    values |= {n: f"((const {n.wide_type}*)numbers)[{i}]" for i, n in enumerate(interface.numbers)}
+    return _ADAPTER.format(
+        interface=interface,
+        numbers="".join(f"{values[number]}, " for number in interface.numbers),
+        arguments="".join(f"{values[argument]}, " for argument in interface.arguments),
+    )
+
+
+def refuse(kernel: flow.Kernel, numbers: Numbers, message: str) -> NoReturn:
+    """Raise what the C++ said, with its source line and values where the Python backends give those."""
+    with suppress(KeyError):
+        TilingFunction(kernel)(numbers)
+    raise AscError(message)
+
+
+class Process:
+    """A `Runner`. With `timed_calls`, each run leaves the measured time of one call in `time_us`."""
+
+    def __init__(self, kernel: flow.Kernel, backend: str, build: Callable[[], Build], timed_calls: int = 0):
+        self.kernel, self.backend, self.timed_calls = kernel, backend, timed_calls
+        self.interface: Interface = interfaces([kernel])[0]
+        self.roles = {op.title: op.role for op in kernel.parameters if isinstance(op, flow.Tensor)}
+        self.time_us: float | None = None
+        self.build = build  # asked before every run, since the cache may have been cleared
+        build()
+
+    def __call__(self, numbers: Numbers, tensors: Mapping[str, Array]) -> None:
+        build = self.build()
+        ours, theirs = socket.socketpair()
+        with ours, theirs, tempfile.TemporaryFile() as log:
+            with reporting("run", build.driver):
+                child = subprocess.Popen(
+                    [build.driver, build.library, str(self.timed_calls)],
+                    stdin=theirs,
+                    stdout=log,
+                    stderr=log,
+                    env={**os.environ, **build.environment},
+                )
+            theirs.close()
+            try:
+                complete = self._exchange(ours, numbers, tensors)
+                status = child.wait()
+            finally:
+                child.kill()
+                child.wait()
+            if status == 0 and complete:
+                return
+            log.seek(0)
+            output = excerpt(log.read().decode(errors="replace"))
+        if status == _REFUSED:
+            refuse(self.kernel, numbers, output)
+        crash = f"the process died of {signal.Signals(-status).name}" if status < 0 else ""
+        cause = "\n".join(filter(None, [crash, output])) or f"exit status {status}"
+        raise AscError(f"'{self.kernel.title}' failed on {self.backend}: {cause}")
+
+    def _exchange(self, child: socket.socket, numbers: Numbers, tensors: Mapping[str, Array]) -> bool:
+        """False if the child hung up early."""
+        header = struct.pack("2Q", len(self.interface.numbers), len(self.roles))
+        for number in self.interface.numbers:
+            value = numbers[number.title]
+            header += struct.pack("d", value) if number.c_type == "double" else struct.pack("q", int(value))
+        for name, role in self.roles.items():
+            header += struct.pack("3Q", tensors[name].nbytes, role != "out", role != "in")
+        data = {name: tensors[name].reshape(-1).view("u1").data for name in self.roles}
+        time = memoryview(bytearray(8))
+        try:
+            for part in [header, *(data[name] for name, role in self.roles.items() if role != "out")]:
+                if len(part):
+                    child.sendall(part)
+            for rest in [*(data[name] for name, role in self.roles.items() if role != "in"), time]:
+                while len(rest):
+                    if not (received := child.recv_into(rest)):
+                        return False
+                    rest = rest[received:]
+        except ConnectionError:
+            return False
+        self.time_us = struct.unpack("d", time)[0] if self.timed_calls else None
+        return True

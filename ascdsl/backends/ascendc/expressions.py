@@ -1,0 +1,227 @@
+"""Symbolic expressions as C++, for the host: `int64_t` and `double`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from ascdsl.backends.ascendc.names import Names
+from ascdsl.backends.ascendc.statements import mentions
+from ascdsl.symbolic.expr import Call, Int, Real, Sum, Symbol, nonnegative, real
+from ascdsl.symbolic.functions import FUNCTIONS
+from ascdsl.symbolic.text import ADD, AND, ATOM, COMPARE, MULTIPLY, OR, Notation, Rendered
+
+CHOICE = OR - 1  # `c ? a : b` binds loosest of all
+
+_OPERATORS = {
+    "le": ("<=", COMPARE), "lt": ("<", COMPARE), "eq": ("==", COMPARE),
+    "fle": ("<=", COMPARE), "flt": ("<", COMPARE), "feq": ("==", COMPARE),
+    "fadd": ("+", ADD), "fsub": ("-", ADD), "fmul": ("*", MULTIPLY), "fdiv": ("/", MULTIPLY),
+}  # fmt: skip
+_HELPERS = {
+    "floordiv": "floor_div", "mod": "floor_mod", "ceildiv": "ceil_div", "align": "round_up", "min": "imin",
+    "max": "imax", "shl": "shift_left", "log2ceil": "log2_ceil", "fmin": "real_min", "fmax": "real_max",
+    "fabs": "__builtin_fabs",
+    "wrap32": "wrap32", "block_lanes": "block_lanes", "to_int": "to_int", "f32_bits": "f32_bits",
+    "round_f32": "round_f32", "round_f16": "round_f16", "round_bf16": "round_bf16",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Variable:
+    """What a symbol is in C++, and what is known of its value."""
+
+    name: str
+    is_real: bool = False
+    low: float = 0
+    high: float = math.inf
+
+
+class Scope(Notation):
+    """The variables that are visible at a point of the code. Calling it prints an expression."""
+
+    real_type = "double"
+
+    def __init__(self, names: Names) -> None:
+        self.names = names
+        self.variables: dict[str, Variable] = {}
+        self.functions: dict[str, tuple[str, str]] = {}  # each `flow.define`: its name and kind of result
+        self._rendered: dict[Int, Rendered] = {}
+
+    def __call__(self, value: Int, at_least: int = CHOICE) -> str:
+        return super().__call__(value, at_least)
+
+    @contextmanager
+    def block(self) -> Iterator[None]:
+        outer = self.names, self.variables, self.functions, self._rendered
+        self.names, self.variables = self.names.inner(), dict(self.variables)
+        self.functions, self._rendered = dict(self.functions), {}
+        yield
+        self.names, self.variables, self.functions, self._rendered = outer
+
+    def define(self, parameters: Sequence[str], value: Int) -> tuple[str, str]:
+        """A lambda of integers, and its kind of result."""
+        with self.block():
+            names = [self.bind(parameter) for parameter in parameters]
+            text, kind = self(value), self.kind(value)
+        used = mentions(text)
+        listed = ", ".join(f"int64_t {name}" if name in used else "int64_t" for name in names)
+        return f"[&]({listed}){' -> int64_t' if kind == 'int' else ''} {{ return {text}; }}", kind
+
+    def bind(self, symbol: str, is_real: bool = False, low: float = 0, high: float = math.inf) -> str:
+        """Give a symbol a new variable, and return its name."""
+        self.variables[symbol] = Variable(self.names.new(symbol), is_real, low, high)
+        return self.variables[symbol].name
+
+    def let(self, symbol: str, value: Int) -> tuple[str, str]:
+        """A constant's declaration, and its name."""
+        is_real, text = self.is_real(value), self(value)
+        name = self.bind(symbol, is_real, *self.bounds(value))
+        return f"const {self.real_type if is_real else 'int64_t'} {name} = {text};", name
+
+    def kind(self, value: Int) -> str:
+        """One of "bool", "int" and "real"."""
+        if isinstance(value, Symbol):
+            return "real" if self.variables[value.name].is_real else "int"
+        if not isinstance(value, Call):
+            return "real" if isinstance(value, Real) else "int"
+        if value.function not in FUNCTIONS:
+            return self.functions[value.function][1]
+        result = FUNCTIONS[value.function].result
+        if result == "same":
+            return "real" if any(map(self.is_real, value.args[1:])) else "int"
+        return "int" if result == "index" else result
+
+    def is_real(self, value: Int) -> bool:
+        return self.kind(value) == "real"
+
+    def _is_narrow(self, value: Int) -> bool:
+        if isinstance(value, Call) and value.function == "select":
+            return all(map(self._is_narrow, value.args[1:]))
+        return isinstance(value, int) or self.kind(value) == "bool"
+
+    def bounds(self, value: Int) -> tuple[float, float]:
+        """A range that an integer is sure to lie in."""
+        if isinstance(value, int):
+            return value, value
+        if isinstance(value, Symbol):
+            variable = self.variables[value.name]
+            return max(variable.low, 0), variable.high
+        low, high = -math.inf, math.inf
+        if isinstance(value, Sum):
+            low, high = self._sum_bounds(value)
+        elif self.kind(value) == "bool":
+            high = 1
+        elif isinstance(value, Call) and value.function in ("min", "max", "select"):
+            lows, highs = zip(*map(self.bounds, value.args[-2:]), strict=True)
+            low = max(lows) if value.function == "max" else min(lows)
+            high = min(highs) if value.function == "min" else max(highs)
+        elif isinstance(value, Call) and value.function == "mod":
+            high = max(self.bounds(value.args[1])[1] - 1, 0)
+        elif isinstance(value, Call) and value.function in ("ceildiv", "align"):
+            low = 1 if all(self.bounds(arg)[0] >= 1 for arg in value.args) else low
+        return max(low, 0) if nonnegative(value) else low, high
+
+    def _sum_bounds(self, value: Sum) -> tuple[float, float]:
+        low = high = 0.0
+        for atoms, factor in value.terms:
+            ranges = [self.bounds(atom) for atom in atoms]
+            if any(least < 0 or most <= 0 for least, most in ranges):
+                return -math.inf, math.inf
+            ends = [factor * math.prod(bounds[end] for bounds in ranges) for end in (0, 1)]
+            low, high = low + min(ends), high + max(ends)
+        return low, high
+
+    def condition(self, value: Int, at_least: int = CHOICE) -> str:
+        if isinstance(value, int):
+            return "true" if value else "false"
+        if self.kind(value) == "bool":
+            return self(value, at_least)
+        text = f"{self(value, ADD)} != 0"
+        return text if at_least <= COMPARE else f"({text})"
+
+    def real(self, value: Int, at_least: int = CHOICE) -> str:
+        """Any number, as a real."""
+        if self.is_real(value):
+            return self(value, at_least)
+        return self(real(value), at_least) if isinstance(value, int) else self.to_real(value)
+
+    def to_real(self, value: Int) -> str:
+        return f"static_cast<double>({self(value)})"
+
+    def render(self, value: Int) -> Rendered:
+        if (found := self._rendered.get(value)) is None:
+            found = self._rendered[value] = super().render(value)
+        return found
+
+    def symbol(self, name: str) -> str:
+        return self.variables[name].name
+
+    def number(self, value: Any) -> str:
+        if isinstance(value, float):
+            return special_real(value) or repr(value)
+        return f"{value:#x}ULL" if value >= 2**63 else "INT64_MIN" if value == -(2**63) else str(int(value))
+
+    def sum(self, value: Sum) -> Rendered:
+        # A condition or a choice of literals is an `int` in C++, and a multiple of it could overflow.
+        narrow = {atom for atoms, _ in value.terms for atom in atoms if self._is_narrow(atom)}
+        plain = {atom: self.render(atom) for atom in narrow}
+        self._rendered |= {atom: (f"int64_t{{{text}}}", ATOM) for atom, (text, _) in plain.items()}
+        rendered = super().sum(value)
+        self._rendered |= plain
+        return rendered
+
+    def call(self, value: Call) -> Rendered:
+        function, args = value.function, value.args
+        show = self.real if takes_reals(function) else self
+        if function in _OPERATORS:
+            sign, strength = _OPERATORS[function]
+            return f"{show(args[0], max(strength, ADD))} {sign} {show(args[1], strength + 1)}", strength
+        match function:
+            case "and" | "or":
+                sign, strength = self.infix[function]
+                return f" {sign} ".join(self.condition(arg, COMPARE) for arg in args), strength
+            case "not":
+                return self.negation(args[0]), COMPARE
+            case "select":
+                arm = self.real if self.is_real(value) else self
+                return f"{self.condition(args[0], OR)} ? {arm(args[1], AND)} : {arm(args[2])}", CHOICE
+            case "signed":
+                return self.render(args[0])
+            case "to_real":
+                return self.real(args[0], ATOM), ATOM
+            case "floordiv" | "mod" | "ceildiv" | "align" if plain := self._plain_division(function, *args):
+                return plain
+        name = _HELPERS.get(function, f"__builtin_{function[1:]}")
+        name = name if function in FUNCTIONS else self.functions[function][0]
+        return f"{name}({', '.join(map(show, args))})", ATOM
+
+    def negation(self, value: Int) -> str:
+        if isinstance(value, Call) and value.function == "eq":
+            return f"{self(value.args[0], ADD)} != {self(value.args[1], ADD)}"
+        return f"!{self(value, ATOM)}" if self.kind(value) == "bool" else f"{self(value, ADD)} == 0"
+
+    def _plain_division(self, function: str, value: Int, divisor: Int) -> Rendered | None:
+        """C's operators, where they round as we do and cannot divide by zero."""
+        if function == "align" and isinstance(divisor, int) and divisor > 0 and divisor.bit_count() == 1:
+            return f"align_to({self(value)}, {divisor})", ATOM
+        if self.bounds(divisor)[0] < 1 or self.bounds(value)[0] < 0:
+            return None
+        by = self(divisor, ATOM)
+        if function in ("floordiv", "mod"):
+            return f"{self(value, MULTIPLY)} {'%' if function == 'mod' else '/'} {by}", MULTIPLY
+        quotient = f"{self(value + divisor - 1, MULTIPLY)} / {by}"
+        return quotient + (f" * {by}" if function == "align" else ""), MULTIPLY
+
+
+def special_real(value: float) -> str:
+    return {"inf": "kInfinity", "-inf": "-kInfinity", "nan": "kNan"}.get(repr(value), "")
+
+
+def takes_reals(function: str) -> bool:
+    if function not in FUNCTIONS:
+        return False
+    return FUNCTIONS[function].result == "real" or function in ("to_int", "f32_bits", "flt", "fle", "feq")

@@ -1,0 +1,74 @@
+"""The small C++ functions that expressions need. A file holds only those that it uses.
+
+Each computes what its namesake in `symbolic.functions` does, for every argument.
+"""
+
+# A helper comes after those that it calls. `INLINE` differs between the host and a core.
+HELPERS = {
+    "kInfinity": "constexpr float kInfinity = __builtin_inff();",
+    "kNan": 'constexpr float kNan = __builtin_nanf("");',
+    "imin": "INLINE int64_t imin(int64_t a, int64_t b) { return a < b ? a : b; }",
+    "imax": "INLINE int64_t imax(int64_t a, int64_t b) { return a > b ? a : b; }",
+    "floor_div": """\
+INLINE int64_t floor_div(int64_t a, int64_t b)
+{
+    if (b == 0) return 0;
+    const int64_t quotient = a / b;
+    return quotient * b != a && (a < 0) != (b < 0) ? quotient - 1 : quotient;
+}""",
+    "floor_mod": "INLINE int64_t floor_mod(int64_t a, int64_t b) "
+    "{ return b == 0 ? 0 : a - floor_div(a, b) * b; }",
+    "ceil_div": "INLINE int64_t ceil_div(int64_t a, int64_t b) { return -floor_div(-a, b); }",
+    "round_up": "INLINE int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }",
+    "align_to": "INLINE int64_t align_to(int64_t a, int64_t power_of_two) "
+    "{ return (a + power_of_two - 1) & -power_of_two; }",
+    "shift_left": "INLINE int64_t shift_left(int64_t a, int64_t bits) "
+    "{ return bits < 64 ? static_cast<uint64_t>(a) << bits : 0; }",
+    "wrap32": "INLINE int64_t wrap32(int64_t a) { return static_cast<int32_t>(a); }",
+    "log2_ceil": """\
+INLINE int64_t log2_ceil(int64_t a)
+{
+    int64_t bits = 0;
+    for (int64_t rest = a - 1; rest > 0; rest >>= 1) ++bits;
+    return bits;
+}""",
+    "block_lanes": """\
+// The mask word with the first `lanes` of every eight lanes on.
+INLINE int64_t block_lanes(int64_t lanes) { return ((1ULL << lanes) - 1) * 0x0101010101010101ULL; }""",
+    "largest": """\
+// The largest value in low..high that `holds`, or else low.
+template <typename Condition>
+INLINE int64_t largest(int64_t low, int64_t high, Condition holds)
+{
+    while (low < high) {
+        const int64_t middle = low + (high - low + 1) / 2;
+        if (holds(middle)) low = middle;
+        else high = middle - 1;
+    }
+    return low;
+}""",
+    "real_min": "INLINE double real_min(double a, double b) { return a < b || a != a ? a : b; }",
+    "real_max": "INLINE double real_max(double a, double b) { return a > b || a != a ? a : b; }",
+    "to_int": "INLINE int64_t to_int(double a) "
+    "{ return a != a ? 0 : static_cast<int64_t>(real_max(-0x1p62, real_min(0x1p62, a))); }",
+    "round_binary": """\
+// Round to nearest even, in a format with so many significant bits and this largest exponent.
+INLINE double round_binary(double a, int bits, int top)
+{
+    if (!__builtin_isfinite(a) || a == 0) return a;
+    const double step = __builtin_ldexp(1, imax(__builtin_ilogb(a), 1 - top) - bits + 1);
+    const double rounded = __builtin_rint(a / step) * step;
+    return __builtin_fabs(rounded) < __builtin_ldexp(1, top + 1) ? rounded : a * kInfinity;
+}""",
+    "round_f32": "INLINE double round_f32(double a) { return static_cast<float>(a); }",
+    "round_f16": "INLINE double round_f16(double a) { return round_binary(a, 11, 15); }",
+    "round_bf16": "INLINE double round_bf16(double a) { return round_binary(a, 8, 127); }",
+    "f32_bits": """\
+INLINE int64_t f32_bits(double a)
+{
+    const float rounded = static_cast<float>(a);
+    int32_t bits;
+    __builtin_memcpy(&bits, &rounded, sizeof bits);
+    return bits;
+}""",
+}

@@ -1,0 +1,82 @@
+"""The author's names and text in C++, where they must stay names and text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from ascdsl.backends.ascendc.helpers import HELPERS
+from ascdsl.dialects.isa import INSTRUCTIONS
+
+C_TYPES = {
+    "f16": "half", "bf16": "bfloat16_t", "f32": "float", "i8": "int8_t", "u8": "uint8_t", "i16": "int16_t",
+    "u16": "uint16_t", "i32": "int32_t", "u32": "uint32_t", "i64": "int64_t", "bool": "uint8_t",
+}  # fmt: skip
+
+_KEYWORDS = """
+    alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await co_return
+    co_yield compl concept const const_cast consteval constexpr constinit continue decltype default delete do
+    double dynamic_cast else enum explicit export extern false float for friend goto if inline int long
+    mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public register
+    reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast struct
+    switch template this thread_local throw true try typedef typeid typename typeof union unsigned using
+    virtual void volatile while xor xor_eq aicore aicpu half
+"""
+# Macros that are not in capitals, of the C library and of the vendor's compiler.
+_MACROS = """
+    I L_ctermid L_cuserid L_tmpnam P_tmpdir block_idx block_num complex errno g_coreType i386 linux
+    math_errhandling sched_priority stderr stdin stdout unix
+"""
+# What the emitted code refers to, and the parameters that CANN 8.1's launch stubs add.
+_OURS = """
+    AscendC BinaryRepeatParams BrcbRepeatParams CacheMode CopyRepeatParams DataCopyExtParams DataCopyPad
+    DataCopyPadExtParams GatherMaskParams GetBlockIdx GlobalTensor HardEvent MaskMode PipeBarrier ReduceOrder
+    ResetMask RoundMode SetFlag SetMaskCount SetMaskNorm SetVectorMask ToBfloat16 UnaryRepeatParams WaitFlag
+    ascdsl_device ascdsl_host core pipe problem stream t ub workspace workspace_bytes
+    blockDim dumpAddr ffts_addr hold numBlocks overflow_status workspace_param workspace_usr
+"""
+_RESERVED = {*f"{_KEYWORDS} {_MACROS} {_OURS}".split(), *HELPERS, *INSTRUCTIONS}
+# Capitals may be anybody's macro, `_t` a type, and the prefixes are the macros of POSIX's structs.
+_SUSPECT = re.compile(r"(?=...)[A-Z]_?[A-Z0-9].*|.*_t|(sa|si|st|sigev)_.*")
+
+
+def words(text: str) -> str:
+    """Letters and digits joined by single underscores, starting with a letter."""
+    joined = "_".join(re.findall("[A-Za-z0-9]+", text))
+    return joined if joined[:1].isalpha() else "v" + joined
+
+
+class Names:
+    """The identifiers that are taken in a C++ scope and in those around it."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self.taken = set(taken)
+
+    def inner(self) -> Names:
+        return Names(self.taken)
+
+    def new(self, hint: str) -> str:
+        """An unused identifier, as close to the hint as is safe."""
+        stem = name = words(hint)
+        if _SUSPECT.fullmatch(stem):
+            stem = name = stem + "_v"
+        elif stem in _RESERVED:
+            name += "_"
+        number = 1
+        while name in self.taken:
+            number += 1
+            name = f"{stem}_{number}"
+        self.taken.add(name)
+        return name
+
+
+def comment(text: str) -> str:
+    """One `//` line that can neither swallow the next nor end a block comment around it."""
+    text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    return ("// " + text.replace("*/", "* /").replace("??/", "?? /")).rstrip("\\ ")
+
+
+def string(text: str) -> str:
+    """A string literal of plain ASCII."""
+    data = text.encode(errors="replace")
+    return '"' + "".join(chr(b) if 32 <= b < 127 and b not in b'"\\?' else f"\\{b:03o}" for b in data) + '"'

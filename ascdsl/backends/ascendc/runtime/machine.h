@@ -1,0 +1,105 @@
+// A vector core without templates: what kernel_operator.h calls.
+// Whatever would hang or fault on the chip ends the process here, with a message.
+#pragma once
+
+#include <stdint.h>
+
+// As on the chip's scalar unit, these have no arithmetic, and nothing converts from a double.
+struct half {
+    half() = default;
+    explicit half(float value);
+    half(double) = delete;
+    uint16_t bits;
+};
+
+struct bfloat16_t {
+    uint16_t bits;
+};
+
+namespace ascdsl_machine {
+
+#define ASCDSL_OPS(X)                                                                                      \
+    X(Add) X(Sub) X(Mul) X(Div) X(Max) X(Min) X(And) X(Or) X(SubReluCast) X(Not) X(Exp) X(Ln) X(Sqrt)      \
+    X(Abs) X(Relu) X(Reciprocal) X(Rsqrt) X(Adds) X(Muls) X(Maxs) X(Mins) X(ShiftLeft) X(ShiftRight)       \
+    X(Axpy) X(Cast) X(Duplicate) X(Copy) X(Brcb) X(Gather) X(GatherMask) X(Compare) X(CompareScalar)       \
+    X(Select) X(BlockReduceSum) X(BlockReduceMax) X(BlockReduceMin) X(WholeReduceSum) X(WholeReduceMax)    \
+    X(WholeReduceMin)
+#define ASCDSL_EVENTS(X)                                                                                   \
+    X(S_V) X(S_MTE2) X(S_MTE3) X(V_S) X(V_MTE2) X(V_MTE3) X(MTE2_S) X(MTE2_V) X(MTE2_MTE3) X(MTE3_S)       \
+    X(MTE3_V) X(MTE3_MTE2)
+#define ASCDSL_ENUMERATOR(name) name,
+
+enum class Op { ASCDSL_OPS(ASCDSL_ENUMERATOR) };
+enum class HardEvent { ASCDSL_EVENTS(ASCDSL_ENUMERATOR) MAX };
+enum class RoundMode { CAST_NONE, CAST_RINT, CAST_FLOOR, CAST_CEIL, CAST_ROUND, CAST_TRUNC, CAST_ODD };
+enum class CMPMODE { LT, GT, EQ, LE, GE, NE };
+enum class Type { other, f16, bf16, f32, i8, u8, i16, u16, i32, u32, i64 };
+
+template <typename T> constexpr Type type_of = Type::other;
+template <> inline constexpr Type type_of<half> = Type::f16;
+template <> inline constexpr Type type_of<bfloat16_t> = Type::bf16;
+template <> inline constexpr Type type_of<float> = Type::f32;
+template <> inline constexpr Type type_of<int8_t> = Type::i8;
+template <> inline constexpr Type type_of<uint8_t> = Type::u8;
+template <> inline constexpr Type type_of<int16_t> = Type::i16;
+template <> inline constexpr Type type_of<uint16_t> = Type::u16;
+template <> inline constexpr Type type_of<int32_t> = Type::i32;
+template <> inline constexpr Type type_of<uint32_t> = Type::u32;
+template <> inline constexpr Type type_of<int64_t> = Type::i64;
+
+// An instruction and its operands, as byte addresses in the Unified Buffer.
+struct Call {
+    Op op;
+    Type to, from;
+    uint32_t dst, src0, src1 = 0;
+    const void* scalar = nullptr;
+    int mode = 0;
+    uint32_t bits = 0;  // what Compare writes and Select reads
+};
+
+// In blocks, for dst, src0 and src1.
+struct Strides {
+    uint32_t block[3], repeat[3];
+};
+
+// A call's mask argument, and whether the call puts it in the mask register.
+struct Mask {
+    Mask(bool is_set, uint64_t first_lanes);
+    Mask(bool is_set, const uint64_t* low_and_high);
+    bool set;
+    uint64_t words[2];
+};
+
+struct Bursts {
+    uint32_t count, bytes, src_gap, dst_gap;
+};
+
+void run_cores(uint32_t cores, void (*body)(const void*), const void* closure);
+template <typename Body>
+void launch(uint32_t cores, const Body& body)
+{
+    run_cores(cores, [](const void* closure) { (*static_cast<const Body*>(closure))(); }, &body);
+}
+int64_t core_index();
+
+int8_t allocate_event(HardEvent event);
+void release_event(HardEvent event, int32_t id);
+void move_flag(HardEvent event, int32_t id, bool up);
+
+void set_counter_mode(bool on);
+void set_mask(uint64_t high, uint64_t low);
+void reset_mask();
+
+// The address of these bytes of a tensor, after checking that they lie within its allocation.
+void* memory(void* tensor, uint64_t start, uint64_t bytes);
+void load(uint32_t dst, void* tensor, uint64_t start, const Bursts& bursts);
+void store(void* tensor, uint64_t start, uint32_t src, const Bursts& bursts);
+
+void run(const Call& call, const Mask& mask, uint32_t repeats, const Strides& strides);
+void run_count(const Call& call, uint32_t count);
+void broadcast(const Call& call, uint32_t repeats, const Strides& strides);
+void gather(const Call& call, const Mask& mask, uint32_t repeats, uint32_t dst_stride);
+uint64_t pack(const Call& call, bool counted, uint32_t mask, uint32_t repeats, const Strides& strides);
+void reduce(const Call& call, const Mask& mask, uint32_t repeats, const Strides& strides);
+
+}  // namespace ascdsl_machine

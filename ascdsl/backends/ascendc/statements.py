@@ -1,0 +1,115 @@
+"""C++ statements as a tree, printed without the declarations that nothing uses."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from ascdsl.backends.ascendc.helpers import HELPERS
+
+_WIDTH = 120
+_INDENT = "    "
+_MENTION = re.compile(r'"[^"]*"|//.*|(?<![\w.])((?:t\.)?[A-Za-z]\w*)')
+_BREAK = re.compile(r'"[^"]*"|[][(){}]|, | (?=&& |\|\| |[-+?:] )')
+
+
+@dataclass
+class Statement:
+    text: str  # whole lines; or, with a body, what stands before the brace
+    declares: str = ""  # dropped unless later code mentions this name
+    body: list[Statement] | None = None
+    otherwise: list[Statement] = field(default_factory=list)
+    source: str = ""  # the comment that says which line of the author's this comes from
+
+
+def mentions(text: str) -> set[str]:
+    """The identifiers in some code. A field of the tiling counts as `t.name`."""
+    return set(_MENTION.findall(text))
+
+
+def prune(statements: list[Statement], live: set[str]) -> list[Statement]:
+    """Drop what is not needed. `live` starts as what later code needs, and gains what this code needs."""
+    kept = []
+    for statement in reversed(statements):
+        name = statement.declares
+        if name and name not in live:
+            continue
+        if statement.body is not None:
+            statement.otherwise = _prune_scope(statement.otherwise, live)
+            statement.body = _prune_scope(statement.body, live)
+            if not statement.body and not statement.otherwise:
+                continue
+        live |= mentions(statement.text)
+        if not name.startswith("t."):  # another branch may fill the same field
+            live.discard(name)
+        kept.append(statement)
+    return kept[::-1]
+
+
+def _prune_scope(statements: list[Statement], live: set[str]) -> list[Statement]:
+    # A name declared here means something else in the code after this scope.
+    inner = live - {s.declares for s in statements if not s.declares.startswith("t.")}
+    kept = prune(statements, inner)
+    live |= inner
+    return kept
+
+
+def function(signature: str, body: Iterable[Statement]) -> str:
+    return "\n".join([*wrap(signature), "{", *_lines(body, _INDENT), "}"])
+
+
+def _lines(statements: Iterable[Statement], indent: str) -> list[str]:
+    lines: list[str] = []
+    source = ""
+    for statement in statements:
+        if statement.source not in ("", source):
+            source = statement.source
+            lines.append(indent + source)
+        if statement.body is None:
+            for line in statement.text.split("\n"):
+                lines += wrap(line, indent)
+            continue
+        opening = ""
+        while True:
+            lines += wrap(f"{opening}{statement.text} {{".lstrip(), indent)
+            lines += _lines(statement.body or [], indent + _INDENT)
+            rest = statement.otherwise
+            if len(rest) != 1 or rest[0].body is None or not rest[0].text.startswith("if "):
+                break
+            statement, opening = rest[0], "} else "
+        if rest:
+            lines += [indent + "} else {", *_lines(rest, indent + _INDENT)]
+        lines.append(indent + "}")
+        source = ""
+    return lines
+
+
+def wrap(text: str, indent: str = "") -> list[str]:
+    """Break a long line after commas and before operators, as far outside its brackets as will fit."""
+    if len(indent) + len(text) <= _WIDTH or text.startswith("//"):
+        return [(indent + text).rstrip()]
+    breaks, depth = [], 0
+    for match in _BREAK.finditer(text):
+        depth += (match[0] in "([{") - (match[0] in ")]}")
+        if match[0][-1] == " ":
+            breaks.append((match.end(), 2 * depth + (match[0] == " " and text[match.end()] in "+-")))
+    lines, start, margin = [], 0, indent
+    while len(margin) + len(text) - start > _WIDTH:
+        room = _WIDTH - len(margin)
+        later = [(at, cost) for at, cost in breaks if at > start + room // 3]
+        if not later:
+            break
+        end = min([b for b in later if b[0] <= start + room] or later[:1], key=lambda b: (b[1], -b[0]))[0]
+        lines.append(margin + text[start:end].rstrip())
+        start, margin = end, indent + _INDENT
+    return [*lines, margin + text[start:]]
+
+
+def helpers_for(code: str, inline: str) -> list[str]:
+    """The definitions of the helpers that some code needs."""
+    needed = mentions(code)
+    for name in reversed(HELPERS):
+        if name in needed:
+            needed |= mentions(HELPERS[name])
+    return [text.replace("INLINE", inline) for name, text in HELPERS.items() if name in needed]
