@@ -37,9 +37,10 @@ def solving_order(kernel: flow.Kernel, tensors: Iterable[str], known: Collection
     for name in tensors:
         for axis, extent in enumerate(shapes[name]):
             scale: Int = 1
-            if isinstance(extent, Call) and extent.function == "floordiv":
-                if expr.eq(expr.mod(*extent.args), 0) in conditions:  # else a remainder would be lost
-                    extent, scale = extent.args
+            match extent:
+                # A quotient tells its dividend only if a requirement rules out a remainder.
+                case Call(function="floordiv", args=(top, bottom)) if expr.eq(top % bottom, 0) in conditions:
+                    extent, scale = top, bottom
             for unknown in sorted(expr.symbols(extent)):
                 factor, rest = expr.divide(extent, expr.symbol(unknown))
                 if unknown not in expr.symbols(factor) | expr.symbols(rest) | expr.symbols(scale):

@@ -117,9 +117,9 @@ def _binary_builtin(function: str) -> Callable[..., Value]:
 
 
 UNARY = (
-    "exp exp2 expm1 log log2 log10 log1p sqrt rsqrt abs sign floor ceil rint trunc "
-    "tanh erf sigmoid silu softplus relu isnan"
-).split()  # fmt: skip
+    "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "rsqrt", "abs", "sign", "floor", "ceil",
+    "rint", "trunc", "tanh", "erf", "sigmoid", "silu", "softplus", "relu", "isnan",
+)  # fmt: skip
 
 BUILTINS: dict[str, Callable[..., Value]] = {
     **{function: _unary_builtin(function) for function in UNARY},

@@ -90,7 +90,8 @@ class Facts:
 def cancel(dividend: Int, divisor: Int) -> tuple[Int, Int]:
     """A fraction without the factors that its two sides plainly share."""
     terms = [*expr.polynomial(dividend).items(), *expr.polynomial(divisor).items()]
-    for factor in (math.gcd(*(number for _, number in terms)) or 1, *(terms[-1][0] if terms else ())):
+    factors: list[Int] = [math.gcd(*(number for _, number in terms)) or 1, *(terms[-1][0] if terms else ())]
+    for factor in factors:
         (top, top_rest), (bottom, bottom_rest) = expr.divide(dividend, factor), expr.divide(divisor, factor)
         if top_rest == 0 and bottom_rest == 0:
             dividend, divisor = top, bottom

@@ -1,0 +1,39 @@
+"""Random well-typed programs through the backends, with each failure shrunk.
+
+case                      a program that can be shrunk, and its text
+draft, maths, movement    random statements
+sizes, generate           a whole program from a seed, with sizes to run it at
+trial, shrink             running one, and making a failure small
+"""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+
+from ascdsl.cli.options import Settings
+from ascdsl.diff.compare import DEFAULT_BACKENDS
+from ascdsl.fuzz.generate import generate
+from ascdsl.fuzz.trial import Failure, Trial
+
+__all__ = ["Failure", "fuzz", "generate"]
+
+
+def fuzz(
+    seed: int,
+    count: int,
+    backends: Sequence[str] = DEFAULT_BACKENDS,
+    *,
+    jobs: int = 1,
+    shrinks: bool = True,
+    settings: Settings | None = None,
+) -> Iterator[Failure | None]:
+    """For each of the seeds `seed`, `seed + 1`, ..., its program's failure, or None if it passes."""
+    trial = Trial(backends, settings or Settings(None, None, False, (), ()), shrinks)
+    seeds = range(seed, seed + count)
+    if jobs == 1:
+        yield from map(trial, seeds)
+        return
+    pool = ProcessPoolExecutor(jobs)
+    try:
+        yield from pool.map(trial, seeds)
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,53 @@
+"""Random well-typed programs over the whole language."""
+
+from dataclasses import replace
+from random import Random
+
+from ascdsl.dtypes import FLOATS, LANGUAGE_TYPES
+from ascdsl.fuzz import maths, movement
+from ascdsl.fuzz.case import Case
+from ascdsl.fuzz.draft import Draft
+from ascdsl.fuzz.sizes import choose_sizes
+
+_STATEMENTS = maths.STATEMENTS | movement.STATEMENTS
+# With few cores, a small tensor already takes several trips of each loop.
+_CORES = (None, None, None, 1, 1, 2, 3)
+
+
+def generate(seed: int) -> Case:
+    """The program of this seed, with a small, a middling and a large set of sizes."""
+    random = Random(seed)
+    while True:
+        case = _program(random)
+        budgets = (1 << 9, 1 << 14, 1 << 19 if random.random() < 0.1 else 1 << 17)
+        if sizes := [
+            found for elements in budgets if (found := choose_sizes(case, random, elements)) is not None
+        ]:
+            return replace(case, sizes=tuple(sizes))
+
+
+def _program(random: Random) -> Case:
+    d = Draft(random)
+    dtype = d.dtype(FLOATS if d.chance(0.8) else LANGUAGE_TYPES)
+    if d.chance(0.06):
+        matrix = (d.multiple(16), d.multiple(16)) if d.chance(0.5) else d.shape(2)
+        d.new_input(dtype, d.shape(random.choice((0, 0, 1))) + matrix, nz=True)
+    else:
+        d.new_input(dtype, d.shape())
+    count = random.choice((1, 2, 2, 3, 3, 4, 5, 6, 8, 12))
+    for statement in random.choices(list(_STATEMENTS), list(_STATEMENTS.values()), k=count):
+        statement(d)
+    last = d.values[-1]
+    for value in random.sample(d.values, min(len(d.values), random.choice((0, 0, 0, 1, 2)))):
+        movement.store(d, value)
+    movement.store(d, last)
+    return Case(
+        tuple(d.inputs),
+        tuple(d.steps),
+        d.scalars,
+        d.facts,
+        tuple(d.dimensions),
+        generic=d.main_float if d.chance(0.3) else "",
+        pack="M" if d.chance(0.2) else "",
+        cores=random.choice(_CORES),
+    ).pruned()

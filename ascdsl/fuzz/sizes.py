@@ -1,0 +1,51 @@
+"""Values for a program's dimensions, around the sizes at which the lowering changes course."""
+
+from random import Random
+
+from ascdsl.fuzz.case import Case, Sizes
+from ascdsl.symbolic import expr
+from ascdsl.target import BLOCK, MAX_REPEATS, REPEAT, UB_USABLE
+
+_LANES = REPEAT // 4
+_BOUNDARIES = (
+    *(unit // width for unit in (BLOCK, REPEAT) for width in (1, 2, 4)),
+    40, 48, 96,  # core counts
+    MAX_REPEATS, 512, 1024, 8 * MAX_REPEATS, 4096,
+    MAX_REPEATS * _LANES,  # the largest tile
+    *(UB_USABLE // 4 // buffers for buffers in (1, 2, 4, 6, 8)),  # what fits on chip
+    1 << 16,  # the range of a copy's fields
+)  # fmt: skip
+_SMALL = (1, 1, 2, 2, 3, 3, 4, 5, 7)
+_ATTEMPTS = 30
+
+
+def largest_tensor(case: Case, sizes: Sizes) -> int:
+    """In elements. An empty axis counts as 1, so that it hides no huge one."""
+    extents = {extent: max(1, int(expr.evaluate(extent, sizes))) for v in case.values for extent in v.shape}
+    return max(int(expr.evaluate(expr.product(map(extents.__getitem__, v.shape)), {})) for v in case.values)
+
+
+def is_legal(case: Case, sizes: Sizes) -> bool:
+    conditions = [condition for step in case.steps for condition in step.conditions]
+    conditions += [expr.le(0, extent) for value in case.values for extent in value.shape]
+    conditions += [expr.lt(0, divisor) for _, divisor in case.facts.quotients.values()]
+    return all(expr.evaluate(condition, sizes) for condition in set(conditions))
+
+
+def choose_sizes(case: Case, random: Random, elements: int) -> Sizes | None:
+    """Legal sizes with no tensor past this many elements, or None if none turn up."""
+    used = sorted({name for value in case.values for extent in value.shape for name in expr.symbols(extent)})
+    for _ in range(_ATTEMPTS):
+        sizes = {name: random.choice(_SMALL) for name in case.dimensions}
+        for name in random.sample(used, len(used)):
+            # The first dimension to grow has the most room, and each gets its turn at being first.
+            room = elements * sizes[name] // largest_tensor(case, sizes)
+            fitting = sorted(boundary for boundary in _BOUNDARIES if boundary < room)
+            if fitting and random.random() < 0.85:
+                boundary = random.choice(fitting[len(fitting) // 2 :] if random.random() < 0.5 else fitting)
+                sizes[name] = boundary + random.choice((-1, 0, 0, 1, random.randrange(boundary) // 2))
+        if used and random.random() < 0.03:
+            sizes[random.choice(used)] = 0
+        if is_legal(case, sizes) and largest_tensor(case, sizes) <= 2 * elements:
+            return sizes
+    return None
