@@ -28,6 +28,13 @@ from ascdsl.memory import require_memory
 RUNTIME = DRIVER.parent / "runtime"
 # None of these changes a result; contraction would. The runtime reads the same bytes as many types.
 RUNTIME_FLAGS = ("-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing")
+_QUICKLY = (
+    "-O0",
+    "-pipe",
+    "-fno-exceptions",
+    "-fno-asynchronous-unwind-tables",
+    "-fvisibility-inlines-hidden",
+)
 _SANITIZE = ("-fsanitize=address", "-g1")
 # A kernel finds every symbol in the driver, and linking it to no library saves a third of the build.
 _UNLINKED = ("-undefined", "dynamic_lookup") if sys.platform == "darwin" else ("-nostdlib",)
@@ -37,7 +44,7 @@ def prepare(kernel: flow.Kernel, sanitize: bool = False) -> Process:
     """With `sanitize`, the kernel and the runtime are built with AddressSanitizer."""
     compiler = _compiler(os.environ.get("CXX", ""), os.environ.get("PATH", ""))
     files = {"kernel.cpp": emit([kernel]), "adapted.cpp": '#include "kernel.cpp"\n' + adapter(kernel)}
-    flags = ["-O0", "-ffp-contract=off", "-fPIC", "-shared", "-pipe", *(_SANITIZE if sanitize else _UNLINKED)]
+    flags = [*_QUICKLY, "-ffp-contract=off", "-fPIC", "-shared", *(_SANITIZE if sanitize else _UNLINKED)]
 
     def build_kernel(folder: Path) -> None:
         for name, text in files.items():
@@ -96,10 +103,14 @@ def _compiler(chosen: str, path: str) -> _Compiler:
         return tuned()
 
 
+def runtime_files() -> list[Path]:
+    return sorted([*RUNTIME.rglob("*.h"), *RUNTIME.glob("*.cpp")])
+
+
 @cache
 def _sources() -> dict[Path, str]:
-    found = [*RUNTIME.rglob("*.h"), *RUNTIME.glob("*.cpp"), DRIVER / "device.h", DRIVER / "main.cpp"]
-    return {path: path.read_text(encoding="utf-8") for path in sorted(found)}
+    found = [*runtime_files(), DRIVER / "device.h", DRIVER / "main.cpp"]
+    return {path: path.read_text(encoding="utf-8") for path in found}
 
 
 def _driver(compiler: _Compiler, sanitize: bool) -> Path:

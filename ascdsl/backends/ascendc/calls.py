@@ -29,7 +29,7 @@ def instruction(op: vec.Vector, tensors: Sequence[str], scope: CoreScope, counte
         name += f"<{', '.join(C_TYPES[dtype] for dtype in types)}, false>"
         mask = "MASK_PLACEHOLDER"
     elif op.bits is not None:
-        mask = scope.names.new("lanes")
+        mask = scope.names.new("mask")
         words = (
             f"{w % 2**64:#x}" if isinstance(w, int) else f"static_cast<uint64_t>({scope(w)})" for w in op.bits
         )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from xdsl.ir import Block, SSAValue
 
 from ascdsl.backends.ascendc import calls
@@ -12,6 +14,7 @@ from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import Op, dtype_of, ops, walk
 from ascdsl.dtypes import BYTES
 from ascdsl.errors import AscError
+from ascdsl.symbolic.expr import Symbol
 from ascdsl.symbolic.text import ADD
 from ascdsl.target import EVENT_IDS
 
@@ -21,6 +24,8 @@ class TaskFunction:
         self.name, self.host, self.kernel = name, host, flow.kernel_of(task)
         self.sources = self.kernel.source
         self.scope = CoreScope(Names(host.pointers.values()), host)
+        if isinstance(task.cores, Symbol):  # a task with no core does not run
+            self.scope.variables[task.cores.name] = replace(self.scope.variables[task.cores.name], low=1)
         self.tensors: dict[SSAValue, str] = {}
         self.event_ids: dict[str, int] = {}  # how many ids each event uses
 
@@ -104,7 +109,7 @@ class TaskFunction:
                 body = [Statement(enter), *self._block(op.body, counted=True)]
                 return Statement("", body=[*body, Statement("SetMaskNorm();\nResetMask();")])
             case flow.Let():
-                return Statement(*scope.let(op.var, op.value))
+                return scope.let(op.var, op.value)
             case flow.Read():
                 value, name = f"{operands[0]}.GetValue({scope(op.at)})", scope.bind(op.var)
                 return Statement(f"const int64_t {name} = {value};", name)

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from ascdsl.backends.ascendc.names import Names
-from ascdsl.backends.ascendc.statements import mentions
-from ascdsl.symbolic.expr import Call, Int, Real, Sum, Symbol, nonnegative, real
+from ascdsl.backends.ascendc.statements import Statement
+from ascdsl.symbolic.expr import Call, Expr, Int, Real, Sum, Symbol, nonnegative, real
 from ascdsl.symbolic.functions import FUNCTIONS
 from ascdsl.symbolic.text import ADD, AND, ATOM, COMPARE, MULTIPLY, OR, Notation, Rendered
 
 CHOICE = OR - 1  # `c ? a : b` binds loosest of all
+_WORTH_A_NAME = 32  # characters
 
 _OPERATORS = {
     "le": ("<=", COMPARE), "lt": ("<", COMPARE), "eq": ("==", COMPARE),
@@ -62,25 +63,37 @@ class Scope(Notation):
         yield
         self.names, self.variables, self.functions, self._rendered = outer
 
-    def define(self, parameters: Sequence[str], value: Int) -> tuple[str, str]:
-        """A lambda of integers, and its kind of result."""
-        with self.block():
-            names = [self.bind(parameter) for parameter in parameters]
-            text, kind = self(value), self.kind(value)
-        used = mentions(text)
-        listed = ", ".join(f"int64_t {name}" if name in used else "int64_t" for name in names)
-        return f"[&]({listed}){' -> int64_t' if kind == 'int' else ''} {{ return {text}; }}", kind
-
     def bind(self, symbol: str, is_real: bool = False, low: float = 0, high: float = math.inf) -> str:
         """Give a symbol a new variable, and return its name."""
         self.variables[symbol] = Variable(self.names.new(symbol), is_real, low, high)
         return self.variables[symbol].name
 
-    def let(self, symbol: str, value: Int) -> tuple[str, str]:
-        """A constant's declaration, and its name."""
-        is_real, text = self.is_real(value), self(value)
-        name = self.bind(symbol, is_real, *self.bounds(value))
-        return f"const {self.real_type if is_real else 'int64_t'} {name} = {text};", name
+    def let(self, symbol: str, value: Int) -> Statement:
+        text = self(value)
+        return self._constant(self.bind(symbol, self.is_real(value), *self.bounds(value)), value, text)
+
+    def name_repeats(self, value: Int) -> list[Statement]:
+        """Constants for the long parts that an expression repeats. The rest of the block uses them."""
+        uses: dict[Expr, int] = {}  # parts come before what they are part of
+
+        def count(part: Int) -> None:
+            if isinstance(part, Call | Sum):
+                for inner in () if part in uses else parts_of(part):
+                    count(inner)
+                uses[part] = uses.get(part, 0) + 1
+
+        count(value)
+        statements = []
+        for part, times in uses.items():
+            if times > 1 and len(text := self(part)) > _WORTH_A_NAME:
+                statements.append(self._constant(name := self.names.new("part"), part, text))
+                self._rendered[part] = name, ATOM
+        return statements
+
+    def _constant(self, name: str, value: Int, text: str) -> Statement:
+        return Statement(
+            f"const {self.real_type if self.is_real(value) else 'int64_t'} {name} = {text};", name
+        )
 
     def kind(self, value: Int) -> str:
         """One of "bool", "int" and "real"."""
@@ -101,7 +114,7 @@ class Scope(Notation):
     def _is_narrow(self, value: Int) -> bool:
         if isinstance(value, Call) and value.function == "select":
             return all(map(self._is_narrow, value.args[1:]))
-        return isinstance(value, int) or self.kind(value) == "bool"
+        return isinstance(value, int) or (isinstance(value, Call) and self.kind(value) == "bool")
 
     def bounds(self, value: Int) -> tuple[float, float]:
         """A range that an integer is sure to lie in."""
@@ -167,8 +180,7 @@ class Scope(Notation):
 
     def sum(self, value: Sum) -> Rendered:
         # A condition or a choice of literals is an `int` in C++, and a multiple of it could overflow.
-        narrow = {atom for atoms, _ in value.terms for atom in atoms if self._is_narrow(atom)}
-        plain = {atom: self.render(atom) for atom in narrow}
+        plain = {atom: self.render(atom) for atom in parts_of(value) if self._is_narrow(atom)}
         self._rendered |= {atom: (f"int64_t{{{text}}}", ATOM) for atom, (text, _) in plain.items()}
         rendered = super().sum(value)
         self._rendered |= plain
@@ -215,6 +227,10 @@ class Scope(Notation):
             return f"{self(value, MULTIPLY)} {'%' if function == 'mod' else '/'} {by}", MULTIPLY
         quotient = f"{self(value + divisor - 1, MULTIPLY)} / {by}"
         return quotient + (f" * {by}" if function == "align" else ""), MULTIPLY
+
+
+def parts_of(value: Call | Sum) -> Sequence[Int]:
+    return value.args if isinstance(value, Call) else [atom for atoms, _ in value.terms for atom in atoms]
 
 
 def special_real(value: float) -> str:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 
 from xdsl.ir import Block
@@ -18,7 +19,7 @@ from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import Op, dtype_of, ops, shape_of
 from ascdsl.dtypes import BYTES
 from ascdsl.errors import AscError
-from ascdsl.symbolic.expr import align, negate, product
+from ascdsl.symbolic.expr import Int, align, negate, product, symbols
 from ascdsl.target import GM_LINE
 
 
@@ -90,17 +91,17 @@ class TilingFunction:
         scope = self.scope
         match op:
             case flow.Let():
-                return [Statement(*scope.let(op.var, op.value))]
+                return [*scope.name_repeats(op.value), scope.let(op.var, op.value)]
             case flow.Define():
-                text, kind = scope.define(op.parameters, op.value)
+                head, body, kind = self._lambda(op.parameters, op.value)
                 name = scope.names.new(op.title)
                 scope.functions[op.title] = name, kind
-                return [Statement(f"const auto {name} = {text};", name)]
+                return [Statement(f"const auto {name} = {head}", name, body, closing="};")]
             case flow.Largest():
-                condition, _ = scope.define([op.var], op.condition)
-                search = f"largest({scope(op.low)}, {scope(op.high)}, {condition})"
+                head, body, _ = self._lambda([op.var], op.condition)
+                search = f"largest({scope(op.low)}, {scope(op.high)}, {head}"
                 name = scope.bind(op.var, low=scope.bounds(op.low)[0])
-                return [Statement(f"const int64_t {name} = {search};", name)]
+                return [Statement(f"const int64_t {name} = {search}", name, body, closing="});")]
             case flow.Require():
                 violated = negate(op.condition)
                 return [] if violated == 0 else [self._refuse(scope.condition(violated), op.message, op)]
@@ -118,6 +119,19 @@ class TilingFunction:
                 return []
         raise AscError(f"{op.name} cannot be printed as host code", self.kernel.place(op.line))
 
+    def _lambda(self, parameters: Sequence[str], value: Int) -> tuple[str, list[Statement], str]:
+        """The head, the body and the kind of result of a function of integers."""
+        scope = self.scope
+        with scope.block():
+            names = [scope.bind(parameter) for parameter in parameters]
+            body = [*scope.name_repeats(value), Statement(f"return {scope(value)};")]
+            kind = scope.kind(value)
+        pairs = zip(parameters, names, strict=True)
+        listed = ", ".join(
+            f"int64_t {name}" if given in symbols(value) else "int64_t" for given, name in pairs
+        )
+        return f"[&]({listed}){' -> int64_t' if kind == 'int' else ''}", body, kind
+
     def _task(self, op: flow.Task, site: Site) -> list[Statement]:
         host = Host(self.scope, self.tiling, self.sites, self.pointers, site)
         task = TaskFunction(op, self.file_names.new(f"{self.interface.stem}_{op.title}"), host)
@@ -126,7 +140,7 @@ class TilingFunction:
         while position and all(site.excludes(other) for other, _ in steps[position - 1].tasks):
             position -= 1
         if position == len(steps):
-            steps.append(Step(self.tiling.add("cores"), self.tiling.add("variant")))
+            steps.append(Step(self.tiling.add("task_cores"), self.tiling.add("variant")))
         step = steps[position]
         step.tasks.append((site, task))
         return [
@@ -148,6 +162,7 @@ def _flatten(statements: list[Statement]) -> list[Statement]:
         elif not statement.text:
             flat += statement.body
         else:
-            body, otherwise = _flatten(statement.body), _flatten(statement.otherwise)
-            flat.append(Statement(statement.text, body=body, otherwise=otherwise))
+            flat.append(
+                replace(statement, body=_flatten(statement.body), otherwise=_flatten(statement.otherwise))
+            )
     return flat

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ascdsl.backends.ascendc.expressions import Scope, special_real, takes_reals
+from ascdsl.backends.ascendc.expressions import Scope, parts_of, special_real, takes_reals
 from ascdsl.backends.ascendc.names import C_TYPES, Names
 from ascdsl.backends.ascendc.tiling import Site, Tiling
 from ascdsl.dialects.base import Op
@@ -87,10 +87,8 @@ class CoreScope(Scope):
             return True
         if isinstance(value, Symbol):
             return value.name in self.host.sites
-        if isinstance(value, Sum):
-            return all(self._known_to_host(atom) for atoms, _ in value.terms for atom in atoms)
-        assert isinstance(value, Call)
-        return value is not CORE and all(map(self._known_to_host, value.args))
+        assert isinstance(value, Call | Sum)
+        return value is not CORE and all(map(self._known_to_host, parts_of(value)))
 
     def _leave_to_host(self, value: Int, as_real: bool) -> str:
         assert not isinstance(value, int)

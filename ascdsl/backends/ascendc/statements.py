@@ -11,7 +11,8 @@ from ascdsl.backends.ascendc.helpers import HELPERS
 _WIDTH = 120
 _INDENT = "    "
 _MENTION = re.compile(r'"[^"]*"|//.*|(?<![\w.])((?:t\.)?[A-Za-z]\w*)')
-_BREAK = re.compile(r'"[^"]*"|[][(){}]|, | (?=&& |\|\| |[-+?:] )')
+_BREAK = re.compile(r'"[^"]*"|[][(){}]|, | (?=&& |\|\| |[-+?:<] |<= )')
+_BREAK_COSTS = {"<": 1, "+": 2, "-": 2}
 
 
 @dataclass
@@ -20,6 +21,7 @@ class Statement:
     declares: str = ""  # dropped unless later code mentions this name
     body: list[Statement] | None = None
     otherwise: list[Statement] = field(default_factory=list)
+    closing: str = "}"
     source: str = ""  # the comment that says which line of the author's this comes from
 
 
@@ -56,12 +58,13 @@ def _prune_scope(statements: list[Statement], live: set[str]) -> list[Statement]
 
 
 def function(signature: str, body: Iterable[Statement]) -> str:
-    return "\n".join([*wrap(signature), "{", *_lines(body, _INDENT), "}"])
+    lines = [*wrap(signature), "{"]
+    _print(body, _INDENT, lines, "")
+    return "\n".join([*lines, "}"])
 
 
-def _lines(statements: Iterable[Statement], indent: str) -> list[str]:
-    lines: list[str] = []
-    source = ""
+def _print(statements: Iterable[Statement], indent: str, lines: list[str], source: str) -> str:
+    """`source` is the last source comment so far, and so is the result."""
     for statement in statements:
         if statement.source not in ("", source):
             source = statement.source
@@ -73,16 +76,16 @@ def _lines(statements: Iterable[Statement], indent: str) -> list[str]:
         opening = ""
         while True:
             lines += wrap(f"{opening}{statement.text} {{".lstrip(), indent)
-            lines += _lines(statement.body or [], indent + _INDENT)
+            source = _print(statement.body or [], indent + _INDENT, lines, source)
             rest = statement.otherwise
             if len(rest) != 1 or rest[0].body is None or not rest[0].text.startswith("if "):
                 break
             statement, opening = rest[0], "} else "
         if rest:
-            lines += [indent + "} else {", *_lines(rest, indent + _INDENT)]
-        lines.append(indent + "}")
-        source = ""
-    return lines
+            lines.append(indent + "} else {")
+            source = _print(rest, indent + _INDENT, lines, source)
+        lines.append(indent + statement.closing)
+    return source
 
 
 def wrap(text: str, indent: str = "") -> list[str]:
@@ -93,7 +96,7 @@ def wrap(text: str, indent: str = "") -> list[str]:
     for match in _BREAK.finditer(text):
         depth += (match[0] in "([{") - (match[0] in ")]}")
         if match[0][-1] == " ":
-            breaks.append((match.end(), 2 * depth + (match[0] == " " and text[match.end()] in "+-")))
+            breaks.append((match.end(), 3 * depth + _BREAK_COSTS.get(text[match.end() : match.end() + 1], 0)))
     lines, start, margin = [], 0, indent
     while len(margin) + len(text) - start > _WIDTH:
         room = _WIDTH - len(margin)

@@ -56,7 +56,7 @@ class Tiling:
 
     def keep(self, live: set[str]) -> None:
         self.fields = [f for f in self.fields if f"t.{f.name}" in live]
-        self.fields.sort(key=lambda f: f.c_type == "float")
+        self.fields.sort(key=lambda f: (f.c_type == "float", f.name))
 
     @property
     def declarations(self) -> list[str]:

@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -34,12 +34,15 @@ def cached(content: Iterable[str], build: Callable[[Path], None]) -> Path:
     return entry
 
 
-def run_tool(command: Sequence[str | Path], folder: Path, what: str) -> str:
-    """Run a build tool, and return what it prints."""
+def run_tool(
+    command: Sequence[str | Path], folder: Path, what: str, environment: Mapping[str, str] | None = None
+) -> str:
+    """Run a tool, and return what it prints. `what` starts the message if it fails."""
     with reporting("run", command[0]):
         done = subprocess.run(
             command,
             cwd=folder,
+            env={**os.environ, **(environment or {})},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

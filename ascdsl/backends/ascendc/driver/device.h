@@ -47,11 +47,8 @@ public:
         ASCDSL_ACL(aclInit, nullptr);
         later([] { ASCDSL_ACL(aclFinalize, ); });
         uint32_t count = 0;
-        const aclError status = aclrtGetDeviceCount(&count);
-        if (status != ACL_SUCCESS || count == 0) {
-            throw std::runtime_error("CANN is installed, but it finds no NPU (ACL status " + std::to_string(status) +
-                "); check the card and its driver with `npu-smi info`");
-        }
+        ASCDSL_ACL(aclrtGetDeviceCount, &count);
+        if (count == 0) throw std::runtime_error("ACL finds no NPU");
         ASCDSL_ACL(aclrtSetDevice, 0);
         later([] { ASCDSL_ACL(aclrtResetDevice, 0); });
         ASCDSL_ACL(aclrtCreateStream, &stream);

@@ -4,6 +4,7 @@
 //
 // It receives two counts, the numbers, a Tensor for each tensor, and the bytes of those that are read.
 // It sends the bytes of those that are written, and then the time of a call in microseconds.
+// Without arguments, it only tries to open the device.
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,14 +51,12 @@ Function* find(const char* path, const char* name)
     return reinterpret_cast<Function*>(function);
 }
 
-void serve(const char* library, int timed_calls)
+void serve(ascdsl::Device& device, const char* library, int timed_calls)
 {
     const auto counts = receive<uint64_t>(2);
     const auto numbers = receive<uint64_t>(counts[0]);
     const auto tensors = receive<Tensor>(counts[1]);
 
-    ascdsl::Device device;
-    device.open();
     int64_t workspace_bytes = 0;
     ascdsl::check_call(find<Workspace>(library, "ascdsl_adapted_size")(numbers.data(), &workspace_bytes));
     void* workspace = device.allocate(workspace_bytes, true);
@@ -74,7 +73,9 @@ void serve(const char* library, int timed_calls)
     }
 
     Launch* function = find<Launch>(library, "ascdsl_adapted_call");
-    const auto launch = [&] { ascdsl::check_call(function(pointers.data(), numbers.data(), workspace, device.stream)); };
+    const auto launch = [&] {
+        ascdsl::check_call(function(pointers.data(), numbers.data(), workspace, device.stream));
+    };
     launch();
     device.wait();
 
@@ -87,7 +88,6 @@ void serve(const char* library, int timed_calls)
     }
     double microseconds = timed_calls ? device.microseconds(timed_calls, launch) : 0;
     move_all(write, &microseconds, sizeof microseconds);
-    device.close();
 }
 
 }  // namespace
@@ -95,8 +95,10 @@ void serve(const char* library, int timed_calls)
 int main(int count, char** arguments)
 {
     try {
-        if (count != 3) throw std::runtime_error("usage: driver LIBRARY TIMED_CALLS");
-        serve(arguments[1], atoi(arguments[2]));
+        ascdsl::Device device;
+        device.open();
+        if (count == 3) serve(device, arguments[1], atoi(arguments[2]));
+        device.close();
         return 0;
     } catch (const std::exception& error) {
         fprintf(stderr, "%s\n", error.what());

@@ -55,6 +55,12 @@ def adapter(kernel: flow.Kernel) -> str:
     )
 
 
+def pack_numbers(interface: Interface, numbers: Numbers) -> bytes:
+    """The numbers as the adapter reads them."""
+    values = ((number.c_type == "double", numbers[number.title]) for number in interface.numbers)
+    return b"".join(struct.pack("d", n) if is_real else struct.pack("q", int(n)) for is_real, n in values)
+
+
 def refuse(kernel: flow.Kernel, numbers: Numbers, message: str) -> NoReturn:
     """Raise what the C++ said, with its source line and values where the Python backends give those."""
     with suppress(KeyError):
@@ -63,13 +69,13 @@ def refuse(kernel: flow.Kernel, numbers: Numbers, message: str) -> NoReturn:
 
 
 class Process:
-    """A `Runner`. With `timed_calls`, each run leaves the measured time of one call in `time_us`."""
+    """A `Runner`. With `timed_calls`, each run leaves the measured time of one call in `measured_us`."""
 
     def __init__(self, kernel: flow.Kernel, backend: str, build: Callable[[], Build], timed_calls: int = 0):
         self.kernel, self.backend, self.timed_calls = kernel, backend, timed_calls
         self.interface: Interface = interfaces([kernel])[0]
         self.roles = {op.title: op.role for op in kernel.parameters if isinstance(op, flow.Tensor)}
-        self.time_us: float | None = None
+        self.measured_us: float | None = None
         self.build = build  # asked before every run, since the cache may have been cleared
         build()
 
@@ -105,9 +111,7 @@ class Process:
     def _exchange(self, child: socket.socket, numbers: Numbers, tensors: Mapping[str, Array]) -> bool:
         """False if the child hung up early."""
         header = struct.pack("2Q", len(self.interface.numbers), len(self.roles))
-        for number in self.interface.numbers:
-            value = numbers[number.title]
-            header += struct.pack("d", value) if number.c_type == "double" else struct.pack("q", int(value))
+        header += pack_numbers(self.interface, numbers)
         for name, role in self.roles.items():
             header += struct.pack("3Q", tensors[name].nbytes, role != "out", role != "in")
         data = {name: tensors[name].reshape(-1).view("u1").data for name in self.roles}
@@ -123,5 +127,5 @@ class Process:
                     rest = rest[received:]
         except ConnectionError:
             return False
-        self.time_us = struct.unpack("d", time)[0] if self.timed_calls else None
+        self.measured_us = struct.unpack("d", time)[0] if self.timed_calls else None
         return True

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <thread>
@@ -81,7 +82,7 @@ void fill_with_garbage(void* bytes, size_t count)
 {
     static const Garbage garbage;
     for (size_t done = 0; done < count; done += sizeof garbage) {
-        memcpy(static_cast<char*>(bytes) + done, &garbage, count - done < sizeof garbage ? count - done : sizeof garbage);
+        memcpy(static_cast<char*>(bytes) + done, &garbage, std::min(count - done, sizeof garbage));
     }
 }
 

@@ -285,7 +285,7 @@ void GatherMask(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint8_t pa
         int32_t srcRep ASCDSL_LIST ORDER)                                                                \
     {                                                                                                    \
         machine::reduce({machine::Op::Name, ASCDSL_TYPES(T, T), dst.address, src.address, 0, nullptr,    \
-            order != ReduceOrder::ORDER_ONLY_VALUE}, {isSetMask, mask}, uint8_t(repeats),                \
+            order != ReduceOrder::ORDER_ONLY_VALUE}, machine::Mask(isSetMask, mask), uint8_t(repeats),          \
             {{1, uint16_t(srcBlk)}, {uint16_t(dstRep), uint16_t(srcRep)}});                              \
     }
 #define ASCDSL_BLOCK(Name, MASK) ASCDSL_REDUCE(Name, (int32_t repeats, MASK), (), ReduceOrder::ORDER_ONLY_VALUE)

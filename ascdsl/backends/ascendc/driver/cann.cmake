@@ -1,0 +1,44 @@
+# Building an emitted file with the user's CANN. Include this before project(), give that
+# ${ASCDSL_LANGUAGES}, and then call ascdsl_add_kernels(). SOC_VERSION names the chip.
+
+set(ASCEND_CANN_PACKAGE_PATH "$ENV{ASCEND_HOME_PATH}" CACHE PATH "Where CANN is installed")
+if(NOT EXISTS "${ASCEND_CANN_PACKAGE_PATH}/include/acl/acl.h")
+    unset(ASCEND_CANN_PACKAGE_PATH CACHE)
+    message(FATAL_ERROR "CANN was not found. Source its set_env.sh, or pass -DASCEND_CANN_PACKAGE_PATH=FOLDER. "
+        "To build for this machine's CPU instead, pass -DASCDSL_HOST=ON.")
+endif()
+set(ENV{ASCEND_HOME_PATH} "${ASCEND_CANN_PACKAGE_PATH}")  # the vendor's modules read both
+
+set(ASCDSL_CANN_MODULES)
+foreach(part compiler tools ascendc_devkit)
+    list(APPEND ASCDSL_CANN_MODULES "${ASCEND_CANN_PACKAGE_PATH}/${part}/tikcpp/ascendc_kernel_cmake")
+endforeach()
+
+# CANN 8.5 and later add the language ASC. Atlas A2 and A3 are both dav-2201.
+set(CMAKE_ASC_ARCHITECTURES dav-2201)
+find_package(ASC QUIET NO_DEFAULT_PATH PATHS "${ASCEND_CANN_PACKAGE_PATH}/lib64/cmake" ${ASCDSL_CANN_MODULES})
+if(ASC_FOUND)
+    set(ASCDSL_LANGUAGES ASC CXX)
+else()
+    set(ASCDSL_LANGUAGES C CXX)
+endif()
+
+# A shared library of the file's kernels. Whatever links to it can also call ACL.
+macro(ascdsl_add_kernels target source)
+    if(ASC_FOUND)
+        set_source_files_properties(${source} PROPERTIES LANGUAGE ASC)
+        add_library(${target} SHARED ${source})
+        target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:ASC>:--npu-arch=${CMAKE_ASC_ARCHITECTURES}>)
+    else()
+        find_file(ASCDSL_ASCENDC_CMAKE ascendc.cmake NO_DEFAULT_PATH PATHS ${ASCDSL_CANN_MODULES})
+        if(NOT ASCDSL_ASCENDC_CMAKE)
+            message(FATAL_ERROR "${ASCEND_CANN_PACKAGE_PATH} has no Ascend C compiler. Install the CANN toolkit.")
+        endif()
+        include("${ASCDSL_ASCENDC_CMAKE}")
+        ascendc_library(${target} SHARED ${source})
+        set(CMAKE_SKIP_RPATH FALSE)  # which that file turns on
+    endif()
+    target_include_directories(${target} INTERFACE "${ASCEND_CANN_PACKAGE_PATH}/include")
+    target_link_directories(${target} INTERFACE "${ASCEND_CANN_PACKAGE_PATH}/lib64")
+    target_link_libraries(${target} INTERFACE ascendcl)
+endmacro()
