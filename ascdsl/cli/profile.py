@@ -12,7 +12,8 @@ _TARGET = click.Path(path_type=Path)
 
 
 @click.command("profile")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON, with every instruction's cycles.")
+@click.option("--json", "as_json", is_flag=True, help="Print the whole report as JSON.")
+@click.option("--instructions", is_flag=True, help="Also list every instruction's cycles and conflicts.")
 @click.option("--trace", type=_TARGET, help="Write a trace that ui.perfetto.dev opens.")
 @click.option("--svg", type=_TARGET, help="Write a picture of the pipes' timeline and the buffers.")
 @click.option("--pessimistic", is_flag=True, help="Every write reaches HBM, and launches cost more.")
@@ -22,6 +23,7 @@ def command(
     selection: Selection,
     inputs: Inputs,
     as_json: bool,
+    instructions: bool,
     trace: Path | None,
     svg: Path | None,
     pessimistic: bool,
@@ -31,7 +33,7 @@ def command(
     Give each type variable and extent with -D, or let -i arrays give them. Nothing is run: the figures
     come from a model of the chip.
     """
-    from ascdsl.profile import profile
+    from ascdsl.profile import profile, text
 
     if trace and svg and trace.resolve() == svg.resolve():
         raise click.UsageError("--trace and --svg name the same file")
@@ -44,6 +46,7 @@ def command(
     report = profile(variant.lowered(), numbers, PESSIMISTIC if pessimistic else USUAL)
     files = {trace: json.dumps(report.to_trace())} if trace else {}
     selection.write(files | ({svg: report.to_svg()} if svg else {}), inputs)
+    parts = [str(report), *[text.instructions(report)] * instructions]
     selection.output(
-        None, lambda: (json.dumps(report.to_json(), indent=2) if as_json else str(report)) + "\n"
+        None, lambda: (json.dumps(report.to_json(), indent=2) if as_json else "\n".join(parts)) + "\n"
     )

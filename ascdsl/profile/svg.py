@@ -146,11 +146,9 @@ def _merged(spans: list[Span], pixel: float) -> Iterator[Span]:
 
 
 def _shelves(buffers: list[Buffer]) -> list[list[Buffer]]:
-    """Rows in which no two buffers overlap. Of buffers with the same bytes, one is shown."""
+    """Rows in which no two buffers overlap. Of buffers with the same bytes, the first is shown."""
     shelves: list[list[Buffer]] = [[]]
-    distinct = {
-        (buffer.address, -buffer.size): buffer for buffer in sorted(buffers, key=lambda b: bool(b.name))
-    }
+    distinct = {(buffer.address, -buffer.size): buffer for buffer in reversed(buffers)}
     for _, buffer in sorted(distinct.items()):
         free = (
             shelf for shelf in shelves if not shelf or shelf[-1].address + shelf[-1].size <= buffer.address

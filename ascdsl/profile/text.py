@@ -45,6 +45,19 @@ def text(report: Report) -> str:
     return "\n".join(lines)
 
 
+def instructions(report: Report) -> str:
+    """Every op of the slowest core, in the order of their first execution."""
+    columns = ("cycles", "latency", "count", "repeats", "partial", "conflict", "line")
+    lines = []
+    for number, launch in enumerate(report.launches, 1):
+        lines += ["", f"launch {number}, core {launch.slowest_core}", "".join(f"{c:>9}" for c in columns)]
+        for t in launch.core.tallies.values():
+            counts = map(round, (t.cycles, t.waiting, t.count, t.repeats, t.partial))
+            cells = (*counts, f"x{t.conflict:g}" * (t.conflict != 1), t.line)
+            lines.append("".join(f"{cell or '':>9}" for cell in cells) + "  " + t.name)
+    return "\n".join(lines)
+
+
 def _launch(launch: Launch) -> list[str]:
     lines = []
     for task in launch.tasks:
