@@ -29,8 +29,8 @@ LANEWISE: dict[str, Callable[..., Array]] = {
     "or": np.bitwise_or,
     "not": np.invert,
     # NumPy's own f32 forms are several ulp off, and the chip's are taken to be within one.
-    "exp": lambda x: np.exp(x.astype(np.float64)).astype(x.dtype),
-    "log": lambda x: np.log(x.astype(np.float64)).astype(x.dtype),
+    "exp": lambda x: np.exp(x, out=np.empty(x.shape, x.dtype), dtype=np.float64),
+    "log": lambda x: np.log(x, out=np.empty(x.shape, x.dtype), dtype=np.float64),
     "sqrt": np.sqrt,
     "abs": np.absolute,
     "shift_left": np.left_shift,

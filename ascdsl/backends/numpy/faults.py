@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ascdsl.backends.access import Operand
-from ascdsl.backends.numpy.stream import Step
+from ascdsl.backends.numpy.stream import Group, Step
 from ascdsl.backends.program import Run
 from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import Op
@@ -14,10 +14,13 @@ from ascdsl.symbolic.expr import Expr
 
 
 class Fault(Exception):
-    """A step broke a rule. `on_core` adds where, and makes an AscError of it."""
+    """A step broke a rule. `in_group` adds where, and makes an AscError of it."""
 
-    def __init__(self, kind: str, step: Step, problem: str, other: Step | None = None) -> None:
+    def __init__(
+        self, kind: str, step: Step, problem: str, other: Step | None = None, member: int = 0
+    ) -> None:
         self.kind, self.step, self.problem, self.other = kind, step, problem, other
+        self.member = member  # which of a group's cores
 
     def error(self, run: Run, core: int) -> AscError:
         op = self.step.op
@@ -27,11 +30,11 @@ class Fault(Exception):
 
 
 @contextmanager
-def on_core(run: Run, core: int) -> Iterator[None]:
+def in_group(group: Group) -> Iterator[None]:
     try:
         yield
     except Fault as fault:
-        raise fault.error(run, core) from None
+        raise fault.error(group.run, list(group.arguments)[fault.member]) from None
 
 
 def core_name(run: Run, core: int) -> str:

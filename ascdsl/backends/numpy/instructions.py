@@ -23,11 +23,11 @@ from ascdsl.dialects.base import dtype_of
 from ascdsl.dialects.isa import Form
 from ascdsl.target import BLOCK
 
-Action = Callable[[Any], object]  # called with the step's argument
+Action = Callable[[Any], object]  # called with the step's argument on each core
 Function = Callable[..., Array]
 
 
-@dataclass
+@dataclass(eq=False)
 class Piece:
     """Repeats of an instruction that are one NumPy call."""
 
@@ -103,20 +103,21 @@ def rearrangement(piece: Piece, combine: Function, identity: float) -> Function 
         return _tree(piece, combine, identity)
     if form is Form.BRCB:
         each = BLOCK // piece.target.item
-        return lambda x: x.repeat(each, axis=1)
+        return lambda x: x.repeat(each, axis=-1)
     if form is Form.GATHER_MASK:
         first = int(piece.op.mode == "ODD")
-        return lambda x: x[:, first::2]
+        return lambda x: x[..., first::2]
     return None
 
 
 def _fold(combine: Any) -> Function:
     def fold(rows: Array, total: Array) -> Array:
-        stacked = np.concatenate((total, rows))
+        shape = (len(rows), 1 + rows.shape[1], rows.shape[2])
+        stacked = np.concatenate((total, rows), axis=1, out=np.empty(shape, total.dtype))
         # NumPy would sum a single column pairwise, and the chip goes row by row.
-        if total.size == 1:
-            return np.asarray(combine.accumulate(stacked, dtype=total.dtype)[-1])
-        return np.asarray(combine.reduce(stacked, dtype=total.dtype))
+        if total.shape[-1] == 1:
+            return np.asarray(combine.accumulate(stacked, axis=1, dtype=total.dtype)[:, -1:])
+        return np.asarray(combine.reduce(stacked, axis=1, dtype=total.dtype, keepdims=True))
 
     return fold
 
@@ -133,40 +134,46 @@ def _tree(piece: Piece, combine: Function, identity: float) -> Function:
 
     def tree(x: Array) -> Array:
         if not full:
-            padded = np.full(shape, identity, x.dtype)
-            np.copyto(padded[:, : source.width], x, where=on)
+            padded = np.full((len(x), *shape), identity, x.dtype)
+            np.copyto(padded[..., : source.width], x, where=on)
             x = padded
-        x = x.reshape(-1)
+        x = x.reshape(len(x), -1)
         for _ in range(each.bit_length() - 1):
-            x = combine(x[0::2], x[1::2])
-        return x.reshape(-1, results)
+            x = combine(x[:, 0::2], x[:, 1::2])
+        return x.reshape(len(x), -1, results)
 
     return tree
 
 
 def unpack(bits: Array, width: int) -> Array:
-    return np.unpackbits(bits, axis=1, count=width, bitorder="little").view(bool)
+    return np.unpackbits(bits, axis=-1, count=width, bitorder="little").view(bool)
 
 
 def pack(truths: Array) -> Array:
-    return np.packbits(truths, axis=1, bitorder="little")
+    return np.packbits(truths, axis=-1, bitorder="little")
 
 
-class GatherIndex:
-    """Turns Gather's byte offsets into element indices, checking them unless they are the last ones again."""
+class Gather:
+    """Takes each lane from its byte offset. Offsets are checked unless they are the last ones again."""
 
     def __init__(self, piece: Piece) -> None:
-        self.piece, self.seen, self.index = piece, b"", np.empty(0, np.intp)
+        self.piece = piece
+        self.offsets: Array = np.empty(0)  # of one core only, if all agree
+        self.index: Array = np.empty(0)
 
-    def __call__(self, offsets: Array) -> Array:
+    def __call__(self, table: Array, offsets: Array) -> Array:
         target, source = self.piece.target, self.piece.sources[0]
         if target.holes:
             on = lanes.lanes_on(target.width, target.holes)
-            offsets = np.where(on, offsets, offsets[0, on.argmax()])
-        if (current := offsets.tobytes()) != self.seen:
+            offsets = np.where(on, offsets, offsets[:, :1, on.argmax(), None])
+        if not self.offsets.size or (offsets != self.offsets).any():
+            offsets = offsets[:1] if (offsets == offsets[:1]).all() else offsets
             self._check(offsets)
-            self.seen, self.index = current, (offsets // source.item).astype(np.intp)
-        return self.index
+            self.offsets, self.index = offsets.copy(), (offsets // source.item).astype(np.intp)
+        result = np.empty((len(table), *offsets.shape[1:]), table.dtype)
+        for core, row in enumerate(table):
+            row.take(self.index[core % len(self.index)], out=result[core], mode="clip")
+        return result
 
     def _check(self, offsets: Array) -> None:
         target, source = self.piece.target, self.piece.sources[0]
@@ -181,10 +188,10 @@ class GatherIndex:
             ("illegal overlap", (offsets >= low) & (offsets < high), "in its own destination"),
         ):
             if wrong.any():
-                lane = int(wrong.argmax())
-                at = source.start + int(offsets.flat[lane])
+                core, lane = divmod(int(wrong.argmax()), offsets[0].size)
+                at = source.start + int(offsets[core].flat[lane])
                 problem = f"reads, by offset {lane}, {on_chip(source, range(at, at + source.item))}, {why}"
-                raise Fault(kind, self.piece.step, problem)
+                raise Fault(kind, self.piece.step, problem, member=core)
 
 
 def data_type(operand: Operand) -> DType:
@@ -196,17 +203,18 @@ def bind_data(memory: Array, piece: Piece) -> Action:
     return bind(memory, piece, _data_function(piece), data_type, scalar)
 
 
-def _scalar(piece: Piece) -> Callable[[Any], Any]:
+def _scalar(piece: Piece) -> Callable[[Sequence[Any]], Array]:
     dtype = NUMPY_TYPES[piece.op.source_type]
-    if dtype.kind not in "iu":
-        return np.float32 if dtype == np.float32 else lambda value: dtype.type(np.float32(value))
-    values, lowest = 1 << 8 * dtype.itemsize, int(np.iinfo(dtype).min)
+    limit = 1 << 8 * dtype.itemsize
 
-    def convert(value: int) -> Any:
-        if not -values // 2 <= value < values:  # a bit pattern may be written signed or unsigned
-            problem = f"has scalar = {value}, which does not fit {piece.op.source_type}"
-            raise Fault("field overflow", piece.step, problem)
-        return dtype.type((value - lowest) % values + lowest)
+    def convert(values: Sequence[Any]) -> Array:
+        values = values[:1] if values.count(values[0]) == len(values) else values
+        for core, value in enumerate(values if dtype.kind in "iu" else ()):
+            if not -limit // 2 <= value < limit:  # a bit pattern may be written signed or unsigned
+                problem = f"has scalar = {value}, which does not fit {piece.op.source_type}"
+                raise Fault("field overflow", piece.step, problem, member=core)
+        converted = np.array(values, np.int64 if dtype.kind in "iu" else np.float32).astype(dtype)
+        return converted.reshape((-1, 1, 1) if len(values) > 1 else ())
 
     return convert
 
@@ -221,8 +229,7 @@ def _data_function(piece: Piece) -> Function:
         compare = arithmetic.COMPARISONS[mode]
         return lambda a, b: pack(compare(a, b))
     if form is Form.GATHER:
-        index = GatherIndex(piece)
-        return lambda source, offsets: source.take(index(offsets))
+        return Gather(piece)
     if meaning == "select":
         return lambda bits, a, b: np.asarray(np.where(unpack(bits, width), a, b))
     if meaning == "cast":

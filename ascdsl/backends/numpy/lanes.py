@@ -1,4 +1,4 @@
-"""An operand's lanes as a NumPy array of shape `[repeats, width]`, on a byte-addressed memory."""
+"""An operand's lanes as an array `[cores, repeats, width]`, on a memory of `[cores, bytes]`."""
 
 from __future__ import annotations
 
@@ -28,8 +28,11 @@ def opaque(size: int) -> DType:
     return np.dtype((np.void, size))
 
 
-def bursts(memory: Array, start: int, length: int, count: int, pitch: int) -> Array:
-    return np.ndarray((count,), opaque(length), memory, start, (pitch,))
+def strided(
+    memory: Array, dtype: DType, start: int, shape: tuple[int, ...], strides: tuple[int, ...]
+) -> Array:
+    """The same view of each core's memory."""
+    return np.ndarray((len(memory), *shape), dtype, memory, start, (memory.shape[1], *strides))
 
 
 def repeats_of(operand: Operand, first: int, repeats: int, width: int) -> Operand:
@@ -45,20 +48,23 @@ def view(memory: Array, operand: Operand, dtype: DType) -> Array | None:
     if operand.block_stride != BLOCK and operand.width * operand.item > BLOCK:
         return None
     shape, strides = (operand.repeats, operand.width), (operand.repeat_stride, operand.item)
-    return np.ndarray(shape, dtype, memory, operand.start, strides)
+    return strided(memory, dtype, operand.start, shape, strides)
+
+
+def _blocks(memory: Array, operand: Operand) -> Array:
+    shape = (operand.repeats, -(-operand.width * operand.item // BLOCK))
+    return strided(memory, opaque(BLOCK), operand.start, shape, (operand.repeat_stride, operand.block_stride))
 
 
 def reader(memory: Array, operand: Operand, dtype: DType) -> Reader:
     if (lanes := view(memory, operand, dtype)) is not None:
         return lambda: lanes
-    width, strides = operand.width, (operand.repeat_stride, operand.block_stride)
-    shape = (operand.repeats, -(-width * operand.item // BLOCK))
-    blocks: Array = np.ndarray(shape, opaque(BLOCK), memory, operand.start, strides)
+    blocks, width = _blocks(memory, operand), operand.width
     if operand.repeat_stride:
-        return lambda: blocks.copy().view(dtype)[:, :width]
-    first = blocks[:1]
+        return lambda: blocks.copy().view(dtype)[..., :width]
+    first = blocks[:, 0]
     copy = np.empty(first.shape, first.dtype)
-    repeated = np.ndarray((operand.repeats, width), dtype, copy, 0, (0, operand.item))
+    repeated = strided(copy.view(np.uint8), dtype, 0, (operand.repeats, width), (0, operand.item))
 
     def read_once() -> Array:
         copy[...] = first
@@ -72,21 +78,20 @@ def writer(memory: Array, operand: Operand, dtype: DType) -> Writer:
     on = lanes_on(operand.width, operand.holes) if operand.holes else True
     if (lanes := view(memory, operand, dtype)) is not None:
         return lambda values: np.copyto(lanes, values, where=on)
-    shape, each = (operand.repeats, operand.width), BLOCK // operand.item
-    blocks = np.ndarray(
-        (operand.repeats, -(-operand.width // each), each),
-        dtype,
-        memory,
-        operand.start,
-        (operand.repeat_stride, operand.block_stride, operand.item),
-    )
-    padded = np.zeros(blocks.shape[1:], bool)
-    padded.reshape(-1)[: operand.width] = on
-    where = True if padded.all() else padded
+    blocks, each = _blocks(memory, operand), BLOCK // operand.item
+    shape = (len(memory), operand.repeats, blocks.shape[2] * each)
+    padded = np.zeros(shape[2], bool)
+    padded[: operand.width] = on
+    where = None if padded.all() else padded.reshape(-1, each)
 
     def write(values: Array) -> None:
-        dense = np.empty(blocks.shape, dtype)
-        dense.reshape(shape[0], -1)[:, : shape[1]] = values
-        np.copyto(blocks, dense, where=where)
+        dense = values
+        if values.shape != shape or not values.flags.owndata or not values.flags.c_contiguous:
+            dense = np.empty(shape, dtype)
+            dense[..., : operand.width] = values
+        if where is None:
+            blocks[...] = dense.view(blocks.dtype)
+        else:
+            np.copyto(blocks[..., None].view(dtype), dense.reshape(*blocks.shape, each), where=where)
 
     return write

@@ -1,19 +1,37 @@
-"""The data: one core's on-chip memory and the device memory that all cores share."""
+"""Moves the data. The cores of a group run in lockstep: each instruction is one NumPy call for them all."""
+
+from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
+from typing import Any
 
 import numpy as np
 
+from ascdsl.backends.access import Operand
 from ascdsl.backends.numpy import instructions, lanes
+from ascdsl.backends.numpy.arithmetic import unsigned
 from ascdsl.backends.numpy.instructions import Action, Piece
-from ascdsl.backends.numpy.stream import Step
+from ascdsl.backends.numpy.intervals import NOTHING, Intervals
+from ascdsl.backends.numpy.stream import Group, Step
 from ascdsl.backends.runner import Array
 from ascdsl.dialects import flow, vec
-from ascdsl.target import BLOCK, UB_BYTES
+from ascdsl.target import BLOCK, REPEAT, UB_BYTES
 
 POISON = 0xFF  # NaN in every float type, and every bit garbage in the shadow
+_LONGEST_STRETCH = 512
+
+
+@dataclass
+class Stretch:
+    """Steps that have just run: some loads and what follows them, so usually one trip of a loop."""
+
+    steps: list[Step] = field(default_factory=list)
+    arguments: list[Sequence[Any]] = field(default_factory=list)  # for each step, one for each core
+    # By position and piece, the operands whose values decide where garbage goes, as the step found them.
+    controls: dict[tuple[int, Piece], list[Array]] = field(default_factory=dict)
 
 
 @cache
@@ -21,77 +39,99 @@ def _garbage() -> Array:
     return np.frombuffer(hashlib.shake_128(b"ascdsl").digest(UB_BYTES), np.uint8)
 
 
-def nothing(argument: object) -> None:
-    """The action of a step that moves no data."""
+def _fresh_chips(cores: int, operands: Sequence[Operand]) -> Array:
+    """Garbage, but only where some operand will look: small kernels are run by the thousand."""
+    bounds = np.array([(operand.start, operand.stop) for operand in operands], np.int64).reshape(-1, 2)
+    used = Intervals(*bounds.T) | NOTHING
+    chips = np.empty((cores, int(used.stops.max(initial=0)) // BLOCK * BLOCK + REPEAT), np.uint8)
+    for start, stop in zip(*used, strict=True):
+        chips[:, start:stop] = _garbage()[start:stop]
+    return chips
 
 
 def chip_bursts(memory: Array, step: Step) -> Array:
-    """The bytes of a copy on chip, less the filler."""
+    """The bursts of a copy on chip, less the filler."""
     assert step.reach
-    chip = step.operands[0]
-    return lanes.bursts(memory, chip.start, step.reach.length, chip.repeats, chip.repeat_stride)
+    chip, burst = step.operands[0], lanes.opaque(step.reach.length)
+    return lanes.strided(memory, burst, chip.start, (chip.repeats,), (chip.repeat_stride,))
 
 
 def memory_bursts(memory: Array, step: Step, at: int) -> Array:
     reach = step.reach
     assert reach
-    return lanes.bursts(memory, at * reach.item, reach.length, reach.bursts, reach.pitch)
+    return np.ndarray((reach.bursts,), lanes.opaque(reach.length), memory, at * reach.item, (reach.pitch,))
 
 
-def filler(memory: Array, step: Step) -> Array | None:
+def filler(memory: Array, step: Step) -> Array:
     """The rest of the last block of each burst that a load writes."""
     assert step.reach
     chip, length = step.operands[0], step.reach.length
-    if not length % BLOCK:
-        return None
     shape, strides = (chip.repeats, -length % BLOCK), (chip.repeat_stride, 1)
-    return np.ndarray(shape, np.uint8, memory, chip.start + length, strides)
+    return lanes.strided(memory, unsigned(1), chip.start + length, shape, strides)
+
+
+def control_operands(piece: Piece) -> Sequence[Operand]:
+    if piece.op.instruction.meaning in ("and", "or"):
+        a, b = ((source.start, source.block_stride, source.repeat_stride) for source in piece.sources)
+        return piece.sources if a != b else ()
+    return [source for source in piece.sources if source.role in ("bits", "offsets")]
 
 
 class Machine:
-    def __init__(self, memory: Mapping[flow.Tensor, Array]) -> None:
-        self.memory = memory  # as bytes
-        self.chip = np.empty(UB_BYTES, np.uint8)
+    def __init__(self, group: Group, memory: Mapping[flow.Tensor, Array]) -> None:
+        self.group, self.memory = group, memory  # the tensors, as bytes
+        distinct = [step for step in dict.fromkeys(group.steps) if step.operands or step.reach]
+        self.chip = _fresh_chips(len(group.arguments), [o for step in distinct for o in step.operands])
+        self.stretch = Stretch()
         self.pieces: dict[Step, list[Piece]] = {}
-        self.actions: dict[Step, Action] = {}
-        # What the current core has overwritten in tensors that it also reads, so that it can start again.
-        self.journalled: set[flow.Tensor] = set()
-        self.journal: list[tuple[Array, Array]] = []
+        self.actions = {step: self._bind(step) for step in distinct}
 
-    def start_core(self) -> None:
-        self.chip[:] = _garbage()
-        self.journal.clear()
-
-    def undo_core(self) -> None:
-        for place, before in reversed(self.journal):
-            place[...] = before
-
-    def store(self, tensor: flow.Tensor, place: Array, values: Array) -> None:
-        if tensor in self.journalled:
-            self.journal.append((place, place.copy()))
-        place[...] = values
-
-    def action(self, step: Step) -> Action:
-        if step not in self.actions:
-            self.actions[step] = self._bind(step)
-        return self.actions[step]
+    def run(self) -> Iterator[Stretch]:
+        has_result = False
+        columns = zip(*self.group.arguments.values(), strict=True)
+        for step, arguments in zip(self.group.steps, columns, strict=True):
+            if action := self.actions.get(step):
+                if (has_result and step.pipe in ("MTE2", "S")) or len(self.stretch.steps) == _LONGEST_STRETCH:
+                    yield self.stretch
+                    self.stretch, has_result = Stretch(), False
+                has_result |= not step.reach or (
+                    step.pipe == "MTE3" and step.reach.tensor.role == "workspace"
+                )
+                action(arguments)
+                self.stretch.steps.append(step)
+                self.stretch.arguments.append(arguments)
+        yield self.stretch
 
     def _bind(self, step: Step) -> Action:
-        if not step.operands:
-            return nothing
         if isinstance(step.op, vec.Vector):
             self.pieces[step] = instructions.pieces(step, step.op)
-            return instructions.in_turn([instructions.bind_data(self.chip, p) for p in self.pieces[step]])
+            return instructions.in_turn([self._bind_piece(piece) for piece in self.pieces[step]])
+        if isinstance(step.op, flow.Read):
+            return lambda _: None  # done when the steps were listed
         assert step.reach
-        tensor, chip = step.reach.tensor, chip_bursts(self.chip, step)
-        memory = self.memory[tensor]
+        memory, chips = self.memory[step.reach.tensor], list(chip_bursts(self.chip, step))
+
+        def store(offsets: Sequence[int]) -> None:
+            for chip, at in zip(chips, offsets, strict=True):
+                memory_bursts(memory, step, at)[...] = chip
+
         if isinstance(step.op, vec.Store):
-            return lambda at: self.store(tensor, memory_bursts(memory, step, at), chip)
+            return store
         rest = filler(self.chip, step)
 
-        def load(at: int) -> None:
-            chip[...] = memory_bursts(memory, step, at)
-            if rest is not None:
-                rest.fill(POISON)
+        def load(offsets: Sequence[int]) -> None:
+            for chip, at in zip(chips, offsets, strict=True):
+                chip[...] = memory_bursts(memory, step, at)
+            rest.fill(POISON)
 
         return load
+
+    def _bind_piece(self, piece: Piece) -> Action:
+        action = instructions.bind_data(self.chip, piece)
+        reads = [lanes.reader(self.chip, o, unsigned(o.item)) for o in control_operands(piece)]
+
+        def recorded(arguments: Sequence[Any]) -> None:
+            self.stretch.controls[len(self.stretch.steps), piece] = [read().copy() for read in reads]
+            action(arguments)
+
+        return recorded if reads else action

@@ -1,249 +1,176 @@
 """Follows garbage, bit by bit, from uninitialised memory and filler to the outputs.
 
 Computing on garbage is legal; storing it in an output is not. Where it goes mostly follows from the steps
-alone. The exceptions look at data: Select's bits, Gather's offsets, the clean operand of And and Or, and
-the workspace. Each of them leaves a guard, which tells whether another core may share this core's verdict.
+alone, so one shadow stands for all the cores of a group, and a stretch that starts as an earlier one did
+ends as that one did. The exceptions consult data: Select's bits, Gather's offsets, the clean operand of And
+and Or, and the workspace. A verdict is reused only if they get the same answers again, and once the cores
+answer differently, each has a shadow of its own.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import reduce
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from ascdsl.backends.access import COMPARES, Operand
 from ascdsl.backends.numpy import instructions, lanes
-from ascdsl.backends.numpy.arithmetic import LANEWISE, unsigned
+from ascdsl.backends.numpy.arithmetic import unsigned
 from ascdsl.backends.numpy.faults import Fault, in_memory, instruction, on_chip
-from ascdsl.backends.numpy.instructions import Action, Function, Piece, data_type, pack, unpack
-from ascdsl.backends.numpy.machine import POISON, Machine, chip_bursts, filler, memory_bursts, nothing
-from ascdsl.backends.numpy.stream import Step, is_shift
+from ascdsl.backends.numpy.instructions import Action, Function, Piece
+from ascdsl.backends.numpy.machine import POISON, Machine, Stretch, filler, memory_bursts
+from ascdsl.backends.numpy.spreading import spread
+from ascdsl.backends.numpy.stream import Step
 from ascdsl.backends.runner import Array
 from ascdsl.dialects import flow, vec
-from ascdsl.dialects.isa import Form
-from ascdsl.target import UB_BYTES
 
-Guard = Callable[[Any], bool]  # called with the step's argument, just before the step
+Question = Callable[[Stretch], Array]  # the answer has a first axis of cores
+_CLEAN = np.zeros((1, 1, 1), np.uint8)
+_MOST_VERDICTS = 64
 
 
-def _bits_type(operand: Operand) -> lanes.DType:
-    return unsigned(operand.item)
+@dataclass
+class _Verdict:
+    answers: list[tuple[Question, Array]] = field(default_factory=list)
+    workspace_stores: list[tuple[int, Array]] = field(default_factory=list)  # a position, and its garbage
+    after: bytes = b""
+
+
+class _CoresDiffer(Exception):
+    pass
 
 
 class Shadow:
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: Machine, workspace: dict[flow.Tensor, Array]) -> None:
         self.machine = machine
-        self.chip = np.empty(UB_BYTES, np.uint8)  # a bit is 1 where the machine's bit is garbage
-        self.workspace: dict[flow.Tensor, Array] = {}  # for the tensors that were ever given garbage
+        self.workspace = workspace  # the shadows of the tensors that were ever given garbage
+        self.chip = np.full((1, machine.chip.shape[1]), POISON, np.uint8)  # a 1 for each bit of garbage
+        self.state = self.chip.tobytes()  # while one shadow stands for all cores
         self.actions: dict[Step, Action] = {}
-        self.guards: list[Guard] = []  # left by the latest step
-        self.patterns: dict[bytes, bytes] = {}  # so that equal guards share their memory
+        self.verdicts: dict[tuple[tuple[Step, ...], bytes], _Verdict] = {}
+        self.history: dict[Step, None] = {}  # the latest comes last
 
-    def run(self, steps: Sequence[Step], arguments: Sequence[Any], keep: bool) -> dict[int, list[Guard]]:
-        """Execute one core with its shadow. Returns the guards by position, if asked to keep them."""
-        self.machine.start_core()
-        self.chip.fill(POISON)
-        self.patterns.clear()
-        kept = {}
-        for position, step in enumerate(steps):
-            action = self.machine.action(step)
-            if step not in self.actions:
-                self.actions[step] = self._bind(step)
-            try:
-                self.actions[step](arguments[position])
-            except _Escaped as escaped:
-                raise _escape_fault(steps, position, arguments[position], *escaped.args) from None
-            if self.guards:
-                if keep:
-                    kept[position] = self.guards.copy()
-                else:
-                    self.patterns.clear()
-                self.guards.clear()
-            action(arguments[position])
-        return kept
+    def follow(self, stretch: Stretch) -> None:
+        key = (tuple(stretch.steps), self.state)
+        verdict = self.verdicts.get(key)
+        if not verdict or any((ask(stretch) != answer).any() for ask, answer in verdict.answers):
+            verdict = self._judge(stretch)
+            if len(self.verdicts) == _MOST_VERDICTS or len(self.chip) > 1:
+                self.verdicts.clear()
+            if len(self.chip) == 1:
+                self.verdicts[key] = verdict
+        self.state = verdict.after
+        for position, garbage in verdict.workspace_stores:
+            self._record(stretch, position, garbage)
 
-    def _consult(self, read: Callable[[], Array]) -> Array:
-        """Data that decides where garbage goes. Another core must have the same."""
-        data = read()
-        pattern = data.tobytes()
-        pattern = self.patterns.setdefault(pattern, pattern)
-        self.guards.append(lambda _: read().tobytes() == pattern)
-        return data
+    def _judge(self, stretch: Stretch) -> _Verdict:
+        self.stretch, self.verdict = stretch, _Verdict()
+        if self.state:
+            self.chip[...] = np.frombuffer(self.state, np.uint8)
+        try:
+            for self.position, step in enumerate(stretch.steps):
+                if step not in self.actions:
+                    self.actions[step] = self.bind(step)
+                self.actions[step](None)
+                self.history[step] = self.history.pop(step, None)
+        except _CoresDiffer:
+            self.chip, self.actions = np.empty_like(self.machine.chip), {}
+            return self._judge(stretch)
+        self.verdict.after = self.chip.tobytes() if len(self.chip) == 1 else b""
+        return self.verdict
 
-    def _bind(self, step: Step) -> Action:
-        if isinstance(step.op, flow.Read):
-            return lambda at: self._scalar_read(step, at)
-        if not step.operands:
-            return nothing
+    def _consult(self, ask: Question) -> Array:
+        answer = ask(self.stretch)
+        if len(self.chip) == 1:
+            if (answer != answer[:1]).any():
+                raise _CoresDiffer
+            answer = answer[:1].copy()
+            self.verdict.answers.append((ask, answer))
+        return answer
+
+    def bind(self, step: Step) -> Action:
         if isinstance(step.op, vec.Vector):
-            pieces = self.machine.pieces[step]
-            return instructions.in_turn(
-                [instructions.bind(self.chip, p, self._function(p), _bits_type) for p in pieces]
-            )
-        return self._load(step) if isinstance(step.op, vec.Load) else self._store(step)
+            return instructions.in_turn([self._bind_piece(piece) for piece in self.machine.pieces[step]])
+        if isinstance(step.op, flow.Read):
+            return lambda _: self._scalar_read(step)
+        chip = lanes.view(self.chip, step.operands[0], unsigned(1))
+        assert chip is not None
+        return lambda _: (self._load if isinstance(step.op, vec.Load) else self._store)(step, chip)
 
-    def _in_workspace(self, step: Step, at: int) -> bytes:
-        """The garbage in what a step reads from device memory; empty if there is none."""
+    def _bind_piece(self, piece: Piece) -> Action:
+        def consult(pick: Function) -> Array:
+            position = self.position
+            return self._consult(lambda stretch: pick(*stretch.controls[position, piece]))
+
+        return instructions.bind(self.chip, piece, spread(piece, consult), lambda o: unsigned(o.item))
+
+    def _in_memory(self, step: Step) -> Array:
+        """The garbage in the bursts that a step reads from device memory."""
         assert step.reach
-        if (shadow := self.workspace.get(step.reach.tensor)) is None:
-            return b""
-        found = memory_bursts(shadow, step, at).tobytes()
-        return found if found.strip(b"\0") else b""
+        tensor, position = step.reach.tensor, self.position
 
-    def _scalar_read(self, step: Step, at: int) -> None:
+        def ask(stretch: Stretch) -> Array:
+            if tensor not in self.workspace:
+                return _CLEAN
+            found = [memory_bursts(self.workspace[tensor], step, at) for at in stretch.arguments[position]]
+            return np.stack(found)[..., None].view(np.uint8)
+
+        return self._consult(ask) if tensor.role == "workspace" else _CLEAN
+
+    def _scalar_read(self, step: Step) -> None:
+        assert step.reach
+        if (bad := self._in_memory(step).any(axis=(1, 2))).any():
+            start = self.stretch.arguments[self.position][core := int(bad.argmax())] * step.reach.item
+            where = in_memory(step.reach.tensor, range(start, start + step.reach.item))
+            raise Fault("garbage read", step, f"reads garbage in {where}", member=core)
+
+    def _load(self, step: Step, chip: Array) -> None:
+        assert step.reach
+        chip[..., : step.reach.length] = self._in_memory(step)
+        filler(self.chip, step).fill(POISON)
+
+    def _store(self, step: Step, chip: Array) -> None:
         assert step.reach
         if step.reach.tensor.role == "workspace":
-            self.guards.append(lambda at: not self._in_workspace(step, at))
-            if self._in_workspace(step, at):
-                where = range(at * step.reach.item, (at + 1) * step.reach.item)
-                raise Fault("garbage read", step, f"reads garbage in {in_memory(step.reach.tensor, where)}")
+            self.verdict.workspace_stores.append((self.position, chip.copy() if chip.any() else _CLEAN))
+        elif chip.any():
+            raise self._escape(step, chip != 0)
 
-    def _load(self, step: Step) -> Action:
+    def _record(self, stretch: Stretch, position: int, garbage: Array) -> None:
+        """Within a stretch no load follows a store to the workspace, so this can wait for its end."""
+        step, offsets = stretch.steps[position], stretch.arguments[position]
         assert step.reach
-        chip, rest = chip_bursts(self.chip, step), filler(self.chip, step)
-        whole = lanes.view(self.chip, step.operands[0], unsigned(1))
-        from_workspace = step.reach.tensor.role == "workspace"
+        tensor = step.reach.tensor
+        if garbage is not _CLEAN and tensor not in self.workspace:
+            self.workspace[tensor] = np.zeros(len(self.machine.memory[tensor]), np.uint8)
+        for core, at in enumerate(offsets if tensor in self.workspace else ()):
+            place = memory_bursts(self.workspace[tensor], step, at)
+            place[:, None].view(np.uint8)[...] = garbage[core % len(garbage)]
 
-        def load(at: int) -> None:
-            assert whole is not None
-            whole.fill(0)
-            if rest is not None:
-                rest.fill(POISON)
-            if from_workspace:
-                found = self._in_workspace(step, at)
-                self.guards.append(lambda at: self._in_workspace(step, at) == found)
-                if found:
-                    chip[...] = np.frombuffer(found, chip.dtype)
-
-        return load
-
-    def _store(self, step: Step) -> Action:
-        assert step.reach
-        tensor, chip = step.reach.tensor, lanes.view(self.chip, step.operands[0], unsigned(1))
-        assert chip is not None
-
-        def to_output(at: int) -> None:
-            if chip.any():
-                raise _Escaped(chip != 0)
-
-        def to_workspace(at: int) -> None:
-            garbage = chip.copy() if chip.any() else None
-
-            def record(at: int) -> bool:
-                if garbage is not None and tensor not in self.workspace:
-                    self.workspace[tensor] = np.zeros(len(self.machine.memory[tensor]), np.uint8)
-                if tensor in self.workspace:
-                    place = memory_bursts(self.workspace[tensor], step, at)
-                    values = np.zeros(1, place.dtype) if garbage is None else garbage.view(place.dtype)[:, 0]
-                    self.machine.store(tensor, place, values)
-                return True
-
-            record(at)
-            self.guards.append(record)
-
-        return to_workspace if tensor.role == "workspace" else to_output
-
-    def _function(self, piece: Piece) -> Function:
-        op, bits = piece.op, _bits_type(piece.target)
-        form, meaning = op.instruction.form, op.instruction.meaning
-        ones = ~bits.type(0)
-
-        def spoilt(*sources: Array) -> Array:
-            """One bad bit spoils a whole lane."""
-            return np.asarray((reduce(np.bitwise_or, sources) != 0) * ones)
-
-        if form in COMPARES:
-            return lambda *sources: pack(reduce(np.bitwise_or, sources) != 0)
-        if form is Form.GATHER:
-            return self._gather(piece, spoilt)
-        if meaning == "select":
-            return self._select(piece, spoilt)
-        if meaning in ("and", "or"):
-            return self._bitwise(piece)
-        if meaning == "fill":
-            return lambda: np.zeros((), bits)
-        if is_shift(op):
-            dtype, by = data_type(piece.target), piece.step.number(op.scalar)
-            return lambda x: LANEWISE[meaning](x.view(dtype), by).view(bits)
-        moved = instructions.rearrangement(piece, np.bitwise_or, 0)
-        if meaning in ("copy", "not"):
-            return moved or (lambda x: x)
-        return (lambda *sources: spoilt(moved(*sources))) if moved else spoilt
-
-    def _data(self, operand: Operand) -> lanes.Reader:
-        return lanes.reader(self.machine.chip, operand, _bits_type(operand))
-
-    def _gather(self, piece: Piece, spoilt: Function) -> Function:
-        offsets, index = self._data(piece.sources[1]), instructions.GatherIndex(piece)
-
-        def gather(source: Array, bad_offsets: Array) -> Array:
-            lost = spoilt(bad_offsets)
-            return source.take(index(self._consult(offsets))) | lost if source.any() else lost
-
-        return gather
-
-    def _select(self, piece: Piece, spoilt: Function) -> Function:
-        bits, width = self._data(piece.sources[0]), piece.target.width
-
-        def select(bad_bits: Array, a: Array, b: Any = 0) -> Array:
-            lost = unpack(bad_bits, width)
-            if (matters := (a != b) & ~lost).any():
-                packed = pack(matters)
-                chosen = self._consult(lambda: bits()[:, : packed.shape[1]] & packed)
-                a = np.where(unpack(chosen, width), a, b)
-            return np.asarray(a | spoilt(lost))
-
-        return select
-
-    def _bitwise(self, piece: Piece) -> Function:
-        """A clean 0 decides And, and a clean 1 decides Or, whatever the other operand holds."""
-        left, right = (self._data(source) for source in piece.sources)
-        flip = 0xFFFF * (piece.op.instruction.meaning == "or")
-
-        def bitwise(a: Array, b: Array) -> Array:
-            only_a, only_b = a & ~b, b & ~a
-            if not (only_a.any() or only_b.any()):
-                return a
-            return np.asarray(
-                a & b | self._consult(lambda: (right() ^ flip) & only_a | (left() ^ flip) & only_b)
-            )
-
-        return bitwise
+    def _escape(self, step: Step, bad: Array) -> Fault:
+        chip, reach = step.operands[0], step.reach
+        assert reach
+        core, burst, first = map(int, np.unravel_index(bad.argmax(), bad.shape))
+        length = int(np.append(bad[core, burst, first:], False).argmin())
+        source = chip.start + burst * chip.repeat_stride + first
+        target = self.stretch.arguments[self.position][core] * reach.item + burst * reach.pitch + first
+        culprit = next((other for other in reversed(self.history) if _writes(other, source)), None)
+        problem = (
+            f"writes {in_memory(reach.tensor, range(target, target + length))} "
+            f"from {on_chip(chip, range(source, source + length))}, and {_origin(culprit, source)}"
+        )
+        return Fault("garbage in an output", step, problem, culprit, core)
 
 
-class _Escaped(Exception):
-    """A store would put garbage in an output. The argument says in which bytes of which bursts."""
+def _writes(step: Step, byte: int) -> bool:
+    return any(o.writes and o.start <= byte and o.bytes >> byte - o.start & 1 for o in step.operands)
 
 
-def _escape_fault(steps: Sequence[Step], position: int, at: int, bad: Array) -> Fault:
-    step = steps[position]
-    chip, reach = step.operands[0], step.reach
-    assert reach
-    burst, first = divmod(int(bad.argmax()), reach.length)
-    length = int(np.append(bad[burst, first:], False).argmin())
-    source = chip.start + burst * chip.repeat_stride + first
-    target = at * reach.item + burst * reach.pitch + first
-    origin, culprit = "nothing has written them", None
-    for other in reversed(steps[:position]):
-        written = other.operands[0] if other.operands else None
-        if (
-            written
-            and written.writes
-            and written.start <= source
-            and written.bytes >> source - written.start & 1
-        ):
-            origin, culprit = (
-                f"{instruction(other.op)} computed them from uninitialised or filler bytes",
-                other,
-            )
-            if other.reach:
-                is_filler = (source - written.start) % written.repeat_stride >= other.reach.length
-                origin = f"{instruction(other.op)} {'left filler' if is_filler else 'loaded garbage'} there"
-            break
-    problem = (
-        f"writes {in_memory(reach.tensor, range(target, target + length))} "
-        f"from {on_chip(chip, range(source, source + length))}, and {origin}"
-    )
-    return Fault("garbage in an output", step, problem, culprit)
+def _origin(culprit: Step | None, byte: int) -> str:
+    if culprit is None:
+        return "nothing has written them"
+    if culprit.reach is None:
+        return f"{instruction(culprit.op)} computed them from uninitialised or filler bytes"
+    chip = culprit.operands[0]
+    is_filler = (byte - chip.start) % chip.repeat_stride >= culprit.reach.length
+    return f"{instruction(culprit.op)} {'left filler' if is_filler else 'loaded garbage'} there"

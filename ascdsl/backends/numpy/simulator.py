@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from ascdsl.backends.numpy.faults import on_core
-from ascdsl.backends.numpy.instructions import Action
+from ascdsl.backends.numpy.faults import in_group
 from ascdsl.backends.numpy.legality import check_step
 from ascdsl.backends.numpy.machine import POISON, Machine
 from ascdsl.backends.numpy.ordering import Ordering
-from ascdsl.backends.numpy.shadow import Guard, Shadow
+from ascdsl.backends.numpy.shadow import Shadow
 from ascdsl.backends.numpy.stream import Group, Step, TaskTracer
 from ascdsl.backends.numpy.traffic import Traffic
 from ascdsl.backends.program import Numbers, Tiling, TilingFunction, Trips
@@ -27,6 +25,8 @@ ReadIndex = Callable[[Step, int], int]
 
 
 class Simulator:
+    shadow = Shadow
+
     def __init__(self, kernel: flow.Kernel) -> None:
         if level_of(kernel) != "vec":
             raise AscError(f"the numpy backend runs vec IR, and '{kernel.title}' is {level_of(kernel)} IR")
@@ -52,11 +52,15 @@ class Simulator:
             # One that is out of bounds is reported with the other addresses.
             return int(found.view(NUMPY_TYPES[dtype_of(step.op.operands[0])])[0]) if len(found) else 0
 
-        shadow = Shadow(Machine(memory))
+        spoilt_workspace: dict[flow.Tensor, Array] = {}
         traffic = Traffic({tensor: len(data) for tensor, data in memory.items()}, complete=True)
         with np.errstate(all="ignore"):
             for group in self.checked_groups(tiling, traffic, read):
-                _execute(group, shadow)
+                with in_group(group):
+                    machine = Machine(group, memory)
+                    shadow = self.shadow(machine, spoilt_workspace)
+                    for stretch in machine.run():
+                        shadow.follow(stretch)
         traffic.check_outputs()
 
     def checked_groups(
@@ -75,7 +79,7 @@ class Simulator:
             ordering = Ordering()
             legal: set[Step] = set()
             for group in groups:
-                with on_core(group.run, min(group.arguments)):
+                with in_group(group):
                     for step in dict.fromkeys(group.steps):
                         if step not in legal:
                             check_step(step)
@@ -83,38 +87,3 @@ class Simulator:
                     traffic.add(group, ordering.check(group.steps))
             traffic.end_launch()
             yield from groups
-
-
-class _Diverged(Exception):
-    """This core's garbage may go elsewhere than that of the core that was shadowed."""
-
-
-def _guarded(guards: Sequence[Guard], action: Action) -> Action:
-    def guarded(argument: Any) -> None:
-        if not all(guard(argument) for guard in guards):
-            raise _Diverged
-        action(argument)
-
-    return guarded
-
-
-def _execute(group: Group, shadow: Shadow) -> None:
-    """The first core runs with its shadow, and the others without for as long as its guards hold."""
-    machine = shadow.machine
-    copies = [(step.pipe, step.reach.tensor) for step in set(group.steps) if step.reach]
-    machine.journalled = {t for pipe, t in copies if pipe == "MTE2" and len(group.arguments) > 1}
-    actions: list[Action] = []
-    for core, arguments in group.arguments.items():
-        with on_core(group.run, core):
-            if actions:
-                machine.start_core()
-                try:
-                    for action, argument in zip(actions, arguments, strict=True):
-                        action(argument)
-                    continue
-                except _Diverged:
-                    machine.undo_core()
-            guards = shadow.run(group.steps, arguments, keep=core != max(group.arguments))
-        actions = [machine.actions[step] for step in group.steps]
-        for position, left in guards.items():
-            actions[position] = _guarded(left, actions[position])
