@@ -11,6 +11,7 @@ demo: $(VENV)/installed
 	$(BIN)/ascdsl diff examples/softmax.asc -D T=f16
 
 test: $(VENV)/installed-test
+	@$(BIN)/python -m compileall -q ascdsl
 	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m "not torch"
 
 test-torch: $(VENV)/installed-test

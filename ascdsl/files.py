@@ -1,7 +1,6 @@
 """Reading sources, and writing results whole or not at all, never over what was read."""
 
 import os
-import secrets
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -74,7 +73,7 @@ def write_files(files: Mapping[Path, Content], protected: Iterable[FilePath] = (
                     continue
                 real = Path(os.path.realpath(target))
                 real.parent.mkdir(parents=True, exist_ok=True)
-                staged[real] = real.with_name(f".ascdsl-{secrets.token_hex(8)}")
+                staged[real] = real.with_name(f".ascdsl-{os.urandom(8).hex()}")
                 _write(staged[real], "xb", content, like=real)
         for real, temporary in staged.items():
             with reporting("write", real):

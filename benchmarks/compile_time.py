@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from measure import Cost, measure
+from measure import Cost, compile_bytecode, measure
 
 import ascdsl
 
@@ -39,6 +39,7 @@ def compile_seconds(statements: list[str], count: int) -> float:
 
 
 def main() -> int:
+    compile_bytecode()
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, "softmax.asc")).write_text(SOFTMAX)
         imports = best(sys.executable, "-c", IMPORTS)

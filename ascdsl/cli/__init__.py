@@ -1,5 +1,7 @@
 """The `ascdsl` command. Each subcommand is the `command` of the file with its name."""
 
+import atexit
+import gc
 import importlib
 import sys
 from typing import Any
@@ -68,3 +70,6 @@ def main(traceback: bool) -> None:
 
     Exit status: 0 done, 1 the program or a check failed, 2 wrong usage.
     """
+    # Compiling makes many small objects that live to the end, so collecting often or at exit finds little.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
