@@ -15,7 +15,7 @@ from ascdsl.errors import AscError
 from ascdsl.extents import declared_shapes, solve
 from ascdsl.passes.pipeline import Hook, lower
 from ascdsl.passes.plugins import Plugin
-from ascdsl.symbolic.expr import evaluate
+from ascdsl.symbolic.expr import evaluate, product, substitute, symbols
 
 if TYPE_CHECKING:
     from ascdsl.backends.program import Numbers, TilingFunction
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 Shapes = Mapping[str, Sequence[int]]
 EXTENTS = ("extent", "dim")
+MAX_ELEMENTS = 2**56  # so that offsets in bytes, or in bits, fit 64 bits
 
 
 @dataclass(frozen=True)
@@ -70,12 +71,21 @@ class Variant:
 
     def specialised(self, given: Mapping[str, Any]) -> Variant:
         """This variant with the extents and dims among `given` fixed."""
-        fixed = {name: n for name, n in self._checked(given).items() if self.parameters[name].kind in EXTENTS}
+        fixed = {
+            name: int(n) for name, n in self._checked(given).items() if self.parameters[name].kind in EXTENTS
+        }
         if not fixed:
             return self
+        for op in self.ir.body.ops:
+            if isinstance(op, flow.Require) and substitute(op.condition, fixed) == 0:
+                values = ", ".join(
+                    f"{name} = {fixed[name]}" for name in sorted(symbols(op.condition) & fixed.keys())
+                )
+                raise AscError(f"{op.message} ({values})", self.ir.place(op.line))
+        self._check_sizes(fixed)
         special = Variant(self.ir.clone(), self.bindings, self.options)
         for name, value in fixed.items():
-            special.parameters[name].fixed = int(value)
+            special.parameters[name].fixed = value
         return special
 
     def lowered(self, until: str = "vec") -> flow.Kernel:
@@ -107,6 +117,7 @@ class Variant:
                     raise AscError(f"{self.ir.title} needs a value for {name}")
                 numbers[name] = number(name, op.kind, evaluate(op.default, numbers))
         numbers |= solve(self.ir, shapes or {}, numbers)
+        self._check_sizes({name: n for name, n in numbers.items() if isinstance(n, int)})
         self._host_code(numbers)
         return {name: numbers[name] for name in self.parameters}
 
@@ -118,6 +129,12 @@ class Variant:
             if min(shape, default=0) < 0:
                 raise AscError(f"'{name}' would have the shape {list(shape)}", self.ir.place(op.line))
         return shapes
+
+    def _check_sizes(self, extents: Mapping[str, int]) -> None:
+        for name, shape in self.declared.items():
+            size = product(substitute(extent, extents) for extent in shape)
+            if isinstance(size, int) and size > MAX_ELEMENTS:
+                raise AscError(f"'{name}' is too large: it has {size} elements, and the limit is 2^56")
 
     @cached_property
     def _host_code(self) -> TilingFunction:

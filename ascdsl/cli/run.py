@@ -34,6 +34,8 @@ def command(selection: Selection, inputs: Inputs, output: Path, format: str | No
     from ascdsl.api.conversion import element_type
     from ascdsl.arrays import array_files, format_of
 
+    if str(output) == "-":
+        raise click.UsageError("arrays do not go to standard output; give -o a folder or a file")
     call = selection.call(inputs)
     names = [name for name, tensor in call.variant.tensors.items() if tensor.role != "in"]
     if format_of(output) in FORMATS and not output.is_dir():

@@ -195,6 +195,8 @@ def test_a_run_too_large_for_memory_is_refused(backend, body):
             lambda: ascdsl.loads(SOURCE, cores=49)["bump"].source(),
             "cores must be from 1 to 48 on 910b2, not 49",
         ),
+        (lambda: ascdsl.loads(SOURCE)["shift"].source(N=100), "N < 100"),
+        (lambda: ascdsl.loads(SOURCE)["stats"].source(B=2**40, N=2**40), "'x' is too large"),
         (lambda: ascdsl.loads(SOURCE.encode()), "loads takes text, not bytes"),
         (lambda: ascdsl.load("missing.asc"), "cannot read missing.asc: No such file or directory"),
         (lambda: ascdsl.load(SOURCE), "this looks like source text, not a path"),

@@ -105,6 +105,7 @@ def test_bf16(run):
         ("-k twice -i x=missing.npy -o out", 2, "'missing.npy' does not exist"),
         ("-k scale -i all.npz -o out.npy", 2, "a .npy file holds one array, and the results are y, file"),
         ("-k scale -i all.npz -o out.npz --format bin", 2, "--format bin does not match -o out.npz"),
+        ("-k twice -i x.npy -o -", 2, "arrays do not go to standard output"),
         ("-k twice -i x=k.asc -o out", 1, "arrays come as .npy, .npz, .safetensors or raw .bin"),
         ("-k twice -i x=model.safetensors -o out", 1, "has no array 'x'; it holds model.bias, model.weight"),
         ("-k twice -i model.safetensors -o out", 1, "has none of the inputs x"),
