@@ -14,7 +14,7 @@ __all__ = ["Report", "profile"]
 
 # About how many ops one loop may run before it is sampled. Copies are counted on every core.
 _COPIES_BUDGET = 150
-_TIMING_BUDGET = 6000
+_TIMING_BUDGET = 4000
 
 
 def profile(

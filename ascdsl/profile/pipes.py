@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ascdsl.backends.program import Run
 from ascdsl.dialects import flow, vec
-from ascdsl.dialects.base import Op, dtype_of
+from ascdsl.dialects.base import Op, dtype_of, walk
 from ascdsl.dtypes import BYTES
 from ascdsl.profile import parameters
 from ascdsl.profile.instructions import Pricer
@@ -68,7 +69,9 @@ def compile_task(run: Run, hit_shares: Mapping[flow.Tensor, float]) -> Code:
                 return Core.buffer, (op.address or 0, op.size)
         return None
 
-    return Code(run, describe)
+    # Skipping trips must leave every buffer slot and flag id in step.
+    slots = (run.evaluate(op.slots) for op in walk(run.task.body) if isinstance(op, flow.For))
+    return Code(run, describe, period=math.lcm(2, *slots))
 
 
 class Core(Sampler):

@@ -6,7 +6,7 @@ from typing import Any
 
 from ascdsl.backends.program import Describe, Run, TaskFunction
 from ascdsl.dialects import flow
-from ascdsl.dialects.base import Op, walk
+from ascdsl.dialects.base import Op
 
 _GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples fall in step with no period that a loop may have
 _FEWEST_SAMPLES = 4
@@ -16,12 +16,10 @@ _INNER_SHARE = 8  # a loop inside a long loop has this many times less to spend
 class Code:
     """A task, compiled for a `Sampler`. `describe` gives (method, values), or None to skip an op."""
 
-    def __init__(self, run: Run, describe: Describe) -> None:
+    def __init__(self, run: Run, describe: Describe, period: int = 1) -> None:
         self.run = run
         self.function = TaskFunction(run.task, describe)
-        loops = (op for op in walk(run.task.body) if isinstance(op, flow.For))
-        # Skipping a multiple of this many trips leaves every buffer slot and flag id in step.
-        self.period = math.lcm(2, *(run.evaluate(op.slots) for op in loops))
+        self.period = period  # trips are run and skipped in multiples of this
 
 
 class Sampler:
@@ -35,10 +33,11 @@ class Sampler:
         self.budget = budget
         self.weight = 1.0
         self.work = 0
-        self.period = 2
+        self.period = 1
+        self.phase = 0.0  # each core samples other trips, so that their errors cancel
 
     def execute(self, code: Code, core: int) -> None:
-        self.period = code.period
+        self.period, self.phase = code.period, core * math.sqrt(2)
         code.function(code.run, core, self.visit, self.read, self.trips)
 
     def visit(self, op: Op, described: Any) -> None:
@@ -61,8 +60,11 @@ class Sampler:
         return lambda sampled, skipped: None
 
     def trips(self, loop: flow.For, values: range) -> Iterable[int]:
+        return self.each(loop, values) if len(values) <= _FEWEST_SAMPLES else self._sample(loop, values)
+
+    def _sample(self, loop: flow.For, values: range) -> Iterable[int]:
         period, budget, weight, work = self.period, self.budget, self.weight, self.work
-        self.budget = budget / min(max(len(values), 1), _INNER_SHARE)
+        self.budget = budget / min(len(values), _INNER_SHARE)
         head = 2 * period  # enough to fill the pipes
         yield from self.each(loop, values[:head])
         rest = values[head:]
@@ -73,7 +75,7 @@ class Sampler:
             self.weight = weight * stretches / samples
             after_sample = self.before_sample()
             for sample in range(samples):
-                first = period * int((sample + (sample + 1) * _GOLDEN % 1) * stretches / samples)
+                first = period * int((sample + (self.phase + sample * _GOLDEN) % 1) * stretches / samples)
                 self.jump()
                 yield from self.each(loop, rest[first : first + period])
             after_sample(samples * period, (stretches - samples) * period)

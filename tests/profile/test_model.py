@@ -215,3 +215,17 @@ def test_the_model_matches_published_timings(benchmark):
     assert len({figure.name for figure in figures}) >= 12
     assert calibration.median_error(figures) <= 0.10
     assert [figure.name[:6] for figure in figures if abs(figure.error) > 0.15] == ["Read 7"]
+
+
+@pytest.mark.parametrize(
+    "length", ["select(i % 5 == 4, 32, 8192)", "select(i < 15000, 8192, 32)", "i % 97 * 64"]
+)
+def test_sampling_follows_loops_whose_trips_differ(length):
+    body = f"""flow.for (var="i", start=core(), stop=20000, step=7) {{
+        vec.load %a, %x (at=[0, i * 2048], length={length})
+        vec.set (event="MTE2_V") vec.wait (event="MTE2_V")
+        vec.Exp %c, %a (count={length}) vec.barrier
+    }}"""
+    sampled, whole = (estimate(task(body, 7), size=256 * MB, sample=sample) for sample in (True, False))
+    assert sampled.time_us == approx(whole.time_us, rel=0.02)
+    assert sampled.launches[0].memory.hbm_read == approx(whole.launches[0].memory.hbm_read, rel=0.02)

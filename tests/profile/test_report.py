@@ -1,0 +1,141 @@
+"""`ascdsl profile` and `kernel.profile` on compiled kernels."""
+
+import json
+from itertools import pairwise
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from pytest import approx
+
+import ascdsl
+from ascdsl.profile import profile
+from ascdsl.profile.sampling import Sampler
+
+SOURCE = """kernel scaled_softmax<T: f16 | f32>(x: T[M, N], scale: f32 = 1) -> (y: T[M, N]) {
+    z = where(x < 0, 0, x * scale)
+    y = softmax(z, axis=-1)
+}
+"""
+SMALL = ("-D", "T=f16", "-D", "M=600", "-D", "N=1000")
+
+
+@pytest.fixture(scope="module")
+def kernel():
+    return ascdsl.loads(SOURCE)["scaled_softmax"]
+
+
+@pytest.fixture
+def source(tmp_path):
+    (tmp_path / "k.asc").write_text(SOURCE)
+    return tmp_path / "k.asc"
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(20011, 1003), (1000003, 9), (130, 151937)])
+def test_a_sample_of_the_trips_gives_what_all_of_them_do(rows, columns):
+    variant = ascdsl.loads(SOURCE, cores=3)["scaled_softmax"].variant({"T": "f32"})
+    arguments = variant.lowered(), variant.numbers({"M": rows, "N": columns})
+    sampled, whole = profile(*arguments), profile(*arguments, sample=False)
+    assert len(sampled.launches[0].core.spans) < len(whole.launches[0].core.spans)
+    for figure in ("time_us", "floor_us", "vector_cycles", "busy_us"):
+        assert getattr(sampled, figure) == approx(getattr(whole, figure), rel=0.02)
+
+
+def test_the_work_does_not_grow_with_the_tensors(kernel, monkeypatch):
+    visits, visit = [], Sampler.visit
+    monkeypatch.setattr(Sampler, "visit", lambda *arguments: visits.append(visit(*arguments)))
+    report = kernel.profile(T="f32", M=2**28, N=4096)
+    assert len(visits) < 100_000
+    assert report.floor_us == approx(2 * 2**42 / 1.5e6, rel=1e-3)
+
+
+@pytest.mark.parametrize("rows", [1, 7, 4097])
+@pytest.mark.parametrize("columns", [1, 100, 4096, 70001])
+def test_nothing_beats_the_floor(kernel, rows, columns):
+    report = kernel.profile(T="f16", M=rows, N=columns)
+    assert 1.24 + rows * columns * 2 / 1.5e6 <= report.floor_us <= report.time_us
+
+
+def test_cycles_are_charged_to_their_lines(kernel):
+    report = kernel.profile(T="f16", M=4800, N=1024)
+    assert report.lines[2]["vector"] > 0 < report.lines[3]["vector"]
+    assert report.lines[3]["store"] > 0 == report.lines[2]["store"]
+    assert sum(line["vector"] for line in report.lines.values()) == approx(report.vector_cycles)
+
+
+def test_text(cli, source, kernel):
+    result = cli("profile", source, *SMALL, "--instructions")
+    report = kernel.profile(T="f16", M=600, N=1000)
+    assert result.exit_code == 0
+    assert result.stdout.startswith(
+        f"scaled_softmax(T=f16, M=600, N=1000) on 910b2\nestimated {report.time_us:.2f} us"
+    )
+    for words in ("tile", "cores", "on chip", "3  y = softmax(z, axis=-1)", "Exp", "load x"):
+        assert words in result.stdout
+
+
+def test_json_trace_and_picture(cli, source, tmp_path):
+    trace, svg = tmp_path / "t.json", tmp_path / "p.svg"
+    found = json.loads(cli("profile", source, *SMALL, "--json", "--trace", trace, "--svg", svg).stdout)
+    (launch,) = found["launches"]
+    assert found["time_us"] == approx(launch["launch_us"] + max(launch["memory_us"], launch["core_us"]))
+    assert launch["memory"]["written_bytes"] == 600 * 1000 * 2
+    (task,) = launch["tasks"]
+    assert max(b["address"] + b["size"] for b in task["buffers"]) <= task["on_chip_bytes"] <= 184 << 10
+
+    slices = [event for event in json.loads(trace.read_text())["traceEvents"] if event["ph"] == "X"]
+    assert max(event["ts"] + event["dur"] for event in slices) == approx(found["time_us"], abs=0.002)
+    slices.sort(key=lambda event: (event["tid"], event["ts"], event["dur"]))
+    assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-6 for a, b in pairwise(slices) if a["tid"] == b["tid"])
+
+    assert "2: z = where(x < 0, 0, x * scale)" in ElementTree.parse(svg).getroot().itertext()
+
+
+def test_arrays_may_give_the_types_and_extents(cli, source, tmp_path):
+    np.save(tmp_path / "x.npy", np.zeros((5, 70), np.float16))
+    result = cli("profile", source, "-i", f"x={tmp_path / 'x.npy'}", "--pessimistic")
+    assert result.stdout.startswith("scaled_softmax(T=f16, M=5, N=70) on 910b2, pessimistic\n")
+
+
+def test_a_second_launch_says_why():
+    report = ascdsl.loads("kernel total(x: f32[N]) -> (y: f32[]) { y = sum(x) }")["total"].profile(N=1 << 24)
+    first, second = report.launches
+    assert second.tasks[0].why
+    assert second.tasks[0].why in str(report)
+    assert report.time_us == approx(first.time_us + second.time_us)
+
+
+def test_empty_tensors_take_no_time(kernel):
+    report = kernel.profile(T="f16", M=0, N=8)
+    assert (report.time_us, report.floor_us, report.vector_cycles) == (0, 0, 0)
+    assert "nothing is launched" in str(report)
+    assert "nothing is launched" in report.to_svg()
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "message"),
+    [
+        (("-D", "M=1", "-D", "N=1"), 1, "needs a type for T: f16 or f32"),
+        (("-D", "T=f16", "-D", "M=1"), 1, "needs a value for N"),
+        ((*SMALL, "--svg", "same", "--trace", "./same"), 2, "--trace and --svg name the same file"),
+    ],
+)
+def test_errors(cli, source, words, status, message):
+    result = cli("profile", source, *words)
+    assert result.exit_code == status
+    assert message in result.stderr
+
+
+def test_the_source_is_never_written_over(cli, source):
+    assert "will not write" in cli("profile", source, *SMALL, "--svg", source).stderr
+    assert source.read_text() == SOURCE
+
+
+def test_the_benchmarks_run(benchmark, capsys, tmp_path):
+    case = {"op": "dropout_byte", "dtype": "f32", "rows": 8, "cols": 64, "cycles_full": 100}
+    (cases := tmp_path / "cases.json").write_text(json.dumps({"cases": [case]}))
+    benchmark("vendor_library").main([str(cases)])
+    assert not benchmark("cann_bench").main(["--only", "sigmoid:1"])
+    assert not benchmark("llm_kernels").main(["--only", "swiglu"])
+    printed = capsys.readouterr().out
+    assert all(words in printed for words in ("all in f32", "sigmoid 1: f16", "| swiglu"))
