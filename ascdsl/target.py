@@ -8,6 +8,7 @@ BLOCK = 32  # bytes: the unit of on-chip alignment and of vector strides
 REPEAT = 256  # bytes that one repeat of a vector instruction covers
 MAX_REPEATS = 255
 MAX_TILE = 16320  # elements: 255 repeats of f32, so no instruction over a tile overflows its repeat count
+SHORT_ROW = 248  # elements: up to here, a repeat can take one block from each of eight rows
 UB_BYTES = 196608  # the Unified Buffer of one vector core
 UB_USABLE = 188416  # the 8 KiB above this belong to the vendor's Select
 BANK_PERIOD = 512  # addresses this far apart are in the same bank group

@@ -15,13 +15,17 @@ from ascdsl.symbolic.expr import Int
 class Axis(Op):
     """Declares an axis of a task's tiles. The last one declared runs along the vector lanes.
 
-    `size` is the count in a full tile; `whole` says that it always is the count.
+    `size` is the count in a full tile; `whole` says that it always is the count. Two requests concern
+    the lane axis: where `tight` holds, its rows are not to be padded, and with `flat`, rows that follow
+    each other in memory are to be copied as one burst, and padded on the chip.
     """
 
     name = "tile.axis"
     var = Field[str]()
     size = Field[Int]()
     whole = Field[bool](False)
+    tight = Field[Int](0)
+    flat = Field[bool](False)
 
 
 class Value(Op):
@@ -47,7 +51,7 @@ class Access(Op):
 class Load(Access, Value):
     """With `bits` ("lsb" or "msb" first) it reads bools from a u8 tensor, and addresses count bits.
 
-    An i64 tensor may be read, and written, as twice as many i32.
+    A tensor of i64, or of a 16-bit type, may be read and written as i32.
     """
 
     name = "tile.load"

@@ -28,6 +28,7 @@ class Buffer(Op):
     size = Field[Int]()
     address = Field["Int | None"](None)  # None until allocated
     place = Field["int | None"](None)
+    small = Field[bool](False)  # beside a tile, so not worth a barrier to reuse
 
 
 class View(Op):
@@ -121,7 +122,10 @@ class Vector(Op):
             self.expect(masks == 0, "a mask or count would clash with the enclosing vec.counter")
             self.expect(form in _COUNTED, "cannot run in counter mode")
         else:
-            self.expect(masks == (form not in _UNMASKED or self.mode == "ALL"), "needs exactly one of 'mask', 'bits' and 'count'")
+            self.expect(
+                masks == (form not in _UNMASKED or self.mode == "ALL"),
+                "needs exactly one of 'mask', 'bits' and 'count'",
+            )
         self.expect(self.mode != "ALL" or self.mask is not None, "needs 'mask'")
         if self.count is not None:
             self.expect(form.has_count_form, "has no count form")

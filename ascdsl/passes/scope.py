@@ -86,7 +86,9 @@ class Scope:
     def inside(self, op: Op) -> Iterator[None]:
         self.frames.append(Frame(op.body, {op.var} if isinstance(op, flow.For) else set()))
         yield
-        self.frames.pop()
+        frame = self.frames.pop()
+        if isinstance(op, flow.Task):
+            self.names.taken -= {inner.var for inner in walk(frame.block) if isinstance(inner, flow.Binding)}
         self.add(op)
 
     @contextmanager

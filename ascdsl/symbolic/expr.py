@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import TypeAlias
 from weakref import WeakValueDictionary
 
@@ -26,19 +26,12 @@ class Expr:
     rank: tuple[int, str]  # orders operands, the same in every run
 
     def __add__(self, other: Int) -> Int:
-        return self if other == 0 else total((self, other))
+        return self if other == 0 else _add(self, other)
 
     __radd__ = __add__
 
     def __mul__(self, other: Int) -> Int:
-        if other == 1:
-            return self
-        result: Polynomial = {}
-        for left, a in polynomial(self).items():
-            for right, b in polynomial(other).items():
-                monomial = tuple(sorted(left + right, key=_rank)) if left and right else left or right
-                result[monomial] = result.get(monomial, 0) + a * b
-        return from_polynomial(result)
+        return self if other == 1 else _multiply(self, other)
 
     __rmul__ = __mul__
 
@@ -189,6 +182,21 @@ def from_polynomial(terms: Polynomial) -> Int:
     return found
 
 
+@lru_cache(maxsize=1 << 14)
+def _add(a: Int, b: Int) -> Int:
+    return total((a, b))
+
+
+@lru_cache(maxsize=1 << 14)
+def _multiply(a: Int, b: Int) -> Int:
+    result: Polynomial = {}
+    for left, factor in polynomial(a).items():
+        for right, other in polynomial(b).items():
+            monomial = tuple(sorted(left + right, key=_rank)) if left and right else left or right
+            result[monomial] = result.get(monomial, 0) + factor * other
+    return from_polynomial(result)
+
+
 def total(values: Iterable[Int]) -> Int:
     result: Polynomial = {}
     for value in values:
@@ -204,6 +212,7 @@ def product(values: Iterable[Int]) -> Int:
     return result
 
 
+@lru_cache(maxsize=1 << 14)
 def divide(value: Int, divisor: Int) -> tuple[Int, Int]:
     """Split `value` as `quotient * divisor + rest`, taking the terms that `divisor` provably divides."""
     by = polynomial(divisor)

@@ -11,6 +11,7 @@ After:   %x = vec.buffer : f32 (size=4 * n, address=bytes * slot + 256, place=0)
 
 from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import walk
+from ascdsl.passes.allocate.banks import Banks
 from ascdsl.passes.allocate.lifetimes import Lifetimes
 from ascdsl.passes.allocate.places import assign_places
 from ascdsl.passes.fits import restrict_tiles
@@ -31,7 +32,8 @@ class Allocate(KernelPass):
 
 def _allocate(task: flow.Task, scope: Scope) -> None:
     lifetimes = Lifetimes(task)
-    places = assign_places(lifetimes)
+    banks = Banks(lifetimes.lives.values())
+    places = assign_places(lifetimes, banks)
     slot_of: dict[flow.For, Int] = {}
     slot = scope.names.fresh("slot")
     for loop in lifetimes.loops:
@@ -40,18 +42,17 @@ def _allocate(task: flow.Task, scope: Scope) -> None:
             slot_of[loop] = symbol(slot)
 
     def lay_out(start: Int, kinds: tuple[str, ...]) -> Int:
-        """The even places, then half a bank period, then the odd ones."""
-        for odd in (False, True):
-            chosen = [place for place in places if place.kind in kinds and place.odd == odd]
-            start += BANK_PERIOD // 2 * (odd and bool(chosen))
-            for place in chosen:
-                size = scope.let("bytes", align(place.size, BANK_PERIOD))
-                for life in place.lives:
-                    in_slot = slot_of.get(life.loop, 0) if life.loop and place.kind in ("in", "out") else 0
-                    life.buffer.address, life.buffer.place = start + in_slot * size, places.index(place)
-                    life.buffer.size = size if isinstance(life.buffer.size, Expr) else life.buffer.size
-                start += size * place.slots
-            start += BANK_PERIOD // 2 * (odd and bool(chosen))
+        for number, place in enumerate(places):
+            if place.kind not in kinds:
+                continue
+            size = scope.let("bytes", align(place.size, BANK_PERIOD))
+            shifts = [BANK_PERIOD // 2 * banks.root(life)[1] for life in place.lives]
+            pitch = size + BANK_PERIOD * any(shifts)
+            for life, shift in zip(place.lives, shifts, strict=True):
+                slot = slot_of.get(life.loop, 0) if life.loop and place.kind in ("in", "out") else 0
+                life.buffer.address, life.buffer.place = start + slot * pitch + shift, number
+                life.buffer.size = size if isinstance(life.buffer.size, Expr) else life.buffer.size
+            start += pitch * place.slots
         return start
 
     # What only the prologue needs shares its bytes with what the vector pipe is first to touch later.

@@ -26,6 +26,10 @@ class Life:
     partners: list[Life] = field(default_factory=list)  # read by the same instruction
     spread: bool = False
 
+    def touches(self, other: Life) -> bool:
+        """Whether one instruction is the last to read one of the two and the first to write the other."""
+        return self.first == other.last or self.last == other.first
+
     def clashes(self, other: Life) -> bool:
         earlier, later = sorted((self, other), key=lambda life: (life.first, life.last))
         return later.first < earlier.last or (later.first == earlier.last and earlier not in later.overwrites)
@@ -103,6 +107,6 @@ class Lifetimes:
             target.overwrites = [life for life in sources if life not in different]
         if op.instruction.reads_destination or form in (Form.BINARY, Form.COMPARE, Form.SELECT):
             a, b = lives[-2:]
-            if a is not b and not a.spread and not b.spread:
+            if a is not b and not a.spread and not b.spread and not (a.buffer.small and b.buffer.small):
                 a.partners.append(b)
                 b.partners.append(a)

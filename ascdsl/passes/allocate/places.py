@@ -1,11 +1,15 @@
-"""Deals buffers into places: stretches of memory that buffers of one size use in turn."""
+"""Deals buffers into places: stretches of memory that buffers use in turn."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from ascdsl.passes.allocate.banks import Banks
 from ascdsl.passes.allocate.lifetimes import Life, Lifetimes
-from ascdsl.symbolic.expr import Int
+from ascdsl.symbolic.expr import Int, nonnegative
+
+# Reusing a place at once costs a barrier. After this many statements there has been one anyway.
+REST = 12
 
 
 @dataclass(eq=False)
@@ -14,54 +18,49 @@ class Place:
     kind: str
     slots: Int
     lives: list[Life] = field(default_factory=list)
-    # Places whose banks must differ form a tree, in which `odd` is relative to the parent until the end.
-    parent: Place | None = None
-    odd: bool = False
+    pinned: list[Life] = field(default_factory=list)  # those that a copy fills or drains
 
-    def root(self) -> tuple[Place, bool]:
-        place, odd = self, False
-        while place.parent:
-            place, odd = place.parent, odd != place.odd
-        return place, odd
+    @property
+    def neighbours(self) -> list[Life]:
+        """The only lives that a new one can meet, since temporaries arrive in order of birth."""
+        return self.pinned + self.lives[-1:]
 
-    def has_room(self, life: Life) -> bool:
-        if life.buffer.size != self.size:
-            return False
+    def has_room(self, life: Life, banks: Banks) -> bool:
         if life.kind == self.kind:
             fitting = self.slots == _slots(life)
         else:  # a temporary may borrow a copy's buffer, inside the loop whose flags guard it
-            fitting = life.kind == "temporary" and any(
-                o.loop is life.loop and o.kind == self.kind for o in self.lives
-            )
-        return fitting and not any(life.clashes(other) for other in reversed(self.lives))
+            fitting = life.kind == "temporary" and any(other.loop is life.loop for other in self.pinned)
+        if not fitting or not (life.buffer.size == self.size or nonnegative(self.size - life.buffer.size)):
+            return False
+        for other in self.neighbours:
+            if life.clashes(other) or (life.touches(other) and not banks.may_share(life, other)):
+                return False
+            if life.buffer.small and life.kind == "temporary" and 0 < life.first - other.last < REST:
+                return False
+        return True
 
 
 def _slots(life: Life) -> Int:
     return life.loop.slots if life.loop and life.kind in ("in", "out") else 1
 
 
-def assign_places(lifetimes: Lifetimes) -> list[Place]:
+def assign_places(lifetimes: Lifetimes, banks: Banks) -> list[Place]:
     places: list[Place] = []
-    place_of: dict[Life, Place] = {}
     for life in sorted(
         lifetimes.lives.values(), key=lambda life: (life.kind not in ("in", "out"), life.first)
     ):
-        neighbours = [place_of[partner] for partner in life.partners if partner in place_of]
-        in_place = [place_of.get(source) for source in life.overwrites]
 
-        def preference(place: Place) -> tuple[int, bool, bool]:
-            conflicts = sum(place.root() == neighbour.root() for neighbour in neighbours)  # noqa: B023
-            return conflicts, place not in in_place, place.kind == "in"  # noqa: B023
+        def preference(place: Place, life: Life = life) -> tuple[bool, ...]:
+            in_place = any(life.touches(other) for other in place.neighbours)
+            return not in_place, place.size != life.buffer.size, place.kind == "in"
 
-        place = min((p for p in places if p.has_room(life)), key=preference, default=None)
+        place = min((p for p in places if p.has_room(life, banks)), key=preference, default=None)
         if place is None:
             places.append(place := Place(life.buffer.size, life.kind, _slots(life)))
+        for other in place.neighbours:
+            if life.touches(other):
+                banks.relate(life, other, differ=False)
         place.lives.append(life)
-        place_of[life] = place
-        for neighbour in neighbours:
-            (root, odd), (other, other_odd) = place.root(), neighbour.root()
-            if root is not other:
-                root.parent, root.odd = other, odd == other_odd
-    for place, (_, odd) in [(place, place.root()) for place in places]:
-        place.parent, place.odd = None, odd
+        if life.kind in ("in", "out"):
+            place.pinned.append(life)
     return places

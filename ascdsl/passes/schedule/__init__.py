@@ -6,7 +6,8 @@ one tile of one task, for all extents. It knows iteration structures only, never
     indexing   each output element as a term over loop axes; views become addresses
     nests      terms grouped into loop nests; what cannot be fused goes through the workspace
     axes       each nest's axes ordered and merged
-    variants   the ways to run a nest, and when each applies
+    variants   the ways to run a nest
+    choice     host code that picks among them
     sizing     host code that picks cores and tile sizes
     tasks      the tile program of one variant
 
@@ -21,6 +22,7 @@ from ascdsl.dialects import flow
 from ascdsl.dialects.base import ops
 from ascdsl.passes.kernel_pass import KernelPass, erase
 from ascdsl.passes.schedule.axes import arrange
+from ascdsl.passes.schedule.choice import choose
 from ascdsl.passes.schedule.indexing import Indexer, Unaligned
 from ascdsl.passes.schedule.nests import Nest, form_nests
 from ascdsl.passes.schedule.sizing import Sizer
@@ -67,16 +69,11 @@ def _find_nests(kernel: flow.Kernel) -> tuple[Graph, list[Nest]]:
 def _write_variants(
     kernel: flow.Kernel, block: Block, names: Names, variants: list[Variant], launch: int
 ) -> None:
-    """An if-else chain that takes the first variant that applies."""
-    *optional, _ = variants
-    sizers = []
-    for variant in variants:
-        sizer = Sizer(kernel, variant, Scope(block, names))
-        branch = flow.If(condition=sizer.applies(last=variant not in optional))
-        block.add_op(branch)
-        sizers.append((sizer, branch.body))
+    """An if-else chain with a branch for each variant."""
+    choices = choose(kernel, Scope(block, names), variants)
+    for index in names.exclusive(len(choices)):
+        condition, candidate = choices[index]
+        block.add_op(branch := flow.If(condition=condition))
+        scope = Scope(branch.body, names)
+        write_tasks(scope, candidate.variant, Sizer(kernel, scope, candidate).sizes(), launch)
         block = branch.otherwise
-    for index in names.exclusive(len(sizers)):
-        sizer, body = sizers[index]
-        scope = Scope(body, names)
-        write_tasks(scope, sizer.variant, sizer.choose(scope), launch)

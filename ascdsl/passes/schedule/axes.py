@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from ascdsl.passes.schedule.indexing import Unaligned
 from ascdsl.passes.schedule.nests import Nest, memory_order
+from ascdsl.passes.schedule.selects import without_wide_conditions
 from ascdsl.passes.schedule.terms import Axes, Term, origin, stride
 from ascdsl.passes.schedule.windows import with_windows
-from ascdsl.symbolic.expr import Int, multiple_of, substitute, symbol
+from ascdsl.symbolic.expr import Int, multiple_of, product, substitute, symbol, symbols
 
 
 def arrange(nest: Nest) -> Nest:
-    nest = with_windows(nest, interleaved=True)
+    nest = with_windows(without_wide_conditions(nest), interleaved=True)
     nest = _merged(
         replace(nest, order=memory_order(nest.accesses, nest.parallel | nest.reduced, nest.reduced))
     )
@@ -24,10 +25,14 @@ def arrange(nest: Nest) -> Nest:
     return nest
 
 
-def without_lane(nest: Nest) -> Nest:
-    """The nest for when its innermost axis has extent 1."""
+def without_lane(nest: Nest) -> Nest | None:
+    """The nest for when its innermost axis has extent 1, if that extent is a product of names."""
     lane = nest.order[-1]
-    return _merged(_renamed(nest, {lane: 0}, lambda axes: axes - {lane}, nest.order[:-1]))
+    extent = nest.graph.extents[lane]
+    ones: dict[str, Int] = dict.fromkeys(symbols(extent), 1)
+    if not ones or extent != product(map(symbol, ones)):
+        return None
+    return _merged(_renamed(nest, ones | {lane: 0}, lambda axes: axes - {lane}, nest.order[:-1]))
 
 
 def _merged(nest: Nest) -> Nest:

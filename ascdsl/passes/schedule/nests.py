@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from graphlib import TopologicalSorter
 from itertools import combinations
 
 from xdsl.ir import SSAValue
 
 from ascdsl.dialects.base import producer
-from ascdsl.passes.schedule.terms import Access, Axes, Graph, Store, Term, loads_in, reachable, stride
+from ascdsl.passes.schedule.terms import Access, Axes, Change, Graph, Store, Term, loads_in, reachable, stride
 from ascdsl.symbolic.expr import Int, evaluate, symbol, symbols
 
 SMALL_EXTENT = 32  # a fixed extent up to this may ride along whole in every tile
@@ -31,21 +32,21 @@ class Nest:
     read_once: frozenset[SSAValue] = frozenset()  # inputs of which no byte is read twice by any nest
     order: tuple[str, ...] = ()  # the parallel and reduced axes, outermost in memory first
 
-    @property
+    @cached_property
     def terms(self) -> list[Term]:
         return reachable(store.value for store in self.stores)
 
-    @property
+    @cached_property
     def accesses(self) -> list[Access]:
         return [term.data for term in self.terms if term.kind == "load"] + [s.access for s in self.stores]
 
-    @property
+    @cached_property
     def riders(self) -> list[str]:
         """Small axes that only some values have, such as the 8 of a block-wide statistic."""
         axes = frozenset().union(*(access.axes for access in self.accesses))
         return sorted(axes - self.parallel - self.reduced)
 
-    def rewritten(self, change: Callable[[Term, tuple[Term, ...]], Term | None]) -> Nest:
+    def rewritten(self, change: Change) -> Nest:
         values = self.graph.rewrite((store.value for store in self.stores), change)
         return replace(
             self, stores=tuple(replace(s, value=v) for s, v in zip(self.stores, values, strict=True))
@@ -133,7 +134,7 @@ class _Former:
         loads = {t: self.spill(t, reason) for t in reachable([store.value], unwanted) if unwanted(t)}
         if not loads:
             return store
-        return replace(store, value=self.graph.rewrite([store.value], lambda term, _: loads.get(term))[0])
+        return replace(store, value=self.graph.replace(store.value, loads))
 
     def spill(self, term: Term, reason: str) -> Term:
         if term not in self.spilled:

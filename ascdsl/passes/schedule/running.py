@@ -99,8 +99,9 @@ class SumOfSquares(Running):
 
     def of_piece(self, values: Term) -> State:
         graph = self.graph
-        sum_, count = graph.reduce("sum", values, self.over), graph.term("count", "f32", self.over)
-        centre = graph.map("div", sum_, graph.broadcast(count, sum_.axes))
+        sum_ = graph.reduce("sum", values, self.over)
+        count = graph.broadcast(graph.term("count", "f32", self.over), sum_.axes)
+        centre = graph.map("div", sum_, count)
         deviation = graph.map("sub", values, centre)
         sums = [
             graph.reduce("sum", v, self.over) for v in (deviation, graph.map("mul", deviation, deviation))
@@ -117,8 +118,7 @@ class SumOfSquares(Running):
     def results(self, state: State) -> dict[Term, Term]:
         assert self.second
         graph, zero = self.graph, self.graph.constant(0.0)
-        mean = self.second.args[0].args[0].args[1]
-        (mean,) = graph.rewrite([mean], lambda term, _: state[0] if term is self.first else None)
+        mean = graph.replace(self.second.args[0].args[0].args[1], {self.first: state[0]})
         any_values = graph.map("gt", state[1], zero, dtype="bool")
         return {
             self.first: state[0],

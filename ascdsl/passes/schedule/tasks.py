@@ -8,10 +8,11 @@ from dataclasses import replace
 from functools import partial
 
 from ascdsl.dialects import flow, tile
+from ascdsl.passes.schedule.nests import Nest
 from ascdsl.passes.schedule.running import COMBINE, Running, State, passes_over
 from ascdsl.passes.schedule.sizing import Sizes
-from ascdsl.passes.schedule.terms import Access, Store, Term
-from ascdsl.passes.schedule.variants import Variant
+from ascdsl.passes.schedule.terms import Access, Store, Term, reachable
+from ascdsl.passes.schedule.variants import MOST_PASSES, Variant
 from ascdsl.passes.schedule.writer import TaskWriter
 from ascdsl.passes.scope import Scope
 from ascdsl.symbolic.expr import Int, product, substitute, symbol
@@ -56,7 +57,7 @@ class _Stream:
         self.passes_done = 0
 
     def resolved(self, term: Term) -> Term:
-        return self.graph.rewrite([term], lambda old, _: self.known.get(old))[0]
+        return self.graph.replace(term, self.known)
 
     def is_per_row(self, term: Term) -> bool:
         return not term.touched & self.reduced
@@ -66,18 +67,24 @@ class _Stream:
         passes: list[list[Running]],
         stores: Sequence[Store],
         keep: Callable[[Running, State], list[Store]] = lambda *_: [],
+        spills: Sequence[Store] = (),
     ) -> None:
+        """`keep` gives stores for a finished state. `spills` are stored in passing, during the passes."""
         writer = self.writer
         wide = [store for store in stores if store.axes & self.reduced]
         narrow = [store for store in stores if store not in wide]
         self.pass_count = len(passes) + bool(wide)
         with writer.step(self.loop, writer.nest.parallel, symbol(self.loop.var) // self.chunks, 0, 1):
-            roots = [each.operand for group in passes for each in group] + [store.value for store in stores]
+            roots = [each.operand for group in passes for each in group] + [
+                s.value for s in (*stores, *spills)
+            ]
             writer.compute(
                 [*map(self.resolved, roots)], only=lambda t: t.kind == "load" and self.is_per_row(t)
             )
             for group in passes:
-                for running, state in self.reduce(group):
+                for running, state in self.reduce(
+                    group, [replace(s, value=self.resolved(s.value)) for s in spills]
+                ):
                     self.known |= running.results(state)
                     narrow += keep(running, state)
             if wide:
@@ -103,7 +110,7 @@ class _Stream:
         scope.names.taken.discard(loop.var)
         self.passes_done += 1
 
-    def reduce(self, group: list[Running]) -> list[tuple[Running, State]]:
+    def reduce(self, group: list[Running], spills: list[Store]) -> list[tuple[Running, State]]:
         graph, writer, scope = self.graph, self.writer, self.scope
         operands = [self.resolved(running.operand) for running in group]
         states: list[tuple[Running, State]] = []
@@ -118,10 +125,11 @@ class _Stream:
                 scope.frames[-1].cache[state[-1]] = variable
             updates |= zip(state, running.combined(partial(self.of_both, state, piece)), strict=True)
             states.append((running, state))
-        with self.pieces(operands):
-            values = writer.compute([graph.broadcast(new, old.axes) for old, new in updates.items()])
-            for old, value in zip(updates, values, strict=True):
+        with self.pieces(operands + [store.value for store in spills]):
+            merged = [graph.broadcast(new, old.axes) for old, new in updates.items()]
+            for old, value in zip(updates, writer.compute(merged + [s.value for s in spills]), strict=False):
                 scope.add(tile.Assign(scope.cached(old), value))
+            writer.store(spills)
         return states
 
     def of_both(self, a: State, b: State, function: str, of: Callable[[State], Term]) -> Term:
@@ -151,20 +159,44 @@ def _write_split(scope: Scope, variant: Variant, sizes: Sizes, launch: int) -> N
         )
         return stores
 
-    def task(title: str, number: int, chunks: Int, passes: list[list[Running]], stores: list[Store]) -> None:
+    def task(
+        title: str,
+        number: int,
+        chunks: Int,
+        passes: list[list[Running]],
+        stores: list[Store],
+        spills: Sequence[Store] = (),
+    ) -> None:
         writer = TaskWriter(scope, variant, sizes)
         with writer.task(title, launch + number, ACROSS_CORES if number else nest.why, chunks) as loop:
             stream = _Stream(writer, loop, chunks)
             stream.known |= known
-            stream.write(passes, stores, partial(keep, stream.chunk))
+            stream.write(passes, stores, partial(keep, stream.chunk), spills)
+
+    def spill(term: Term) -> Store:
+        op = scope.add(graph.workspace(term.hint, term.dtype, (graph.extents[axis] for axis in nest.order)))
+        return Store(Access(op.result, graph.dense_address(nest.order)), term, term.line)
 
     passes = passes_over(graph, [store.value for store in nest.stores])
     for number, group in enumerate(passes):
-        task("partial results", number, sizes.chunks, [group], [])
+        spills = []
+        if variant.passes > MOST_PASSES and number % 2 == 1:
+            later = [each.operand for rest in passes[number + 1 :] for each in rest]
+            spills = list(map(spill, _reusable(nest, group, later + [s.value for s in nest.stores], known)))
+        task("partial results", number, sizes.chunks, [group], [], spills)
+        known |= {store.value: graph.term("load", store.value.dtype, store.access) for store in spills}
     if wide := [store for store in nest.stores if store.axes & nest.reduced]:
         task("apply totals", len(passes), sizes.chunks, [], wide)
     if narrow := [store for store in nest.stores if store not in wide]:
         task("store totals", len(passes) + _finishes_later(variant), 1, [], narrow)
+
+
+def _reusable(nest: Nest, group: list[Running], later: list[Term], known: dict[Term, Term]) -> list[Term]:
+    """The whole rows that this pass computes, and that later ones start from."""
+    axes = nest.parallel | nest.reduced
+    computed = reachable((each.operand for each in group), known.__contains__)
+    rows = {term for term in computed if term.axes == axes and term.kind != "load" and term not in known}
+    return [term for term in reachable(later, lambda term: term in rows or term in known) if term in rows]
 
 
 def _finishes_later(variant: Variant) -> bool:

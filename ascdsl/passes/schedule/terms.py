@@ -6,8 +6,9 @@ counter, and is named after its extent: two outputs indexed apart still share th
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 from xdsl.ir import SSAValue
@@ -24,6 +25,7 @@ def axes_in(address: Int) -> Axes:
     return frozenset(name for name in symbols(address) if name[0] == "@")
 
 
+@lru_cache(maxsize=4096)
 def stride(address: Int, axis: str) -> Int:
     return divide(address, symbol(axis))[0]
 
@@ -77,11 +79,15 @@ class Term:
     args: tuple[Term, ...]
     axes: Axes  # those that the value depends on
     touched: Axes  # those too that are reduced on the way
+    depth: int  # of its deepest chain of arguments
     line: int
     hint: str | None
 
     def is_map(self, function: str) -> bool:
         return self.kind == "map" and self.data == function
+
+
+Change = Callable[[Term, tuple[Term, ...]], Term | None]
 
 
 @dataclass(frozen=True)
@@ -138,7 +144,8 @@ class Graph:
             added, removed = _own_axes(kind, data)
             axes = added.union(*(arg.axes for arg in args)) - removed
             touched = added.union(removed, *(arg.touched for arg in args))
-            self._terms[key] = Term(*key, axes, touched, self.line, None)
+            depth = 1 + max((arg.depth for arg in args), default=0)
+            self._terms[key] = Term(*key, axes, touched, depth, self.line, None)
         return self._terms[key]
 
     def constant(self, value: Int | float, dtype: str = "f32") -> Term:
@@ -170,17 +177,20 @@ class Graph:
         return result
 
     def rewrite(
-        self, roots: Iterable[Term], change: Callable[[Term, tuple[Term, ...]], Term | None]
+        self, roots: Iterable[Term], change: Change, stop: Callable[[Term], bool] = lambda _: False
     ) -> list[Term]:
         """Rebuild bottom-up. `change` gets each old term with its new arguments; None keeps the term."""
         roots = list(roots)
         new: dict[Term, Term] = {}
-        for term in reachable(roots):
+        for term in reachable(roots, stop):
             self.line = term.line
-            args = tuple(new[arg] for arg in term.args)
+            args = tuple(new.get(arg, arg) for arg in term.args)
             new[term] = change(term, args) or self.term(term.kind, term.dtype, term.data, *args)
             new[term].hint = new[term].hint or term.hint
         return [new[root] for root in roots]
+
+    def replace(self, root: Term, replacements: Mapping[Term, Term]) -> Term:
+        return self.rewrite([root], lambda term, _: replacements.get(term), replacements.__contains__)[0]
 
 
 def _own_axes(kind: str, data: Any) -> tuple[Axes, Axes]:
@@ -215,7 +225,9 @@ def reachable(roots: Iterable[Term], stop: Callable[[Term], bool] = lambda _: Fa
         term = stack[-1]
         if term not in entered:
             entered.add(term)
-            stack.extend(arg for arg in (() if stop(term) else term.args[::-1]) if arg not in entered)
+            # The deepest argument first, so that the others' values are not kept waiting.
+            args = () if stop(term) else sorted(term.args, key=lambda arg: -arg.depth)[::-1]
+            stack.extend(arg for arg in args if arg not in entered)
         else:
             done[stack.pop()] = None
     return list(done)

@@ -7,10 +7,11 @@ they become one access with a small extra axis, which `tile.part` and `tile.join
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from ascdsl.dtypes import FLOATS
+from ascdsl.dialects.base import dtype_of, shape_of
+from ascdsl.dtypes import BYTES, FLOATS
 from ascdsl.passes.schedule.nests import SMALL_EXTENT, Nest
 from ascdsl.passes.schedule.terms import Access, Graph, Store, Term, stride
-from ascdsl.symbolic.expr import Int, divide, symbol
+from ascdsl.symbolic.expr import Int, divide, multiple_of, product, symbol, symbols
 
 
 def with_windows(nest: Nest, interleaved: bool) -> Nest:
@@ -29,6 +30,9 @@ def with_windows(nest: Nest, interleaved: bool) -> Nest:
     for window, axis, members in windows(loads):
         first = loads[members[0]]
         graph.line = first.line
+        if len(members) == 2 and (words := _as_words(window, axis)):
+            parts |= zip(map(loads.__getitem__, members), _halves(graph, words, first.dtype), strict=True)
+            continue
         wide = _widened(graph, graph.term("load", first.dtype, window))
         parts |= {loads[m]: graph.term("part", wide.dtype, (axis, k), wide) for k, m in enumerate(members)}
 
@@ -40,6 +44,9 @@ def with_windows(nest: Nest, interleaved: bool) -> Nest:
     for window, axis, members in windows(a for a, store in stores.items() if store.value.dtype != "i64"):
         first_store, *_ = joined = [stores.pop(member) for member in members]
         graph.line = first_store.line
+        if len(members) == 2 and (words := _as_words(window, axis)):
+            stores[words] = Store(words, _word(graph, *(store.value for store in joined)), first_store.line)
+            continue
         values = [graph.broadcast(_before_rounding(graph, store.value), store.axes) for store in joined]
         value = graph.cast(graph.term("join", values[0].dtype, axis, *values), first_store.value.dtype)
         stores[window] = Store(window, value, first_store.line)
@@ -61,6 +68,33 @@ def _siblings(nest: Nest, accesses: list[Access], interleaved: bool) -> Iterator
                     for member in members:
                         del free[member]
                     yield members, step
+
+
+def _as_words(window: Access, axis: str) -> Access | None:
+    """Pairs of 16-bit neighbours as i32, which shifts part and join far faster than Gather does."""
+    first = window.address - symbol(axis)
+    even = multiple_of(first, 2) and multiple_of(product(shape_of(window.memory)), 2)
+    if BYTES[dtype_of(window.memory)] != 2 or window.index or axis in symbols(first) or not even:
+        return None
+    return Access(window.memory, first // 2)
+
+
+def _halves(graph: Graph, words: Access, dtype: str) -> list[Term]:
+    word, sixteen = graph.term("load", "i32", words), graph.constant(16, "i32")
+    halves = (
+        graph.map("shift_right", high, sixteen) for high in (graph.map("shift_left", word, sixteen), word)
+    )
+    return [_bitcast(graph, graph.cast(half, "i16"), dtype) for half in halves]
+
+
+def _word(graph: Graph, low: Term, high: Term) -> Term:
+    low, high = (graph.cast(_bitcast(graph, half, "i16"), "i32") for half in (low, high))
+    low = graph.map("and", low, graph.constant(0xFFFF, "i32"))
+    return graph.map("or", low, graph.map("shift_left", high, graph.constant(16, "i32")))
+
+
+def _bitcast(graph: Graph, value: Term, dtype: str) -> Term:
+    return value if value.dtype == dtype else graph.map("bitcast", value, dtype=dtype)
 
 
 def _widened(graph: Graph, value: Term) -> Term:

@@ -11,11 +11,12 @@ from xdsl.ir import SSAValue
 from ascdsl.dialects import flow, tile
 from ascdsl.dialects.base import Op, ValueType, value_type
 from ascdsl.passes.schedule.integers import as_float_reductions
+from ascdsl.passes.schedule.ordering import in_order
 from ascdsl.passes.schedule.sizing import Sizes
 from ascdsl.passes.schedule.terms import Access, Axes, Store, Term, reachable, stride
 from ascdsl.passes.schedule.variants import Variant
 from ascdsl.passes.scope import Scope
-from ascdsl.symbolic.expr import CORE, Int, call, ceildiv, minimum, product, substitute, symbol
+from ascdsl.symbolic.expr import CORE, Int, call, ceildiv, eq, every, minimum, product, substitute, symbol
 
 
 class TaskWriter:
@@ -53,7 +54,10 @@ class TaskWriter:
             for axis in variant.order:
                 self.counts[axis] = scope.names.fresh(sizes.label[axis] + "_count")
                 whole = axis in variant.whole
-                scope.add(tile.Axis(var=self.counts[axis], size=sizes.size[axis], whole=whole))
+                op = scope.add(tile.Axis(var=self.counts[axis], size=sizes.size[axis], whole=whole))
+                if axis == variant.lane:
+                    op.flat = variant.layout == "flat"
+                    op.tight = every(sizes.tight, eq(op.size, self.graph.extents[axis]))
                 if whole:
                     scope.add(flow.Let(var=self.counts[axis], value=sizes.size[axis]))
             yield flow.For(var=scope.names.fresh("item"), start=CORE, stop=items, step=cores)
@@ -83,7 +87,7 @@ class TaskWriter:
         scope = self.scope
         roots = as_float_reductions(self.graph, list(roots))
         wanted = [term for term in reachable(roots, scope.cached) if only(term) and not scope.cached(term)]
-        for term in sorted(wanted, key=lambda term: term.kind != "load"):
+        for term in in_order(wanted):
             scope.line = term.line
             value = scope.add(self.op(term, [scope.cached(arg) for arg in term.args])).result
             value.name_hint = term.hint or (term.data.memory.name_hint if term.kind == "load" else None)
@@ -95,7 +99,7 @@ class TaskWriter:
         match term.kind:
             case "load":
                 operands, fields = self.access(data, term.axes)
-                once = self.sizes.passes == 1 and data.memory in self.nest.read_once
+                once = self.variant.passes == 1 and data.memory in self.nest.read_once
                 return tile.Load(*operands, type=type, fill=data.fill, bits=data.bits, once=once, **fields)
             case "constant":
                 return tile.Constant(type=type, value=data)

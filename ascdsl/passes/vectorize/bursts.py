@@ -68,11 +68,8 @@ def each_index(
 
 def transfer(emitter: Emitter, op: tile.Access, buffer: SSAValue, offset: Int, sides: Sequence[Side]) -> None:
     """The last side is dense both in memory and on chip."""
-    memory = (
-        op.operands[0]
-        if dtype_of(op.operands[0]) != "i64"
-        else emitter.view(op.operands[0], dtype_of(buffer))
-    )
+    memory = op.operands[0]
+    memory = memory if dtype_of(memory) == "bool" else emitter.view(memory, dtype_of(buffer))
     emitter.moved.add(buffer)
     if op.rows is None:
         _box(emitter, op, memory, buffer, offset, 0, sides)

@@ -8,6 +8,7 @@ from ascdsl.dtypes import BYTES, FLOATS
 from ascdsl.passes.vectorize.emitter import Emitter, Local, Scalar, Value
 from ascdsl.passes.vectorize.moves import dense
 from ascdsl.symbolic.expr import Int, call, real
+from ascdsl.target import REPEAT
 
 
 def cast(emitter: Emitter, value: Local, dtype: str, rounding: str = "TRUNC") -> Local:
@@ -64,7 +65,7 @@ def compare(emitter: Emitter, mode: str, left: Local, right: Value) -> Local:
 def logic(emitter: Emitter, name: str, *masks: Local) -> Local:
     result = emitter.buffer("bool", masks[0].layout)
     words = [emitter.view(mask.buffer, "u16") for mask in (result, *masks)]
-    emitter.instruction(name, *words, count=emitter.lanes(result.layout) // 16)
+    emitter.instruction(name, *words, count=emitter.lanes(result.layout, 8 * REPEAT) // 16)
     return result
 
 
@@ -92,7 +93,7 @@ def expand(emitter: Emitter, value: Value, axes: Shape) -> Local:
 
 def reverse_bits(emitter: Emitter, mask: Local) -> Local:
     """Each byte's bits in the opposite order, by swapping halves, pairs and neighbours."""
-    count: Int = emitter.lanes(mask.layout) // 16
+    count: Int = emitter.lanes(mask.layout, 8 * REPEAT) // 16
     for shift, low_bits in ((4, 0x0F0F), (2, 0x3333), (1, 0x5555)):
         source = emitter.view(mask.buffer, "u16")
         mask, *scratch = (emitter.buffer("bool", mask.layout) for _ in range(3))

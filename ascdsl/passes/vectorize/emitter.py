@@ -1,10 +1,9 @@
-"""On-chip values, and the two ways to run an element-wise instruction over a tile: flat, or by a walk."""
+"""On-chip values, and element-wise instructions over whole tiles of them."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from xdsl.ir import SSAValue
@@ -14,8 +13,9 @@ from ascdsl.dialects.base import Shape, dtype_of, value_type
 from ascdsl.dtypes import BYTES
 from ascdsl.passes.scope import Scope
 from ascdsl.passes.vectorize.layout import Layout, Layouts
-from ascdsl.symbolic.expr import Int, align, ceildiv, eq, every, le, lt, maximum, negate, select
-from ascdsl.target import BLOCK, MAX_REPEATS, MAX_TILE
+from ascdsl.passes.vectorize.walks import walk
+from ascdsl.symbolic.expr import Int, align, ceildiv, eq, le, multiple_of, select
+from ascdsl.target import BLOCK, MAX_TILE, REPEAT
 
 SLACK = 128  # buffers hold whole repeats of the narrowest type that is compared
 
@@ -36,7 +36,7 @@ class Local:
     dtype: str
     layout: Layout
     offset: Int = 0
-    spread: bool = False  # each element fills a block
+    spread: Int = 0  # if not 0, each element fills this many blocks
 
     @property
     def axes(self) -> Shape:
@@ -44,13 +44,6 @@ class Local:
 
 
 Value = Scalar | Local
-
-
-@dataclass(frozen=True)
-class Dimension:
-    count: Int
-    size: Int
-    strides: Shape  # in blocks, one for each operand
 
 
 class Emitter:
@@ -61,17 +54,19 @@ class Emitter:
         self.groups = 0
         self.moved: set[SSAValue] = set()  # buffers that a copy reads or writes
 
-    def scratch(self, dtype: str, elements: Int, hint: str | None = None) -> SSAValue:
-        whole = align(elements, SLACK)
-        size = whole // 8 if dtype == "bool" else whole * BYTES[dtype]
-        buffer = self.scope.add(vec.Buffer(type=value_type(dtype.replace("bool", "u8")), size=size)).result
+    def scratch(self, dtype: str, elements: Int, hint: str | None = None, small: bool = False) -> SSAValue:
+        size = align(elements, 8 * REPEAT) // 8 if dtype == "bool" else align(elements, SLACK) * BYTES[dtype]
+        buffer = self.scope.add(
+            vec.Buffer(type=value_type(dtype.replace("bool", "u8")), size=size, small=small)
+        ).result
         buffer.name_hint = hint or self.hint or "tmp"
         return buffer
 
     def buffer(self, dtype: str, shape: Shape | Layout) -> Local:
         layout = shape if isinstance(shape, Layout) else self.layouts.of(shape)
         self.limits[le(layout.elements, MAX_TILE)] = None
-        return Local(self.scratch(dtype, layout.elements), dtype, layout)
+        small = dtype == "bool" or len(layout.axes) < self.layouts.rank
+        return Local(self.scratch(dtype, layout.elements, small=small), dtype, layout)
 
     def group(self) -> int:
         """A label for instructions that write different parts of one buffer."""
@@ -88,14 +83,19 @@ class Emitter:
         return view  # type: ignore[no-any-return]
 
     def instruction(self, name: str, *operands: SSAValue, at: Sequence[Int] = (), **fields: Any) -> None:
-        self.scope.add(vec.vector[name](*operands, at=tuple(at) if any(at) else (), **fields))
+        op = self.scope.add(vec.vector[name](*operands, at=tuple(at) if any(at) else (), **fields))
+        # Whole repeats of a tile are at most 255, and need none of the count form's switches of mode.
+        if op.count is not None and op.lanes >= 64 and multiple_of(op.count, op.lanes) and name != "Gather":
+            op.mask, op.repeats, op.count = op.lanes, op.count // op.lanes, None
 
     def is_dense(self, value: Local, layout: Layout) -> bool:
         return not value.spread and (value.layout.axes, value.layout.strides) == (layout.axes, layout.strides)
 
     def lanes(self, layout: Layout, unit: int = 64) -> Int:
         """A count that covers the current tile in whole repeats."""
-        return self.scope.let("lanes", align(self.layouts.span(layout), unit))
+        return unit * self.scope.let(
+            "repeats" if unit >= 64 else "blocks", ceildiv(self.layouts.span(layout), unit)
+        )
 
     def flat(self, name: str, *operands: Local, **fields: Any) -> None:
         """One call over operands that share a layout."""
@@ -108,21 +108,29 @@ class Emitter:
             name, *(o.buffer for o in operands), at=at, count=self.lanes(operands[0].layout, unit), **fields
         )
 
-    def spread(self, value: Local) -> Local:
-        """Each element in a block of its own, so that a zero stride can repeat it along a row."""
-        if (found := self.scope.cached(("spread", value))) is None:
-            self.limits[le(8 * value.layout.elements, MAX_TILE)] = None
-            buffer = self.scratch(value.dtype, 8 * value.layout.elements, f"{value.buffer.name_hint}_spread")
-            repeats = self.scope.let("groups", ceildiv(self.layouts.span(value.layout), 8))
-            self.instruction("Brcb", buffer, value.buffer, at=(0, value.offset), repeats=repeats)
-            found = self.scope.frames[-1].cache["spread", value] = Local(
-                buffer, value.dtype, value.layout, spread=True
-            )
+    def spread(self, value: Local, copies: Int) -> Local:
+        """Each element in blocks of its own, so that a zero stride can repeat it along a row."""
+        scope, key = self.scope, ("spread", value, copies)
+        if (found := scope.cached(key)) is None:
+            elements = 8 * copies * value.layout.elements
+            self.limits[le(elements, MAX_TILE)] = None
+            buffer = self.scratch(value.dtype, elements, f"{value.buffer.name_hint}_spread", small=True)
+            repeats = scope.let("groups", ceildiv(self.layouts.span(value.layout), 8))
+            with scope.loop("copy", copies, parallel=True) as copy:
+                strides = {"blocks": (copies, 1), "strides": (8 * copies, 1)} if copies != 1 else {}
+                self.instruction(
+                    "Brcb", buffer, value.buffer, at=(8 * copy, value.offset), repeats=repeats, **strides
+                )
+            found = scope.frames[-1].cache[key] = Local(buffer, value.dtype, value.layout, spread=copies)
         return found  # type: ignore[no-any-return]
 
     def elementwise(self, name: str, dst: Local, *sources: Local, as_type: str = "", **fields: Any) -> None:
         """32-bit operands in any layouts. A source is repeated along the axes that it lacks."""
-        operands = [dst, *(s if not dst.axes or dst.axes[-1] in s.axes else self.spread(s) for s in sources)]
+        per_row = [source for source in sources if dst.axes and dst.axes[-1] not in source.axes]
+        fan: Int = 1
+        if per_row and len(per_row) < len(sources) and dst.axes[-1] == self.layouts.lane:
+            fan = self.scope.let("fan", select(eq(self.layouts.pitch(dst.axes[-1]) % 128, 0), 2, 1))
+        operands = [dst, *(self.spread(source, fan) if source in per_row else source for source in sources)]
         per_block = BLOCK // BYTES[as_type or dst.dtype]
         buffers = [self.view(operand.buffer, as_type or operand.dtype) for operand in operands]
         at = [operand.offset * (per_block // 8) for operand in operands]
@@ -130,65 +138,10 @@ class Emitter:
         if all(self.is_dense(operand, dense) for operand in operands):
             count = self.lanes(dense, 8 if any(at) or dst.layout != dense else 64) * (per_block // 8)
             self.instruction(name, *buffers, at=at, count=count, **fields)
-        else:
-            self.walk(name, buffers, at, *self.dimensions(operands), per_block, fields)
-
-    def dimensions(self, operands: list[Local]) -> tuple[list[Dimension], Dimension]:
-        """The outer dimensions and the blocks along a row, with all that can be merged merged."""
-        *outer, last = operands[0].axes
-        count, size = self.layouts.count, self.layouts.size
-        pitch = self.layouts.pitch(last) // 8
-        merged = [Dimension(ceildiv(count(last), 8), pitch, tuple(int(not o.spread) for o in operands))]
-        for axis in reversed(outer):
-            strides = tuple(o.layout.stride(axis) // (1 if o.spread else 8) for o in operands)
-            inner = merged[0]
-            if strides == tuple(stride * inner.size for stride in inner.strides):
-                merged[0] = replace(
-                    inner, count=(count(axis) - 1) * inner.size + inner.count, size=size[axis] * inner.size
-                )
-            else:
-                merged.insert(0, Dimension(count(axis), size[axis], strides))
-        return merged[:-1], merged[-1]
-
-    def walk(
-        self,
-        name: str,
-        buffers: list[SSAValue],
-        at: list[Int],
-        outer: list[Dimension],
-        row: Dimension,
-        per_block: int,
-        fields: dict[str, Any],
-    ) -> None:
-        """Cover rows of blocks with the fewest calls. The host picks one of three ways:
-
-        by blocks   a call takes one block of every row, eight rows to a repeat
-        by strips   a call takes one repeat's width of every row, a row to a repeat
-        by rows     a call takes one row
-        """
-        let = self.scope.let
-        rows = outer.pop() if outer else Dimension(1, 1, (0,) * len(buffers))
-        reach, even = maximum(*rows.strides), eq(row.size % 8, 0)
-        by_blocks = let("by_blocks", every(lt(row.size, rows.size), le(8 * reach, MAX_REPEATS), negate(even)))
-        by_strips = let("by_strips", every(lt(row.size, 8 * rows.size), le(reach, MAX_REPEATS), even))
-
-        def choose(base: str, blocks: Int, strips: Int, whole_rows: Int) -> Int:
-            return let(base, select(by_blocks, blocks, select(by_strips, strips, whole_rows)))
-
-        pairs = list(zip(rows.strides, row.strides, strict=True))
-        steps = [choose("call_step", along, 8 * along, down) * per_block for down, along in pairs]
-        blocks = tuple(choose("block_step", down, along, along) for down, along in pairs)
-        strides = tuple(choose("repeat_step", 8 * down, down, 8 * along) for down, along in pairs)
-        calls = choose("calls", row.count, ceildiv(row.count, 8), rows.count)
-        width = choose(
-            "call_blocks", rows.count, 8 * rows.count, select(even, align(row.count, 8), row.count)
-        )
-        with ExitStack() as stack:
-            stack.enter_context(self.scope.inside(vec.Counter(count=width * per_block)))
-            for count, moves in [
-                *((d.count, [s * per_block for s in d.strides]) for d in outer),
-                (calls, steps),
-            ]:
-                trip = stack.enter_context(self.scope.loop("i", count, parallel=True))
-                at = [offset + trip * move for offset, move in zip(at, moves, strict=True)]
-            self.instruction(name, *buffers, at=at, blocks=blocks, strides=strides, **fields)
+            return
+        with walk(self.layouts, [(o.layout, o.spread) for o in operands], fan, per_block) as (
+            offsets,
+            strides,
+        ):
+            at = [start + offset for start, offset in zip(at, offsets, strict=True)]
+            self.instruction(name, *buffers, at=at, **strides, **fields)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 
 from xdsl.ir import SSAValue
@@ -12,6 +13,7 @@ from ascdsl.dtypes import BYTES
 from ascdsl.passes.vectorize.emitter import Emitter, Local, Scalar, Value
 from ascdsl.passes.vectorize.layout import Layout
 from ascdsl.symbolic.expr import Int, align, call, minimum, real
+from ascdsl.target import BLOCK
 
 PROLOGUE = 1  # the depth of a task's own block, inside the host's
 
@@ -95,6 +97,33 @@ def gather(emitter: Emitter, source: Local, layout: Layout) -> Local:
     emitter.instruction(
         "Gather", result.buffer, source.buffer, table, count=emitter.lanes(layout, 256 // width)
     )
+    return result
+
+
+def strip_padding(emitter: Emitter, source: Local, layout: Layout, apart: int) -> Local:
+    """The rows end to end, but for the first `apart` axes, along which `layout` has padding of its own."""
+    layouts, result = (
+        emitter.layouts,
+        emitter.buffer(source.dtype, replace(layout, elements=layout.elements + 128)),
+    )
+    at: list[Int] = [0, 0]
+    with ExitStack() as stack:
+        for axis in layout.axes[:apart]:  # in turn, as each may write past its end
+            trip = stack.enter_context(emitter.scope.loop("i", layouts.count(axis)))
+            at = [
+                offset + trip * each.stride(axis)
+                for offset, each in zip(at, (layout, source.layout), strict=True)
+            ]
+        emitter.instruction(
+            "GatherMask",
+            result.buffer,
+            source.buffer,
+            at=at,
+            mode="ALL",
+            mask=layouts.size[layout.axes[-1]],
+            repeats=layouts.rows(layout.axes[apart:-1])[0],
+            strides=(8, source.layout.strides[-2] * BYTES[source.dtype] // BLOCK),
+        )
     return result
 
 

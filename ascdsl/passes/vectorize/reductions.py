@@ -18,50 +18,87 @@ from ascdsl.symbolic.expr import (
     lt,
     maximum,
     minimum,
+    negate,
     product,
     select,
-    total,
-)  # fmt: skip
+)
 from ascdsl.target import MAX_REPEATS, MAX_TILE
+
+COMBINE = {"sum": "Add", "max": "Max", "min": "Min"}
+FEW_ROWS = 6  # up to here, WholeReduce is quicker than waiting for a second BlockReduce
 
 
 def reduce(emitter: Emitter, function: str, value: Value, kept: Shape) -> Local:
     assert isinstance(value, Local)
     value = dense(emitter, value, value.axes)
-    for axis in reversed(value.axes[:-1]):
+    along_lanes = value.axes[-1] not in kept
+    # The axis next to the lanes is cheaper to fold once its rows have shrunk to a block.
+    for axis in reversed(value.axes[: -2 if along_lanes else -1]):
         if axis not in kept:
-            value = _fold(emitter, {"sum": "Add", "max": "Max", "min": "Min"}[function], value, axis)
-    return value if value.axes == kept else _along_lanes(emitter, "BlockReduce" + function.title(), value)
+            value = _across_rows(emitter, function, value, axis)
+    return _AlongLanes(emitter, function, value, kept).result() if along_lanes else value
 
 
-def _rows(emitter: Emitter, axes: Shape) -> tuple[Int, Int]:
-    """How many rows these outer axes make: in the current tile, from first to last, and in a full one."""
-    layouts = emitter.layouts
-    sizes = [layouts.size[axis] for axis in axes]
-    last = total((layouts.count(axis) - 1) * product(sizes[place + 1 :]) for place, axis in enumerate(axes))
-    return emitter.scope.let("rows", last + 1), product(sizes)
+def _halve(
+    emitter: Emitter,
+    function: str,
+    buffers: tuple[SSAValue, SSAValue],
+    groups: Int,
+    starts: Shape,
+    pitches: Shape,
+    left: Int,
+    width: Int,
+    together: int = 0,
+) -> None:
+    """In each group of `left` rows, combine the first half with the last. An odd row in the middle stays."""
+    with emitter.scope.loop("group", groups, parallel=True) as group:
+        target, source = (start + group * pitch for start, pitch in zip(starts, pitches, strict=True))
+        at = (target, source, source + ceildiv(left, 2) * width)
+        emitter.instruction(
+            COMBINE[function], *buffers, buffers[1], at=at, count=left // 2 * width, group=together
+        )
 
 
-def _fold(emitter: Emitter, name: str, value: Local, axis: Int) -> Local:
-    """Across rows: combine the first half with the second, until one row is left."""
+def _fold(
+    emitter: Emitter,
+    function: str,
+    buffer: SSAValue,
+    groups: Int,
+    start: Int,
+    pitch: Int,
+    count: Int,
+    width: Int,
+) -> None:
+    """In place, until each group's first row is the result."""
+    scope = emitter.scope
+    with scope.loop("level", scope.let("levels", call("log2ceil", count))) as level:
+        left = scope.let("left", ceildiv(count, call("shl", 1, level)))
+        _halve(emitter, function, (buffer, buffer), groups, (start, start), (pitch, pitch), left, width)
+
+
+def _across_rows(emitter: Emitter, function: str, value: Local, axis: Int) -> Local:
     scope, layouts, place = emitter.scope, emitter.layouts, value.axes.index(axis)
     count, size, width = layouts.count(axis), layouts.size[axis], value.layout.stride(axis)
-    groups, all_groups = _rows(emitter, value.axes[:place])
+    groups, all_groups = layouts.rows(value.axes[:place])
     room = scope.let("half_tile", ceildiv(size, 2) * width)
-    halves = emitter.scratch("f32", all_groups * room, "halves")
+    halves, together = emitter.scratch("f32", all_groups * room, "halves"), emitter.group()
 
-    def halve(source: SSAValue, pitch: Int, left: Int, together: int = 0) -> None:
-        with scope.loop("group", groups, parallel=True) as group:
-            at = (group * room, group * pitch, group * pitch + ceildiv(left, 2) * width)
-            emitter.instruction(name, halves, source, source, at=at, count=left // 2 * width, group=together)
-
-    halve(value.buffer, size * width, count, together := emitter.group())
+    _halve(
+        emitter,
+        function,
+        (halves, value.buffer),
+        groups,
+        (0, 0),
+        (room, size * width),
+        count,
+        width,
+        together,
+    )
     words = [emitter.view(buffer, "u16") for buffer in (halves, value.buffer, value.buffer)]
-    with scope.loop("group", groups * (count % 2), parallel=True) as group:  # the odd row in the middle
+    with scope.loop("group", groups * (count % 2), parallel=True) as group:  # the odd row
         at = [2 * (group * pitch + count // 2 * width) for pitch in (room, size * width, size * width)]
         emitter.instruction("Or", *words, at=at, count=2 * width, group=together)
-    with scope.loop("level", scope.let("levels", maximum(call("log2ceil", count) - 1, 0))) as level:
-        halve(halves, room, scope.let("left", ceildiv(count, call("shl", 2, level))))
+    _fold(emitter, function, halves, groups, 0, room, ceildiv(count, 2), width)
 
     axes = value.axes[:place] + value.axes[place + 1 :]
     outer = [room * product(layouts.size[a] for a in axes[k + 1 : place]) for k in range(place)]
@@ -74,42 +111,44 @@ def _fold(emitter: Emitter, name: str, value: Local, axis: Int) -> Local:
     return result
 
 
-def _along_lanes(emitter: Emitter, name: str, value: Local) -> Local:
-    """Along rows: each BlockReduce leaves an eighth, until every row is one block, and then one element."""
-    scope, layouts = emitter.scope, emitter.layouts
-    *outer, lane = value.axes
-    rows, all_rows = _rows(emitter, tuple(outer))
-    length, pitch = layouts.count(lane), layouts.pitch(lane)
-    # Levels take turns to write the two parts of the scratch buffer.
-    second = scope.let("second_part", all_rows * align(ceildiv(pitch, 8), 8))
-    scratch = emitter.scratch(
-        "f32", second + all_rows * select(lt(64, pitch), align(ceildiv(pitch, 64), 8), 0) + 64, "partial"
-    )
+class _AlongLanes:
+    """Each BlockReduce leaves an eighth of a row, until one more instruction can finish it."""
 
-    def level(source: SSAValue, start: Int, pitch: Int, length: Int, target: Int) -> None:
+    def __init__(self, emitter: Emitter, function: str, value: Local, kept: Shape) -> None:
+        self.emitter, self.scope, self.layouts = emitter, emitter.scope, emitter.layouts
+        self.function, self.value, self.kept = function, value, kept
+        self.rows, self.all_rows = self.layouts.rows(value.axes[:-1])
+        emitter.limits[le(8 * self.all_rows, MAX_TILE)] = None
+        self.pitch = pitch = self.layouts.pitch(value.axes[-1])
+        # Levels take turns to write the two parts of the scratch buffer.
+        self.second = self.scope.let("second_part", self.all_rows * align(ceildiv(pitch, 8), 8))
+        second_size = self.all_rows * select(lt(64, pitch), align(ceildiv(pitch, 64), 8), 0)
+        self.scratch = emitter.scratch("f32", self.second + second_size + 64 * self.stacked[1], "partial")
+
+    @property
+    def stacked(self) -> tuple[Int, Int]:
+        """How many successive rows make one result: in the current tile, and in a full one."""
+        return self.layouts.rows(self.value.axes[len(self.kept) : -1])
+
+    def level(self, source: SSAValue, start: Int, pitch: Int, length: Int, target: Int) -> None:
+        emitter, scope, rows = self.emitter, self.scope, self.rows
+        name, operands = "BlockReduce" + self.function.title(), (self.scratch, source)
         shorter = scope.let("next_pitch", 8 * ceildiv(length, 64))
         strips, together = scope.let("strips", length // 64), emitter.group()
         by_rows = scope.let("by_rows", lt(rows, strips))
         with scope.loop("i", minimum(rows, strips), parallel=True) as i:
             at = (target + i * select(by_rows, shorter, 8), start + i * select(by_rows, pitch, 64))
             strides = (select(by_rows, 1, shorter // 8), select(by_rows, 8, pitch // 8))
+            repeats = maximum(rows, strips)
             emitter.instruction(
-                name,
-                scratch,
-                source,
-                at=at,
-                mask=64,
-                repeats=maximum(rows, strips),
-                strides=strides,
-                group=together,
+                name, *operands, at=at, mask=64, repeats=repeats, strides=strides, group=together
             )
-        batches = select(eq(length % 64, 0), 0, 1 if source is scratch else ceildiv(rows, MAX_REPEATS))
+        batches = select(eq(length % 64, 0), 0, 1 if source is self.scratch else ceildiv(rows, MAX_REPEATS))
         with scope.loop("i", scope.let("tails", batches), parallel=True) as i:
             row = i * MAX_REPEATS
             emitter.instruction(
                 name,
-                scratch,
-                source,
+                *operands,
                 at=(target + row * shorter + 8 * strips, start + row * pitch + 64 * strips),
                 mask=length % 64,
                 repeats=minimum(rows - row, MAX_REPEATS),
@@ -117,35 +156,44 @@ def _along_lanes(emitter: Emitter, name: str, value: Local) -> Local:
                 group=together,
             )
 
-    def left_after(levels: Int) -> Int:
-        return scope.let("left", ceildiv(length, call("shl", 8, 3 * levels)))
+    def result(self) -> Local:
+        emitter, scope, layouts, second = self.emitter, self.scope, self.layouts, self.second
+        length = layouts.count(self.value.axes[-1])
+        stacked, all_stacked = self.stacked
 
-    level(value.buffer, 0, pitch, length, 0)
-    levels = scope.let("levels", maximum(call("log2ceil", length) - 4, 0) // 3)
-    with scope.loop("level", levels) as done:
-        level(
-            scratch, done % 2 * second, align(left_after(done), 8), left_after(done), (done + 1) % 2 * second
-        )
+        def left_after(levels: Int) -> Int:
+            return scope.let("left", ceildiv(length, call("shl", 8, 3 * levels)))
 
-    result = emitter.buffer("f32", tuple(outer))
-    groups, run, step = 1, rows, 0
-    if len(outer) > 1 and outer[-1] in layouts.padded:
-        groups, run, step = (
-            _rows(emitter, result.axes[:-1])[0],
-            layouts.count(outer[-1]),
-            layouts.size[outer[-1]],
-        )
-    with scope.loop("group", groups, parallel=True) as group:
-        emitter.instruction(
-            name,
-            result.buffer,
-            scratch,
-            at=(
-                group * (result.layout.strides[-2] if step != 0 else 0),
-                levels % 2 * second + group * step * 8,
-            ),
-            bits=(scope.let("live_lanes", call("block_lanes", left_after(levels))), 0),
-            repeats=scope.let("groups", ceildiv(run, 8)),
-        )
-    emitter.limits[le(8 * all_rows, MAX_TILE)] = None
-    return result
+        few = scope.let("few_rows", le(self.all_rows, FEW_ROWS))
+        self.level(self.value.buffer, 0, self.pitch, length, 0)
+        levels = scope.let("levels", maximum(call("log2ceil", length) - select(few, 7, 4), 0) // 3)
+        with scope.loop("level", levels) as done:
+            left = left_after(done)
+            self.level(self.scratch, done % 2 * second, align(left, 8), left, (done + 1) % 2 * second)
+        start, left = scope.let("last_part", levels % 2 * second), left_after(levels)
+        pitch = scope.let("last_pitch", align(left, 8))
+        count = layouts.rows(self.kept)[0]
+        if stacked != 1:
+            _fold(emitter, self.function, self.scratch, count, start, all_stacked * pitch, stacked, pitch)
+
+        result, step = emitter.buffer("f32", self.kept), all_stacked * pitch
+        groups, targets, sources = 1, 0, 0
+        if len(self.kept) > 1 and self.kept[-1] in layouts.padded:
+            groups, count = layouts.rows(self.kept[:-1])[0], layouts.count(self.kept[-1])
+            targets, sources = result.layout.strides[-2], layouts.size[self.kept[-1]] * step
+        together = emitter.group()
+
+        def finish(name: str, **fields: object) -> None:
+            with scope.loop("group", groups, parallel=True) as group:
+                at = (group * targets, start + group * sources)
+                emitter.instruction(
+                    name + self.function.title(), result.buffer, self.scratch, at=at, group=together, **fields
+                )
+
+        with scope.when(few):
+            finish("WholeReduce", mask=left, repeats=count, strides=(1, step // 8))
+        with scope.when(negate(few)):
+            lanes = scope.let("live_lanes", call("block_lanes", minimum(left, 8)))
+            strides = {"blocks": (1, all_stacked), "strides": (1, 8 * all_stacked)}
+            finish("BlockReduce", bits=(lanes, 0), repeats=scope.let("groups", ceildiv(count, 8)), **strides)
+        return result

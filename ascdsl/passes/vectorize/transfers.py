@@ -15,8 +15,8 @@ from ascdsl.dtypes import BYTES
 from ascdsl.passes.vectorize.bursts import Side, each_index, transfer
 from ascdsl.passes.vectorize.casts import cast, expand, reverse_bits
 from ascdsl.passes.vectorize.emitter import Emitter, Local, Value
-from ascdsl.passes.vectorize.layout import Layout, is_direct
-from ascdsl.passes.vectorize.moves import copy, gather
+from ascdsl.passes.vectorize.layout import Layout
+from ascdsl.passes.vectorize.moves import copy, gather, strip_padding
 from ascdsl.symbolic.expr import Int, align, ceildiv, maximum, minimum, negate, total
 from ascdsl.target import BLOCK
 
@@ -46,7 +46,7 @@ def _plan(emitter: Emitter, op: tile.Access, axes: Shape, dtype: str) -> tuple[L
         axis: Side(layouts.count(axis), layouts.size[axis], stride, 0, index)
         for axis, stride, index in zip(axes, op.strides, indices, strict=True)
     }
-    if axes and is_direct(op):
+    if axes and layouts.is_direct(op, axes):
         layout = layouts.of(axes)
         return layout, [replace(side, chip=layout.stride(axis)) for axis, side in sides.items()]
 
@@ -99,7 +99,7 @@ def finish_load(emitter: Emitter, load: Incoming) -> Local:
         _fill_missing_rows(emitter, replace(load, staged=value))
     if op.bits == "msb":
         value = reverse_bits(emitter, value)
-    if not is_direct(op):
+    if not emitter.layouts.is_direct(op, shape_of(op.result)):
         value = gather(emitter, _gatherable(emitter, value), emitter.layouts.of(shape_of(op.result)))
     return cast(emitter, value, dtype_of(op.result).replace("i64", "i32"))
 
@@ -136,8 +136,14 @@ def prepare_store(emitter: Emitter, op: tile.Store, value: Value) -> Outgoing:
     axes, dtype = shape_of(op.operands[1]), value.dtype.replace("bool", "u8")
     layout, sides = _plan(emitter, op, axes, dtype)
     staged = expand(emitter, value, axes)
-    if not is_direct(op):
-        staged = gather(emitter, _gatherable(emitter, cast(emitter, staged, dtype)), layout)
+    if not emitter.layouts.is_direct(op, axes):
+        staged = _gatherable(emitter, cast(emitter, staged, dtype))
+        only_padded = layout.axes == axes and layout.strides[-2:] == (emitter.layouts.size[axes[-1]], 1)
+        staged = (
+            strip_padding(emitter, staged, layout, len(sides) - 1)
+            if only_padded
+            else gather(emitter, staged, layout)
+        )
     staged = cast(emitter, staged, dtype)
     buffer = vec.storage(staged.buffer)
     variable = isinstance(producer(op.operands[1]), tile.Variable)

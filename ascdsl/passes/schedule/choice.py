@@ -1,0 +1,158 @@
+"""The host code that picks a nest's variant: of those that apply and fit, the one estimated to be fastest."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+from ascdsl.dialects import flow
+from ascdsl.passes.schedule.effort import TYPICAL_TILE, Effort, effort_of
+from ascdsl.passes.schedule.reals import as_real, less, most, over, plus, times
+from ascdsl.passes.schedule.variants import WIDEST_COLUMNS, Variant
+from ascdsl.passes.scope import Scope
+from ascdsl.profile.parameters import HBM_RATE, LAUNCH_US, LAUNCH_US_PER_CORE, LOAD_RATE, STORE_RATE
+from ascdsl.symbolic.expr import (
+    Int,
+    call,
+    ceildiv,
+    either,
+    every,
+    le,
+    lt,
+    maximum,
+    minimum,
+    real,
+    select,
+    symbol,
+)
+from ascdsl.target import SHORT_ROW
+
+MOST_CHUNKS = 64
+MOST_PIECES = 256  # that one core adds up in turn, where more can share them: rounding errors grow
+FILL_US = 1.0  # the first load and the last store of a launch overlap nothing
+TABLE_CYCLES = 2500  # to work out Gather's offsets
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """`fits` is a function of the tile's sizes and of its number of slots. It gets its body later."""
+
+    variant: Variant
+    effort: Effort
+    fits: flow.Define
+    tight: Int  # whether rows go without padding, to make each copy one burst
+    chunks: Int  # how many cores share one reduction
+    cores: Int  # for a split variant
+
+    def holds(self, sizes: dict[str, Int], slots: Int) -> Int:
+        return call(self.fits.title, *(sizes[axis] for axis in self.variant.tiled), slots)
+
+
+def choose(kernel: flow.Kernel, scope: Scope, variants: list[Variant]) -> list[tuple[Int, Candidate]]:
+    """Each variant, with the condition under which it is taken if none before it is."""
+    chooser = _Chooser(kernel, scope)
+    candidates, durations = zip(
+        *(chooser.consider(variant, len(variants) == 1) for variant in variants), strict=True
+    )
+    conditions: list[Int] = []
+    best: Int = real(math.inf)
+    for duration in reversed(durations):
+        conditions.insert(0, call("fle", duration, best) if conditions else 1)
+        best = scope.let("best_us", call("fmin", duration, best)) if len(conditions) > 1 else duration
+    scope.add(
+        flow.Require(
+            condition=less(best, math.inf), message="too many tensors are live at once to fit on chip"
+        )
+    )
+    return list(zip(conditions, candidates, strict=True))
+
+
+class _Chooser:
+    def __init__(self, kernel: flow.Kernel, scope: Scope) -> None:
+        self.kernel, self.scope = kernel, scope
+        self.most_cores = kernel.max_cores
+        self.estimate = scope.add(self.estimator())
+
+    def estimator(self) -> flow.Define:
+        names = [self.scope.names.fresh(name) for name in ("cycles", "loaded", "stored", "traffic", "shares")]
+        self.scope.names.taken -= set(names)
+        cycles, loaded, stored, traffic, shares = map(symbol, names)
+        work = self.work_us(cycles, loaded, stored)
+        cores = minimum(shares, self.cores_for(work))
+        slowest = times(work, over(as_real(ceildiv(shares, cores)), as_real(shares)))
+        time = plus(
+            most(slowest, over(as_real(traffic), float(HBM_RATE))), times(as_real(cores), LAUNCH_US_PER_CORE)
+        )
+        return flow.Define(title=self.scope.names.fresh("estimate_us"), parameters=tuple(names), value=time)
+
+    def work_us(self, cycles: Int, loaded: Int, stored: Int) -> Int:
+        rates = (self.kernel.chip.clock_mhz, LOAD_RATE, STORE_RATE)
+        return most(
+            *(over(as_real(n), float(rate)) for n, rate in zip((cycles, loaded, stored), rates, strict=True))
+        )
+
+    def cores_for(self, work: Int) -> Int:
+        """One more would take longer to launch than it saves."""
+        return _clamp(call("to_int", call("fsqrt", over(work, LAUNCH_US_PER_CORE))), self.most_cores)
+
+    def consider(self, variant: Variant, only: bool) -> tuple[Candidate, Int]:
+        scope, nest, name = self.scope, variant.nest, variant.title.replace(" ", "_")
+        count, lanes = nest.graph.count, variant.parallel_lanes
+        effort = effort_of(variant, self.kernel.chip.l2_bytes, self.most_cores)
+        outer = count(nest.parallel - variant.whole - {variant.lane})
+        shares = outer * ceildiv(lanes, 8 if variant.layout == "packed" else variant.line)
+        width = count(nest.parallel & variant.whole) * minimum(lanes, WIDEST_COLUMNS)
+        pieces = ceildiv(count(nest.reduced) * width, TYPICAL_TILE)
+        launches = 1
+        chunks: Int = 1
+        cores: Int = 0
+        if variant.mode == "split":
+            cores = scope.let(
+                "split_cores", self.cores_for(self.work_us(effort.cycles // 2, effort.loaded // 2, 0))
+            )
+            chunks = self.chunks(outer * ceildiv(lanes, WIDEST_COLUMNS), cores, pieces)
+            launches, shares = max(variant.passes, 2), shares * chunks
+
+        def duration(effort: Effort) -> Int:
+            tiles = count(nest.order) // (TYPICAL_TILE // (1 if variant.layout == "plain" else 2))
+            cycles = effort.cycles + effort.tile_cycles * tiles
+            cycles += TABLE_CYCLES * minimum(shares, self.most_cores) * (variant.layout != "plain")
+            time = call(
+                self.estimate.title, cycles, effort.loaded, effort.stored, effort.traffic, maximum(shares, 1)
+            )
+            extra = (launches - 1) * (LAUNCH_US + FILL_US + LAUNCH_US_PER_CORE * self.most_cores)
+            return plus(time, extra) if extra else time
+
+        tight: Int = 0
+        time = real(0) if only and variant.may_be_tight == 0 else scope.let(name + "_us", duration(effort))
+        if variant.may_be_tight != 0:
+            unpadded = effort_of(variant, self.kernel.chip.l2_bytes, self.most_cores, tight=True)
+            # Short rows go eight to a repeat, so they lose nothing by it.
+            short = le(count({variant.lane}), SHORT_ROW)
+            tight_time = scope.let(
+                name + "_tight_us",
+                duration(replace(unpadded, cycles=select(short, effort.cycles, unpadded.cycles))),
+            )
+            tight = scope.let("tight", every(variant.may_be_tight, either(short, less(tight_time, time))))
+            time = select(tight, tight_time, time)
+        if variant.mode == "streamed":
+            time = select(lt(MOST_PIECES, pieces), times(time, 100.0), time)
+
+        fits = scope.add(flow.Define(title=scope.names.fresh("fits_" + name)))
+        candidate = Candidate(variant, effort, fits, tight, chunks, cores)
+        applies = every(
+            variant.condition, candidate.holds(variant.smallest, 1 if variant.may_single_buffer else 2)
+        )
+        return candidate, scope.let(name + "_cost", select(applies, time, real(math.inf)))
+
+    def chunks(self, items: Int, cores: Int, pieces: Int) -> Int:
+        """For the fewest rounds of work, of one to four, that keep most cores busy."""
+        items = self.scope.let("wide_items", items)
+        chunks = ceildiv(4 * cores, items)
+        for rounds in (3, 2, 1):
+            chunks = select(le(8 * (rounds * cores % items), rounds * cores), rounds * cores // items, chunks)
+        return self.scope.let("chunks", _clamp(maximum(chunks, ceildiv(pieces, MOST_PIECES)), MOST_CHUNKS))
+
+
+def _clamp(value: Int, highest: int) -> Int:
+    return maximum(minimum(value, highest), 1)
