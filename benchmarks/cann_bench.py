@@ -24,7 +24,7 @@ from tables import plot, print_table, tiling
 import ascdsl
 from ascdsl.api.values import type_name
 from ascdsl.backends.runner import Array
-from ascdsl.profile import Report, profile
+from ascdsl.profile.estimate import Estimate, Report
 from ascdsl.profile.parameters import PESSIMISTIC
 
 NUMPY_BACKEND_LIMIT = 20_000_000  # elements
@@ -54,8 +54,8 @@ def estimate(kernel: ascdsl.Kernel, case: Case) -> Result:
     numbers = variant.numbers(
         case.arguments, dict(zip(tensor_names(kernel), case.folded_shapes, strict=True))
     )
-    lowered = variant.lowered()
-    return Result(case, profile(lowered, numbers), profile(lowered, numbers, PESSIMISTIC).time_us)
+    estimated = Estimate(variant.lowered(), numbers)
+    return Result(case, estimated.report(), estimated.report(PESSIMISTIC).time_us)
 
 
 def print_speed(results: Sequence[Result], rows: int | None) -> None:

@@ -1,5 +1,6 @@
 """The model as a whole: a launch takes its fixed cost, and then as long as the chip or its slowest core."""
 
+import math
 from collections.abc import Sequence
 
 from ascdsl.backends.program import Numbers, Run, TilingFunction
@@ -8,12 +9,12 @@ from ascdsl.profile.chip import Memory, floor_us, price_memory
 from ascdsl.profile.parameters import USUAL, Assumptions
 from ascdsl.profile.pipes import Core, compile_task
 from ascdsl.profile.report import Buffer, Launch, Report, Task
-from ascdsl.profile.traffic import Share, count_traffic
+from ascdsl.profile.traffic import Share, Traffic, count_traffic
 
-__all__ = ["Report", "profile"]
+__all__ = ["Estimate", "Report", "profile"]
 
-# About how many ops one loop may run before it is sampled. Copies are counted on every core.
-_COPIES_BUDGET = 150
+# About how many ops one loop may run before it is sampled. All cores share the budget for copies.
+_COPIES_BUDGET = 2400
 _TIMING_BUDGET = 4000
 
 
@@ -21,43 +22,50 @@ def profile(
     kernel: flow.Kernel, numbers: Numbers, assumptions: Assumptions = USUAL, *, sample: bool = True
 ) -> Report:
     """Estimate a finished vec program. Without `sample`, every trip runs and every core is timed."""
-    tiling = TilingFunction(kernel)(numbers)
-    traffic = [count_traffic(runs, _COPIES_BUDGET if sample else float("inf")) for runs in tiling.launches]
-    memories = price_memory(traffic, kernel.chip.l2_bytes, assumptions)
-    launches = [
-        _launch(kernel, runs, memory, assumptions, counted.shares, sample)
-        for runs, counted, memory in zip(tiling.launches, traffic, memories, strict=True)
-    ]
-    return Report(
-        kernel=kernel,
-        numbers=dict(numbers),
-        assumptions=assumptions,
-        launches=launches,
-        workspace_bytes=tiling.workspace_bytes,
-        floor_us=floor_us(kernel, traffic, assumptions, range(1, kernel.max_cores + 1)),
-        all_cores_floor_us=floor_us(kernel, traffic, assumptions, [kernel.max_cores]),
-    )
+    return Estimate(kernel, numbers, sample).report(assumptions)
 
 
-def _launch(
-    kernel: flow.Kernel,
-    runs: Sequence[Run],
-    memory: Memory,
-    assumptions: Assumptions,
-    shares: Sequence[Share],
-    sample: bool,
-) -> Launch:
-    codes = [compile_task(run, memory.hit_shares) for run in runs]
-    timed = {}
-    for index in _candidates(shares) if sample else range(len(shares)):
-        timed[index] = Core(kernel.chip.clock_mhz, _TIMING_BUDGET if sample else float("inf"))
-        for code in codes:
-            if index < code.run.cores:
-                timed[index].run(code, index)
+class Estimate:
+    """The slow part of a profile, which no assumption changes."""
+
+    def __init__(self, kernel: flow.Kernel, numbers: Numbers, sample: bool = True) -> None:
+        self.kernel, self.numbers, self.sample = kernel, dict(numbers), sample
+        self.tiling = TilingFunction(kernel)(numbers)
+        launches = self.tiling.launches
+        self.traffic = [count_traffic(runs, _COPIES_BUDGET if sample else math.inf) for runs in launches]
+        memories = price_memory(self.traffic, kernel.chip.l2_bytes, USUAL)
+        self.timed = list(map(self._time, launches, self.traffic, memories))
+
+    def _time(self, runs: Sequence[Run], traffic: Traffic, memory: Memory) -> dict[int, Core]:
+        codes = [compile_task(run, memory.hit_shares) for run in runs]
+        timed = {}
+        for index in _candidates(traffic.shares) if self.sample else range(len(traffic.shares)):
+            timed[index] = Core(self.kernel.chip.clock_mhz, _TIMING_BUDGET if self.sample else math.inf)
+            for code in codes:
+                if index < code.run.cores:
+                    timed[index].run(code, index)
+        return timed
+
+    def report(self, assumptions: Assumptions = USUAL) -> Report:
+        kernel, traffic = self.kernel, self.traffic
+        memories = price_memory(traffic, kernel.chip.l2_bytes, assumptions)
+        launches = zip(self.tiling.launches, self.timed, memories, strict=True)
+        return Report(
+            kernel=kernel,
+            numbers=self.numbers,
+            assumptions=assumptions,
+            launches=[_launch(runs, timed, memory, assumptions) for runs, timed, memory in launches],
+            workspace_bytes=self.tiling.workspace_bytes,
+            floor_us=floor_us(kernel, traffic, assumptions, range(1, kernel.max_cores + 1)),
+            all_cores_floor_us=floor_us(kernel, traffic, assumptions, [kernel.max_cores]),
+        )
+
+
+def _launch(runs: Sequence[Run], timed: dict[int, Core], memory: Memory, assumptions: Assumptions) -> Launch:
     slowest = max(timed, key=lambda index: timed[index].cycles)
     return Launch(
         tasks=[_task(run, timed[0]) for run in runs],
-        launch_us=assumptions.launch_us(len(shares)),
+        launch_us=assumptions.launch_us(max(run.cores for run in runs)),
         memory=memory,
         slowest_core=slowest,
         core=timed[slowest],

@@ -72,7 +72,7 @@ def count_traffic(runs: Sequence[Run], budget: float) -> Traffic:
     tasks = [_Task(run, traffic) for run in runs]
     cores = max(run.cores for run in runs)
     for core in range(cores):
-        counter = _Counter(budget, cores)
+        counter = _Counter(budget / cores, cores)
         for task in tasks:
             if core < task.run.cores:
                 counter.task, counter.bypassing = task, set()
