@@ -116,6 +116,13 @@ def test_gather_mask_packs_its_lanes():
     same(d, [*range(1, 64, 2), *range(73, 136, 2)] + [-1] * 8)
 
 
+def test_gather_mask_strips_the_padding_from_rows_and_spoils_what_follows():
+    call = 'vec.GatherMask %d, %a (mode="ALL", mask={}, repeats=2, strides=[8, 13])'
+    same(execute(call.format(96), d=full(200), a=ramp(200))["d"], [*range(96), *range(104, 200)] + [-1] * 8)
+    with pytest.raises(AscError, match=r"garbage in an output: .* writes bytes 760\.\.767 of 'd'"):
+        execute(call.format(95), d=full(200), a=ramp(200))
+
+
 def compared(fields, a):
     bits = execute(f"vec.CompareScalar %d, %a (scalar=1.0, {fields})", d=full(32, 0, np.uint8), a=a)["d"]
     return np.unpackbits(bits, bitorder="little")

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ascdsl.backends.access import COMPARES, REDUCTIONS, Operand
+from ascdsl.backends.access import COMPARES, REDUCTIONS, Operand, packs_rows
 from ascdsl.backends.numpy import arithmetic, lanes
 from ascdsl.backends.numpy.faults import Fault, on_chip
 from ascdsl.backends.numpy.lanes import DType
@@ -104,10 +104,22 @@ def rearrangement(piece: Piece, combine: Function, identity: float) -> Function 
     if form is Form.BRCB:
         each = BLOCK // piece.target.item
         return lambda x: x.repeat(each, axis=-1)
+    if packs_rows(piece.op):
+        return _pack_rows(piece.target.width)
     if form is Form.GATHER_MASK:
         first = int(piece.op.mode == "ODD")
         return lambda x: x[..., first::2]
     return None
+
+
+def _pack_rows(width: int) -> Function:
+    def pack_rows(rows: Array) -> Array:
+        packed, kept = np.empty((len(rows), 1, width), rows.dtype), rows[0].size
+        packed[:, 0, :kept].reshape(rows.shape)[...] = rows
+        packed[:, 0, kept:].view(np.uint8).fill(lanes.POISON)
+        return packed
+
+    return pack_rows
 
 
 def _fold(combine: Any) -> Function:

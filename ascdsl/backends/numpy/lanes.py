@@ -12,6 +12,8 @@ from ascdsl.backends.access import Operand
 from ascdsl.backends.runner import Array
 from ascdsl.target import BLOCK
 
+POISON = 0xFF  # NaN in every float type, and every bit garbage in the shadow
+
 DType = np.dtype[Any]
 Reader = Callable[[], Array]
 Writer = Callable[[Array], None]

@@ -15,12 +15,12 @@ from ascdsl.backends.numpy import instructions, lanes
 from ascdsl.backends.numpy.arithmetic import unsigned
 from ascdsl.backends.numpy.instructions import Action, Piece
 from ascdsl.backends.numpy.intervals import NOTHING, Intervals
+from ascdsl.backends.numpy.lanes import POISON
 from ascdsl.backends.numpy.stream import Group, Step
 from ascdsl.backends.runner import Array
 from ascdsl.dialects import flow, vec
 from ascdsl.target import BLOCK, REPEAT, UB_BYTES
 
-POISON = 0xFF  # NaN in every float type, and every bit garbage in the shadow
 _LONGEST_STRETCH = 512
 
 
@@ -84,7 +84,7 @@ class Machine:
         self.chip = _fresh_chips(len(group.arguments), [o for step in distinct for o in step.operands])
         self.stretch = Stretch()
         self.pieces: dict[Step, list[Piece]] = {}
-        self.actions = {step: self._bind(step) for step in distinct}
+        self.actions = {step: self.bind(step) for step in distinct}
 
     def run(self) -> Iterator[Stretch]:
         has_result = False
@@ -102,7 +102,7 @@ class Machine:
                 self.stretch.arguments.append(arguments)
         yield self.stretch
 
-    def _bind(self, step: Step) -> Action:
+    def bind(self, step: Step) -> Action:
         if isinstance(step.op, vec.Vector):
             self.pieces[step] = instructions.pieces(step, step.op)
             return instructions.in_turn([self._bind_piece(piece) for piece in self.pieces[step]])

@@ -18,7 +18,8 @@ from ascdsl.backends.numpy import instructions, lanes
 from ascdsl.backends.numpy.arithmetic import unsigned
 from ascdsl.backends.numpy.faults import Fault, in_memory, instruction, on_chip
 from ascdsl.backends.numpy.instructions import Action, Function, Piece
-from ascdsl.backends.numpy.machine import POISON, Machine, Stretch, filler, memory_bursts
+from ascdsl.backends.numpy.lanes import POISON
+from ascdsl.backends.numpy.machine import Machine, Stretch, filler, memory_bursts
 from ascdsl.backends.numpy.spreading import spread
 from ascdsl.backends.numpy.stream import Step
 from ascdsl.backends.runner import Array

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 
 from ascdsl.backends.numpy.faults import in_group
+from ascdsl.backends.numpy.lanes import POISON
 from ascdsl.backends.numpy.legality import check_step
-from ascdsl.backends.numpy.machine import POISON, Machine
+from ascdsl.backends.numpy.machine import Machine
 from ascdsl.backends.numpy.ordering import Ordering
 from ascdsl.backends.numpy.shadow import Shadow
 from ascdsl.backends.numpy.stream import Group, Step, TaskTracer
@@ -25,7 +26,7 @@ ReadIndex = Callable[[Step, int], int]
 
 
 class Simulator:
-    shadow = Shadow
+    machine, shadow = Machine, Shadow  # the mutation test puts watchers here
 
     def __init__(self, kernel: flow.Kernel) -> None:
         if level_of(kernel) != "vec":
@@ -57,7 +58,7 @@ class Simulator:
         with np.errstate(all="ignore"):
             for group in self.checked_groups(tiling, traffic, read):
                 with in_group(group):
-                    machine = Machine(group, memory)
+                    machine = self.machine(group, memory)
                     shadow = self.shadow(machine, spoilt_workspace)
                     for stretch in machine.run():
                         shadow.follow(stretch)

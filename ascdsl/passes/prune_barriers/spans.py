@@ -44,7 +44,8 @@ class Values:
 
     def _evaluate(self, value: Expr) -> Value:
         if isinstance(value, Sum):
-            return reduce(_add, [reduce(_multiply, map(self, (by, *atoms))) for atoms, by in value.terms])
+            terms: list[list[Value]] = [[by, *map(self, atoms)] for atoms, by in value.terms]
+            return reduce(_add, [reduce(_multiply, factors) for factors in terms])
         if not isinstance(value, Call):
             return value.value if isinstance(value, Real) else None
         arguments = [self(argument) for argument in value.args]

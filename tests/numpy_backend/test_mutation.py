@@ -1,0 +1,59 @@
+"""A sample of `benchmarks/mutation.py`."""
+
+import random
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from mutants import CHANGED, PADDING, REPORTED, SURVIVED, Mutant, Subject
+
+import ascdsl
+from ascdsl.dialects import vec
+from ascdsl.dialects.base import walk
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def subject(file, name, **numbers):
+    variant = ascdsl.load(EXAMPLES / file, cores=2)[name].variants({})[0]
+    return Subject(variant, variant.numbers(numbers))
+
+
+@pytest.mark.parametrize(
+    ("file", "name", "numbers"),
+    [
+        ("softmax.asc", "softmax", {"M": 49, "N": 100}),
+        ("softmax.asc", "softmax", {"M": 1, "N": 70001}),
+        ("layer_norm.asc", "layer_norm", {"B": 90, "N": 1000}),
+        ("rotary.asc", "rotary_half", {"M": 9, "H": 3, "D": 20, "P": 7}),
+        ("dropout.asc", "dropout", {"M": 49, "N": 100, "keep_prob": 0.5}),
+    ],
+)
+def test_no_mutant_survives(file, name, numbers):
+    lowered = subject(file, name, **numbers)
+    removals = [mutant for mutant in lowered.mutants() if not mutant.field]
+    assert any(isinstance(mutant.op, vec.Barrier) for mutant in removals)
+    assert [str(mutant) for mutant in removals if lowered.outcome(mutant) != REPORTED] == []
+    disturbances = random.Random(0).sample([mutant for mutant in lowered.mutants() if mutant.field], 20)
+    outcomes = {str(mutant): lowered.outcome(mutant) for mutant in disturbances}
+    assert [mutant for mutant, outcome in outcomes.items() if outcome == SURVIVED] == []
+    assert Counter(outcomes.values())[REPORTED]
+
+
+def test_the_mutation_test_can_fail(monkeypatch):
+    lowered = subject("softmax.asc", "softmax", M=49, N=100)
+    barrier = next(op for op in walk(lowered.kernel.body) if isinstance(op, vec.Barrier))
+    barrier.parent.insert_op_before(spare := vec.Barrier(), barrier)
+    assert lowered.outcome(Mutant(spare)) == SURVIVED
+    spare.parent.erase_op(spare)
+    # Were the results not compared, the proof of padding must not excuse those that change one.
+    changing = [mutant for mutant in lowered.mutants()[::3] if lowered.outcome(mutant) == CHANGED]
+    monkeypatch.setattr(lowered, "_shows", lambda mutant, tried: None)
+    assert changing and {lowered.outcome(mutant) for mutant in changing} == {SURVIVED}
+
+
+def test_a_count_rounded_up_over_padding_is_excused():
+    lowered = subject("softmax.asc", "softmax", M=49, N=100)
+    exp = next(op for op in walk(lowered.kernel.body) if op.name == "vec.Exp")
+    assert lowered.outcome(Mutant(exp, "count", None, -1)) == PADDING
+    assert lowered.outcome(Mutant(exp, "count", None, -100)) in (CHANGED, REPORTED)
