@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from ascdsl.cli.diff import _backends
+from ascdsl.cli.diff import backends_option
 from ascdsl.cli.options import Settings, compiler_options
 from ascdsl.files import write_files
 
@@ -21,14 +21,7 @@ _QUIET_SECONDS = 10
 @click.option(
     "--count", type=click.IntRange(min=1), default=100, show_default=True, metavar="N", help="Programs."
 )
-@click.option(
-    "--backends",
-    default="numpy,cpu",
-    show_default=True,
-    callback=_backends,
-    metavar="A,B",
-    help="What to run.",
-)
+@backends_option
 @click.option(
     "--jobs", "-j", type=click.IntRange(1, 256), default=1, metavar="N", help="Programs to run at once."
 )

@@ -1,6 +1,7 @@
 """A program while it is being generated: its values so far, and random operands that fit them."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from random import Random
 
 from ascdsl.dialects.base import Shape
@@ -139,7 +140,7 @@ class Draft:
         """A host expression."""
         choose = self.random.choice
         if depth and self.chance(0.3):
-            real, whole = (lambda: self.scalar("f32", depth - 1)), (lambda: self.scalar("i32", depth - 1))
+            real, whole = partial(self.scalar, "f32", depth - 1), partial(self.scalar, "i32", depth - 1)
             if kind == "bool":
                 return f"({whole()} {choose(('<', '>=', '!='))} {whole()})"
             if kind == "i32":

@@ -203,6 +203,7 @@ def choice(d: Draft) -> None:
 
 
 STATEMENTS: dict[Callable[[Draft], object], float] = {
-    unary: 12, binary: 16, real_binary: 6, power: 2, comparison: 2, logic: 2, selection: 5, clamp: 1.5, cast: 6,
-    reduction: 16, moments: 1, softmax: 4, norm: 4, adjust_softmax_res: 1, dropout: 2, sub_relu_cast: 1, choice: 1,
+    unary: 12, binary: 16, real_binary: 6, power: 2, comparison: 2, logic: 2, selection: 5, clamp: 1.5,
+    cast: 6, reduction: 16, moments: 1, softmax: 4, norm: 4, adjust_softmax_res: 1, dropout: 2,
+    sub_relu_cast: 1, choice: 1,
 }  # fmt: skip

@@ -82,8 +82,9 @@ def reshaped(d: Draft) -> None:
     x = d.value(LANGUAGE_TYPES, min_rank=1, max_rank=MAX_RANK - 1)
     axis = d.random.randrange(len(x.shape))
     extent = x.shape[axis]
-    atoms = [atom for monomial in expr.polynomial(extent) for atom in monomial]
-    factors = [f for f in (2, 4, 16, *atoms) if f != extent and expr.divide(extent, f)[1] == 0]
+    candidates: list[Int] = [2, 4, 16]
+    candidates += [atom for monomial in expr.polynomial(extent) for atom in monomial]
+    factors = [f for f in candidates if f != extent and expr.divide(extent, f)[1] == 0]
     if factors and d.chance(0.8):
         factor = d.random.choice(factors)
         shape = _with(x.shape, axis, *d.random.sample([factor, expr.divide(extent, factor)[0]], 2))
@@ -174,6 +175,6 @@ def store(d: Draft, x: Value | None = None) -> None:
 
 
 STATEMENTS: dict[Callable[[Draft], object], float] = {
-    sliced: 5, halves: 2, indexed: 1.5, new_axis: 1.5, reshaped: 4, concatenated: 3, stacked: 1.5, positions: 2.5,
-    taken: 3, store: 5,
+    sliced: 5, halves: 2, indexed: 1.5, new_axis: 1.5, reshaped: 4, concatenated: 3, stacked: 1.5,
+    positions: 2.5, taken: 3, store: 5,
 }  # fmt: skip

@@ -103,7 +103,7 @@ def _axis_hint(shape: Shape, target: Shape) -> str:
     for extent in target:
         subscripts.append(":" if left and left[0] == extent else "None")
         left = left[subscripts[-1] == ":" :]
-    if not left:
+    if not left and "None" in subscripts:
         return f"; reduce with keepdims=true, or add an axis with [{', '.join(subscripts)}]"
     return "; extents match by name, and only a literal 1 stretches"
 

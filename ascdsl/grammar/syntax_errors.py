@@ -10,6 +10,7 @@ from ascdsl.grammar.source import Mistake, Source
 
 _ASCEND_C = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]|^[^#\n]*(?:__aicore__|__global__|AscendC::)', re.M)
 _RESERVED = ("if", "else", "require", "return", "true", "false", "inf", "nan", "None")
+_COMPARISONS = {"<", "<=", ">", ">=", "==", "!="}
 _LOGIC = "the logical operators are '&', '|' and '~'; put each comparison in parentheses"
 _LOOPS = "there are no loops: write the maths on whole tensors"
 _STRINGS = "there are no strings, and comments start with '#'"
@@ -43,7 +44,9 @@ def explain(error: UnexpectedInput | Mistake, source: Source) -> AscError:
         assert isinstance(error, UnexpectedToken)
         message, at = _token(error), error
     assert at is not None
-    if _ASCEND_C.search(source.text):
+    if "\0" in source.text:
+        message = "the file holds a NUL byte, so it is binary or UTF-16; save it as UTF-8"
+    elif _ASCEND_C.search(source.text):
         message = (
             "this file looks like Ascend C, which also uses the extension .asc; "
             "ascdsl compiles its own language to Ascend C, and cannot read C++"
@@ -52,8 +55,6 @@ def explain(error: UnexpectedInput | Mistake, source: Source) -> AscError:
 
 
 def _character(character: str) -> str:
-    if character == "\0":
-        return "the file holds a NUL byte, so it is binary or UTF-16; save it as UTF-8"
     if character.isascii() and character.isprintable():
         return f"unexpected '{character}'" + (f"; {_HABITS[character]}" if character in _HABITS else "")
     name = unicodedata.name(character, "character").lower().replace("fullwidth", "full-width")
@@ -66,13 +67,13 @@ def _character(character: str) -> str:
 
 def _token(error: UnexpectedToken) -> str:
     token, accepted = error.token, error.accepts or error.expected
-    stack = error.state.value_stack
-    before = str(getattr(stack[-1], "at", stack[-1])) if stack and not isinstance(stack[-1], list) else ""
+    recent = [at for item in error.state.value_stack if isinstance(at := getattr(item, "at", item), str)]
+    before = recent[-1] if recent else ""
     if token in ("//", "/") and ("NUMBER" in accepted or "_KERNEL" in accepted or "NAME" in accepted):
         return f"unexpected '{token}'; comments start with '#'"
     if token in _RESERVED and "NAME" in accepted:
         return f"'{token}' is a reserved word, and cannot be used here"
-    if token.type in ("LESSTHAN", "MORETHAN", "COMPARE") and "PLUS" in accepted and "NAME" not in accepted:
+    if token in _COMPARISONS and not _COMPARISONS.isdisjoint(recent) and "NAME" not in accepted:
         return "comparisons do not chain, and '&' and '|' bind tighter than they do: write (a < b) & (b < c)"
     found = {"_END": "the end of the statement", "$END": "the end of the file"}.get(
         token.type, f"'{token[:40]}'"

@@ -1,0 +1,406 @@
+"""Each example against a formula in plain NumPy, which shares nothing with the reference backend."""
+
+import math
+
+import numpy as np
+import pytest
+from example_kernels import BACKENDS, kernels, run
+from ml_dtypes import bfloat16 as bf16
+from ml_dtypes import finfo
+
+f16, f32 = np.float16, np.float32
+CASES = {}
+SHAPES = [(1, 1), (49, 100), (257, 7), (3, 2049)]
+
+
+def case(T, shapes=SHAPES):
+    """The function gives a kernel's arguments and its expected results, from a `Data` and two sizes."""
+
+    def register(function):
+        CASES[function.__name__] = (function, T, shapes)
+
+    return register
+
+
+class Data:
+    def __init__(self, T):
+        self.T = T
+        self.random = np.random.default_rng(0)
+
+    def __call__(self, *shape, scale=1.0, dtype=None):
+        """Random doubles that the type holds exactly."""
+        return self.round(self.random.normal(size=shape) * scale, dtype)
+
+    def round(self, x, dtype=None):
+        return np.asarray(x).astype(dtype or self.T).astype(np.float64)
+
+
+def lse(x):
+    top = x.max(-1, keepdims=True)
+    return top + np.log(np.exp(x - top).sum(-1, keepdims=True))
+
+
+def unit(x, eps=1e-6):
+    return x / np.sqrt((x * x).mean(-1, keepdims=True) + eps)
+
+
+def standard(x):
+    return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def quantised(y):
+    scale = np.maximum(np.abs(y).max(-1), 1e-12) / 127
+    return {"q": y / scale[:, None], "scale": scale}
+
+
+def fractals(x, padding=0.0):
+    """FRACTAL_NZ by the offset of each element, rather than by reshaping."""
+    rows, columns = (-(-n // 16) * 16 for n in x.shape)
+    flat = np.full(rows * columns, padding)
+    i, j = np.indices(x.shape)
+    flat[j // 16 * 16 * rows + 16 * i + j % 16] = x
+    return flat.reshape(columns // 16, rows // 16, 16, 16)
+
+
+def padded(x, value, by=5):
+    return np.concatenate([x, np.full((*x.shape[:-1], by), value)], axis=-1)
+
+
+def base10(x, T):
+    top, block = x.max(-1, keepdims=True), np.ones(32 // np.dtype(T).itemsize)
+    return {"y": (x - lse(x)) / math.log(10), "sum": np.exp(lse(x) - top) * block, "max": top * block}
+
+
+def masked_rows(d, M, dtype):
+    peaks = d(M, dtype=dtype)
+    peaks[1::3] = finfo(dtype).min
+    return peaks, peaks == float(finfo(dtype).min)
+
+
+@case(f32, [*SHAPES, (2, 60000)])
+def softmax(d, M, N):
+    x = d(M, N, scale=3)
+    return {"x": x}, {"y": np.exp(x - lse(x))}
+
+
+@case(f16, [*SHAPES, (2, 60000)])
+def layer_norm(d, M, N):
+    x, gamma, beta = d(M, N), d(N), d(N)
+    return {"x": x, "gamma": gamma, "beta": beta}, {"y": standard(x) * gamma + beta}
+
+
+@case(bf16)
+def rms_norm(d, M, N):
+    x, gamma = d(2, M, N), d(N)
+    return {"x": x, "gamma": gamma, "eps": 0.5}, {"y": unit(x, 0.5) * gamma}
+
+
+@case(f32, SHAPES[1:])
+def rms_norm_backward(d, M, N):
+    dy, x, w = d(M, N), d(M, N), d(N)
+    r = np.sqrt((x * x).mean(-1, keepdims=True) + 1e-6)
+    dx = dy * w / r - x * (dy * w * x).sum(-1, keepdims=True) / (N * r**3)
+    return {"dy": dy, "x": x, "w": w}, {"dx": dx, "dw": (dy * x / r).sum(0)}
+
+
+@case(f32)
+def gelu(d, M, N):
+    x = d(M, N, scale=3)
+    return {"x": x}, {"y": x / 2 * (1 + np.vectorize(math.erf)(x / math.sqrt(2)))}
+
+
+@case(bf16)
+def log_softmax(d, M, N):
+    x = d(M, N, scale=40)
+    return {"x": x}, {"y": x - lse(x)}
+
+
+@case(f32)
+def log_softmax10(d, M, N):
+    x = d(M, N, scale=3)
+    return {"x": x}, base10(x, d.T)
+
+
+@case(f16)
+def log_softmax10_padded(d, M, N):
+    x = d(M, N, scale=3)
+    expected = base10(x, d.T)
+    return {"x": padded(x, np.nan), "K": N}, expected | {"y": padded(expected["y"], 0)}
+
+
+@case(f16)
+def log_softmax10_nz(d, M, N):
+    x = d(M, N, scale=3)
+    expected = base10(x, d.T)
+    return {"x": fractals(x, np.nan), "M": M, "K": N}, expected | {"y": fractals(expected["y"])}
+
+
+@case(f16)
+def adjust_softmax_res(d, M, N):
+    res, (peaks, hit) = d(M, N), masked_rows(d, M, d.T)
+    return {"res": res, "max": peaks, "to": 0.25}, {"y": np.where(hit[:, None], 0.25, res)}
+
+
+@case(f32)
+def adjust_softmax_res_found(d, M, N):
+    res, (peaks, hit) = d(M, N), masked_rows(d, M, d.T)
+    expected = {"y": np.where(hit[:, None], 0, res), "found": hit.any()}
+    return {"res": res, "max": peaks[:, None] * np.ones(8)}, expected
+
+
+@case(f16)
+def adjust_softmax_res_in_place(d, M, N):
+    res, (peaks, hit) = d(M, N), masked_rows(d, M, f32)
+    return {"res": res, "max": peaks[:, None] * np.ones(8)}, {"res": np.where(hit[:, None], 0, res)}
+
+
+@case(f16, [(16, 16), (48, 112), (272, 32)])
+def adjust_softmax_res_nz(d, M, N):
+    res, (peaks, hit) = d(M, N), masked_rows(d, M, f32)
+    expected = {"y": fractals(np.where(hit[:, None], 0, res)), "found": True}
+    return {"res": fractals(res), "max": peaks[:, None] * np.ones(8)}, expected
+
+
+def normalized(d, M, N):
+    x, mean, variance = d(M, N), d(M, dtype=f32), np.abs(d(M, dtype=f32))
+    rstd = (variance + 1e-5) ** -0.5
+    return {"x": x, "mean": mean, "variance": variance}, (x - mean[:, None]) * rstd[:, None], rstd
+
+
+@case(f16)
+def normalize(d, M, N):
+    (given, y, rstd), gamma, beta = normalized(d, M, N), d(N, dtype=f32), d(N, dtype=f32)
+    return given | {"gamma": gamma, "beta": beta, "U": "f32"}, {"y": y * gamma + beta, "rstd": rstd}
+
+
+@case(f32)
+def normalize_plain(d, M, N):
+    given, y, rstd = normalized(d, M, N)
+    return given, {"y": y, "rstd": rstd}
+
+
+@case(bf16)
+def normalize_padded(d, M, N):
+    (given, y, rstd), gamma, beta = normalized(d, M, N), d(N), d(N)
+    given |= {name: padded(v, np.nan) for name, v in (("x", given["x"]), ("gamma", gamma), ("beta", beta))}
+    return given | {"R": N}, {"y": padded(y * gamma + beta, 0), "rstd": rstd}
+
+
+def dropped(d, M, N, pack):
+    x, keep = d(M, N), d.random.random((M, N)) < 0.7
+    return {"x": x, "mask": pack(keep).astype(np.uint8), "keep_prob": 0.7}, {"y": x * keep / 0.7}
+
+
+@case(f32)
+def dropout(d, M, N):
+    return dropped(d, M, N, lambda keep: keep * d.random.integers(1, 256, keep.shape))
+
+
+@case(f16)
+def dropout_padded(d, M, N):
+    return dropped(d, M, N, lambda keep: padded(keep, 255))
+
+
+@case(f32)
+def dropout_bits(d, M, N):
+    return dropped(d, M, N, lambda keep: padded(np.packbits(keep, -1, bitorder="little"), 255))
+
+
+@case(bf16)
+def dropout_bit_stream(d, M, N):
+    return dropped(d, M, N, lambda keep: padded(np.packbits(keep, bitorder="little"), 255))
+
+
+@case(np.int16)
+def sub_relu_cast_i8(d, M, N):
+    a, b = (d.random.choice([-32768, -70, -1, 0, 3, 90, 32767], (M, N)) for _ in range(2))
+    return {"a": a, "b": b}, {"y": np.clip(a - b, 0, 127)}
+
+
+@case(None)
+def sub_relu_cast_f16(d, M, N):
+    a, b = d(M, N, dtype=f32), d(M, N, dtype=f32)
+    return {"a": a, "b": b}, {"y": np.maximum(a - b, 0)}
+
+
+@case(None)
+def sub_relu_cast_plain(d, M, N):
+    a, b = d(M, N, scale=70, dtype=f16), d(M, N, scale=70, dtype=f16)
+    return {"a": a, "b": b}, {"y": np.clip(np.rint(d.round(a - b, f16)), 0, 127)}
+
+
+@case(bf16)
+def swiglu(d, M, N):
+    gate, up = d(M, N), d(M, N)
+    return {"x": np.hstack([gate, up])}, {"y": gate * sigmoid(gate) * up}
+
+
+@case(f32)
+def swiglu_backward(d, M, N):
+    dy, gate, up, h = d(M, N), d(M, N), d(M, N), 1e-5
+    slope = ((gate + h) * sigmoid(gate + h) - (gate - h) * sigmoid(gate - h)) / (2 * h)
+    return {"dy": dy, "x": np.hstack([gate, up])}, {
+        "dx": np.hstack([dy * up * slope, dy * gate * sigmoid(gate)])
+    }
+
+
+@case(f16)
+def swiglu_quant(d, M, N):
+    gate, up = d(M, N), d(M, N)
+    return {"x": np.hstack([gate, up])}, quantised(gate * sigmoid(gate) * up)
+
+
+def residual(d, M, N):
+    x, r, gamma = d(M, N), d(M, N), d(N)
+    h = d.round(x + r)
+    return {"x": x, "r": r, "gamma": gamma}, h, unit(h) * gamma
+
+
+@case(f16)
+def add_rms_norm(d, M, N):
+    given, h, y = residual(d, M, N)
+    return given, {"y": y, "h": h}
+
+
+@case(bf16, [*SHAPES, (2, 60000)])
+def add_rms_norm_in_place(d, M, N):
+    given, h, y = residual(d, M, N)
+    return given, {"x": y, "r": h}
+
+
+@case(bf16)
+def add_rms_norm_quant(d, M, N):
+    given, h, y = residual(d, M, N)
+    return given, {"r": h, **quantised(y)}
+
+
+def rotated(d, M, D, join):
+    """A rotation is a complex product."""
+    a, b, cos, sin, position = d(M, 3, D), d(M, 3, D), d(20, D), d(20, D), d.random.integers(20, size=M)
+    turned = (a + 1j * b) * (cos + 1j * sin)[position, None]
+    return {"x": join(a, b), "position": position, "cos": cos, "sin": sin}, {
+        "y": join(turned.real, turned.imag)
+    }
+
+
+@case(bf16, [*SHAPES, (9, 64)])
+def rotary_half(d, M, N):
+    return rotated(d, M, N, lambda a, b: np.concatenate([a, b], -1))
+
+
+@case(f16, [*SHAPES, (9, 64)])
+def rotary_interleaved(d, M, N):
+    return rotated(d, M, N, lambda a, b: np.stack([a, b], -1).reshape(M, 3, -1))
+
+
+@case(bf16)
+def qkv_split(d, M, N):
+    q, k, v, q_gamma, k_gamma = d(M, 4, N), d(M, 2, N), d(M, 2 * N), d(N), d(N)
+    given = {
+        "qkv": np.hstack([q.reshape(M, -1), k.reshape(M, -1), v]),
+        "q_gamma": q_gamma,
+        "k_gamma": k_gamma,
+    }
+    return given | {"K": 2}, {"q": unit(q) * q_gamma, "k": unit(k) * k_gamma, "v": v}
+
+
+@case(f16)
+def kv_cache_write(d, M, N):
+    slot = d.random.permutation(M + 4)[:M]
+    slot[1::4] = -1
+    given, expected = {"slot": slot}, {}
+    for name in ("key", "value"):
+        given |= {name: d(M, 2, N), f"{name}_cache": d(M + 4, 2, N)}
+        expected[f"{name}_cache"] = given[f"{name}_cache"].copy()
+        expected[f"{name}_cache"][slot[slot >= 0]] = given[name][slot >= 0]
+    return given, expected
+
+
+@case(f32)
+def group_norm(d, M, N):
+    x, gamma, beta = d(M, 6, N, 2), d(6), d(6)
+    y = standard(x.reshape(M, 2, -1)).reshape(x.shape) * gamma[:, None, None] + beta[:, None, None]
+    return {"x": x, "gamma": gamma, "beta": beta, "G": 2}, {"y": y}
+
+
+def labelled(d, M, V):
+    logits, label = d(M, V, scale=3), d.random.integers(V, size=M)
+    label[1::3] = -100
+    return logits, label, label >= 0
+
+
+@case(bf16, [*SHAPES, (3, 152064)])
+def cross_entropy(d, M, N):
+    logits, label, counted = labelled(d, M, N)
+    loss = (lse(logits) - logits)[np.arange(M), label * counted] * counted
+    return {"logits": logits, "label": label}, {"loss": loss, "lse": lse(logits)[:, 0]}
+
+
+@case(f32, [*SHAPES, (3, 152064)])
+def cross_entropy_backward(d, M, N):
+    (logits, label, counted), dloss = labelled(d, M, N), d(M)
+    saved = d.round(lse(logits), f32)
+    gradient = np.exp(logits - saved)
+    gradient[np.arange(M), label * counted] -= 1
+    given = {"logits": logits, "label": label, "lse": saved[:, 0], "dloss": dloss}
+    return given, {"logits": gradient * (dloss * counted)[:, None]}
+
+
+@case(f16)
+def apply_penalties(d, M, N):
+    logits, counts = d(M, N), d.random.integers(3, size=(M, N))
+    r, f, p = d.round(1 + d.random.random((3, M)), f32)
+    damped = logits * r[:, None] ** -(np.sign(logits) * (counts > 0))
+    given = {"logits": logits, "counts": counts, "repetition": r, "frequency": f, "presence": p}
+    return given, {"logits": damped - f[:, None] * counts - p[:, None] * (counts > 0)}
+
+
+@case(bf16, [*SHAPES, (3, 152064)])
+def greedy(d, M, N):
+    logits = np.minimum(d(M, N), 2)  # with ties
+    return {"logits": logits}, {"token": logits.argmax(-1)}
+
+
+@case(f32)
+def adamw(d, M, N):
+    p, g, m, v = d(M, N), d(M, N), d(M, N), np.abs(d(M, N))
+    m1, v1 = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g**2
+    p1 = p - 0.1 * (0.01 * p + m1 / (1 - 0.9**3) / (np.sqrt(v1 / (1 - 0.999**3)) + 1e-8))
+    return {"p": p, "grad": g, "m": m, "v": v, "step": 3, "lr": 0.1}, {"p": p1, "m": m1, "v": v1}
+
+
+def assert_close(got, expected, name, floor):
+    """Within the promised 1e-5 of the row's magnitude, and the rounding of the store."""
+    expected = np.asarray(expected, np.float64)
+    assert got.shape == expected.shape, name
+    if got.dtype.kind in "ib":
+        allowed = 0.5 + 127e-5
+    else:
+        magnitude = np.abs(expected).max(-1, keepdims=True)
+        half_step = (
+            np.maximum(np.abs(expected), float(finfo(got.dtype).tiny)) * float(finfo(got.dtype).eps) / 2
+        )
+        allowed = 1e-5 * magnitude + floor + half_step
+    wrong = ~(np.abs(got.astype(np.float64) - expected) <= allowed)
+    assert not wrong.any(), f"{name}{np.argwhere(wrong)[0]} is {got[wrong][0]}, not {expected[wrong][0]}"
+
+
+def test_every_example_has_a_formula():
+    assert sorted(CASES) == sorted(kernels())
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("name", CASES)
+def test_example(name, backend):
+    function, T, shapes = CASES[name]
+    floor = 1e-6 if name == "gelu" else 0  # the absolute part of its stated accuracy
+    for M, N in shapes:
+        given, expected = function(Data(T), M, N)
+        results = run(name, backend, **given, **({"T": T} if T else {}))
+        assert results.keys() == expected.keys()
+        for output, result in results.items():
+            assert_close(result, expected[output], f"at {M} x {N}, {output}", floor)

@@ -1,0 +1,244 @@
+"""The text of every mistake in a program."""
+
+import numpy as np
+import pytest
+
+import ascdsl
+from ascdsl.errors import AscError
+from ascdsl.grammar import parse
+
+HEADER = """fn same(v) { return v }
+fn lost(v) { w = v }
+fn loop(v) { return again(v) }
+fn again(v) { return loop(v) }
+fn peek(v) { return v * eps }
+kernel k(x: f32[M, N], h: f16[M, N], i: i32[M], p: i64[M], b: u8[M, 4], inout c: f32[S, N],
+ eps: f32, on: bool) -> (y: f32[M, N], q: i8[M, N], flag: bool[]) {
+"""
+
+
+def refusal(source, **bindings):
+    with pytest.raises(AscError) as caught:
+        program = parse(source, "a.asc")
+        program.build(next(iter(program.kernels)), bindings)
+    return str(caught.value)
+
+
+def rows(table):
+    return [tuple(part.strip() for part in line.split(" ==> ")) for line in table.strip().splitlines()]
+
+
+def test_an_error_shows_its_place():
+    assert refusal("kernel k(gamma: f32[N]) -> (y: f32[N]) {\n    y = 2 * gama  # scale\n}") == (
+        "a.asc:2:13: unknown name 'gama'; did you mean 'gamma'?\n"
+        "        y = 2 * gama  # scale\n                ^"
+    )
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    rows("""
+    y = x + ==> 8:8: expected a value, found the end of the statement
+    y = x x ==> 8:7: expected an operator, ',' or the end of the statement, found 'x'
+    y = (x ==> 8:5: this '(' is closed by the '}' on line 9
+    y = x) ==> this '{' is closed by the ')'
+    y = 0 < x < 1 ==> comparisons do not chain
+    y = on and on ==> the logical operators are '&', '|' and '~'
+    y = on && on ==> the logical operators are
+    y = not on ==> the logical operators are
+    y = np.exp(x) ==> unexpected '.'; there are no attributes or methods
+    y = x ^ 2 ==> a power is written '**'
+    y = x @ x ==> there is no matrix product
+    y = x + \\ ==> to continue a statement on the next line, put it in parentheses
+    y = gelu(x, approximate="tanh") ==> there are no strings
+    // note ==> comments start with '#'
+    for a in x { } ==> there are no loops
+    if true { } elif false { } ==> write 'else if'
+    y = sum(axis=0, x) ==> a positional argument cannot follow a keyword argument
+    y = sofmax(x) ==> unknown function 'sofmax'; did you mean 'softmax'?
+    y = clip(x, 0, 1) ==> did you mean 'clamp'?
+    y = sum(x, keepdims=True) ==> unknown name 'True'; did you mean 'true'?
+    y = exp ==> to call the function, write exp(...)
+    y = sum(x, keepdim=true) ==> sum(x, axis=, keepdims=) has no parameter 'keepdim'; did you mean 'keepdims'?
+    y = softmax(x, dim=1) ==> did you mean 'axis'?
+    y = exp(x, x) ==> 8:12: too many arguments for exp(x)
+    y = exp(x, x=x) ==> 'x' is given twice
+    y = clamp(x, 0) ==> clamp(x, lo, hi) needs an argument for 'hi'
+    y = max(x, 0) ==> takes its axis by keyword: max(x, axis=0); to compare two values, use maximum(x, y)
+    y = sum(x, 1) ==> sum reduces one tensor, and takes its axis by keyword
+    y = x - max(x, axis=1) ==> shapes [M, N] and [M] do not broadcast; reduce with keepdims=true
+    y = sum(x, axis=1) ==> shape [M] does not broadcast to [M, N], the shape of 'y'; reduce with keepdims=true
+    y = x + i ==> or add an axis with [:, None]
+    y = x + c ==> extents match by name, and only a literal 1 stretches
+    flag = any(x, keepdims=true) ==> drop keepdims=true
+    y = sum(x, axis=2) ==> axis 2 is out of range for a tensor of rank 2
+    y = sum(x, axis=(0, -2)) ==> an axis is listed twice
+    y = sum(x, axis=M) ==> an axis must be an integer, known when compiling, not a run-time integer
+    y = sum(x, keepdims=on) ==> keepdims must be true or false, known when compiling
+    y = max(x[:0]) ==> max of an empty axis has no value
+    y = x > 0 & x ==> '&', '|' and '~' take bools or integers, not floats
+    y = i // 2 ==> '//' takes dimensions and integer scalars, not a tensor of i32
+    y = eps % 2 ==> not a run-time float
+    y = M // 0 ==> the divisor 0 must not be zero
+    y = 2 ** 64 ==> this integer does not fit in i64
+    y = 99999999999999999999999 ==> this integer does not fit in i64
+    y = i < 3000000000 ==> 3000000000 must fit in i32
+    y = x + f16 ==> an operand of '+' must be a tensor or a number, not the type f16
+    y = p + 1 ==> the chip has no 64-bit vector arithmetic
+    y = f32(p) ==> narrowed with i32(...)
+    q = x ==> 'q' is i8, and a float becomes an integer only by a cast: i8(v) truncates and i8(rint(v)) rounds
+    flag = sum(i) ==> 'flag' is bool, but the value is i32; compare it
+    y = x; y = x ==> 'y' is already assigned on line 8
+    y = y ==> the output 'y' is read before it is assigned
+    x = x ==> 'x' is an input; use a new name, or declare it 'inout x'
+    eps = 1 ==> 'eps' is part of the kernel's signature
+    c = 0; y = x; q = 0 ==> 7:53: the output 'flag' is never assigned
+    c = 0; y = x; q = 0; flg = on ==> is the local 'flg' a misspelling?
+    exp(x) = 1 ==> only a name, or rows as in cache[slot], can be assigned
+    u, v = x ==> cannot unpack a tensor of f32 into 2 names
+    y = normalize(x, i, i) ==> 'y' is one tensor, but there are 2 values; write y, _ = ...
+    y[:, 0] = 1 ==> only whole rows of an inout tensor can be assigned
+    y[i] = x ==> 'y' must be a dense inout tensor with rows
+    c[i] = c ==> does not broadcast to [M, N], the rows of 'c' that are indexed
+    c[i] = x; v = c ==> 'c' cannot be read after its row store on line 8
+    c[x] = x ==> an index must be of an integer type, not a tensor of f32
+    return x ==> a kernel does not return
+    if on { } ==> 'if' needs a bool that is known when compiling, not a run-time bool
+    require x > 0 ==> a requirement must be computed from scalars and dimensions alone
+    require N ==> a requirement must be a condition
+    require 1 > 2 ==> the kernel requires 1 > 2
+    y = lost(x) ==> 2:4: lost ends without a return (in lost, called on line 8)
+    y = loop(x) ==> loop calls itself, but a fn is inlined and cannot recurse
+    y = peek(x) ==> a fn sees only its own parameters, so pass it as an argument (in peek, called on line 8)
+    y = same() ==> same(v) needs an argument for 'v'
+    y = x[::3] ==> a slice's step must be 1 or 2, not 3
+    y = x[0, 0, 0] ==> 3 subscripts are too many for shape [M, N]
+    y = x[..., ...] ==> only one '...'
+    y = x[i] ==> read rows with take(table, index)
+    y = x[:, :N / 2] ==> a slice bound must be an integer, not a run-time float; '//' divides integers
+    y = b[:, 4] ==> index 4 must lie within the extent 4
+    y = x[None, None, None, None, None, None, None] ==> a tensor of rank 9 passes the limit of 8 axes
+    y = reshape(x, [M, S]) ==> cannot reshape [M, N] to [M, S]: the sizes differ
+    y = reshape(x, M * N) ==> the new shape must be a list in []
+    y = reshape(x, [-1, -1]) ==> only one extent can be -1
+    y = reshape(x, [-2, N]) ==> the extent -2 must not be negative
+    y = concat([]) ==> concat needs at least one part
+    y = concat([x, c], axis=1) ==> concat along axis 1 cannot join [M, N] and [S, N]
+    y = stack([x, c]) ==> stack needs equal shapes, not [M, N] and [S, N]
+    y = iota(2 ** 31) ==> iota is i32, so 2147483648 must fit in i32
+    y = argmax(iota(2 ** 31 - 1)) ==> argmax takes at most 2,130,706,432 elements
+    y = take(1, i) ==> the table of take needs at least one axis
+    y = take(b, i, fill=0.5) ==> the table is u8, and a float becomes an integer only by a cast
+    y = softmax(eps) ==> softmax needs a tensor with at least one axis
+    y = softmax(x, axis=()) ==> a softmax needs at least one axis
+    y = log_softmax(x, base=1) ==> the base of a logarithm must be positive, and not 1
+    y = rms_norm(x, eps=x) ==> eps must be computed from scalars and dimensions alone, not a tensor of f32
+    y = layer_norm(x, gamma=c) ==> shape [S, N] does not broadcast to [M, N], as gamma must
+    y, _ = normalize(x, x[0], i) ==> one mean for each row
+    y, _ = adjust_softmax_res(x, i, 0, 0) ==> max must be of a float type, not i32
+    y, _ = adjust_softmax_res(x, x, 0, 0) ==> max must be [M], [M, 1], [M, 8] or [M, 16], not [M, N]
+    y, _ = adjust_softmax_res(x, h[:, 0], 0xFF7FFFFF, 0) ==> must be a 16-bit pattern, not 0xFF7FFFFF
+    y, _ = adjust_softmax_res(x, x[:, 0], 0xFBFF, 0) ==> not 0xFBFF; the lowest finite f32 is 0xFF7FFFFF
+    y = dropout(x, x, 0.5) ==> the mask must be bool or u8
+    y = dropout(x, b, 0.5) ==> a padded mask is mask[..., :N], and a bit mask is unpack_bits(mask, N)
+    y = dropout(x, x > 0, 0) ==> keep_prob must be in (0, 1]
+    y = unpack_bits(i, N) ==> unpack_bits takes a tensor of u8
+    y = unpack_bits(b, 33) ==> a mask row of 4 bytes must hold 33 bits
+    q = sub_relu_cast(x, x, i8) ==> sub_relu_cast converts f32 to f16, f16 to i8 or i16 to i8, not f32 to i8
+    q = sub_relu_cast(x, h, f16) ==> not f32 and f16 to f16
+    q = sub_relu_cast(h, h, 8) ==> dtype must be an element type
+    """),
+)
+def test_statement(statement, message):
+    assert message in refusal(f"{HEADER}{statement}\n}}")
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    rows("""
+    # nothing ==> a.asc: there is no kernel here
+    def k(x) { } ==> a definition starts with 'kernel' or 'fn'
+    kernel k(inout x: f32[N]) { x = 1 ==> this '{' is never closed
+    kernel k(inout x: f32[N]) { x = 1 } } ==> this '}' closes nothing
+    kernel k(inout x: f32[N]) ==> expected '{', found the end of the file
+    kernel k(x) { } ==> expected a name or ':', found ')'
+    kernel k(inout if: f32[N]) { } ==> 'if' is a reserved word
+    kernel k(x: f32[N]) { } ==> k has no result
+    kernel k(inout x: f32[N]) { } kernel k(inout x: f32[N]) { } ==> 'k' is already declared on line 1
+    kernel k(x: f32[N]) -> (x: f32[N]) { } ==> 'x' is already declared
+    kernel k(inout _: f32[N]) { } ==> '_' drops a value
+    fn f16(x) { return x } kernel k(inout x: f32[N]) { } ==> 'f16' is a type, and cannot name a fn
+    kernel k<f32: f16>(inout x: f32[N]) { } ==> 'f32' is a type, and cannot name a type variable
+    kernel k<T: half>(inout x: T[N]) { } ==> unknown type 'half'; did you mean 'f16'?
+    kernel k(inout x: T[N]) { } ==> declare a type variable after the kernel's name, as in <T: float>
+    kernel k(inout x: double[N]) { } ==> the types are f16, bf16, f32, i8
+    kernel k(out x: f32[N]) { } ==> expected 'inout' or 'const' before a parameter's name, found 'out'
+    kernel k(x: inout f32[N]) { } ==> 'inout' goes before the parameter's name
+    kernel k(inout x: zn f32[M, N]) { } ==> unknown layout 'zn'
+    kernel k(inout x: nz f32[N]) { } ==> an nz tensor's shape ends in its rows and columns
+    kernel k() -> (inout x: f32[4]) { } ==> an output cannot be inout
+    kernel k() -> (y: f32) { } ==> 'y' must be a tensor; one that holds a single value is f32[]
+    kernel k(s: f16) -> (y: f32[]) { } ==> a scalar is f32, i32, bool or dim, not f16
+    kernel k(const x: f32[4]) -> (y: f32[]) { } ==> only a scalar can be const or have a default
+    kernel k(n: i32 = 0.5) -> (y: f32[]) { } ==> the default of 'n' must be a 32-bit integer
+    kernel k(inout x: f32[*A, *B]) { } ==> a shape has at most one pack
+    kernel k(x: f32[B]) -> (y: f32[*B]) { } ==> the pack *B must take its axes from a pack in an input's shape
+    kernel k(n: i32) -> (y: f32[n]) { } ==> 'n' cannot be part of a shape
+    kernel k(x: f32[N]) -> (y: f32[K]) { y = 0 } ==> 1:32: the extent 'K' does not follow from the inputs'
+    kernel k(x: f32[rows]) -> (y: f32[row]) { y = 0 } ==> did you mean 'rows'?
+    kernel k(inout x: f32[A * B]) { x = 0 } ==> declare 'A: dim' for the caller to give it
+    kernel k(inout x: f32[N // 2]) { x = 0 } ==> the extent 'N' does not follow
+    """),
+)
+def test_signature(source, message):
+    assert message in refusal(source)
+
+
+@pytest.mark.parametrize(
+    ("bindings", "message"),
+    [
+        ({"n": 1}, "T of k must be one of f16, f32, not unbound"),
+        ({"T": "i8", "n": 1}, "T of k must be one of f16, f32, not i8"),
+        ({"T": "f16"}, "the constant n of k has no default, so it needs a value"),
+        ({"T": "f16", "n": -1}, "the constant n must be an integer, 0 or more, not -1"),
+        ({"T": "f16", "n": 1, "fast": 2}, "the constant fast must be true or false, not 2"),
+        ({"fats": True}, "k has no type variable or constant 'fats'; did you mean 'fast'?"),
+    ],
+)
+def test_binding(bindings, message):
+    source = "kernel k<T: f16 | f32>(inout x: T[n], const n: dim, const fast: bool = true) { x = 0 }"
+    assert refusal(source, **bindings) == message
+
+
+def test_an_unknown_kernel():
+    with pytest.raises(AscError, match="has no kernel 'other'; it has k"):
+        parse("kernel k(inout x: f32[N]) { x = 0 }").build("other")
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    rows("""
+    require N % 4 == 0  # why ==> the kernel requires N % 4 == 0 (N = 6)
+    require N % 2 == 0; require N % 4 == 0 ==> the kernel requires N % 4 == 0 (N = 6)
+    require M == N ==> the kernel requires M == N (M = 0, N = 6)
+    require s < 1 ==> the kernel requires s < 1 (s = 2.0)
+    v = reshape(x, [M, 4, N // 4]) ==> this reshape needs N to be a multiple of 4 (N = 6)
+    v = N // M ==> the divisor M must not be zero
+    v = x[:, :N + M - 7] ==> the slice bound M + N - 7 must lie within the extent N
+    v = x[:N] ==> the slice bound N must lie within the extent M
+    v = x[1:] ==> the slice 1:M must not start past its end
+    v = x[0] ==> index 0 must lie within the extent M
+    v = x[:, n] ==> must lie within the extent N (N = 6, n = -1)
+    v = iota(M - 1) ==> the extent M - 1 must not be negative
+    v = argmax(x, axis=0) ==> argmax of an empty axis has no value: M must not be 0
+    v = dropout(x, x > 0, s) ==> keep_prob must be in (0, 1] (s = 2.0)
+    v = unpack_bits(u8(x), 9 * N) ==> a mask row of N bytes must hold 9 * N bits
+    v = iota(N) < N * 10 ** 9 ==> 1000000000 * N must fit in i32
+    """),
+)
+def test_a_call_is_refused(statement, message):
+    source = f"kernel k(x: f32[M, N], s: f32 = 2, n: i32 = -1) -> (y: f32[]) {{ y = 0\n{statement}\n}}"
+    with pytest.raises(AscError) as caught:
+        ascdsl.loads(source, backend="reference")["k"](np.zeros((0, 6), np.float32))
+    assert message in str(caught.value)
+    assert caught.value.place.line == 2

@@ -1,0 +1,67 @@
+import shlex
+
+import ascdsl
+from ascdsl.dialects import tensor
+from ascdsl.dialects.base import ops
+from ascdsl.fuzz import fuzz, generate
+from ascdsl.fuzz.case import words
+from ascdsl.grammar.calls import BUILTINS
+
+WRONG_PASS = """
+from xdsl.passes import ModulePass
+
+from ascdsl.dialects import tensor
+
+
+class MinimumForMaximum(ModulePass):
+    name = "minimum-for-maximum"
+    after = "simplify"
+
+    def apply(self, ctx, module):
+        for op in module.walk():
+            if isinstance(op, tensor.Reduce) and op.function == "max":
+                op.function = "min"
+"""
+
+
+def test_programs_are_well_typed_and_cover_the_language():
+    written, built = set(), set()
+    for seed in range(400):
+        case = generate(seed)
+        variant = ascdsl.loads(case.source)["fuzzed"].variant({})
+        for sizes in case.sizes:
+            variant.shapes(variant.numbers(case.numbers(sizes)))
+        written |= words(case.source)
+        built |= {type(op) for op in ops(variant.ir.body)}
+    assert {*BUILTINS, "fn", "if", "const", "require", "inout", "nz", "dim", "None", "T"} <= written
+    assert {tensor.Scatter, tensor.Slice, tensor.Transpose, tensor.Broadcast} <= built
+
+
+def test_a_seed_always_gives_the_same_program():
+    first, again = generate(7), generate(7)
+    assert (first.source, first.sizes) == (again.source, again.sizes)
+    assert first.source != generate(8).source
+
+
+def test_a_few_programs_pass_on_every_backend():
+    assert list(fuzz(0, 5, ("tiles", "numpy", "cpu"), shrinks=False)) == [None] * 5
+
+
+def test_jobs_run_every_program(cli):
+    result = cli("fuzz", "--seed", 20, "--count", 6, "--backends", "tiles", "--jobs", 2)
+    assert (result.exit_code, result.stdout.splitlines()[-1]) == (0, "6 of 6 programs passed.")
+
+
+def test_a_failure_shrinks_to_a_small_file_that_reproduces_it(cli, tmp_path):
+    seed = next(s for s in range(999) if "= max(" in generate(s).source and len(generate(s).steps) > 6)
+    (plugin := tmp_path / "wrong.py").write_text(WRONG_PASS)
+    result = cli(
+        "fuzz", "--seed", seed, "--count", 1, "--backends", "tiles", "--load", plugin, "-o", tmp_path
+    )
+    assert result.exit_code == 1
+    body = (tmp_path / f"seed_{seed}.asc").read_text().partition("{\n")[2].partition("}\n")[0]
+    assert len(body.splitlines()) <= 3
+    command = shlex.split(result.stdout.partition("To reproduce: ")[2].splitlines()[0])
+    again = cli(*command[1:])
+    assert again.exit_code == 1
+    assert "minimum-for-maximum" in again.stdout
