@@ -9,9 +9,7 @@ def _backends(ctx: click.Context, parameter: click.Parameter, names: str) -> lis
     return list(dict.fromkeys(BACKEND.convert(name.strip(), parameter, ctx) for name in names.split(",")))
 
 
-@click.command("diff")
-@input_option
-@click.option(
+backends_option = click.option(
     "--backends",
     default="numpy,cpu",
     show_default=True,
@@ -19,6 +17,11 @@ def _backends(ctx: click.Context, parameter: click.Parameter, names: str) -> lis
     metavar="A,B",
     help="What to run.",
 )
+
+
+@click.command("diff")
+@input_option
+@backends_option
 @click.option(
     "--values",
     metavar="KIND",
@@ -62,9 +65,9 @@ def command(
         chosen = [(kernel.variants(given), given) for kernel, given in selection.kernels()]
         session = Session([v for variants, _ in chosen for v in variants], backends, start, sanitize, verbose)
         for variants, given in chosen:
-            for variant in variants:
+            for part, variant in enumerate(variants):
                 session.progress(variant, "compiling")
-                session.run(variant, sweep(variant, given, values, seed, 1 / len(variants)))
+                session.run(variant, sweep(variant, given, values, seed, part, len(variants)))
     session.finish()
     if session.failures:
         click.get_current_context().exit(1)

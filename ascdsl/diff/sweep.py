@@ -2,16 +2,17 @@
 
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import cycle
+from functools import cached_property
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
 
 from ascdsl.api.values import number
 from ascdsl.api.variant import EXTENTS, Variant
-from ascdsl.backends.program import Run, TaskFunction, TilingFunction
 from ascdsl.dialects import flow, tensor
 from ascdsl.dialects.base import Op, ops
+from ascdsl.diff.reach import Reach
 from ascdsl.diff.requirements import Numbers, Requirements
 from ascdsl.diff.values import KINDS, Case
 from ascdsl.errors import AscError
@@ -23,9 +24,19 @@ _AWKWARD = ((49, 100), (1, 1), (257, 7), (3, 64), (1, 7), (11, 1000), (12, 2049)
 _FLOATS = (0.5, 0.9, 0.25, 0.75)  # fit for an epsilon, a probability, a decay or a scale
 _INTEGERS = (3, 1, 2, 7)
 _DRAWS = 150  # random shapes among which to look for each task
+_SKEWS = (0.4, 1, 0.15, 0.6)  # a round of draws for each, while a task is missing; low favours large shapes
 _LARGEST = 3_000_000  # elements, in a case that is the only way to reach a task
-_WORK = 150_000_000  # elements times ops, for one kernel's cases that only make a loop go round
-_TRIPS = 3  # by its third trip, a loop reuses a buffer
+_SECONDS = 6  # for one kernel's larger cases; reaching every task may take more
+# For a shape that reaches a task: values, and a step of the seed, which decides what its first row holds.
+_HARD = (
+    ("special", 0),
+    ("special", 1),
+    ("offset", 0),
+    ("special", 2),
+    ("ties", 0),
+    ("special", 3),
+    ("extreme", 0),
+)
 
 
 def sweep(
@@ -33,32 +44,36 @@ def sweep(
     given: Mapping[str, Any] | None = None,
     kinds: Sequence[str] = (),
     seed: int = 0,
-    share: float = 1.0,
+    part: int = 0,
+    parts: int = 1,
 ) -> list[Case]:
-    """Small cases first. `given` fixes numbers, `kinds` the values, and `share` scales the larger cases."""
+    """Small cases first. `given` fixes numbers, and `kinds` the values.
+
+    Each of a kernel's `parts` variants reaches all of its tasks; they share out the rest of the work.
+    """
     shapes = _Shapes(variant, given or {}, seed)
-    small = shapes.awkward()
-    plain = _plain_kind(Case(variant, small[0], seed=seed))
+    first, *small = shapes.awkward()
+    plain = _plain_kind(Case(variant, first, seed=seed))
     others = [kind for kind in KINDS if kind != plain]
-    cases = [Case(variant, small[0], kind, seed) for kind in kinds or (plain, *others)]
-    for numbers, other in zip(small[1:], cycle(others[::-1]), strict=False):
-        cases += [Case(variant, numbers, kind, seed) for kind in kinds or (plain, other)]
-    steps = sum(isinstance(op, tensor.Value) for op in ops(variant.ir.body)) or 20
-    for numbers, is_new_task in shapes.covering(small, int(share * _WORK / (steps + 20))):
-        cases += [Case(variant, numbers, kind, seed) for kind in kinds or (plain,)]
-        if is_new_task and not kinds:
-            # Such a shape may have one row, and the seed decides what is special about that.
-            hard = [
-                ("special", 0),
-                ("offset", 0),
-                ("special", 1),
-                ("special", 2),
-                ("special", 3),
-                ("ties", 0),
-            ]
-            affordable = _LARGEST // 10 // max(shapes.requirements.size(numbers), 1)
-            cases += [Case(variant, numbers, kind, seed + step) for kind, step in hard[:affordable]]
-    return cases
+    chosen = [(first, kind, 0) for kind in (plain, *others)]
+    for turn, numbers in enumerate(small, part):
+        chosen += [(numbers, plain, 0), (numbers, others[-turn % len(others)], 0)][: 1 + (parts <= 3)]
+    if shapes.least > _LARGEST // 10:
+        small, chosen = [], [(first, plain, 0), (first, "special", 0)]
+    for_tasks, for_loops = shapes.covering([first, *small])
+    chosen += [(numbers, plain, 0) for numbers in for_tasks]
+    hard = islice(cycle(_HARD), 3 * part, None)
+    extras = [(numbers, *next(hard)) for numbers in for_tasks]
+    extras += [(numbers, plain, 0) for numbers in _distinct(for_loops[part::parts] + for_loops)]
+    extras += [(numbers, *kind) for kind in _HARD for numbers in for_tasks if (numbers, *kind) not in extras]
+    budget = _SECONDS / parts - sum(map(shapes.cost, for_tasks))
+    for extra in extras:
+        if (cost := shapes.cost(extra[0])) <= budget:
+            budget -= cost
+            chosen.append(extra)
+    if kinds:
+        chosen = [(numbers, kind, 0) for numbers in _distinct([c[0] for c in chosen]) for kind in kinds]
+    return [Case(variant, numbers, kind, seed + step) for numbers, kind, step in chosen]
 
 
 def _plain_kind(case: Case) -> str:
@@ -81,7 +96,13 @@ class _Shapes:
         }
         self.free = parameters.keys() - self.given.keys()
         self.extents = [name for name, op in parameters.items() if name in self.free and op.kind in EXTENTS]
+        self.steps = sum(isinstance(op, tensor.Value) for op in ops(variant.ir.body))
         self.refusal = AscError("no shapes were tried")
+        # Fixed extents and requirements may allow no small case.
+        ones = self.requirements.repaired(
+            self._with_scalars(dict.fromkeys(self.extents, 1), 0), self.free, self.random
+        )
+        self.least = self.requirements.size(ones)
 
     def awkward(self) -> list[Numbers]:
         """The fixed list, with the last axis as the row's length and the first as the number of rows."""
@@ -101,33 +122,41 @@ class _Shapes:
             }
             if (numbers := self._accepted(extents, turn, _LARGEST // 20)) is not None:
                 found.append(numbers)
-        found = found or list(self._drawn(self.random.choice([20, 2000]) for _ in range(_DRAWS)))[:5]
-        if not found and (numbers := self._accepted(dict.fromkeys(self.extents, 1), 0, 2**63)) is not None:
-            found = [numbers]  # the fixed extents are large
+        found = found or list(self._drawn([20, 2000] * 10))[:5]
         if not found:
             hint = f"; diff found no {', '.join(sorted(self.free))} that meet it, so give them with -D"
             raise AscError(self.refusal.message + (hint if self.free else ""), self.refusal.place)
         return _distinct(found) if self.extents else found[:1]
 
-    def covering(self, done: list[Numbers], budget: int) -> Iterator[tuple[Numbers, bool]]:
-        """The smallest drawn shapes that reach each task; then, within a budget, that repeat its loops."""
+    @cached_property
+    def reach(self) -> Reach:
+        return Reach(self.variant.lowered())
+
+    def cost(self, numbers: Numbers) -> float:
+        """Roughly the seconds that a case takes. It is not measured, so that every run is the same."""
+        per_element = 10e-9 * (10 + self.steps)
+        return 0.01 + self.requirements.size(numbers) * per_element + self.reach(numbers).instructions * 5e-6
+
+    def covering(self, done: list[Numbers]) -> tuple[list[Numbers], list[Numbers]]:
+        """The cheapest drawn shapes that reach each task, and those that make each loop go round."""
         if not self.extents:
-            return
-        reach = _Reach(self.variant.lowered())
-        covered = {op for numbers in done for op in reach(numbers)}
-        sizes = (_LARGEST ** (self.random.random() ** 0.4) for _ in range(_DRAWS))
-        drawn = [(self.requirements.size(numbers), numbers) for numbers in self._drawn(sizes)]
-        reached = [
-            (size, numbers, reach(numbers)) for size, numbers in sorted(drawn, key=lambda pair: pair[0])
-        ]
-        for wanted in (flow.Task, flow.For):
-            for size, numbers, found in reached:
-                if any(isinstance(op, wanted) for op in found - covered) and (
-                    wanted is flow.Task or size <= budget
-                ):
-                    covered |= found
-                    budget -= size
-                    yield numbers, wanted is flow.Task
+            return [], []
+        covered = {op for numbers in done for op in self.reach(numbers).ops}
+        drawn: list[tuple[Numbers, set[Op]]] = []
+        for skew in _SKEWS:
+            sizes = (_LARGEST ** (self.random.random() ** skew) for _ in range(_DRAWS))
+            drawn += [(numbers, self.reach(numbers).ops) for numbers in self._drawn(sizes)]
+            if covered.union(*(found for _, found in drawn)).issuperset(self.variant.lowered().tasks):
+                break
+        drawn.sort(key=lambda pair: self.cost(pair[0]))
+
+        def reaching(kind: type) -> Iterator[Numbers]:
+            for numbers, found in drawn:
+                if any(isinstance(op, kind) for op in found - covered):
+                    covered.update(found)
+                    yield numbers
+
+        return list(reaching(flow.Task)), list(reaching(flow.For))
 
     def _drawn(self, sizes: Iterable[float]) -> Iterator[Numbers]:
         """For each size, a shape with about that many elements, split at random among the axes."""
@@ -141,18 +170,22 @@ class _Shapes:
             if (numbers := self._accepted(extents, turn, _LARGEST)) is not None:
                 yield numbers
 
-    def _accepted(self, extents: dict[str, int], turn: int, largest: int) -> Numbers | None:
-        """These extents with scalars, changed as the kernel's requirements and the largest size demand."""
+    def _with_scalars(self, extents: dict[str, int], turn: int) -> Numbers:
         wanted: Numbers = {**extents, **self.given}
         for index, (name, op) in enumerate(self.variant.parameters.items()):
             if name not in wanted:
                 choices = {"f32": _FLOATS, "i32": _INTEGERS}.get(op.kind, (1, 0))
                 keeps_default = op.default is not None and not symbols(op.default) and turn % 3 != 2
                 wanted[name] = _default(op) if keeps_default else choices[(turn + index) % len(choices)]
+        return wanted
+
+    def _accepted(self, extents: dict[str, int], turn: int, largest: int) -> Numbers | None:
+        """These extents with scalars, changed as the kernel's requirements and the largest size demand."""
+        wanted = self._with_scalars(extents, turn)
         while True:
             numbers = self.requirements.repaired(wanted, self.free, self.random)
             longest = max(extents, key=wanted.__getitem__, default=None)
-            if self.requirements.size(numbers) <= largest:
+            if self.requirements.size(numbers) <= max(largest, 3 * self.least):
                 break
             if longest is None or wanted[longest] <= 1:
                 return None
@@ -172,27 +205,3 @@ def _default(op: flow.Parameter) -> int | float:
 
 def _distinct(found: list[Numbers]) -> list[Numbers]:
     return list({tuple(numbers.items()): numbers for numbers in found}.values())
-
-
-class _Reach:
-    """The tasks that a shape runs, and those of their loops that go round a few times."""
-
-    def __init__(self, kernel: flow.Kernel) -> None:
-        self.tiling = TilingFunction(kernel)
-        self.tasks: dict[flow.Task, TaskFunction] = {}
-
-    def __call__(self, numbers: Numbers) -> set[Op]:
-        return {op for run in self.tiling(numbers).runs for op in (run.task, *self._loops(run))}
-
-    def _loops(self, run: Run) -> list[flow.For]:
-        repeated = []
-
-        def first_trip(loop: flow.For, trips: range) -> range:
-            if loop.slot is not None and len(trips) >= _TRIPS:
-                repeated.append(loop)
-            return trips[:1]
-
-        if run.task not in self.tasks:
-            self.tasks[run.task] = TaskFunction(run.task, lambda op: None)
-        self.tasks[run.task](run, 0, lambda op, values: None, lambda op, at: 0, first_trip)
-        return repeated

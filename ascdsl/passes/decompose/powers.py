@@ -30,7 +30,7 @@ def _literal_power(x: Term, exponent: float) -> Term:
         return x.map("sqrt")  # as NumPy has it, with NaN for -inf
     if x.range.low < 0:
         x = (~x.map("eq", -math.inf)).map("where", x, math.inf)  # the one negative base with a power
-    return x.map("rsqrt") if exponent == -0.5 else _positive_power(x, exponent)
+    return _positive_power(x, exponent)
 
 
 def _positive_power(x: Term, exponent: float) -> Term:

@@ -1,0 +1,67 @@
+"""The shapes and values that `ascdsl diff` makes up."""
+
+import numpy as np
+import pytest
+
+import ascdsl
+from ascdsl.backends.program import TilingFunction
+from ascdsl.diff import Case, sweep
+from ascdsl.diff.values import KINDS
+
+
+def variant_of(text):
+    return ascdsl.loads(text)["k"].variant({})
+
+
+@pytest.mark.parametrize("body", ["softmax(x)", "x - mean(x, axis=0)"])
+def test_every_task_is_reached(body):
+    variant = variant_of(f"kernel k(x: f32[M, N]) -> (y: f32[M, N]) {{ y = {body} }}")
+    cases, tiling = sweep(variant), TilingFunction(variant.lowered())
+    grid = [{"M": 3**m, "N": 3**n} for m in range(13) for n in range(13 - m)]
+    reachable = {run.task for numbers in grid for run in tiling(numbers).runs}
+    assert {run.task for case in cases for run in tiling(case.numbers).runs} >= reachable
+    assert {case.values for case in cases} == set(KINDS)
+    assert any(0 in case.numbers.values() for case in cases)
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "N % 48 == 5",
+        "M == 2 * N + 1",
+        "(N % G == 0) & (G > 4)",
+        "M * N == 720",
+        "(s > 3) & (s < 3.5)",
+        "n < -9",
+    ],
+)
+def test_requirements_are_met(condition):
+    signature = "(x: f32[M, N], G: dim, s: f32, n: i32) -> (y: f32[M, N])"
+    cases = sweep(variant_of(f"kernel k{signature} {{ require {condition}; y = x * s + n }}"))
+    assert all(eval(condition, dict(case.numbers)) for case in cases)
+    assert len({(case.numbers["M"], case.numbers["N"]) for case in cases}) >= 3
+
+
+def test_fixed_extents_may_be_large():
+    cases = sweep(variant_of("kernel k(x: f32[M, 151936]) -> (y: f32[M, 151936]) { y = x + 1 }"))
+    assert any(case.numbers["M"] > 1 for case in cases)
+    assert cases[0].numbers["M"] > 0
+
+
+def test_a_kernel_that_needs_positive_values_gets_them():
+    assert sweep(variant_of("kernel k(x: f32[N]) -> (y: f32[]) { y = sum(log(x)) }"))[0].values == "positive"
+
+
+def test_row_stores_get_distinct_indices_and_a_few_bad_ones():
+    variant = variant_of("kernel k(inout t: f32[R, C], i: i64[N], r: f32[N, C]) { t[i] = r }")
+    index = Case(variant, {"R": 500, "N": 400, "C": 2}).call().inputs["i"]
+    good = index[(index >= 0) & (index < 500)]
+    assert 300 < len(good) == len(set(good)) < 400
+    assert {-1, 500, 2**32} <= set(index)
+
+
+def test_values_include_the_kernels_own_constants():
+    variant = variant_of(
+        "kernel k(x: f32[M, K], m: f16[M]) -> (y: f32[M, K]) { y, _ = adjust_softmax_res(x, m, 0x7C01, 0) }"
+    )
+    assert 0x7C01 in Case(variant, {"M": 49, "K": 2}, "ties").call().inputs["m"].view(np.uint16)
