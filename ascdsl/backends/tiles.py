@@ -49,7 +49,7 @@ def _describe(op: Op) -> Any:
         index = (op.index_offset, op.index_strides, op.rows, op.row_stride)
         return counts, op.offset, op.strides, index, getattr(op, "fill", 0)
     if isinstance(op, tile.Iota):
-        return shape_of(op.result), op.offset, (op.stride,)
+        return shape_of(op.result), 0, (op.stride,)
     if isinstance(op, tile.Value | tile.Variable):
         return shape_of(op.result), getattr(op, "value", 0)
     return () if isinstance(op, tile.Assign) else None

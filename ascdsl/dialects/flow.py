@@ -16,7 +16,8 @@ from xdsl.traits import IsolatedFromAbove, NoTerminator
 
 from ascdsl.dialects.base import Field, FieldAttr, Op, Shape, ValueType, ops, walk
 from ascdsl.errors import Place
-from ascdsl.symbolic.expr import Int
+from ascdsl.symbolic.expr import Int, calls_in, symbol
+from ascdsl.symbolic.functions import FUNCTIONS
 from ascdsl.target import DEFAULT_SOC, SOCS, Soc
 
 
@@ -76,7 +77,10 @@ class Kernel(RegionOp):
     def check(self) -> None:
         self.expect(self.soc in SOCS, f"unknown chip '{self.soc}'")
         self.expect(0 <= self.cores <= self.chip.cores, f"{self.soc} has {self.chip.cores} cores")
-        _check_scope(self.body, {op.var for op in self.body.ops if isinstance(op, Parameter)}, set())
+        parameters = {op.var for op in self.body.ops if isinstance(op, Parameter)}
+        _check_scope(
+            self.body, parameters, set(), {name: function.arity for name, function in FUNCTIONS.items()}
+        )
 
 
 class Source(Op):
@@ -95,8 +99,8 @@ class Parameter(Binding):
 
     name = "flow.parameter"
     kind = Field[str]("extent")
-    default = Field["Int | None"](None)
-    fixed = Field["int | None"](None)
+    default = Field[Int | None](None)
+    fixed = Field[int | None](None)
 
     def check(self) -> None:
         self.expect(self.kind in ("extent", "dim", "f32", "i32", "bool"), f"unknown kind '{self.kind}'")
@@ -115,8 +119,8 @@ class Tensor(Op):
     result_count = 1
     title = Field[str]()
     role = Field[str]("in")
-    pack = Field["int | None"](None)
-    written = Field["Shape | None"](None)
+    pack = Field[int | None](None)
+    written = Field[Shape | None](None)
 
     def check(self) -> None:
         self.expect(self.role in ("in", "out", "inout", "workspace"), f"unknown role '{self.role}'")
@@ -177,7 +181,8 @@ class If(RegionOp):
 class For(Binding, RegionOp):
     """A loop on a core. No trip of a `parallel` loop touches bytes that another writes.
 
-    A loop over tiles has a `slot`: which of the `slots` copies of its transfer buffers a trip uses.
+    A loop over tiles has a `slot`: which of the `slots` copies of its stores' buffers a trip uses. Its
+    loads' buffers have `load_slots` copies, which is 1 or the same number.
     """
 
     name = "flow.for"
@@ -185,8 +190,15 @@ class For(Binding, RegionOp):
     stop = Field[Int]()
     step = Field[Int](1)
     parallel = Field[bool](False)
-    slot = Field["Int | None"](None)  # may use the loop's variable
+    slot = Field[Int | None](None)  # may use the loop's variable
     slots = Field[Int](1)
+    load_slots = Field[Int](1)
+
+    def slot_for(self, loads: bool) -> Int:
+        """By the name that the loop's body gives it, if any."""
+        named = (symbol(op.var) for op in self.body.ops if isinstance(op, Let) and op.value == self.slot)
+        slot = next(named, self.slot or 0)
+        return slot * (self.load_slots - 1) if loads else slot
 
 
 class Task(RegionOp):
@@ -218,7 +230,9 @@ def kernels(module: Operation) -> list[Kernel]:
     return [op for op in module.regions[0].block.ops if isinstance(op, Kernel)]
 
 
-def _check_scope(block: Block, outer_names: set[str], outer_values: set[SSAValue]) -> None:
+def _check_scope(
+    block: Block, outer_names: set[str], outer_values: set[SSAValue], functions: dict[str, int]
+) -> None:
     """Everything is defined before it is used, which xDSL's verifier does not check."""
     names, values = set(outer_names), set(outer_values)
     for op in ops(block):
@@ -228,13 +242,20 @@ def _check_scope(block: Block, outer_names: set[str], outer_values: set[SSAValue
         for value in op.expressions():
             if unknown := value.symbols - names - own:
                 op.expect(False, f"'{min(unknown)}' is not defined here")
+            for called in calls_in(value):
+                count = functions.get(called.function)
+                op.expect(
+                    count in (-1, len(called.args)), f"no function '{called.function}' takes these arguments"
+                )
         op.expect(values.issuperset(op.operands), "an operand is used before it is defined")
         if isinstance(op, Binding) and not isinstance(op, Parameter):
             op.expect(op.var not in names, f"'{op.var}' is already defined")
         for region in op.regions:
-            _check_scope(region.block, names | own, values)
+            _check_scope(region.block, names | own, values, functions)
         if isinstance(op, Binding) and not isinstance(op, For):
             names.add(op.var)
+        if isinstance(op, Define):
+            functions = functions | {op.title: len(op.parameters)}
         values.update(op.results)
 
 

@@ -48,7 +48,8 @@ def verify(module: ModuleOp) -> None:
     for op in walk(module.body.block):
         if not isinstance(op, Op) or isinstance(op, flow.Kernel) != (op.parent_op() is module):
             raise AscError(f"illegal IR: {op.name} does not belong here; a module holds flow.kernel ops")
-    for op in walk(module.body.block):
+    # Innermost first: a kernel's own check takes its ops to be well formed.
+    for op in sorted(walk(module.body.block), key=lambda op: isinstance(op, flow.Kernel)):
         try:
             op.verify_()
         except VerifyException as error:

@@ -202,7 +202,7 @@ class Softmax(Value):
 class LogSoftmax(Value):
     name = "tensor.log_softmax"
     axes = Field[tuple[int, ...]]()
-    base = Field["Int | None"](None)  # a real expression; None for e
+    base = Field[Int | None](None)  # a real expression; None for e
 
 
 class AdjustSoftmaxRes(Value):

@@ -42,7 +42,7 @@ class Access(Op):
 
     offset = Field[Int](0)
     strides = Field[Shape](())
-    rows = Field["Int | None"](None)
+    rows = Field[Int | None](None)
     row_stride = Field[Int](0)
     index_offset = Field[Int](0)
     index_strides = Field[Shape](())
@@ -74,10 +74,9 @@ class Constant(Value):
 
 
 class Iota(Value):
-    """`offset + i * stride` along the result's one axis, as i32."""
+    """`i * stride` along the result's one axis, as i32."""
 
     name = "tile.iota"
-    offset = Field[Int](0)
     stride = Field[Int](1)
 
 

@@ -26,8 +26,8 @@ class Buffer(Op):
     result_count = 1
     pure = True
     size = Field[Int]()
-    address = Field["Int | None"](None)  # None until allocated
-    place = Field["int | None"](None)
+    address = Field[Int | None](None)  # None until allocated
+    place = Field[int | None](None)
     small = Field[bool](False)  # beside a tile, so not worth a barrier to reuse
 
 
@@ -64,11 +64,11 @@ class Vector(Op):
 
     instruction: ClassVar[Instruction]
     at = Field[Shape](())
-    scalar = Field["Int | None"](None)  # of the source's type: a real expression for a float
+    scalar = Field[Int | None](None)  # of the source's type: a real expression for a float
     mode = Field[str]("")
-    mask = Field["Int | None"](None)
-    bits = Field["tuple[Int, Int] | None"](None)
-    count = Field["Int | None"](None)
+    mask = Field[Int | None](None)
+    bits = Field[tuple[Int, Int] | None](None)
+    count = Field[Int | None](None)
     repeats = Field[Int](1)
     blocks = Field[Shape](())
     strides = Field[Shape](())

@@ -1,4 +1,4 @@
-"""fold: evaluates what is known when compiling, and removes the code that leaves dead.
+"""Evaluate what is known when compiling, and remove the code that leaves dead.
 
 Needs a complete tiling function. With fixed extents it runs that function, so one variant is left, with
 numbers for its sizes and without the tails that it cannot have.
@@ -10,15 +10,28 @@ After:   the loop's body
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from xdsl.ir import Block
+from xdsl.rewriter import Rewriter
 
 from ascdsl.dialects import flow, vec
-from ascdsl.dialects.base import Op, ops
+from ascdsl.dialects.base import Op, Shape, dtype_of, ops, shape_of, value_type
 from ascdsl.passes.kernel_pass import KernelPass, erase, erase_unused
-from ascdsl.symbolic.expr import Call, Expr, Int, Real, Sum, Symbol, call, le, product, substitute, total
-from ascdsl.symbolic.functions import FUNCTIONS, largest
+from ascdsl.symbolic.expr import (
+    Call,
+    Expr,
+    Int,
+    Real,
+    Sum,
+    Symbol,
+    call,
+    calls_in,
+    le,
+    product,
+    substitute,
+    symbols,
+    total,
+)
+from ascdsl.symbolic.functions import largest
 from ascdsl.symbolic.ranges import Range, range_of
 
 
@@ -65,13 +78,20 @@ class _Folder:
             if isinstance(op, flow.Binding) and not isinstance(op, flow.Parameter):
                 known.pop(op.var, None)
                 ranges.pop(op.var, None)
-            op.map_expressions(lambda value: self.value(value, known, ranges))
+            if not isinstance(op, flow.Tensor):  # callers still bind the author's extents
+                op.map_expressions(lambda value: self.value(value, known, ranges))
             if (replacement := self.statement(op, known, ranges)) is not None:
                 block.insert_ops_before(
                     [inner.parent.detach_op(inner) for inner in replacement if inner.parent], op
                 )
                 pending += replacement[::-1]
                 block.erase_op(op)
+        for op in ops(block):
+            shape = tuple(substitute(extent, known) for extent in _extents(op))
+            if isinstance(op, flow.Tensor) and shape != _extents(op):
+                if op.role != "workspace":
+                    op.written = op.written or _extents(op)
+                Rewriter.replace_value_with_new_type(op.result, value_type(dtype_of(op.result), shape))
 
     def statement(self, op: Op, known: dict[str, Int], ranges: dict[str, Range]) -> list[Op] | None:
         """The ops that take this one's place, or None if it stays."""
@@ -95,6 +115,7 @@ class _Folder:
                 return []
             case flow.For() if stop := range_of(op.stop, ranges):
                 ranges = ranges | {op.var: (0, max(stop[1] - 1, 0))}
+                op.slot = op.slot and self.value(op.slot, {}, ranges)
             case flow.Require(condition=1) | flow.Task(cores=0) | vec.Counter(count=0):
                 return []
             case vec.Vector() if 0 in (op.count, op.mask, op.repeats):
@@ -116,9 +137,13 @@ class _Folder:
         return best if all(isinstance(outcome, int) for outcome in outcomes) else None
 
 
+def _extents(op: Op) -> Shape:
+    return shape_of(op.result) if isinstance(op, flow.Tensor) else ()
+
+
 def _erase_unread(block: Block) -> set[str]:
     """Remove bindings that nothing reads and control flow around nothing. Returns the names still read."""
-    read: set[str] = set()
+    read = {name for op in ops(block) for extent in _extents(op) for name in symbols(extent)}
     for op in reversed(ops(block)):
         inner: set[str] = set().union(*(_erase_unread(region.block) for region in op.regions))
         name = op.title if isinstance(op, flow.Define) else op.var if isinstance(op, flow.Binding) else ""
@@ -132,20 +157,8 @@ def _erase_unread(block: Block) -> set[str]:
         for value in op.expressions():
             inner |= value.symbols
             if isinstance(op, flow.If | flow.Let | flow.Largest | flow.Require):
-                inner.update(_functions_called(value))
+                inner.update(called.function for called in calls_in(value))
         if isinstance(op, flow.Define):
             inner -= set(op.parameters)
         read = (read | inner) - {name}
     return read
-
-
-def _functions_called(value: Int) -> Iterator[str]:
-    if isinstance(value, Call):
-        if value.function not in FUNCTIONS:
-            yield value.function
-        for arg in value.args:
-            yield from _functions_called(arg)
-    elif isinstance(value, Sum):
-        for atoms, _ in value.terms:
-            for atom in atoms:
-                yield from _functions_called(atom)

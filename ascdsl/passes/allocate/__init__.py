@@ -1,4 +1,4 @@
-"""allocate: gives every buffer an address, and tells the tiling function what they add up to.
+"""Give every buffer an address, and tell the tiling function what they add up to.
 
 Needs buffers with sizes. Guarantees that buffers that are live together do not overlap, and that the
 tiling function picks no tile whose buffers exceed the usable on-chip memory. A buffer that a copy fills
@@ -17,7 +17,7 @@ from ascdsl.passes.allocate.places import assign_places
 from ascdsl.passes.fits import restrict_tiles
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.scope import Scope, host_scopes
-from ascdsl.symbolic.expr import Expr, Int, align, le, maximum, symbol
+from ascdsl.symbolic.expr import Expr, Int, align, le, maximum
 from ascdsl.target import BANK_PERIOD, UB_USABLE
 
 
@@ -34,12 +34,10 @@ def _allocate(task: flow.Task, scope: Scope) -> None:
     lifetimes = Lifetimes(task)
     banks = Banks(lifetimes.lives.values())
     places = assign_places(lifetimes, banks)
-    slot_of: dict[flow.For, Int] = {}
-    slot = scope.names.fresh("slot")
+    name = scope.names.fresh("slot")
     for loop in lifetimes.loops:
         if loop.slots != 1 and loop.slot is not None and loop.body.first_op:
-            loop.body.insert_op_before(flow.Let(var=slot, value=loop.slot), loop.body.first_op)
-            slot_of[loop] = symbol(slot)
+            loop.body.insert_op_before(flow.Let(var=name, value=loop.slot), loop.body.first_op)
 
     def lay_out(start: Int, kinds: tuple[str, ...]) -> Int:
         for number, place in enumerate(places):
@@ -49,7 +47,7 @@ def _allocate(task: flow.Task, scope: Scope) -> None:
             shifts = [BANK_PERIOD // 2 * banks.root(life)[1] for life in place.lives]
             pitch = size + BANK_PERIOD * any(shifts)
             for life, shift in zip(place.lives, shifts, strict=True):
-                slot = slot_of.get(life.loop, 0) if life.loop and place.kind in ("in", "out") else 0
+                slot = life.loop.slot_for(place.kind == "in") if life.loop and place.pinned else 0
                 life.buffer.address, life.buffer.place = start + slot * pitch + shift, number
                 life.buffer.size = size if isinstance(life.buffer.size, Expr) else life.buffer.size
             start += pitch * place.slots
@@ -60,5 +58,6 @@ def _allocate(task: flow.Task, scope: Scope) -> None:
     task.footprint = maximum(lay_out(shared, ("prologue",)), lay_out(shared, ("temporary", "out")))
     if any(place.kind == "prologue" for place in places):
         task.body.insert_op_before(vec.Barrier(), lifetimes.loops[0])
+    scope.names.taken.discard(name)
     scope.flush_before(task)
     restrict_tiles(task, le(task.footprint, UB_USABLE))

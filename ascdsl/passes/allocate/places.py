@@ -41,7 +41,7 @@ class Place:
 
 
 def _slots(life: Life) -> Int:
-    return life.loop.slots if life.loop and life.kind in ("in", "out") else 1
+    return {"in": life.loop.load_slots, "out": life.loop.slots}.get(life.kind, 1) if life.loop else 1
 
 
 def assign_places(lifetimes: Lifetimes, banks: Banks) -> list[Place]:
@@ -52,7 +52,7 @@ def assign_places(lifetimes: Lifetimes, banks: Banks) -> list[Place]:
 
         def preference(place: Place, life: Life = life) -> tuple[bool, ...]:
             in_place = any(life.touches(other) for other in place.neighbours)
-            return not in_place, place.size != life.buffer.size, place.kind == "in"
+            return not in_place, place.kind == "in", place.size != life.buffer.size
 
         place = min((p for p in places if p.has_room(life, banks)), key=preference, default=None)
         if place is None:

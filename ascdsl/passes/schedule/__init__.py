@@ -1,4 +1,4 @@
-"""schedule: from tensor primitives to tasks over tiles, and the tiling function that picks among them.
+"""Turn tensor primitives into tasks over tiles, and a tiling function that picks among them.
 
 Needs the primitives that `simplify` leaves. Guarantees that every output element is written by exactly
 one tile of one task, for all extents. It knows iteration structures only, never operators:

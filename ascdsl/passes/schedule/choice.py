@@ -35,7 +35,10 @@ TABLE_CYCLES = 2500  # to work out Gather's offsets
 
 @dataclass(frozen=True)
 class Candidate:
-    """`fits` is a function of the tile's sizes and of its number of slots. It gets its body later."""
+    """`fits` is a function of the tile's sizes and of `doubled`. It gets its body later.
+
+    `doubled` says which buffers have a second slot: 0 none, 1 those of stores, 2 those of loads too.
+    """
 
     variant: Variant
     effort: Effort
@@ -44,8 +47,8 @@ class Candidate:
     chunks: Int  # how many cores share one reduction
     cores: Int  # for a split variant
 
-    def holds(self, sizes: dict[str, Int], slots: Int) -> Int:
-        return call(self.fits.title, *(sizes[axis] for axis in self.variant.tiled), slots)
+    def holds(self, sizes: dict[str, Int], doubled: Int) -> Int:
+        return call(self.fits.title, *(sizes[axis] for axis in self.variant.sized), doubled)
 
 
 def choose(kernel: flow.Kernel, scope: Scope, variants: list[Variant]) -> list[tuple[Int, Candidate]]:
@@ -141,7 +144,7 @@ class _Chooser:
         fits = scope.add(flow.Define(title=scope.names.fresh("fits_" + name)))
         candidate = Candidate(variant, effort, fits, tight, chunks, cores)
         applies = every(
-            variant.condition, candidate.holds(variant.smallest, 1 if variant.may_single_buffer else 2)
+            variant.condition, candidate.holds(variant.smallest, 0 if variant.may_single_buffer else 2)
         )
         return candidate, scope.let(name + "_cost", select(applies, time, real(math.inf)))
 

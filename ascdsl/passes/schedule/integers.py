@@ -1,12 +1,25 @@
-"""The chip reduces only floats, so a tile of i32 is reduced in digits that f32 holds exactly."""
+"""Integer terms in the forms that suit one tile.
 
+The chip reduces only floats, so a tile of i32 is reduced in digits that f32 holds exactly. Counting is
+done once, from 0, and each tile adds where it starts.
+"""
+
+from collections.abc import Sequence
 from functools import reduce
 
 from ascdsl.passes.schedule.terms import Graph, Term
+from ascdsl.symbolic.expr import call
 
 
-def as_float_reductions(graph: Graph, roots: list[Term]) -> list[Term]:
+def for_one_tile(graph: Graph, roots: Sequence[Term]) -> list[Term]:
     def change(term: Term, args: tuple[Term, ...]) -> Term | None:
+        if term.kind == "iota":
+            return graph.map("add", *(graph.term(kind, "i32", term.data) for kind in ("steps", "start")))
+        if term.is_map("sub") and term.args[0].kind == "iota" and not term.args[0].axes & args[1].axes:
+            steps, start = args[0].args
+            return graph.map("sub", steps, graph.map("sub", args[1], start))
+        if term.is_map("add") and term.args[0].kind == "iota" and args[1].kind == "constant":
+            return for_one_tile(graph, [graph.iota(term.args[0].data + call("signed", args[1].data))])[0]
         return _in_digits(graph, term, args[0]) if term.kind == "reduce" and term.dtype == "i32" else None
 
     return graph.rewrite(roots, change)

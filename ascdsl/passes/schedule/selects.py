@@ -15,7 +15,8 @@ def without_wide_conditions(nest: Nest) -> Nest:
         if term.is_map("where"):
             return _by_masks(graph, *args)
         if term.is_map("eq") and args[0].dtype == "i32" and any(a.axes and a.axes < term.axes for a in args):
-            return graph.map("eq", graph.map("sub", *args), graph.constant(0, "i32"), dtype="bool")
+            difference = graph.map("sub", *sorted(args, key=lambda arg: arg.kind != "iota"))
+            return graph.map("eq", difference, graph.constant(0, "i32"), dtype="bool")
         return None
 
     return nest.rewritten(change)

@@ -42,7 +42,7 @@ class Sizes:
     size: dict[str, Int]  # of a full tile along every axis
     label: dict[str, str]
     cores: Int
-    slots: Int  # copies of each transfer buffer
+    slots: tuple[Int, Int]  # for the buffers of loads, and of stores
     chunks: Int
     tight: Int
     fits: str
@@ -57,18 +57,23 @@ class Sizer:
 
     def sizes(self) -> Sizes:
         scope, variant, nest, candidate = self.scope, self.variant, self.nest, self.candidate
-        names = {axis: scope.names.fresh(self.label[axis] + "_tile") for axis in variant.tiled}
+        names = {axis: scope.names.fresh(self.label[axis] + "_tile") for axis in variant.sized}
         size = {axis: symbol(names[axis]) if axis in names else self.extent[axis] for axis in variant.order}
-        slots = scope.names.fresh("slots")
+        size |= dict.fromkeys(variant.single, 1)
+        doubled = scope.names.fresh("doubled")
         shapes = sorted(
             {term.axes for term in nest.terms} | {store.axes for store in nest.stores}, key=sorted
         )
-        candidate.fits.parameters = (*names.values(), slots)
+        candidate.fits.parameters = (*names.values(), doubled)
         candidate.fits.value = every(*(le(product(size[axis] for axis in axes), MAX_TILE) for axes in shapes))
-        doubled = candidate.holds(variant.smallest, 2) if variant.may_single_buffer else 1
-        scope.add(flow.Let(var=slots, value=select(doubled, 2, 1)))
+        low = 0 if variant.may_single_buffer else 2
+        scope.add(
+            flow.Largest(
+                var=doubled, low=low, high=2, condition=candidate.holds(variant.smallest, symbol(doubled))
+            )
+        )
 
-        largest = self.largest(symbol(slots))
+        largest = size | self.largest(symbol(doubled))
         cores, rounds = candidate.cores, 1
         if variant.mode != "split":
             cores, rounds = self.cores_and_rounds(self.tile_count(largest, variant.tiled))
@@ -80,13 +85,16 @@ class Sizer:
         ):
             axes = [axis for axis in variant.tiled if axis in kind]
             for place, axis in enumerate(axes):
+                if axis in variant.single:
+                    continue
                 others = self.tile_count(size, axes[:place]) * nest.graph.count(axes[place + 1 :])
                 fewest = self.tile_count(largest, [axis])
                 count = maximum(fewest, align(maximum(fewest * others, at_least), multiple) // others)
                 even = minimum(self.rounded_up(axis, ceildiv(self.extent[axis], count)), largest[axis])
                 scope.add(flow.Let(var=names[axis], value=maximum(even, 1)))
-        copies = symbol(slots) if variant.may_single_buffer else 2
-        return Sizes(size, self.label, cores, copies, candidate.chunks, candidate.tight, candidate.fits.title)
+        level = symbol(doubled) if variant.may_single_buffer else 2
+        slots = (1 + level // 2, 1 + minimum(level, 1))
+        return Sizes(size, self.label, cores, slots, candidate.chunks, candidate.tight, candidate.fits.title)
 
     def tile_count(self, size: dict[str, Int], axes: list[str]) -> Int:
         return product(ceildiv(self.extent[axis], size[axis]) for axis in axes)
@@ -110,17 +118,17 @@ class Sizer:
         size = self.scope.let(self.label[axis] + "_even", size)
         return select(le(start, size), align(size, grain), align(size, finest))
 
-    def largest(self, slots: Int) -> dict[str, Int]:
+    def largest(self, doubled: Int) -> dict[str, Int]:
         variant, sizes = self.variant, dict(self.variant.smallest)
-        for axis in variant.tiled:
+        for axis in variant.sized:
             extent, step, trial = self.extent[axis], variant.step(axis), dict(sizes)
             high = minimum(extent, MAX_TILE)
             if axis == variant.lane and variant.has_columns and variant.mode != "resident":
                 high = minimum(extent, WIDEST_COLUMNS)
-                trial |= {a: minimum(self.extent[a], FEWEST_ROWS) for a in variant.tiled[1:2]}
+                trial |= {a: minimum(self.extent[a], FEWEST_ROWS) for a in variant.sized[1:2]}
             steps = self.scope.names.fresh(self.label[axis] + "_steps")
             found = symbol(steps) * step
-            condition = self.candidate.holds(trial | {axis: minimum(found, extent)}, slots)
+            condition = self.candidate.holds(trial | {axis: minimum(found, extent)}, doubled)
             self.scope.add(flow.Largest(var=steps, low=1, high=ceildiv(high, step), condition=condition))
             grain, start = self.grain(axis)
             found = select(

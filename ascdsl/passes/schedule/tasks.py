@@ -74,7 +74,7 @@ class _Stream:
         wide = [store for store in stores if store.axes & self.reduced]
         narrow = [store for store in stores if store not in wide]
         self.pass_count = len(passes) + bool(wide)
-        with writer.step(self.loop, writer.nest.parallel, symbol(self.loop.var) // self.chunks, 0, 1):
+        with writer.step(self.loop, writer.nest.parallel, symbol(self.loop.var) // self.chunks, 0, (1, 1)):
             roots = [each.operand for group in passes for each in group] + [
                 s.value for s in (*stores, *spills)
             ]
@@ -105,7 +105,7 @@ class _Stream:
         earlier = (symbol(self.loop.var) // self.loop.step * self.pass_count + self.passes_done) * (
             end - first
         )
-        with writer.step(loop, self.reduced, symbol(loop.var), symbol(loop.var) - first + earlier, 2):
+        with writer.step(loop, self.reduced, symbol(loop.var), symbol(loop.var) - first + earlier, (2, 2)):
             yield
         scope.names.taken.discard(loop.var)
         self.passes_done += 1
@@ -142,7 +142,9 @@ def _write_split(scope: Scope, variant: Variant, sizes: Sizes, launch: int) -> N
     chunk = graph.new_axis(sizes.chunks)
     variant = replace(variant, order=(chunk, *variant.order), whole=variant.whole | {chunk})
     sizes = replace(sizes, size=sizes.size | {chunk: sizes.chunks}, label=sizes.label | {chunk: "chunk"})
-    layout = [chunk, *(axis for axis in variant.order if axis in nest.parallel)]
+    layout = sorted(
+        (a for a in variant.order if a in nest.parallel or a == chunk), key=lambda a: a not in variant.single
+    )
     known: dict[Term, Term] = {}
 
     def keep(own_chunk: Int, running: Running, state: State) -> list[Store]:

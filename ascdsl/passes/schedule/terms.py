@@ -68,7 +68,8 @@ class Access:
 
 @dataclass(eq=False)
 class Term:
-    """`data` by kind: constant: its value; iota: its address; load: its Access; map: the function;
+    """`data` by kind: constant: its value; iota, and its steps and start in a tile: an address;
+    load: its Access; map: the function;
     reduce: (function, axes); broadcast: axes; part: (axis, position); join: axis;
     count (of a tile's elements): axes; state (of a running reduction): (number, axes).
     """
@@ -199,8 +200,10 @@ def _own_axes(kind: str, data: Any) -> tuple[Axes, Axes]:
     match kind:
         case "load":
             return data.axes, none
-        case "iota":
+        case "iota" | "steps":
             return axes_in(data), none
+        case "start":
+            return none, axes_in(data)
         case "broadcast":
             return data, none
         case "join":

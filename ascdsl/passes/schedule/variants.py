@@ -51,8 +51,18 @@ class Variant:
 
     @cached_property
     def tiled(self) -> list[str]:
-        """The axes whose tile size is chosen at run time, innermost in memory first."""
+        """The axes that loops cross, innermost in memory first."""
         return [axis for axis in reversed(self.nest.order) if axis not in self.whole]
+
+    @cached_property
+    def single(self) -> Axes:
+        """Axes that tiles cross one element at a time, because the reduced axes alone fill a tile."""
+        return frozenset() if self.mode == "resident" else self.nest.parallel - self.whole - {self.lane}
+
+    @cached_property
+    def sized(self) -> list[str]:
+        """The axes whose tile size is chosen at run time."""
+        return [axis for axis in self.tiled if axis not in self.single]
 
     @cached_property
     def passes(self) -> int:
@@ -83,7 +93,7 @@ class Variant:
     @cached_property
     def smallest(self) -> dict[str, Int]:
         """The least tile that is worth running."""
-        least = {axis: self.step(axis) for axis in self.tiled}
+        least = {axis: self.step(axis) for axis in self.sized}
         if self.has_columns and self.mode == "resident":
             least[self.lane] = self.line
         return {axis: minimum(self.nest.graph.extents[axis], size) for axis, size in least.items()}
@@ -106,7 +116,9 @@ class Variant:
             return 0
         unit = 8
         for access in rows:
-            if not (len(access.axes) == 2 and self.lane in self.whole and self.is_one_run(access)):
+            if not (
+                len(access.axes - self.single) == 2 and self.lane in self.whole and self.is_one_run(access)
+            ):
                 unit = max(unit, BLOCK // BYTES[dtype_of(access.memory)])
         length = self.nest.graph.count({self.lane})
         return every(eq(length % unit, 0), le(length, WIDEST_COLUMNS) if self.lane not in self.whole else 1)

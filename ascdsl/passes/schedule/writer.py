@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 
 from ascdsl.dialects import flow, tile
 from ascdsl.dialects.base import Op, ValueType, value_type
-from ascdsl.passes.schedule.integers import as_float_reductions
+from ascdsl.passes.schedule.integers import for_one_tile
 from ascdsl.passes.schedule.ordering import in_order
 from ascdsl.passes.schedule.sizing import Sizes
 from ascdsl.passes.schedule.terms import Access, Axes, Store, Term, reachable, stride
@@ -47,11 +47,11 @@ class TaskWriter:
             launch=launch,
             cores=cores,
             why=why,
-            tile=tuple(sizes.size[axis] for axis in variant.order),
+            tile=tuple(sizes.size[axis] for axis in self.shape(frozenset(variant.order))),
             fits=sizes.fits,
         )
         with scope.inside(task):
-            for axis in variant.order:
+            for axis in self.shape(frozenset(variant.order)):
                 self.counts[axis] = scope.names.fresh(sizes.label[axis] + "_count")
                 whole = axis in variant.whole
                 op = scope.add(tile.Axis(var=self.counts[axis], size=sizes.size[axis], whole=whole))
@@ -63,21 +63,25 @@ class TaskWriter:
             yield flow.For(var=scope.names.fresh("item"), start=CORE, stop=items, step=cores)
 
     @contextmanager
-    def step(self, loop: flow.For, axes: Axes, number: Int, slot: Int, slots: Int) -> Iterator[None]:
+    def step(
+        self, loop: flow.For, axes: Axes, number: Int, trip: Int, slots: tuple[Int, Int]
+    ) -> Iterator[None]:
         """The body of a loop, whose `number` picks one tile along these axes."""
-        loop.slot, loop.slots = slot % slots, slots
+        loop.load_slots, loop.slots = slots
+        loop.slot = trip % loop.slots
         with self.scope.inside(loop):
             for axis in (tiled := self.tiled(axes)):
                 size, tiles = self.sizes.size[axis], self.tiles(axis)
                 start = (number if axis == tiled[-1] else number % tiles) * size
                 self.starts[axis] = self.scope.let(self.sizes.label[axis] + "_start", start)
                 count = minimum(size, self.graph.extents[axis] - self.starts[axis])
-                self.scope.add(flow.Let(var=self.counts[axis], value=count))
+                if axis in self.counts:
+                    self.scope.add(flow.Let(var=self.counts[axis], value=count))
                 number = number // tiles
             yield
 
     def shape(self, axes: Axes) -> list[str]:
-        return [axis for axis in self.variant.order if axis in axes]
+        return [axis for axis in self.variant.order if axis in axes - self.variant.single]
 
     def type_of(self, term: Term) -> ValueType:
         return value_type(term.dtype, [symbol(self.counts[axis]) for axis in self.shape(term.axes)])
@@ -85,9 +89,11 @@ class TaskWriter:
     def compute(self, roots: Sequence[Term], only: Callable[[Term], bool] = lambda _: True) -> list[SSAValue]:
         """Emit what these need, or just the part of that which `only` accepts."""
         scope = self.scope
-        roots = as_float_reductions(self.graph, list(roots))
-        wanted = [term for term in reachable(roots, scope.cached) if only(term) and not scope.cached(term)]
-        for term in in_order(wanted):
+        roots = for_one_tile(self.graph, roots)
+        # A stored value has a buffer of its own, so the sooner it is made, the sooner its arguments die.
+        needed = reachable(sorted(roots, key=lambda root: root.depth), scope.cached)
+        wanted = [term for term in needed if only(term) and not scope.cached(term)]
+        for term in in_order(wanted, self.variant.lane):
             scope.line = term.line
             value = scope.add(self.op(term, [scope.cached(arg) for arg in term.args])).result
             value.name_hint = term.hint or (term.data.memory.name_hint if term.kind == "load" else None)
@@ -106,10 +112,12 @@ class TaskWriter:
             case "count":
                 count = product(symbol(self.counts[axis]) for axis in data)
                 return tile.Constant(type=type, value=call("to_real", count))
-            case "iota":
-                return tile.Iota(
-                    type=type, offset=substitute(data, self.starts), stride=stride(data, *term.axes)
-                )
+            case "start":
+                return tile.Constant(type=type, value=call("wrap32", substitute(data, self.starts)))
+            case "steps" if not self.shape(term.axes):
+                return tile.Constant(type=type, value=0)
+            case "steps":
+                return tile.Iota(type=type, stride=stride(data, *term.axes))
             case "reduce":
                 return tile.Reduce(*args, type=type, function=data[0])
             case "part":

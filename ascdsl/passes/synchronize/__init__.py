@@ -1,4 +1,4 @@
-"""synchronize: inserts the flags between pipes and the barriers within the vector pipe.
+"""Insert the flags between pipes and the barriers within the vector pipe.
 
 Needs allocated tasks in which each block loads first and stores last. Guarantees that every hazard is
 ordered, and that sets and waits alternate on every path, zero-trip loops included. The scalar pipe never

@@ -1,4 +1,4 @@
-"""vectorize: from tile ops to the chip's instructions. The one pass that owns tails, masks and field limits.
+"""Turn tile ops into the chip's instructions: the one pass that owns tails, masks and field limits.
 
 Needs tasks of tile ops, each block with its loads first and its stores last. Guarantees legal calls for
 every tile size that the task's `fits` function accepts, to which it adds its own limits. Buffers have
@@ -68,7 +68,8 @@ class _Lowering:
             elif isinstance(op, tile.Assign):
                 variable, value = (self.values[operand] for operand in op.operands)
                 assert isinstance(variable, Local)
-                copy(emitter, variable, value)
+                if value != variable:
+                    copy(emitter, variable, value)
             elif not isinstance(op, tile.Axis | tile.Load):
                 emitter.hint = op.result.name_hint
                 self.values[op.result] = self.value(op)
@@ -86,7 +87,7 @@ class _Lowering:
                 copy(emitter, variable, arithmetic.constant(emitter, op.value, dtype))
                 return variable
             case tile.Iota():
-                return count_up(emitter, axes, op.offset, op.stride)
+                return count_up(emitter, axes, op.stride)
             case tile.Reduce():
                 return reductions.reduce(emitter, op.function, args[0], axes)
             case tile.Part():

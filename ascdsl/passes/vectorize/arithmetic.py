@@ -64,7 +64,7 @@ def apply(emitter: Emitter, op: tile.Map, values: Mapping[SSAValue, Value]) -> V
         case "add" if scaled := _scaled_operand(op):
             return _axpy(emitter, values[op.operands[op.operands[0] is scaled.result]], scaled, values)
 
-    result = emitter.buffer(dtype, axes)
+    result = _variable_for(op, values) or emitter.buffer(dtype, axes)
     locals_ = [arg for arg in args if isinstance(arg, Local)]
     if function in BINARY and len(locals_) == 2:
         emitter.elementwise(BINARY[function], result, *locals_)
@@ -87,6 +87,18 @@ def apply(emitter: Emitter, op: tile.Map, values: Mapping[SSAValue, Value]) -> V
     else:
         emitter.elementwise(UNARY[function], result, _on_chip(emitter, first, axes))
     return result
+
+
+def _variable_for(op: tile.Map, values: Mapping[SSAValue, Value]) -> Local | None:
+    """The variable that this value is assigned to, if nothing after this op reads its old value."""
+    assign = next((use.operation for use in op.result.uses if isinstance(use.operation, tile.Assign)), None)
+    if assign is None or op.function not in ("add", "maximum", "minimum") or assign.parent is not op.parent:
+        return None
+    variable, later = assign.operands[0], op.next_op
+    while later and (later is assign or variable not in later.operands):
+        later = later.next_op
+    found = values[variable]
+    return found if later is None and isinstance(found, Local) else None
 
 
 def _on_chip(emitter: Emitter, value: Value, axes: Shape) -> Local:

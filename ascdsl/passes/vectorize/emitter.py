@@ -65,7 +65,7 @@ class Emitter:
     def buffer(self, dtype: str, shape: Shape | Layout) -> Local:
         layout = shape if isinstance(shape, Layout) else self.layouts.of(shape)
         self.limits[le(layout.elements, MAX_TILE)] = None
-        small = dtype == "bool" or len(layout.axes) < self.layouts.rank
+        small = dtype == "bool" or self.layouts.lane not in layout.axes
         return Local(self.scratch(dtype, layout.elements, small=small), dtype, layout)
 
     def group(self) -> int:

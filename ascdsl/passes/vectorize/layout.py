@@ -38,8 +38,6 @@ class Layouts:
         self.lane = symbol(declared[-1].var) if declared else None
         self.tight = declared[-1].tight if declared else 0
         self.flat = bool(declared) and declared[-1].flat
-        values = (result for op in walk(task.body) if isinstance(op, tile.Value) for result in op.results)
-        self.rank = max((len(shape_of(value)) for value in values), default=0)
         self.known: dict[Shape, Layout] = {}
         self.pitches: dict[Int, Int] = {}
         self.padded: set[Int | None] = {self.lane}

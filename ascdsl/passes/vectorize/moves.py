@@ -71,7 +71,7 @@ def _positions(emitter: Emitter, dtype: str, elements: Int) -> SSAValue:
     return buffer
 
 
-def count_up(emitter: Emitter, axes: Shape, offset: Int, stride: Int) -> Local:
+def count_up(emitter: Emitter, axes: Shape, stride: Int) -> Local:
     scope, layout = emitter.scope, emitter.layouts.of(axes)
     with scope.at_depth(PROLOGUE):
         if (steps := scope.cached((axes, stride))) is None:
@@ -79,11 +79,7 @@ def count_up(emitter: Emitter, axes: Shape, offset: Int, stride: Int) -> Local:
             if stride != 1:
                 lanes = align(layout.elements, 64)
                 emitter.instruction("Muls", steps, steps, scalar=call("wrap32", stride), count=lanes)
-    result = Local(steps, "i32", layout)
-    if offset != 0:
-        source, result = result, emitter.buffer("i32", axes)
-        emitter.flat("Adds", result, source, scalar=call("wrap32", offset))
-    return result
+    return Local(steps, "i32", layout)
 
 
 def gather(emitter: Emitter, source: Local, layout: Layout) -> Local:

@@ -146,8 +146,7 @@ def prepare_store(emitter: Emitter, op: tile.Store, value: Value) -> Outgoing:
         )
     staged = cast(emitter, staged, dtype)
     buffer = vec.storage(staged.buffer)
-    variable = isinstance(producer(op.operands[1]), tile.Variable)
-    if buffer.result in emitter.moved or buffer.parent is not emitter.scope.frames[-1].block or variable:
+    if buffer.result in emitter.moved or buffer.parent is not emitter.scope.frames[-1].block:
         source, staged = staged, emitter.buffer(dtype, staged.layout)
         copy(emitter, staged, source)
     emitter.moved.add(vec.storage(staged.buffer).result)
