@@ -31,7 +31,7 @@ def generated_calls(variant: Variant, given: Mapping[str, Any]) -> list[Call]:
     tiling = TilingFunction(variant.lowered())
     calls: list[Call] = []
     covered: set[object] = set()
-    for case in sweep(variant, given, share=0):
+    for case in sweep(variant, given):
         reached = {case.values == "special", *(run.task for run in tiling(case.numbers).runs)}
         elements = sum(map(math.prod, variant.shapes(case.numbers).values()))
         if not calls or (reached - covered and elements <= _MOST_ELEMENTS):

@@ -18,11 +18,13 @@ from ascdsl.symbolic.expr import Symbol
 from ascdsl.symbolic.text import ADD
 from ascdsl.target import EVENT_IDS
 
+_WORK = (vec.Vector, vec.Transfer, vec.Counter)  # what gets a source comment
+
 
 class TaskFunction:
     def __init__(self, task: flow.Task, name: str, host: Host) -> None:
         self.name, self.host, self.kernel = name, host, flow.kernel_of(task)
-        self.sources = self.kernel.source
+        self.sources = {line: comment(f"{line}: {text}") for line, text in self.kernel.source.items()}
         self.scope = CoreScope(Names(host.pointers.values()), host)
         if isinstance(task.cores, Symbol):  # a task with no core does not run
             self.scope.variables[task.cores.name] = replace(self.scope.variables[task.cores.name], low=1)
@@ -72,8 +74,8 @@ class TaskFunction:
                     statement = self._statement(op, counted)
                 except AscError as error:
                     raise AscError(error.message, error.place or self.kernel.place(op.line)) from None
-                if isinstance(op, vec.Vector | vec.Transfer | vec.Counter) and op.line in self.sources:
-                    statement.source = comment(f"{op.line}: {self.sources[op.line]}")
+                if isinstance(op, _WORK):
+                    statement.source = self.sources.get(op.line, "")
                 statements.append(statement)
         return statements
 

@@ -53,18 +53,23 @@ class Scope(Notation):
         self._rendered: dict[Int, Rendered] = {}
 
     def __call__(self, value: Int, at_least: int = CHOICE) -> str:
-        return super().__call__(value, at_least)
+        if type(value) is int and 0 <= value < 2**63:  # most fields
+            return str(value)
+        text, strength = self._rendered.get(value) or self.render(value)
+        return text if strength >= at_least else f"({text})"
 
     @contextmanager
     def block(self) -> Iterator[None]:
         outer = self.names, self.variables, self.functions, self._rendered
         self.names, self.variables = self.names.inner(), dict(self.variables)
-        self.functions, self._rendered = dict(self.functions), {}
+        self.functions, self._rendered = dict(self.functions), dict(self._rendered)
         yield
         self.names, self.variables, self.functions, self._rendered = outer
 
     def bind(self, symbol: str, is_real: bool = False, low: float = 0, high: float = math.inf) -> str:
         """Give a symbol a new variable, and return its name."""
+        if symbol in self.variables:  # a function's parameter hides it
+            self._rendered = {}
         self.variables[symbol] = Variable(self.names.new(symbol), is_real, low, high)
         return self.variables[symbol].name
 
@@ -112,9 +117,11 @@ class Scope(Notation):
         return self.kind(value) == "real"
 
     def _is_narrow(self, value: Int) -> bool:
-        if isinstance(value, Call) and value.function == "select":
+        if not isinstance(value, Call):
+            return isinstance(value, int)
+        if value.function == "select":
             return all(map(self._is_narrow, value.args[1:]))
-        return isinstance(value, int) or (isinstance(value, Call) and self.kind(value) == "bool")
+        return self.kind(value) == "bool"
 
     def bounds(self, value: Int) -> tuple[float, float]:
         """A range that an integer is sure to lie in."""
@@ -181,6 +188,8 @@ class Scope(Notation):
     def sum(self, value: Sum) -> Rendered:
         # A condition or a choice of literals is an `int` in C++, and a multiple of it could overflow.
         plain = {atom: self.render(atom) for atom in parts_of(value) if self._is_narrow(atom)}
+        if not plain:
+            return super().sum(value)
         self._rendered |= {atom: (f"int64_t{{{text}}}", ATOM) for atom, (text, _) in plain.items()}
         rendered = super().sum(value)
         self._rendered |= plain

@@ -42,11 +42,12 @@ class TilingFunction:
         self.scope = Scope(interface.names.inner())
         self.pointers = {tensor.op: tensor.name for tensor in interface.tensors}
         self.sites: dict[str | Op, Site] = {}  # where each symbol and each workspace tensor is bound
+        self.needs: set[str] = set()  # the identifiers in the definition
         self.body = self._parameters() + self._block(self.kernel.body, {})
 
     def definition(self, fields: set[str]) -> str:
         """The function, filling the given fields."""
-        live = set(fields)
+        live = self.needs = set(fields)
         body = [*prune(_flatten(self.body), live), Statement("return nullptr;")]
         parameters = [
             *((number.wide_type, number.name) for number in self.interface.numbers),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from functools import cache
 
 from ascdsl.backends.ascendc.helpers import HELPERS
 from ascdsl.dialects.isa import INSTRUCTIONS
@@ -22,10 +23,11 @@ _KEYWORDS = """
     switch template this thread_local throw true try typedef typeid typename typeof union unsigned using
     virtual void volatile while xor xor_eq aicore aicpu half
 """
-# Macros that are not in capitals, of the C library and of the vendor's compiler.
+# Macros that do not look like one, of the C library and of the vendor's headers and compiler.
 _MACROS = """
-    I L_ctermid L_cuserid L_tmpnam P_tmpdir block_idx block_num complex errno g_coreType i386 linux
-    math_errhandling sched_priority stderr stdin stdout unix
+    I L_ctermid L_cuserid L_tmpnam P_tmpdir complex errno i386 linux math_errhandling sched_priority stderr
+    stdin stdout unix Bin_N0 Bin_N1 Bin_N2 Bin_N3 DS LocalMem Mode_Zeroing_Type MsgTmpPos PK US block_idx
+    block_num g_coreType l2_in_main l2_vaddr_base mem_mr_access_flags vnopxn
 """
 # What the emitted code refers to, and the parameters that CANN 8.1's launch stubs add.
 _OURS = """
@@ -36,14 +38,23 @@ _OURS = """
     blockDim dumpAddr ffts_addr hold numBlocks overflow_status workspace_param workspace_usr
 """
 _RESERVED = {*f"{_KEYWORDS} {_MACROS} {_OURS}".split(), *HELPERS, *INSTRUCTIONS}
-# Capitals may be anybody's macro, `_t` a type, and the prefixes are the macros of POSIX's structs.
-_SUSPECT = re.compile(r"(?=...)[A-Z]_?[A-Z0-9].*|.*_t|(sa|si|st|sigev)_.*")
+# Capitals may be anybody's macro, `_t` a type, and the prefixes belong to CANN and POSIX.
+_SUSPECT = re.compile(r"(?=...)[A-Z]_?[A-Z0-9].*|.*_t|(asc|sa|si|st|sigev)_.*")
 
 
 def words(text: str) -> str:
     """Letters and digits joined by single underscores, starting with a letter."""
     joined = "_".join(re.findall("[A-Za-z0-9]+", text))
     return joined if joined[:1].isalpha() else "v" + joined
+
+
+@cache
+def _safe(hint: str) -> tuple[str, str]:
+    """What to put a number after, and the name without one."""
+    stem = words(hint)
+    if _SUSPECT.fullmatch(stem):
+        stem += "_v"
+    return stem, stem + "_" * (stem in _RESERVED)
 
 
 class Names:
@@ -57,11 +68,7 @@ class Names:
 
     def new(self, hint: str) -> str:
         """An unused identifier, as close to the hint as is safe."""
-        stem = name = words(hint)
-        if _SUSPECT.fullmatch(stem):
-            stem = name = stem + "_v"
-        elif stem in _RESERVED:
-            name += "_"
+        stem, name = _safe(hint)
         number = 1
         while name in self.taken:
             number += 1

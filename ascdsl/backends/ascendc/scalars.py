@@ -16,7 +16,7 @@ from ascdsl.backends.ascendc.tiling import Site, Tiling
 from ascdsl.dialects.base import Op
 from ascdsl.dtypes import FLOATS
 from ascdsl.errors import AscError
-from ascdsl.symbolic.expr import CORE, Call, Int, Real, Sum, Symbol
+from ascdsl.symbolic.expr import CORE, Call, Int, Real, Sum, Symbol, call
 from ascdsl.symbolic.functions import FUNCTIONS
 from ascdsl.symbolic.text import ATOM, Rendered
 
@@ -45,10 +45,10 @@ class CoreScope(Scope):
 
     def element(self, value: Int, dtype: str) -> str:
         """An instruction's scalar, which must have exactly the element type."""
+        if dtype == "bf16":  # CANN 8.1's ToBfloat16 truncates and 9.1's rounds, so it gets an exact value
+            return f"ToBfloat16({self(call('round_bf16', value))})"
         if dtype in FLOATS:
-            return {"f32": "{}", "f16": "static_cast<half>({})", "bf16": "ToBfloat16({})"}[dtype].format(
-                self.real(value)
-            )
+            return self.real(value) if dtype == "f32" else f"static_cast<half>({self.real(value)})"
         if dtype == "i32" and isinstance(value, int) and abs(value) < 2**31:
             return str(value)
         return f"static_cast<{C_TYPES[dtype]}>({self(value)})"
@@ -63,7 +63,7 @@ class CoreScope(Scope):
         if not isinstance(value, float):
             return super().number(value)
         value = _round_f32(value)
-        shortest = (float(f"{value:.{digits}g}") for digits in range(1, 10))
+        shortest = (float(f"{value:.{digits}g}") for digits in range(6, 10))
         return special_real(value) or f"{next(near for near in shortest if _round_f32(near) == value)!r}f"
 
     def to_real(self, value: Int) -> str:
@@ -92,7 +92,8 @@ class CoreScope(Scope):
 
     def _leave_to_host(self, value: Int, as_real: bool) -> str:
         assert not isinstance(value, int)
-        hint = "_".join(["from", *sorted(value.symbols)[:2]])
+        reals = sorted(name for name in value.symbols if self.variables[name].is_real)
+        hint = f"from_{reals[0]}" if reals else "scalar"
         return self._carry(self.host.here, hint, self.host.scope(value), as_real)
 
     def _carry(self, site: Site, hint: str, value: str, as_real: bool) -> str:

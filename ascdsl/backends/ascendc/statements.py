@@ -11,7 +11,8 @@ from ascdsl.backends.ascendc.helpers import HELPERS
 _WIDTH = 120
 _INDENT = "    "
 _MENTION = re.compile(r'"[^"]*"|//.*|(?<![\w.])((?:t\.)?[A-Za-z]\w*)')
-_BREAK = re.compile(r'"[^"]*"|[][(){}]|, | (?=&& |\|\| |[-+?:<] |<= )')
+_BREAK = re.compile(r'"[^"]*"|//.*|[][(){}]|, | (?=&& |\|\| |[-+?:<] |<= )')
+_NESTING = dict.fromkeys("([{", 1) | dict.fromkeys(")]}", -1)
 _BREAK_COSTS = {"<": 1, "+": 2, "-": 2}
 
 
@@ -90,13 +91,14 @@ def _print(statements: Iterable[Statement], indent: str, lines: list[str], sourc
 
 def wrap(text: str, indent: str = "") -> list[str]:
     """Break a long line after commas and before operators, as far outside its brackets as will fit."""
-    if len(indent) + len(text) <= _WIDTH or text.startswith("//"):
-        return [(indent + text).rstrip()]
+    if len(indent) + len(text) <= _WIDTH:
+        return [indent + text]
     breaks, depth = [], 0
     for match in _BREAK.finditer(text):
-        depth += (match[0] in "([{") - (match[0] in ")]}")
-        if match[0][-1] == " ":
-            breaks.append((match.end(), 3 * depth + _BREAK_COSTS.get(text[match.end() : match.end() + 1], 0)))
+        if (sign := match[0]) in _NESTING:
+            depth += _NESTING[sign]
+        elif sign[-1] == " ":
+            breaks.append((end := match.end(), 3 * depth + _BREAK_COSTS.get(text[end : end + 1], 0)))
     lines, start, margin = [], 0, indent
     while len(margin) + len(text) - start > _WIDTH:
         room = _WIDTH - len(margin)
@@ -109,9 +111,9 @@ def wrap(text: str, indent: str = "") -> list[str]:
     return [*lines, margin + text[start:]]
 
 
-def helpers_for(code: str, inline: str) -> list[str]:
-    """The definitions of the helpers that some code needs."""
-    needed = mentions(code)
+def helpers_for(mentioned: Iterable[set[str]], inline: str) -> list[str]:
+    """The definitions of the helpers among these names, and of those that they call."""
+    needed = set().union(*mentioned)
     for name in reversed(HELPERS):
         if name in needed:
             needed |= mentions(HELPERS[name])

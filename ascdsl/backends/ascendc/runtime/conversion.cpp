@@ -7,14 +7,8 @@
 
 half::half(float value) { ascdsl_machine::put(*this, value); }
 
-namespace AscendC {
-bfloat16_t ToBfloat16(const float& value)
-{
-    bfloat16_t result;
-    ascdsl_machine::put(result, value);
-    return result;
-}
-}  // namespace AscendC
+// It truncates, as in CANN 8.1.
+bfloat16_t ascdsl_machine::ToBfloat16(const float& value) { return {uint16_t(bit_cast<uint32_t>(value) >> 16)}; }
 
 namespace ascdsl_machine {
 namespace {

@@ -22,6 +22,7 @@ namespace machine = ::ascdsl_machine;
 using machine::CMPMODE;
 using machine::HardEvent;
 using machine::RoundMode;
+using machine::ToBfloat16;
 using TEventID = int8_t;
 
 enum class TPosition { VECCALC };
@@ -32,7 +33,6 @@ enum class ReduceOrder { ORDER_VALUE_INDEX, ORDER_INDEX_VALUE, ORDER_ONLY_VALUE,
 constexpr uint64_t MASK_PLACEHOLDER = 0;
 
 inline int64_t GetBlockIdx() { return machine::core_index(); }
-bfloat16_t ToBfloat16(const float& value);
 
 template <typename T>
 struct LocalTensor {
@@ -264,10 +264,9 @@ template <typename T>
 void Gather(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<uint32_t>& offsets,
     uint32_t base, uint32_t count)
 {
-    const uint64_t lanes = 256 / sizeof(T);
-    const uint8_t repeats = static_cast<uint8_t>(count / lanes);
-    Gather(dst, src, offsets, base, lanes, repeats, 8);
-    if (count % lanes) Gather(dst[repeats * lanes], src, offsets[repeats * lanes], base, count % lanes, 1, 8);
+    const uint32_t lanes = 256 / sizeof(T), whole = count - count % lanes;
+    Gather(dst, src, offsets, base, lanes, static_cast<uint8_t>(count / lanes), 8);
+    if (whole < count) Gather(dst[whole], src, offsets[whole], base, count - whole, 1, 8);
 }
 
 template <typename T>
@@ -279,14 +278,15 @@ void GatherMask(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint8_t pa
 }
 
 // The two families take the mask and the repeat count in opposite orders.
-#define ASCDSL_REDUCE(Name, PARAMETERS, ORDER, order)                                                    \
-    template <typename T, bool isSetMask = true>                                                         \
+#define ASCDSL_REDUCE(Name, PARAMETERS, ORDER, order)                                                     \
+    template <typename T, bool isSetMask = true>                                                          \
     void Name(ASCDSL_OF(T) dst, ASCDSL_OF(T) src, ASCDSL_LIST PARAMETERS, int32_t dstRep, int32_t srcBlk, \
-        int32_t srcRep ASCDSL_LIST ORDER)                                                                \
-    {                                                                                                    \
-        machine::reduce({machine::Op::Name, ASCDSL_TYPES(T, T), dst.address, src.address, 0, nullptr,    \
-            order != ReduceOrder::ORDER_ONLY_VALUE}, machine::Mask(isSetMask, mask), uint8_t(repeats),          \
-            {{1, uint16_t(srcBlk)}, {uint16_t(dstRep), uint16_t(srcRep)}});                              \
+        int32_t srcRep ASCDSL_LIST ORDER)                                                                 \
+    {                                                                                                     \
+        const bool indices = order != ReduceOrder::ORDER_ONLY_VALUE;                                      \
+        machine::reduce({machine::Op::Name, ASCDSL_TYPES(T, T), dst.address, src.address, 0, nullptr,     \
+            indices}, machine::Mask(isSetMask, mask), uint8_t(repeats),                                   \
+            {{1, uint16_t(srcBlk)}, {uint16_t(dstRep), uint16_t(srcRep)}});                               \
     }
 #define ASCDSL_BLOCK(Name, MASK) ASCDSL_REDUCE(Name, (int32_t repeats, MASK), (), ReduceOrder::ORDER_ONLY_VALUE)
 #define ASCDSL_SUM(Name, MASK) ASCDSL_REDUCE(Name, (MASK, int32_t repeats), (), ReduceOrder::ORDER_ONLY_VALUE)

@@ -81,6 +81,7 @@ void launch(uint32_t cores, const Body& body)
     run_cores(cores, [](const void* closure) { (*static_cast<const Body*>(closure))(); }, &body);
 }
 int64_t core_index();
+bfloat16_t ToBfloat16(const float& value);
 
 int8_t allocate_event(HardEvent event);
 void release_event(HardEvent event, int32_t id);

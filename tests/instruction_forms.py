@@ -1,0 +1,118 @@
+"""One vec program that uses every instruction, in every type, mode and mask form."""
+
+import random
+from dataclasses import dataclass
+
+import numpy as np
+from vec_programs import DRAIN, kernel
+
+from ascdsl.backends.runner import NUMPY_TYPES
+from ascdsl.dialects.isa import INSTRUCTIONS, Form
+from ascdsl.dtypes import BYTES, integer_range
+
+SLOT = 2048  # bytes of each form's destination
+_POOL = 4096  # bytes of the sources of each type
+_TYPES = [dtype for dtype in BYTES if dtype != "bool"]
+_COUNTED = (Form.UNARY, Form.BINARY, Form.SCALAR, Form.CAST, Form.DUPLICATE)
+_COMPARES = (Form.COMPARE, Form.COMPARE_SCALAR)
+
+
+@dataclass(frozen=True)
+class InstructionForm:
+    name: str
+    to: str
+    text: str
+
+
+def _text(row, source, to, mode, mask_form, rng):
+    """Fields that are multiplied by `one` are known only at run time."""
+    form, lanes = row.form, 256 // max(BYTES[source], BYTES[to])
+    named = {"dst": f"%dst_{to}", "bits": "%u8", "offsets": "%offsets"}
+    operands = [f"%dst_{to}", *(named.get(role, f"%{source}") for role in form.roles[1:])]
+    fields = {"at": [1024 // BYTES[source] * (role == "src1") for role in form.roles]}
+    if mode:
+        fields["mode"] = f'"{mode}"'
+    if form.takes_scalar:
+        fields["scalar"] = "2.5" if "f" in source else rng.choice(["3", "5 * one"])
+    if mode == "ALL":  # four rows, which end on a whole repeat
+        fields |= {"mask": f"{lanes // 4 * 5} * one", "repeats": 4, "strides": [8, 13]}
+    elif mask_form == "count":
+        fields["count"] = 3 * lanes if form in _COMPARES else 2 * lanes + 9
+    else:
+        blocks = [rng.choice([1, 1, 2])] + [rng.choice([0, 1, 1, 2]) for _ in operands[1:]]
+        strides = [8 * blocks[0] + rng.randint(0, 1)] + [rng.choice([0, 1, 8, 9]) for _ in operands[1:]]
+        if form in (Form.BLOCK_REDUCE, Form.WHOLE_REDUCE):
+            strides[0] = rng.choice([1, 2])
+        if form in _COMPARES:
+            blocks[0], strides[0] = 1, 8
+        if BYTES[source] != BYTES[to]:  # a block stride on the narrower side is not confirmed
+            blocks = [1] * len(blocks)
+        if form is Form.GATHER:
+            blocks[0] = 1
+        fields |= {
+            "blocks": blocks,
+            "strides": f"[{strides[0]} * one{''.join(f', {s}' for s in strides[1:])}]",
+        }
+        width = lanes if form in _COMPARES else rng.randint(lanes // 2, lanes)
+        bits = 2**width - 1 if form in _COMPARES else rng.getrandbits(width) & ~0xFFFF00
+        fields |= {"mask": {"mask": width}, "bits": {"bits": [bits % 2**64, bits >> 64]}}.get(mask_form, {})
+        fields |= {} if mask_form == "counter" else {"repeats": 3}
+    text = f"vec.{row.name} {', '.join(operands)} ({', '.join(f'{k}={v}' for k, v in fields.items())})"
+    return f"vec.counter (count={2 * lanes + 5}) {{ {text} }}" if mask_form == "counter" else text
+
+
+def _forms():
+    rng = random.Random(0)
+    for row in INSTRUCTIONS.values():
+        masks = ["mask", "bits"] + ["count"] * row.form.has_count_form + ["counter"] * (row.form in _COUNTED)
+        masks = [""] if row.form in (Form.BRCB, Form.GATHER_MASK) else masks
+        for (source, to), modes in row.types.items():
+            for turn in range(max(len(modes), len(masks))):
+                text = _text(row, source, to, modes[turn % len(modes)], masks[turn % len(masks)], rng)
+                yield InstructionForm(row.name, to, text)
+
+
+FORMS = list(_forms())
+
+
+def operand_bytes():
+    """The sources of each type, then Gather's offsets, then what a destination holds beforehand."""
+    rng, pools = np.random.default_rng(0), []
+    for dtype in _TYPES:
+        count = _POOL // BYTES[dtype]
+        if "f" in dtype:
+            values = rng.standard_normal(count) * 10.0 ** rng.integers(-2, 3, count)
+            edges = [0, -0.0, np.inf, -np.inf, np.nan, 0.5, 1.5, 2.5, -2.5, 2049, 257, 6e4, -6e4, 1e-7, 3e9]
+        else:
+            low, high = integer_range(dtype)
+            values = rng.integers(low, high, count, endpoint=True) >> rng.integers(0, 8 * BYTES[dtype], count)
+            edges = [0, 3, 5, low, high, min(high, 2049), min(high, 2**24 + 1)]
+        chosen = rng.random(count) < 0.15
+        values[chosen] = rng.choice(edges, chosen.sum())
+        with np.errstate(over="ignore"):
+            pools.append(values.astype(NUMPY_TYPES[dtype]))
+    pools += [4 * rng.integers(0, _POOL // 4, _POOL // 4, np.uint32), np.full(_POOL, 0x3C, np.uint8)]
+    return np.concatenate([pool.view(np.uint8) for pool in pools])
+
+
+def every_form():
+    size = _POOL * (len(_TYPES) + 2)
+    lines = [
+        f'%data = flow.tensor : u8[{size}] (title="data")',
+        f'%results = flow.tensor : u8[{len(FORMS)}, {SLOT}] (title="results", role="out")',
+        'flow.parameter (var="one", kind="dim")',
+        'flow.task (title="forms") {',
+        f"%dst = vec.buffer : u8 (size={SLOT}, address={size})",
+    ]
+    for index, (name, dtype) in enumerate([*zip(_TYPES, _TYPES, strict=True), ("offsets", "u32")]):
+        lines += [
+            f"%bytes_of_{name} = vec.buffer : u8 (size={_POOL}, address={index * _POOL})",
+            f"vec.load %bytes_of_{name}, %data (at=[0, {index * _POOL}], length={_POOL})",
+            f"%{name} = vec.view %bytes_of_{name} : {dtype}",
+            f"%dst_{name} = vec.view %dst : {dtype}",
+        ]
+    for index, form in enumerate(FORMS):
+        fill = f"vec.load %dst, %data (at=[0, {size - _POOL}], length={SLOT})"
+        store = f"vec.store %results, %dst (at=[{index * SLOT}, 0], length={SLOT})"
+        lines += [fill, DRAIN, form.text, DRAIN, store, DRAIN]
+    return kernel("\n".join([*lines, "}"]))

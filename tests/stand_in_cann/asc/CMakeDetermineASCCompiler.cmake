@@ -1,0 +1,6 @@
+file(WRITE "${CMAKE_PLATFORM_INFO_DIR}/CMakeASCCompiler.cmake" [[
+set(CMAKE_ASC_COMPILER /bin/sh)
+set(CMAKE_ASC_COMPILER_ENV_VAR ASC)
+set(CMAKE_ASC_SOURCE_FILE_EXTENSIONS asc)
+]])
+include("${CMAKE_PLATFORM_INFO_DIR}/CMakeASCCompiler.cmake")

@@ -1,0 +1,11 @@
+if(NOT SOC_VERSION MATCHES "^Ascend910" OR NOT CMAKE_BUILD_TYPE OR NOT EXISTS "${ASCEND_CANN_PACKAGE_PATH}")
+    message(FATAL_ERROR "needs SOC_VERSION, CMAKE_BUILD_TYPE and ASCEND_CANN_PACKAGE_PATH")
+endif()
+set(CMAKE_SKIP_RPATH TRUE)
+
+function(ascendc_library target type)
+    add_library(${target} ${type} ${ARGN})
+    target_compile_options(${target} PRIVATE -std=c++17 -O0 "-I${ASCEND_CANN_PACKAGE_PATH}/include")
+    target_link_libraries(${target} PRIVATE "${ASCEND_CANN_PACKAGE_PATH}/lib64/libascendcl.so")
+    set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/lib")
+endfunction()
