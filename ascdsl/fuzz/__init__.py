@@ -8,11 +8,12 @@ trial, shrink             running one, and making a failure small
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 from ascdsl.cli.options import Settings
 from ascdsl.diff.compare import DEFAULT_BACKENDS
 from ascdsl.fuzz.generate import generate
-from ascdsl.fuzz.trial import Failure, Trial
+from ascdsl.fuzz.trial import Failure, run_seed
 
 __all__ = ["Failure", "fuzz", "generate"]
 
@@ -27,7 +28,8 @@ def fuzz(
     settings: Settings | None = None,
 ) -> Iterator[Failure | None]:
     """For each of the seeds `seed`, `seed + 1`, ..., its program's failure, or None if it passes."""
-    trial = Trial(backends, settings or Settings(None, None, False, (), ()), shrinks)
+    settings = settings or Settings(None, None, False, (), ())
+    trial = partial(run_seed, backends=backends, settings=settings, shrinks=shrinks)
     seeds = range(seed, seed + count)
     if jobs == 1:
         yield from map(trial, seeds)

@@ -11,7 +11,7 @@ from ascdsl.fuzz.sizes import choose_sizes
 
 _STATEMENTS = maths.STATEMENTS | movement.STATEMENTS
 # With few cores, a small tensor already takes several trips of each loop.
-_CORES = (None, None, None, 1, 1, 2, 3)
+_CORES = (None, None, None, None, 1, 2, 3, 5)
 
 
 def generate(seed: int) -> Case:
@@ -19,7 +19,7 @@ def generate(seed: int) -> Case:
     random = Random(seed)
     while True:
         case = _program(random)
-        budgets = (1 << 9, 1 << 14, 1 << 19 if random.random() < 0.1 else 1 << 17)
+        budgets = (1 << 9, 1 << 14, 1 << 17)
         if sizes := [
             found for elements in budgets if (found := choose_sizes(case, random, elements)) is not None
         ]:

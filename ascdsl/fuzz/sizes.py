@@ -1,7 +1,10 @@
 """Values for a program's dimensions, around the sizes at which the lowering changes course."""
 
+import math
 from random import Random
 
+from ascdsl.api.variant import Variant
+from ascdsl.backends.program import TilingFunction
 from ascdsl.fuzz.case import Case, Sizes
 from ascdsl.symbolic import expr
 from ascdsl.target import BLOCK, MAX_REPEATS, REPEAT, UB_USABLE
@@ -17,12 +20,15 @@ _BOUNDARIES = (
 )  # fmt: skip
 _SMALL = (1, 1, 2, 2, 3, 3, 4, 5, 7)
 _ATTEMPTS = 30
+_DRAWS = 60  # sizes among which to look for each task
+_LARGEST = 1 << 21
+_WORK = 3_000_000  # elements, in all the runs that only reach a task
 
 
 def largest_tensor(case: Case, sizes: Sizes) -> int:
     """In elements. An empty axis counts as 1, so that it hides no huge one."""
     extents = {extent: max(1, int(expr.evaluate(extent, sizes))) for v in case.values for extent in v.shape}
-    return max(int(expr.evaluate(expr.product(map(extents.__getitem__, v.shape)), {})) for v in case.values)
+    return max(math.prod(map(extents.__getitem__, value.shape)) for value in case.values)
 
 
 def is_legal(case: Case, sizes: Sizes) -> bool:
@@ -34,7 +40,7 @@ def is_legal(case: Case, sizes: Sizes) -> bool:
 
 def choose_sizes(case: Case, random: Random, elements: int) -> Sizes | None:
     """Legal sizes with no tensor past this many elements, or None if none turn up."""
-    used = sorted({name for value in case.values for extent in value.shape for name in expr.symbols(extent)})
+    used = _in_shapes(case)
     for _ in range(_ATTEMPTS):
         sizes = {name: random.choice(_SMALL) for name in case.dimensions}
         for name in random.sample(used, len(used)):
@@ -49,3 +55,43 @@ def choose_sizes(case: Case, random: Random, elements: int) -> Sizes | None:
         if is_legal(case, sizes) and largest_tensor(case, sizes) <= 2 * elements:
             return sizes
     return None
+
+
+def reaching_other_tasks(case: Case, variant: Variant, random: Random) -> list[Sizes]:
+    """The smallest drawn sizes at which the tiling picks each task that `case.sizes` miss.
+
+    Compiling costs far more than running, so every task that was compiled is worth a run.
+    """
+    tiling = TilingFunction(variant.lowered())
+
+    def tasks(sizes: Sizes) -> set[object]:
+        return {run.task for run in tiling(variant.numbers(case.numbers(sizes))).runs}
+
+    drawn = [_lopsided(case, random) for _ in range(_DRAWS)]
+    weighed = [(largest_tensor(case, sizes), sizes) for sizes in drawn if is_legal(case, sizes)]
+    missed = set(variant.lowered().tasks).difference(*map(tasks, case.sizes))
+    found, work = [], 0
+    for elements, sizes in sorted(weighed, key=lambda pair: pair[0]):
+        if not missed or work + elements > _WORK:
+            break
+        if reached := missed & tasks(sizes):
+            missed -= reached
+            work += elements
+            found.append(sizes)
+    return found
+
+
+def _lopsided(case: Case, random: Random) -> Sizes:
+    """One very long axis, perhaps one middling, and the others short."""
+    sizes = {name: random.choice(_SMALL) for name in case.dimensions}
+    if used := _in_shapes(case):
+        if random.random() < 0.5:
+            sizes[random.choice(used)] = random.choice(_BOUNDARIES[:10]) + random.choice((-1, 0, 0, 1))
+        long = random.choice(used)
+        room = _LARGEST ** random.uniform(0.6, 1) / largest_tensor(case, {**sizes, long: 1})
+        sizes[long] = math.ceil(room)
+    return sizes
+
+
+def _in_shapes(case: Case) -> list[str]:
+    return sorted({name for value in case.values for extent in value.shape for name in expr.symbols(extent)})

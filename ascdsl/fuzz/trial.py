@@ -2,17 +2,21 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from random import Random
 
 from ascdsl import diff
+from ascdsl.api.variant import Variant
+from ascdsl.backends import BACKENDS
 from ascdsl.cli.options import Settings
 from ascdsl.diff.report import defines
 from ascdsl.diff.values import KINDS
 from ascdsl.errors import AscError
-from ascdsl.fuzz.case import Case
+from ascdsl.fuzz.case import Case, Sizes
 from ascdsl.fuzz.generate import generate
 from ascdsl.fuzz.shrink import shrink
+from ascdsl.fuzz.sizes import reaching_other_tasks
 
 
 @dataclass(frozen=True)
@@ -35,66 +39,68 @@ class Failure:
         return " ".join(re.findall(r"\b[a-zA-Z]{3,}\b", message)[:8])
 
 
-@dataclass(frozen=True)
-class Trial:
-    backends: Sequence[str]
-    settings: Settings
-    shrinks: bool = True
+def run_seed(seed: int, backends: Sequence[str], settings: Settings, shrinks: bool) -> Failure | None:
+    trial = _Trial(generate(seed), seed, settings, backends[0])
+    failure = trial.first_failure(backends, trial.every_run(backends))
+    if failure is None or not shrinks:
+        return failure
+    smallest = failure
 
-    def __call__(self, seed: int) -> Failure | None:
-        """The program of this seed. Each set of its sizes runs with ordinary values, and one more kind."""
-        case = generate(seed)
-        runs = [(sizes, "normal") for sizes in case.sizes]
-        runs += [
-            (sizes, KINDS[1 + (seed + turn) % (len(KINDS) - 1)]) for turn, sizes in enumerate(case.sizes[:2])
-        ]
-        found = self._first_failure(
-            seed, [(replace(case, sizes=(s,)), kind) for s, kind in runs], self.backends
-        )
-        if found is None or not self.shrinks:
-            return found and found[0]
-        failure, case, kind = found
-        smallest = [failure]
-
-        def still_fails(candidate: Case) -> bool:
-            again = self._first_failure(seed, [(candidate, kind)], [failure.backend])
-            if again and again[0].symptom == failure.symptom:
-                smallest.append(again[0])
-                return True
+    def still_fails(case: Case) -> bool:
+        nonlocal smallest
+        again = _Trial(case, seed, settings, trial.backend)
+        found = again.first_failure([trial.backend], iter([(case.sizes[0], trial.values)]))
+        if found is None or found.symptom != smallest.symptom:
             return False
+        smallest = found
+        return True
 
-        shrink(case, still_fails)
-        return smallest[-1]
+    shrink(replace(trial.case, sizes=(trial.sizes,)), still_fails)
+    return smallest
 
-    def _first_failure(
-        self, seed: int, runs: Sequence[tuple[Case, str]], backends: Sequence[str]
-    ) -> tuple[Failure, Case, str] | None:
-        """All the runs are of one program, so it is compiled once."""
-        first, variant = runs[0][0], None
-        settings = replace(self.settings, cores=self.settings.cores or first.cores)
+
+class _Trial:
+    """One program, compiled once. `sizes`, `values` and `backend` are those of the run under way."""
+
+    variant: Variant
+
+    def __init__(self, case: Case, seed: int, settings: Settings, backend: str) -> None:
+        self.case, self.seed = case, seed
+        self.settings = replace(settings, cores=settings.cores or case.cores)
+        self.sizes, self.values, self.backend = case.sizes[0], "normal", backend
+
+    def every_run(self, backends: Sequence[str]) -> Iterator[tuple[Sizes, str]]:
+        random = Random(self.seed)
+        yield from ((sizes, "normal") for sizes in self.case.sizes)
+        yield from ((sizes, random.choice(KINDS[1:])) for sizes in self.case.sizes[:2])
+        if any(BACKENDS[backend] == "vec" for backend in backends):
+            for sizes in reaching_other_tasks(self.case, self.variant, random):
+                yield sizes, random.choice(("normal", "normal", "normal", "ties", "special"))
+
+    def first_failure(self, backends: Sequence[str], runs: Iterator[tuple[Sizes, str]]) -> Failure | None:
+        numbers: dict[str, int | float] = {**self.case.numbers(self.sizes)}
+        message = None
+        try:
+            self.variant = self.settings.loads(self.case.source, "fuzzed.asc")["fuzzed"].variant({})
+            for run in runs:
+                self.sizes, self.values = run
+                numbers = self.variant.numbers(self.case.numbers(self.sizes))
+                if message := self._compare(backends, numbers):
+                    break
+        except AscError as error:
+            message = str(error)
+        except Exception as error:  # a crash is a finding too
+            message = f"internal error: {type(error).__name__}: {error}"
+        if message is None:
+            return None
+        options = [*self.settings.words(), *defines({**numbers}), "--values", self.values]
+        options += ["--seed", str(self.seed), "--backends", self.backend]
+        return Failure(self.seed, self.backend, message, self.case.source, tuple(options))
+
+    def _compare(self, backends: Sequence[str], numbers: dict[str, int | float]) -> str | None:
+        expectation = diff.Expectation(diff.Case(self.variant, numbers, self.values, self.seed).call())
         for backend in backends:
-            for case, kind in runs:
-                numbers: dict[str, int | float] = {**case.numbers(case.sizes[0])}
-                try:
-                    variant = variant or settings.loads(first.source, "fuzzed.asc")["fuzzed"].variant({})
-                    numbers = variant.numbers(numbers)
-                    message = diff.check(diff.Case(variant, numbers, kind, seed).call(), [backend])[0].failure
-                except AscError as error:
-                    message = str(error)
-                except Exception as error:  # a crash is a finding too
-                    message = f"internal error: {type(error).__name__}: {error}"
-                if message is not None:
-                    options = [
-                        *settings.words(),
-                        *defines({**numbers}),
-                        "--values",
-                        kind,
-                        "--seed",
-                        str(seed),
-                    ]
-                    return (
-                        Failure(seed, backend, message, case.source, (*options, "--backends", backend)),
-                        case,
-                        kind,
-                    )
+            self.backend = backend
+            if failure := expectation.run(backend, self.variant.runner(backend)).failure:
+                return failure
         return None
