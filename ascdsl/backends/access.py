@@ -11,8 +11,9 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import cast
+from functools import lru_cache, reduce
+from operator import or_
+from typing import NamedTuple, cast
 
 from xdsl.ir import Block, SSAValue
 
@@ -84,12 +85,30 @@ class Operand:
             self._bytes = earlier | self.repeat_bytes(last) << last * self.repeat_stride
         return self._bytes
 
+    def blocks(self) -> int:
+        """A bit for each block of on-chip memory that it may touch."""
+        first, pitch = max(self.start, 0) // BLOCK, self.repeat_stride // BLOCK
+        if self.start < 0 or self.start % BLOCK or self.repeat_stride % BLOCK:
+            return (1 << max(-(-self.stop // BLOCK), first)) - (1 << first)
+        in_repeat = _repeated(1, -(-self.width * self.item // BLOCK), self.block_stride // BLOCK)
+        return _repeated(in_repeat, self.repeats, pitch) << first
+
     def overlap(self, other: Operand) -> range:
         """The first run of bytes that both touch; empty if there is none."""
         if self.start >= other.stop or other.start >= self.stop:
             return range(0)
         base = max(self.start, other.start)
         return first_run((self.bytes >> base - self.start) & (other.bytes >> base - other.start), base)
+
+
+class Blocks(NamedTuple):
+    """A coarse footprint, a bit for each block: it rules out most conflicts at once."""
+
+    touched: int = 0
+    written: int = 0
+
+    def may_conflict(self, other: Blocks) -> bool:
+        return bool(self.touched & other.written or self.written & other.touched)
 
 
 @dataclass(slots=True, eq=False)
@@ -100,10 +119,18 @@ class Call:
     pipe: str
     repeats: int  # as the hardware runs them; a copy's bursts
     operands: tuple[Operand, ...]  # the on-chip ones, destination first
+    _blocks: Blocks | None = None
+
+    @property
+    def blocks(self) -> Blocks:
+        if self._blocks is None:
+            each = [operand.blocks() for operand in self.operands]
+            self._blocks = Blocks(reduce(or_, each, 0), each[0] if each and self.operands[0].writes else 0)
+        return self._blocks
 
     def conflict(self, other: Call) -> tuple[Operand, Operand, range] | None:
         """Bytes that both calls touch and either writes."""
-        for mine in self.operands:
+        for mine in self.operands if self.blocks.may_conflict(other.blocks) else ():
             for theirs in other.operands:
                 if (mine.writes or theirs.writes) and (shared := mine.overlap(theirs)):
                     return mine, theirs, shared

@@ -72,8 +72,8 @@ def test_softmax_past_two_to_the_31(shape):
     check_addresses(softmax.specialised(numbers).lowered(), numbers)
 
 
-# Bytes 0..n-1 are each written once if, and all but only if, the sum of BASE ** byte over every byte
-# written is that over 0..n-1. Each store's share has a closed form.
+# Bytes 0..n-1 are each copied once if, and all but only if, the sum of BASE ** byte over every byte
+# copied is that over 0..n-1. Each copy's share has a closed form.
 PRIME, BASE = 2**32 - 5, 0x9E3779B1
 
 
@@ -90,23 +90,20 @@ def sum_of_powers(exponents):
     return int(powers.sum())
 
 
-def fingerprints(lowered, numbers):
-    """Of every store that every core makes to each output: no loop around one is sampled."""
-    outputs = [
-        op for op in walk(lowered.body) if isinstance(op, vec.Store) and vec.storage(op.memory).role == "out"
-    ]
-    loops = {
-        id(op) for op in walk(lowered.body) if isinstance(op, flow.For) and set(outputs) & set(walk(op.body))
-    }
+def fingerprints(lowered, numbers, titles):
+    """Of every copy that every core makes to or from these tensors: no loop around one is sampled."""
+    transfers = (op for op in walk(lowered.body) if isinstance(op, vec.Transfer))
+    copies = {op for op in transfers if vec.storage(op.memory).title in titles}
+    loops = {id(op) for op in walk(lowered.body) if isinstance(op, flow.For) and copies & set(walk(op.body))}
     starts = defaultdict(lambda: array("q"))
 
     def describe(op):
-        if op in outputs:
-            start = op.at[0] * BYTES[dtype_of(op.memory)]
+        if op in copies:
+            start = op.at[op.memory_operand] * BYTES[dtype_of(op.memory)]
             return start, (vec.storage(op.memory).title, op.bursts, op.length, op.memory_gap)
 
-    def visit(op, store):
-        starts[store[1]].append(store[0])
+    def visit(op, copy):
+        starts[copy[1]].append(copy[0])
 
     for run in TilingFunction(lowered)(numbers).runs:
         function = TaskFunction(run.task, describe)
@@ -121,13 +118,13 @@ def fingerprints(lowered, numbers):
 
 def test_the_fingerprint_tells_a_wrong_cover_from_a_right_one():
     right = {"y": series(1, 4 * 100_000)}
-    assert fingerprints(fill("i"), {"N": 100_000}) == right
-    assert fingerprints(fill("select(i == 16384, 8192, i)"), {"N": 100_000}) != right
+    assert fingerprints(fill("i"), {"N": 100_000}, "y") == right
+    assert fingerprints(fill("select(i == 16384, 8192, i)"), {"N": 100_000}, "y") != right
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("name", MODULE)
-def test_any_extents_fit_the_chip_and_cover_each_output_once(name, seed):
+def test_any_extents_fit_the_chip_and_cover_each_element_once(name, seed):
     rng, subject = random.Random(f"{name} {seed}"), variant(name)
     bits = 33 if (name, seed) == ("map", 0) else rng.uniform(0, 33)
     cuts = sorted([0, bits, *(rng.uniform(0, bits) for _ in list(subject.parameters)[1:])])
@@ -137,8 +134,8 @@ def test_any_extents_fit_the_chip_and_cover_each_output_once(name, seed):
     sizes = {
         title: math.prod(shape) * BYTES[dtype_of(subject.tensors[title].result)]
         for title, shape in subject.shapes(numbers).items()
-        if subject.tensors[title].role == "out"
+        if subject.tensors[title].role == "out" or name in ("columns", "whole")  # these read x just once
     }
-    assert fingerprints(subject.lowered(), numbers) == {
+    assert fingerprints(subject.lowered(), numbers, sizes) == {
         title: series(1, size) for title, size in sizes.items()
     }

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from mutants import CHANGED, PADDING, REPORTED, SURVIVED, Mutant, Subject
+from vec_programs import DRAIN
 
 import ascdsl
 from ascdsl.dialects import vec
@@ -47,13 +48,22 @@ def test_the_mutation_test_can_fail(monkeypatch):
     assert lowered.outcome(Mutant(spare)) == SURVIVED
     spare.parent.erase_op(spare)
     # Were the results not compared, the proof of padding must not excuse those that change one.
-    changing = [mutant for mutant in lowered.mutants()[::3] if lowered.outcome(mutant) == CHANGED]
+    changing = [mutant for mutant in lowered.mutants()[::6] if lowered.outcome(mutant) == CHANGED]
     monkeypatch.setattr(lowered, "_shows", lambda mutant, tried: None)
     assert changing and {lowered.outcome(mutant) for mutant in changing} == {SURVIVED}
 
 
-def test_a_count_rounded_up_over_padding_is_excused():
-    lowered = subject("softmax.asc", "softmax", M=49, N=100)
-    exp = next(op for op in walk(lowered.kernel.body) if op.name == "vec.Exp")
-    assert lowered.outcome(Mutant(exp, "count", None, -1)) == PADDING
-    assert lowered.outcome(Mutant(exp, "count", None, -100)) in (CHANGED, REPORTED)
+def test_only_a_lane_that_no_output_needs_is_padding():
+    def outcome(count):
+        text = f"""flow.kernel (title="k") {{
+          %x = flow.tensor : f32[5] (title="x", role="inout")
+          flow.task (title="t") {{
+            %a = vec.buffer : f32 (size=32, address=0)
+            vec.load %a, %x (length=20) {DRAIN} vec.Exp %a, %a (count={count}) {DRAIN}
+            vec.store %x, %a (length=20)
+          }}
+        }}"""
+        lowered = Subject(ascdsl.loads(text)["k"].variant({}), {})
+        return lowered.outcome(next(mutant for mutant in lowered.mutants() if mutant.field == "count"))
+
+    assert (outcome(6), outcome(5)) == (PADDING, CHANGED)

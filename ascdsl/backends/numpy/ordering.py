@@ -5,9 +5,9 @@ have finished. A flag carries its source's clock, and all its source's own work,
 race if they touch the same bytes, either writes, and the later one's clock has not passed the earlier.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from ascdsl.backends.access import Blocks
 from ascdsl.backends.numpy.faults import Fault, instruction, on_chip, verb
 from ascdsl.backends.numpy.stream import Step
 from ascdsl.dialects import vec
@@ -23,18 +23,34 @@ def missing_order(earlier: str, later: str) -> str:
     return f"no {earlier}_{later} flag orders them"
 
 
-class Ordering:
-    """Checks streams. It remembers which pairs of steps share no bytes."""
+class _Running:
+    """The steps of one pipe that another does not know to have finished."""
 
     def __init__(self) -> None:
-        self.apart: dict[Step, set[Step]] = defaultdict(set)
+        self.latest: dict[Step, int] = {}  # positions
+        self.touched = self.written = 0  # their blocks
+
+    def add(self, step: Step, blocks: Blocks, position: int) -> None:
+        self.latest[step] = position
+        self.touched |= blocks.touched
+        self.written |= blocks.written
+
+    def finish_before(self, position: int) -> None:
+        earlier, self.latest = self.latest, {}
+        self.touched = self.written = 0
+        for step, at in earlier.items():
+            if at >= position and step.call:
+                self.add(step, step.call.blocks, at)
+
+
+class Ordering:
+    def __init__(self) -> None:
         self.flags: dict[Step, FlagName] = {}
 
     def check(self, steps: Sequence[Step]) -> dict[int, Clock]:
         """Returns the clock of each step that touches device memory, by position."""
         self.clocks = {pipe: dict.fromkeys(PIPES, 0) for pipe in PIPES}
-        # For each pipe, the steps that it does not know to have finished, with their latest positions.
-        self.running: dict[str, dict[Step, int]] = {pipe: {} for pipe in PIPES[1:]}
+        self.running = {observer: {pipe: _Running() for pipe in PIPES} for observer in PIPES[1:]}
         self.raised: dict[FlagName, tuple[Step, Clock]] = {}
         self.lowered: dict[FlagName, tuple[Step, int]] = {}
         memory_clocks = {}
@@ -60,30 +76,23 @@ class Ordering:
         return self.flags[step]
 
     def _start(self, step: Step, position: int) -> None:
-        apart, running = self.apart[step], self.running[step.pipe]
-        if not apart.issuperset(running):
-            for other in reversed(running):
-                assert step.call and other.call
-                if other not in apart and (found := step.call.conflict(other.call)):
-                    mine, theirs, shared = found
-                    problem = (
-                        f"{verb(mine)} {on_chip(mine, shared)}, "
-                        f"which {instruction(other.op)} {verb(theirs)}, "
-                        f"and {missing_order(other.pipe, step.pipe)}"
-                    )
-                    raise Fault("race", step, problem, other)
-            apart.update(running)
-        for unfinished in self.running.values():
-            unfinished[step] = position
+        assert step.call
+        touched, written = blocks = step.call.blocks
+        for running in self.running[step.pipe].values():
+            if touched & running.written or written & running.touched:
+                _check_apart(step, running.latest)
+        for observed in self.running.values():
+            observed[step.pipe].add(step, blocks, position)
 
     def _learn(self, pipe: str, news: Clock) -> None:
         # The scalar unit issues everything, so what it has waited for holds for every pipe.
         for learner in PIPES if pipe == "S" else (pipe,):
-            clock = self.clocks[learner] = {
-                p: max(at, news.get(p, 0)) for p, at in self.clocks[learner].items()
-            }
-            if running := self.running.get(learner):
-                self.running[learner] = {step: at for step, at in running.items() if at >= clock[step.pipe]}
+            clock = self.clocks[learner] = self.clocks[learner].copy()
+            for source, position in news.items():
+                if position > clock[source]:
+                    clock[source] = position
+                    if learner != "S":
+                        self.running[learner][source].finish_before(position)
 
     def _barrier(self, pipe: str, position: int) -> None:
         if pipe == "ALL":
@@ -110,6 +119,14 @@ class Ordering:
             )
         self._learn(flag[1], self.raised.pop(flag)[1])
         self.lowered[flag] = step, position
+
+
+def _check_apart(step: Step, others: Iterable[Step]) -> None:
+    for other in others:
+        if step.call and other.call and (found := step.call.conflict(other.call)):
+            mine, theirs, shared = found
+            problem = f"{verb(mine)} {on_chip(mine, shared)}, which {instruction(other.op)} {verb(theirs)}"
+            raise Fault("race", step, f"{problem}, and {missing_order(other.pipe, step.pipe)}", other)
 
 
 def _title(flag: FlagName) -> str:

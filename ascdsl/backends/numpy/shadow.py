@@ -120,7 +120,7 @@ class Shadow:
 
     def _scalar_read(self, step: Step) -> None:
         assert step.reach
-        if (bad := self._in_memory(step).any(axis=(1, 2))).any():
+        if step.reach.tensor.role == "workspace" and (bad := self._in_memory(step).any(axis=(1, 2))).any():
             start = self.stretch.arguments[self.position][core := int(bad.argmax())] * step.reach.item
             where = in_memory(step.reach.tensor, range(start, start + step.reach.item))
             raise Fault("garbage read", step, f"reads garbage in {where}", member=core)

@@ -47,11 +47,13 @@ class Simulator:
             tensor: np.full(len(place), POISON, np.uint8) for tensor, place in tiling.workspaces.items()
         }
 
+        indices: dict[Step, Array] = {}
+
         def read(step: Step, at: int) -> int:
-            assert step.reach
-            found = memory[step.reach.tensor][at * step.reach.item :][: step.reach.item]
+            if step not in indices and step.reach:
+                indices[step] = memory[step.reach.tensor].view(NUMPY_TYPES[dtype_of(step.op.operands[0])])
             # One that is out of bounds is reported with the other addresses.
-            return int(found.view(NUMPY_TYPES[dtype_of(step.op.operands[0])])[0]) if len(found) else 0
+            return int(indices[step].item(at)) if 0 <= at < len(indices[step]) else 0
 
         spoilt_workspace: dict[flow.Tensor, Array] = {}
         traffic = Traffic({tensor: len(data) for tensor, data in memory.items()}, complete=True)
