@@ -30,7 +30,7 @@ backends_option = click.option(
 )
 @click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Other shapes and inputs.")
 @click.option("--sanitize", is_flag=True, help="Build the cpu backend with AddressSanitizer.")
-@click.option("--verbose", "-v", is_flag=True, help="A row for every case.")
+@click.option("--verbose", "-v", is_flag=True, help="A row for every case; name the tasks that none ran.")
 @kernel_options
 def command(
     selection: Selection,
@@ -67,7 +67,10 @@ def command(
         for variants, given in chosen:
             for part, variant in enumerate(variants):
                 session.progress(variant, "compiling")
-                session.run(variant, sweep(variant, given, values, seed, part, len(variants)))
+                cases = sweep(variant, given, values, seed, part, len(variants))
+                session.run(variant, cases)
+                if verbose:
+                    session.note_unreached(variant, cases)
     session.finish()
     if session.failures:
         click.get_current_context().exit(1)

@@ -5,6 +5,7 @@ compare             one call on several backends
 blame               the first pass after which a call goes wrong
 values              inputs of several kinds, made from a seed
 requirements        numbers that a kernel accepts
+reach, shapes       extents that are awkward, or that run each task
 sweep               the cases that `ascdsl diff` runs by default
 report              the table, and the account of a failure
 """

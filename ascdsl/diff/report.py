@@ -11,6 +11,7 @@ import click
 from ascdsl.api.call import Call
 from ascdsl.api.values import Value, show_value
 from ascdsl.api.variant import EXTENTS, Variant
+from ascdsl.backends.program import TilingFunction
 from ascdsl.diff.blame import blame
 from ascdsl.diff.compare import Outcome, check
 from ascdsl.diff.values import Case
@@ -64,6 +65,12 @@ class Session:
                     )
         for outcome, call, count in () if self.every_case else worst.values():
             self._row(outcome, call, str(count))
+
+    def note_unreached(self, variant: Variant, cases: Sequence[Case]) -> None:
+        tiling = TilingFunction(variant.lowered())
+        reached = {run.task for case in cases for run in tiling(case.numbers).runs}
+        if missed := [task.title for task in variant.lowered().tasks if task not in reached]:
+            self._print(f"{variant}: no case ran the task{'s' * (len(missed) > 1)} {', '.join(missed)}")
 
     def finish(self) -> None:
         for account in self.failures:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from ml_dtypes import finfo
 from numpy.random import Generator
 from xdsl.ir import SSAValue
 
@@ -17,11 +16,17 @@ from ascdsl.backends.reference.functions import convert
 from ascdsl.backends.runner import NUMPY_TYPES, Array
 from ascdsl.dialects import flow, tensor, tile
 from ascdsl.dialects.base import dtype_of, ops, producer, walk
-from ascdsl.dtypes import BYTES, FLOATS, integer_range
+from ascdsl.dtypes import BYTES, F32_MAX, F32_MIN_NORMAL, FLOATS, integer_range
 from ascdsl.memory import require_memory
 
 Shape = tuple[int, ...]
 KINDS = ("normal", "positive", "offset", "ties", "extreme", "special")
+# The smallest number, the smallest normal one, and the largest.
+_LIMITS = {
+    "f16": (2.0**-24, 2.0**-14, 65504.0),
+    "bf16": (2.0**-133, F32_MIN_NORMAL, 2.0**128 - 2.0**120),
+    "f32": (2.0**-149, F32_MIN_NORMAL, F32_MAX),
+}
 
 
 @dataclass(frozen=True)
@@ -97,11 +102,10 @@ def _normal(count: int, random: Generator) -> Array:
 
 
 def _extreme(count: int, random: Generator, dtype: str) -> Array:
-    limits = finfo(NUMPY_TYPES[dtype])
-    least, most = float(limits.smallest_subnormal), float(limits.max)
+    least, normal, most = _LIMITS[dtype]
     sizes = np.exp(random.uniform(math.log(least), math.log(most), count))
-    edges = random.choice([least, float(limits.tiny), most, most / 2, 88.5, 104, 20, 1e-4, 0], count)
-    return np.where(random.random(count) < 0.2, edges, sizes) * random.choice([-1, 1], count)
+    edges = random.choice([least, normal, most, most / 2, 88.5, 104, 20, 1e-4, 0], count)
+    return np.copysign(np.where(random.random(count) < 0.2, edges, sizes), _normal(count, random))
 
 
 # What happens to a row of "special" values. Other rows stay plain, so that sums and maxima still tell.
