@@ -29,7 +29,7 @@ ASCDSL = (sys.executable, "-m", "ascdsl")
 
 # Prints the CPU seconds of each step, in one process.
 API = """
-import json, os, sys
+import json, sys, time
 import ascdsl
 from ascdsl.arrays import read_file
 
@@ -37,9 +37,9 @@ file, name, given, folder = sys.argv[1:]
 given, times = json.loads(given), {}
 
 def timed(title, action):
-    start = sum(os.times()[:4])
+    start = time.process_time()
     action()
-    times[title] = sum(os.times()[:4]) - start
+    times[title] = time.process_time() - start
 
 arrays = {size: read_file(f"{folder}/{size}.safetensors") for size in given}
 kernel = ascdsl.load(file)[name]

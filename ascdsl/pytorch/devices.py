@@ -12,7 +12,7 @@ from ascdsl.api.call import Call, check_disjoint
 from ascdsl.api.packs import fold
 from ascdsl.api.values import type_name
 from ascdsl.api.variant import Variant
-from ascdsl.backends import DEFAULT_BACKEND
+from ascdsl.backends import DEFAULT_BACKEND, npu
 from ascdsl.backends.runner import NUMPY_TYPES, Array
 from ascdsl.errors import AscError
 from ascdsl.pytorch.fake import device_of, empty_outputs
@@ -71,9 +71,7 @@ DEVICES = {"cpu": run_on_host, "npu": launch_on_npu}
 
 
 @cache
-def _launcher(variant: Variant) -> Any:
-    from ascdsl.backends import npu
-
+def _launcher(variant: Variant) -> npu.Launcher:
     return npu.launcher(variant.lowered())
 
 

@@ -181,3 +181,23 @@ def test_an_installed_package_adds_its_pass(tmp_path):
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}
     listed = subprocess.check_output([sys.executable, "-m", "ascdsl", "passes"], env=environment, text=True)
     assert listed.splitlines()[3].split()[:3] == ["mine", "tensor", "(plug-in)"]
+
+
+def test_opt_runs_a_pass_that_has_options_and_no_place(cli):
+    Path("rename.py").write_text("""
+from __future__ import annotations
+from dataclasses import dataclass
+from xdsl.passes import ModulePass
+
+@dataclass(frozen=True)
+class Rename(ModulePass):
+    name = "rename"
+    to: str
+
+    def apply(self, ctx, module):
+        module.body.block.first_op.title = self.to
+""")
+    assert (
+        'title="other"'
+        in cli("opt", "k.asc", "--load", "rename.py", "-p", "rename{to=other},simplify").stdout
+    )

@@ -3,9 +3,11 @@ from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
+import stand_in_cann
 
 import ascdsl
 from ascdsl import AscError
+from ascdsl.backends.npu import Launcher
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.torch
@@ -48,14 +50,20 @@ def norm(h):
     return torch.nn.functional.rms_norm(h.float(), h.shape[-1:], eps=1e-6).to(h.dtype)
 
 
+@pytest.fixture(scope="module")
+def cann(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cann")
+    return stand_in_cann.install(folder / "home", stand_in_cann.build_library(folder), "legacy")
+
+
 @pytest.fixture(params=["host", "npu stand-in"])
 def device_path(request, monkeypatch):
-    """The second sends CPU tensors down the NPU's path, to the real launcher built for the host."""
+    """The second sends CPU tensors down the NPU's path, to the real launcher on a stand-in for CANN."""
     if request.param == "host":
         return None
-    from ascdsl.backends import cpu, npu
     from ascdsl.pytorch import devices
 
+    monkeypatch.setenv("ASCEND_HOME_PATH", str(request.getfixturevalue("cann")))
     stream = SimpleNamespace(npu_stream=0x57EA)
     stand_in = SimpleNamespace(
         get_npu_format=lambda tensor: 2,
@@ -63,17 +71,13 @@ def device_path(request, monkeypatch):
         launches=[],
     )
 
-    def launcher(kernel):
-        real = cpu.launcher(kernel)
+    real_launch = Launcher.launch
 
-        def launch(numbers, pointers, workspace, stream):
-            stand_in.launches.append((pointers, stream))
-            real.launch(numbers, pointers, workspace, stream)
+    def launch(self, numbers, pointers, workspace, stream):
+        stand_in.launches.append((pointers, stream))
+        real_launch(self, numbers, pointers, workspace, 0)
 
-        return SimpleNamespace(workspace_bytes=real.workspace_bytes, launch=launch)
-
-    devices._launcher.cache_clear()
-    monkeypatch.setattr(npu, "launcher", launcher)
+    monkeypatch.setattr(Launcher, "launch", launch)
     monkeypatch.setitem(sys.modules, "torch_npu", stand_in)
     monkeypatch.setitem(devices.DEVICES, "cpu", devices.launch_on_npu)
     return stand_in
