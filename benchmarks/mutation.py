@@ -3,7 +3,8 @@
     python benchmarks/mutation.py [EXAMPLE.asc ...]
 
 Each kernel is lowered for two cores, with its first type and fixed extents. Waits and barriers are removed
-at every shape that `ascdsl diff` would try. Masks, strides and offsets are disturbed at the first shape.
+at one shape for each choice of tasks that `ascdsl diff` reaches. Masks, strides and offsets are disturbed
+at the first of them.
 """
 
 import sys
@@ -13,12 +14,21 @@ from pathlib import Path
 from tables import print_table
 
 import ascdsl
+from ascdsl.api.variant import Variant
+from ascdsl.backends.program import Numbers, TilingFunction
 from ascdsl.diff import sweep
 
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 
 from mutants import OUTCOMES, SURVIVED, Subject  # noqa: E402
+
+
+def shapes(variant: Variant) -> list[Numbers]:
+    tiling, first = TilingFunction(variant.lowered()), {}
+    for case in sweep(variant, kinds=["normal"]):
+        first.setdefault(tuple(run.task for run in tiling(case.numbers).runs), case.numbers)
+    return list(first.values())
 
 
 def main() -> None:
@@ -28,14 +38,14 @@ def main() -> None:
         for kernel in ascdsl.load(file, cores=2).values():
             variant = kernel.variants({})[0]
             print(variant, file=sys.stderr, flush=True)
-            for turn, case in enumerate(sweep(variant, kinds=["normal"])):
-                subject = Subject(variant, case.numbers)
+            for turn, numbers in enumerate(shapes(variant)):
+                subject = Subject(variant, numbers)
                 for mutant in subject.mutants():
                     if turn == 0 or not mutant.field:
                         outcome = subject.outcome(mutant)
                         (disturbances if mutant.field else removals)[outcome] += 1
                         if outcome == SURVIVED:
-                            print(f"survived in {variant} at {case.numbers}: {mutant}", flush=True)
+                            print(f"survived in {variant} at {numbers}: {mutant}", flush=True)
     rows = {"Wait or barrier removed": removals, "Mask, stride or offset disturbed": disturbances}
     print_table(
         ("Mutation", "Mutants", *map(str.title, OUTCOMES)),

@@ -109,8 +109,13 @@ def reaches_output(kernel, mutant, call, by_value):
 
             def compare(arguments):
                 differing = _differing(self, step, mutant, arguments, by_value)
-                self.stretch.controls[len(self.stretch.steps), mutant] = differing
+                before = self.chip.take(differing[:, None] // 8 + np.arange(4), axis=1, mode="clip")
                 action(arguments)
+                if by_value and step.op.name == "vec.Duplicate":  # a lane may hold that constant already
+                    target = step.operands[0]
+                    filled = self.chip[:, None, _flows(step, 0)[0][0] // 8 + np.arange(target.item)]
+                    differing = differing[(before[..., : target.item] != filled).any(axis=(0, 2))]
+                self.stretch.controls[len(self.stretch.steps), mutant] = differing
 
             return compare if is_mutated(step) else action
 

@@ -54,7 +54,9 @@ def statements(rng, names):
         elif kind < 0.5:
             lines.append(flag("V_MTE2") + flag("MTE2_V"))
         else:
-            at = rng.choice([rng.randint(0, 12), f"{name} % 2", f"{name} // 5", f"min({name}, 11)", name])
+            at = rng.choice(
+                [rng.randint(0, 12), f"({' + '.join(names)}) % 2", f"{name} // 5", f"min({name}, 11)", name]
+            )
             lines.append(
                 f"vec.barrier\nvec.Abs %a, %a (at=[8 * ({at}), 8 * ({at})], count={rng.randint(0, 12)})"
             )

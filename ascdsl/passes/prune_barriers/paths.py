@@ -21,8 +21,8 @@ from ascdsl.symbolic import expr
 from ascdsl.symbolic.expr import CORE, Expr, Int, substitute, symbol
 from ascdsl.target import UB_BYTES
 
-# Past this many, trips that may differ are no longer told apart. That only keeps more barriers.
-_MOST_STRETCHES = 20_000
+# After looking at this many trips, those that may differ are not told apart. That only keeps more barriers.
+_MOST_LOOKS = 20_000
 
 
 @dataclass(eq=False)
@@ -79,6 +79,14 @@ def _parts_without(value: Int, names: set[str]) -> Iterator[Expr]:
                 yield from _parts_without(atom, names)
     elif isinstance(value, Expr) and value.symbols.isdisjoint(names):
         yield value
+    elif isinstance(value, expr.Call) and value.function == "mod" and isinstance(by := value.args[1], int):
+        # A slot counts the trips of the loops around its own too, but only their remainder matters.
+        terms = expr.polynomial(value.args[0])
+        outer = expr.from_polynomial(
+            {m: n for m, n in terms.items() if all(a.symbols.isdisjoint(names) for a in m)}
+        )
+        yield from _parts_without(outer % by, names)
+        yield from _parts_without(value.args[0] - outer, names)
     elif isinstance(value, expr.Call):
         for argument in value.args:
             yield from _parts_without(argument, names)
@@ -94,7 +102,7 @@ class Paths:
         self.turn = access.slot_turn(task.body)
         self.calls: dict[tuple[_Node, tuple[Value, ...]], Call] = {}
         self.trips: dict[tuple[_Node, tuple[Value, ...], Pending], Groups] = {}
-        self.stretches = 0
+        self.looks = 0
 
     def follow(self, cores: int) -> None:
         for core in range(cores):
@@ -150,9 +158,9 @@ class Paths:
         whole = trips[: len(trips) - rest]
         phases = [whole[phase :: self.turn] for phase in range(self.turn)]
         turn = [values.with_(var, span(min(p[0], p[-1]), max(p[0], p[-1]), abs(p.step))) for p in phases]
-        self.stretches += 1
+        self.looks += self.turn
         differ = any(isinstance(trip(part), Span) for trip in turn for part in node.inputs)
-        if differ and self.stretches < _MOST_STRETCHES:
+        if differ and self.looks < _MOST_LOOKS:
             half = turns // 2 * self.turn
             groups = self._stretch(node, var, values, trips[:half], groups)
             return self._stretch(node, var, values, trips[half:], groups)
@@ -166,6 +174,7 @@ class Paths:
         return self._stretch(node, var, values, trips[len(whole) :], groups)
 
     def _trip(self, node: _Node, values: Values, groups: Groups) -> Groups:
+        self.looks += 1
         key = (node, tuple(map(values, node.inputs)), frozenset(groups.items()))
         if key not in self.trips:
             self.trips[key] = self._block(node.blocks[0], values, groups)

@@ -61,6 +61,8 @@ def _widen(value: int | float | Span) -> Span:
 def _add(a: Value, b: Value) -> Value:
     if a is None or b is None:
         return None
+    if isinstance(a, int) and isinstance(b, int):
+        return a + b
     a, b = _widen(a), _widen(b)
     return span(a.low + b.low, a.high + b.high, math.gcd(a.step, b.step))
 
@@ -68,6 +70,8 @@ def _add(a: Value, b: Value) -> Value:
 def _multiply(a: Value, b: Value) -> Value:
     if a is None or b is None:
         return None
+    if isinstance(a, int) and isinstance(b, int):
+        return a * b
     a, b = _widen(a), _widen(b)
     corners = [x * y for x in a[:2] for y in b[:2]]
     return span(min(corners), max(corners), math.gcd(a.step * b.low, b.step * a.low, a.step * b.step))
