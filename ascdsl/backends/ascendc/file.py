@@ -52,9 +52,9 @@ class _Kernel:
         steps = [step for launch in self.launches for step in launch]
         self.tasks = [task.definition for step in steps for _, task in step.tasks]
 
-        self.device_needs: set[str] = set().union(*map(_needs, steps))
+        self.device_needs = _needs(*steps)
         fields = {name for name in self.device_needs if name.startswith("t.")}
-        host.tiling.keep(fields)
+        host.tiling.fields = host.tiling.among(fields)
         self.tile = host.definition(fields)
         numbers = [f"_{n + 1}" for n in range(len(self.launches))] if len(self.launches) > 1 else [""]
         self.entries = [names.new(f"{interface.stem}_kernel{n}") for n in numbers[: len(self.launches)]]
@@ -88,16 +88,17 @@ class _Kernel:
             tensor.name: f"const_cast<void*>({tensor.name})" if "const" in tensor.c_type else tensor.name
             for tensor in self.interface.tensors
         } | {"workspace": "workspace"}
-        needed = set().union(*map(_needs, launch))
+        needed = _needs(*launch)
         return {name: f"static_cast<uint8_t*>({text})" for name, text in given.items() if name in needed}
 
     def _entry(self, name: str, launch: list[Step]) -> str:
         # The tiling travels as scalars: CANN 8.1's launch stubs want a struct by address, and 9.x by value.
         tiling = self.host.tiling
-        parameters = [*(f"GM_ADDR {pointer}" for pointer in self._pointers(launch)), *tiling.declarations]
+        fields = tiling.among(_needs(*launch))
+        parameters = [*(f"GM_ADDR {pointer}" for pointer in self._pointers(launch)), *map(str, fields)]
         body = [
             Statement("KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_AIV_ONLY);"),
-            Statement(f"const {tiling.name} t{{{', '.join(field.name for field in tiling.fields)}}};"),
+            Statement(f"{tiling.name} t{{}};\n{', '.join(f't.{f.name} = {f.name}' for f in fields)};"),
             Statement("const int64_t core = GetBlockIdx();"),
             Statement(f"TPipe pipe;\nTBuf<TPosition::VECCALC> ub;\npipe.InitBuffer(ub, {UB_USABLE});"),
         ]
@@ -126,7 +127,8 @@ class _Kernel:
             cores = launch[0].cores
             for step in launch[1:]:
                 cores = f"{_HOST}::imax({cores}, {step.cores})"
-            arguments = [*self._pointers(launch).values(), *(f"t.{field.name}" for field in tiling.fields)]
+            fields = (f"t.{field.name}" for field in tiling.among(_needs(*launch)))
+            arguments = [*self._pointers(launch).values(), *fields]
             call = f"ASCDSL_LAUNCH({entry}, static_cast<uint32_t>({cores}), stream, {', '.join(arguments)});"
             body.append(Statement(f"if ({cores} > 0)", body=[Statement(call)]))
             needed |= mentions(call)
@@ -135,7 +137,7 @@ class _Kernel:
         return function(f'extern "C" {self.interface.launch_signature}', body)
 
 
-def _needs(step: Step) -> set[str]:
-    """The identifiers and fields that a step's device code mentions."""
-    choice = {step.cores, step.variant} if len(step.tasks) > 1 else {step.cores}
-    return choice.union(*(task.needs for _, task in step.tasks))
+def _needs(*steps: Step) -> set[str]:
+    """The identifiers and fields that the device code of these steps mentions."""
+    choices = {step.cores for step in steps} | {step.variant for step in steps if len(step.tasks) > 1}
+    return choices.union(*(task.needs for step in steps for _, task in step.tasks))

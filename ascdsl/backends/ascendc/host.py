@@ -40,7 +40,7 @@ class TilingFunction:
         self.tiling = Tiling(file_names.new(f"{interface.stem}_tiling"), field_names)
         self.launches: dict[int, list[Step]] = {}
         self.scope = Scope(interface.names.inner())
-        self.pointers = {tensor.op: tensor.name for tensor in interface.tensors}
+        self.pointers: dict[Op, str] = {tensor.op: tensor.name for tensor in interface.tensors}
         self.sites: dict[str | Op, Site] = {}  # where each symbol and each workspace tensor is bound
         self.needs: set[str] = set()  # the identifiers in the definition
         self.body = self._parameters() + self._block(self.kernel.body, {})

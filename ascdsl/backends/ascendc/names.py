@@ -39,7 +39,7 @@ _OURS = """
 """
 _RESERVED = {*f"{_KEYWORDS} {_MACROS} {_OURS}".split(), *HELPERS, *INSTRUCTIONS}
 # Capitals may be anybody's macro, `_t` a type, and the prefixes belong to CANN and POSIX.
-_SUSPECT = re.compile(r"(?=...)[A-Z]_?[A-Z0-9].*|.*_t|(asc|sa|si|st|sigev)_.*")
+_SUSPECT = re.compile(r"(?=...)(?!.*_[a-z]{2})[A-Z]_?[A-Z0-9].*|.*_t|(SYS|asc|sa|si|st|sigev)_.*")
 
 
 def words(text: str) -> str:
@@ -62,17 +62,19 @@ class Names:
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self.taken = set(taken)
+        self._numbers: dict[str, int] = {}  # the last that each stem was given
 
     def inner(self) -> Names:
-        return Names(self.taken)
+        names = Names(self.taken)
+        names._numbers = dict(self._numbers)
+        return names
 
     def new(self, hint: str) -> str:
         """An unused identifier, as close to the hint as is safe."""
         stem, name = _safe(hint)
-        number = 1
         while name in self.taken:
-            number += 1
-            name = f"{stem}_{number}"
+            self._numbers[stem] = self._numbers.get(stem, 1) + 1
+            name = f"{stem}_{self._numbers[stem]}"
         self.taken.add(name)
         return name
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import re
+from bisect import bisect
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 from ascdsl.backends.ascendc.helpers import HELPERS
 
@@ -100,12 +103,11 @@ def wrap(text: str, indent: str = "") -> list[str]:
         elif sign[-1] == " ":
             breaks.append((end := match.end(), 3 * depth + _BREAK_COSTS.get(text[end : end + 1], 0)))
     lines, start, margin = [], 0, indent
-    while len(margin) + len(text) - start > _WIDTH:
-        room = _WIDTH - len(margin)
-        later = [(at, cost) for at, cost in breaks if at > start + room // 3]
-        if not later:
+    while len(text) - start > (room := _WIDTH - len(margin)):
+        first, last = (bisect(breaks, (start + width, math.inf)) for width in (room // 3, room))
+        if first == len(breaks):
             break
-        end = min([b for b in later if b[0] <= start + room] or later[:1], key=lambda b: (b[1], -b[0]))[0]
+        end = min(reversed(breaks[first : max(last, first + 1)]), key=itemgetter(1))[0]
         lines.append(margin + text[start:end].rstrip())
         start, margin = end, indent + _INDENT
     return [*lines, margin + text[start:]]

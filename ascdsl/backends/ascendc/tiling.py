@@ -28,6 +28,9 @@ class _Field:
     c_type: str
     sites: list[Site] = field(default_factory=list)
 
+    def __str__(self) -> str:
+        return f"{self.c_type} {self.name}"
+
 
 class Tiling:
     def __init__(self, name: str, names: Names) -> None:
@@ -54,14 +57,10 @@ class Tiling:
             site.statements.append(Statement(f"{name} = {value};", declares=name))
         return self._filled[key]
 
-    def keep(self, live: set[str]) -> None:
-        self.fields = [f for f in self.fields if f"t.{f.name}" in live]
-        self.fields.sort(key=lambda f: (f.c_type == "float", f.name))
-
-    @property
-    def declarations(self) -> list[str]:
-        return [f"{f.c_type} {f.name}" for f in self.fields]
+    def among(self, needed: set[str]) -> list[_Field]:
+        found = (f for f in self.fields if f"t.{f.name}" in needed)
+        return sorted(found, key=lambda f: (f.c_type == "float", f.name))
 
     @property
     def definition(self) -> str:
-        return "\n".join([f"struct {self.name} {{", *(f"    {text};" for text in self.declarations), "};"])
+        return "\n".join([f"struct {self.name} {{", *(f"    {f};" for f in self.fields), "};"])

@@ -161,11 +161,13 @@ __aicore__ inline void scale_rows_f16_hand_over(TBuf<TPosition::VECCALC>& ub, GM
 }  // namespace ascdsl_device
 
 extern "C" __global__ __aicore__ void scale_rows_f16_kernel_1(GM_ADDR x, GM_ADDR y, GM_ADDR workspace, int64_t M,
-    int64_t N, int64_t kept_offset, int64_t rows, int64_t task_cores, int64_t task_cores_2, int64_t task_cores_3,
-    int64_t variant, float from_gain)
+    int64_t N, int64_t kept_offset, int64_t rows, int64_t task_cores, int64_t task_cores_2, int64_t variant,
+    float from_gain)
 {
     KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_AIV_ONLY);
-    const scale_rows_f16_tiling t{M, N, kept_offset, rows, task_cores, task_cores_2, task_cores_3, variant, from_gain};
+    scale_rows_f16_tiling t{};
+    t.M = M, t.N = N, t.kept_offset = kept_offset, t.rows = rows, t.task_cores = task_cores,
+        t.task_cores_2 = task_cores_2, t.variant = variant, t.from_gain = from_gain;
     const int64_t core = GetBlockIdx();
     TPipe pipe;
     TBuf<TPosition::VECCALC> ub;
@@ -183,12 +185,12 @@ extern "C" __global__ __aicore__ void scale_rows_f16_kernel_1(GM_ADDR x, GM_ADDR
     }
 }
 
-extern "C" __global__ __aicore__ void scale_rows_f16_kernel_2(GM_ADDR top, GM_ADDR workspace, int64_t M, int64_t N,
-    int64_t kept_offset, int64_t rows, int64_t task_cores, int64_t task_cores_2, int64_t task_cores_3, int64_t variant,
-    float from_gain)
+extern "C" __global__ __aicore__ void scale_rows_f16_kernel_2(GM_ADDR top, GM_ADDR workspace, int64_t kept_offset,
+    int64_t task_cores_3)
 {
     KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_AIV_ONLY);
-    const scale_rows_f16_tiling t{M, N, kept_offset, rows, task_cores, task_cores_2, task_cores_3, variant, from_gain};
+    scale_rows_f16_tiling t{};
+    t.kept_offset = kept_offset, t.task_cores_3 = task_cores_3;
     const int64_t core = GetBlockIdx();
     TPipe pipe;
     TBuf<TPosition::VECCALC> ub;
@@ -269,13 +271,12 @@ extern "C" const char* scale_rows_f16_launch(const void* x, double gain, void* y
     if (ascdsl_host::imax(t.task_cores, t.task_cores_2) > 0) {
         ASCDSL_LAUNCH(scale_rows_f16_kernel_1, static_cast<uint32_t>(ascdsl_host::imax(t.task_cores, t.task_cores_2)),
             stream, static_cast<uint8_t*>(const_cast<void*>(x)), static_cast<uint8_t*>(y),
-            static_cast<uint8_t*>(workspace), t.M, t.N, t.kept_offset, t.rows, t.task_cores, t.task_cores_2,
-            t.task_cores_3, t.variant, t.from_gain);
+            static_cast<uint8_t*>(workspace), t.M, t.N, t.kept_offset, t.rows, t.task_cores, t.task_cores_2, t.variant,
+            t.from_gain);
     }
     if (t.task_cores_3 > 0) {
         ASCDSL_LAUNCH(scale_rows_f16_kernel_2, static_cast<uint32_t>(t.task_cores_3), stream,
-            static_cast<uint8_t*>(top), static_cast<uint8_t*>(workspace), t.M, t.N, t.kept_offset, t.rows,
-            t.task_cores, t.task_cores_2, t.task_cores_3, t.variant, t.from_gain);
+            static_cast<uint8_t*>(top), static_cast<uint8_t*>(workspace), t.kept_offset, t.task_cores_3);
     }
     return nullptr;
 }

@@ -83,10 +83,12 @@ class Process:
         build = self.build()
         ours, theirs = socket.socketpair()
         with ours, theirs, tempfile.TemporaryFile() as log:
+            for end in (ours, theirs):  # on a busy machine, each refill waits for a time slice
+                end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 << 20)
             with reporting("run", build.driver):
                 child = subprocess.Popen(
-                    [build.driver, build.library, str(self.timed_calls)],
-                    stdin=theirs,
+                    [str(build.driver), str(build.library), str(self.timed_calls)],
+                    stdin=theirs.fileno(),
                     stdout=log,
                     stderr=log,
                     env={**os.environ, **build.environment},
@@ -117,7 +119,10 @@ class Process:
         data = {name: tensors[name].reshape(-1).view("u1").data for name in self.roles}
         time = memoryview(bytearray(8))
         try:
-            for part in [header, *(data[name] for name, role in self.roles.items() if role != "out")]:
+            for part in [
+                memoryview(header),
+                *(data[name] for name, role in self.roles.items() if role != "out"),
+            ]:
                 if len(part):
                     child.sendall(part)
             for rest in [*(data[name] for name, role in self.roles.items() if role != "in"), time]:
