@@ -118,7 +118,11 @@ def main() -> None:
                 jobs[kernel.name] = pool.submit(
                     time_kernel, file, kernel.name, folder, write_inputs(kernel, folder)
                 )
-        report({name: job.result() for name, job in jobs.items()})
+    failures = [job.exception() for job in jobs.values() if job.exception()]
+    if results := {name: job.result() for name, job in jobs.items() if not job.exception()}:
+        report(results)
+    if failures:
+        sys.exit("\n".join(map(str, failures)))
 
 
 if __name__ == "__main__":
