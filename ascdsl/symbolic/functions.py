@@ -15,6 +15,7 @@ from typing import Any, Literal
 @dataclass(frozen=True)
 class Function:
     arity: int  # -1 for any number of arguments
+    arity: int  # -1 for any number of arguments
     # An "index" is never negative. "same" is the type of the last argument.
     result: Literal["bool", "index", "int", "real", "same"]
     evaluate: Callable[..., Any]
@@ -91,6 +92,10 @@ FUNCTIONS: dict[str, Function] = {
     "log2ceil": Function(1, "index", lambda a: max(a - 1, 0).bit_length()),
     # A 64-lane bitwise mask with the first `a` of every eight lanes on. Its type is u64.
     "block_lanes": Function(1, "index", lambda a: (2**a - 1) * 0x0101010101010101),
+    # One with lanes `a..b-1` on, as far as they lie in `0..63`.
+    "lane_range": Function(
+        2, "index", lambda a, b: max(2 ** min(max(b, 0), 64) - 2 ** min(max(a, 0), 64), 0)
+    ),
     "core": Function(0, "index", _no_core),
     # Conditions.
     "le": Function(2, "bool", operator.le),

@@ -15,6 +15,8 @@ from ascdsl.target import GM_LINE
 TYPICAL_TILE = 8192  # elements; Gather's tables take half of that room
 LATENCY_CYCLES = 24  # of an instruction whose result the next one needs
 GATHER_CYCLES = 12  # for 64 elements
+# The vendor's table says 2 and one measurement says 14. A variant must win by the slower figure.
+GATHER_MASK_CYCLES = 14
 PARTIAL_MASK_CYCLES = 15
 
 
@@ -73,7 +75,7 @@ def _vector_cycles(variant: Variant, tight: bool, loads: list[Access], stores: l
     for access in loads if variant.layout != "plain" else ():
         per_repeat[access.axes] += GATHER_CYCLES * variant.passes * (len(access.axes) > 1)
     for access in stores if variant.layout != "plain" else ():
-        per_repeat[access.axes] += (GATHER_CYCLES if variant.layout == "packed" else 2) * (
+        per_repeat[access.axes] += (GATHER_CYCLES if variant.layout == "packed" else GATHER_MASK_CYCLES) * (
             len(access.axes) > 1
         )
         per_row[access.axes] += variant.layout == "flat"
