@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, get_args, get_origin
+from functools import cached_property
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast, get_args, get_origin
 
 from xdsl.ir import Block, Data, Operation, OpResult, Region, SSAValue, TypeAttribute
@@ -73,10 +73,6 @@ class Field(Generic[T]):
 
     def __init__(self, default: T = _REQUIRED) -> None:
         self.default = default
-
-    @cached_property
-    def kind(self) -> Any:
-        return get_args(self.__orig_class__)[0]  # type: ignore[attr-defined]
 
     @cached_property
     def kind(self) -> Any:
@@ -159,9 +155,6 @@ class Op(Operation):
             self.expect(_conforms(getattr(self, key), field.kind), f"the field '{key}' has the wrong type")
         for result in self.results:
             self.expect(_conforms(shape_of(result), Shape), "a shape must be a list of extents")
-            self.expect(_conforms(getattr(self, key), field.kind), f"the field '{key}' has the wrong type")
-        for result in self.results:
-            self.expect(_conforms(shape_of(result), Shape), "a shape must be a list of extents")
         self.check()
 
     def print(self, printer: Printer) -> None:
@@ -231,16 +224,6 @@ def _parse_defined_operand(parser: Parser) -> SSAValue:
     if operand.index >= len(defined):
         parser.raise_error(f"%{operand.operand_name} is not defined", operand.span)
     return defined[operand.index]
-
-
-def _conforms(value: Any, kind: Any) -> bool:
-    options = get_args(kind)
-    if get_origin(kind) is tuple and isinstance(value, tuple):
-        kinds = options[:1] * len(value) if options[-1] is ... else options
-        return len(kinds) == len(value) and all(map(_conforms, value, kinds))
-    if options:
-        return get_origin(kind) is not tuple and any(_conforms(value, option) for option in options)
-    return isinstance(value, kind)
 
 
 def _conforms(value: Any, kind: Any) -> bool:

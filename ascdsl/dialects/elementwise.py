@@ -1,5 +1,6 @@
 """The element-wise functions of the tensor and tile dialects, and their types."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -50,3 +51,6 @@ ELEMENTWISE: dict[str, Signature] = {
     # By a constant, for expansions only. Shifting right keeps the sign.
     **_rows("shift_left shift_right", Signature(2, _I32, _I32)),
 }
+
+# What each reduction of floats gives for no elements.
+IDENTITY = {"sum": 0.0, "max": -math.inf, "min": math.inf}

@@ -16,8 +16,8 @@ from xdsl.traits import IsolatedFromAbove, NoTerminator
 
 from ascdsl.dialects.base import Field, FieldAttr, Op, Shape, ValueType, ops, walk
 from ascdsl.errors import Place
-from ascdsl.symbolic.expr import Int, calls_in
-from ascdsl.symbolic.functions import FUNCTIONS, calls_in, symbol
+from ascdsl.symbolic.expr import Int, calls_in, symbol
+from ascdsl.symbolic.functions import FUNCTIONS
 from ascdsl.target import DEFAULT_SOC, SOCS, Soc
 
 
@@ -247,11 +247,6 @@ def _check_scope(
                 op.expect(
                     count in (-1, len(called.args)), f"no function '{called.function}' takes these arguments"
                 )
-            for called in calls_in(value):
-                count = functions.get(called.function)
-                op.expect(
-                    count in (-1, len(called.args)), f"no function '{called.function}' takes these arguments"
-                )
         op.expect(values.issuperset(op.operands), "an operand is used before it is defined")
         if isinstance(op, Binding) and not isinstance(op, Parameter):
             op.expect(op.var not in names, f"'{op.var}' is already defined")
@@ -259,8 +254,6 @@ def _check_scope(
             _check_scope(region.block, names | own, values, functions)
         if isinstance(op, Binding) and not isinstance(op, For):
             names.add(op.var)
-        if isinstance(op, Define):
-            functions = functions | {op.title: len(op.parameters)}
         if isinstance(op, Define):
             functions = functions | {op.title: len(op.parameters)}
         values.update(op.results)

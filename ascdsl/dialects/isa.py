@@ -134,9 +134,7 @@ INSTRUCTIONS = {
         Instruction("Copy", Form.COPY, _same(_MOVED), "copy", 13),
         Instruction("Brcb", Form.BRCB, _same(_MOVED), "copy", 13),
         Instruction("Gather", Form.GATHER, _same(_MOVED), "copy", 15, (12, 24)),
-        Instruction(
-            "GatherMask", Form.GATHER_MASK, _same(_MOVED, ("EVEN", "ODD", "ALL")), "copy", 14, (2, 2)
-        ),
+        Instruction("GatherMask", Form.GATHER_MASK, _same(_MOVED, ("EVEN", "ODD")), "copy", 14, (2, 2)),
         Instruction("Compare", Form.COMPARE, _COMPARED, "compare", 21),
         Instruction("CompareScalar", Form.COMPARE_SCALAR, _COMPARED, "compare", 22),
         Instruction("Select", Form.SELECT, _FLOAT, "select", 44),

@@ -15,9 +15,9 @@ from ascdsl.symbolic.expr import Int
 class Axis(Op):
     """Declares an axis of a task's tiles. The last one declared runs along the vector lanes.
 
-    `size` is the count in a full tile; `whole` says that it always is the count. Two requests concern
-    the lane axis: where `tight` holds, its rows are not to be padded, and with `flat`, rows that follow
-    each other in memory are to be copied as one burst, and padded on the chip.
+    `size` is the count in a full tile; `whole` says that it always is the count. Where `tight` holds of the
+    lane axis, its rows are whole blocks and get no padding. Along a `seamless` axis, rows get none even
+    though they are not.
     """
 
     name = "tile.axis"
@@ -25,7 +25,7 @@ class Axis(Op):
     size = Field[Int]()
     whole = Field[bool](False)
     tight = Field[Int](0)
-    flat = Field[bool](False)
+    seamless = Field[bool](False)
 
 
 class Value(Op):

@@ -56,8 +56,7 @@ class Vector(Op):
 
     The lanes are given by one of `mask` (the first lanes of each repeat), `bits` (the low and the high
     word of a bitwise mask), `count` (the count form: dense, no `repeats`), or by none of them inside a
-    `vec.counter`. Brcb and GatherMask have only `repeats`, but for GatherMask's mode "ALL", which strips
-    row padding: each repeat is a row, of which it packs the first `mask` elements, however many they are.
+    `vec.counter`. Brcb and GatherMask have only `repeats`.
 
     Successive instructions with the same nonzero `group` promise `synchronize` not to need a barrier.
     """
@@ -123,10 +122,9 @@ class Vector(Op):
             self.expect(form in _COUNTED, "cannot run in counter mode")
         else:
             self.expect(
-                masks == (form not in _UNMASKED or self.mode == "ALL"),
+                masks == (form not in _UNMASKED),
                 "needs exactly one of 'mask', 'bits' and 'count'",
             )
-        self.expect(self.mode != "ALL" or self.mask is not None, "needs 'mask'")
         if self.count is not None:
             self.expect(form.has_count_form, "has no count form")
             self.expect(not self.blocks and not self.strides and self.repeats == 1, "the count form is dense")

@@ -12,7 +12,6 @@ from __future__ import annotations
 
 from xdsl.ir import Block
 from xdsl.rewriter import Rewriter
-from xdsl.rewriter import Rewriter
 
 from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import Op, Shape, dtype_of, ops, shape_of, value_type
@@ -80,7 +79,6 @@ class _Folder:
                 known.pop(op.var, None)
                 ranges.pop(op.var, None)
             if not isinstance(op, flow.Tensor):  # callers still bind the author's extents
-                if not isinstance(op, flow.Tensor):  # callers still bind the author's extents
                 op.map_expressions(lambda value: self.value(value, known, ranges))
             if (replacement := self.statement(op, known, ranges)) is not None:
                 block.insert_ops_before(
@@ -88,12 +86,6 @@ class _Folder:
                 )
                 pending += replacement[::-1]
                 block.erase_op(op)
-        for op in ops(block):
-            shape = tuple(substitute(extent, known) for extent in _extents(op))
-            if isinstance(op, flow.Tensor) and shape != _extents(op):
-                if op.role != "workspace":
-                    op.written = op.written or _extents(op)
-                Rewriter.replace_value_with_new_type(op.result, value_type(dtype_of(op.result), shape))
         for op in ops(block):
             shape = tuple(substitute(extent, known) for extent in _extents(op))
             if isinstance(op, flow.Tensor) and shape != _extents(op):

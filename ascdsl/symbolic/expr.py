@@ -435,13 +435,6 @@ def calls_in(value: Int) -> frozenset[Call]:
     return frozenset((value,)).union(*map(calls_in, value.args)) if isinstance(value, Call) else frozenset()
 
 
-@lru_cache(maxsize=1 << 14)
-def calls_in(value: Int) -> frozenset[Call]:
-    if isinstance(value, Sum):
-        return frozenset().union(*(calls_in(atom) for atoms, _ in value.terms for atom in atoms))
-    return frozenset((value,)).union(*map(calls_in, value.args)) if isinstance(value, Call) else frozenset()
-
-
 def constant(value: Int) -> int | float | None:
     """The Python number that an expression is, if it is one."""
     return value if isinstance(value, int) else value.value if isinstance(value, Real) else None

@@ -15,7 +15,6 @@ from typing import Any, Literal
 @dataclass(frozen=True)
 class Function:
     arity: int  # -1 for any number of arguments
-    arity: int  # -1 for any number of arguments
     # An "index" is never negative. "same" is the type of the last argument.
     result: Literal["bool", "index", "int", "real", "same"]
     evaluate: Callable[..., Any]

@@ -30,7 +30,7 @@ from ascdsl.target import SHORT_ROW
 MOST_CHUNKS = 64
 MOST_PIECES = 256  # that one core adds up in turn, where more can share them: rounding errors grow
 FILL_US = 1.0  # the first load and the last store of a launch overlap nothing
-TABLE_CYCLES = 2500  # to work out Gather's offsets
+TABLE_CYCLES = {"plain": 0, "seamless": 500, "packed": 2500}  # to work out Gather's offsets
 
 
 @dataclass(frozen=True)
@@ -117,13 +117,15 @@ class _Chooser:
             launches, shares = max(variant.passes, 2), shares * chunks
 
         def duration(effort: Effort) -> Int:
-            tiles = count(nest.order) // (TYPICAL_TILE // (1 if variant.layout == "plain" else 2))
+            tiles = count(nest.order) // (TYPICAL_TILE // (2 if variant.layout == "packed" else 1))
             cycles = effort.cycles + effort.tile_cycles * tiles
-            cycles += TABLE_CYCLES * minimum(shares, self.most_cores) * (variant.layout != "plain")
+            cycles += TABLE_CYCLES[variant.layout] * minimum(shares, self.most_cores)
             time = call(
                 self.estimate.title, cycles, effort.loaded, effort.stored, effort.traffic, maximum(shares, 1)
             )
-            extra = (launches - 1) * (LAUNCH_US + FILL_US + LAUNCH_US_PER_CORE * self.most_cores)
+            extra = (launches - 1) * (LAUNCH_US + FILL_US) + (variant.passes - 1) * (
+                launches > 1
+            ) * LAUNCH_US_PER_CORE * self.most_cores
             return plus(time, extra) if extra else time
 
         tight: Int = 0

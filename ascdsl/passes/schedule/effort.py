@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from ascdsl.dtypes import BYTES
@@ -15,8 +15,6 @@ from ascdsl.target import GM_LINE
 TYPICAL_TILE = 8192  # elements; Gather's tables take half of that room
 LATENCY_CYCLES = 24  # of an instruction whose result the next one needs
 GATHER_CYCLES = 12  # for 64 elements
-# The vendor's table says 2 and one measurement says 14. A variant must win by the slower figure.
-GATHER_MASK_CYCLES = 14
 PARTIAL_MASK_CYCLES = 15
 
 
@@ -63,28 +61,51 @@ def _cycles(term: Term) -> int:
 
 def _vector_cycles(variant: Variant, tight: bool, loads: list[Access], stores: list[Access]) -> Int:
     nest, lane, count = variant.nest, variant.lane, variant.nest.graph.count
-    per_repeat: Counter[Axes] = Counter()
-    per_row: Counter[Axes] = Counter()
+    seamless, rows = variant.layout == "seamless", frozenset(nest.order[-2:])
+    per_repeat: Counter[Axes] = Counter()  # in half cycles
+    per_row: dict[Axes, Int] = defaultdict(int)
+    per_tile: Int = 0
     for term in nest.terms:
         axes = term.axes.union(*(arg.axes for arg in term.args))
-        per_repeat[axes] += _cycles(term) * (1 + variant.passes) / 2  # type: ignore[assignment]
-        if term.kind == "reduce" and lane in term.data[1]:
-            per_row[axes] += 1
-        elif tight and term.kind == "map" and any(arg.axes and arg.axes < axes for arg in term.args):
-            per_row[axes] += PARTIAL_MASK_CYCLES
-    for access in loads if variant.layout != "plain" else ():
-        per_repeat[access.axes] += GATHER_CYCLES * variant.passes * (len(access.axes) > 1)
-    for access in stores if variant.layout != "plain" else ():
-        per_repeat[access.axes] += (GATHER_CYCLES if variant.layout == "packed" else GATHER_MASK_CYCLES) * (
-            len(access.axes) > 1
-        )
-        per_row[access.axes] += variant.layout == "flat"
+        per_repeat[axes] += _cycles(term) * (1 + variant.passes)
+        sides = [rows & each.axes for each in (term, *term.args) if len(rows & each.axes) == 1]
+        if not rows <= axes or not sides:
+            continue
+        if seamless and lane not in sides[0]:  # a partial repeat at either end of each row
+            per_row[axes] += 2 + count({lane}) // 64
+            per_tile += 16 * PARTIAL_MASK_CYCLES
+        elif seamless:  # eight rows are gathered for each reduction, and again to use its result
+            per_repeat[axes] += 4
+            per_tile += 4 * count({lane}) * (term.kind == "reduce")
+        else:
+            per_row[axes] += (
+                int(lane in term.data[1]) if term.kind == "reduce" else PARTIAL_MASK_CYCLES * tight
+            )
+    for accesses, times in ((loads, variant.passes), (stores, 1)):
+        for access in accesses:
+            if (variant.layout == "packed" and len(access.axes) > 1) or (
+                seamless and rows <= access.axes and not _is_seamless(variant, access)
+            ):
+                per_repeat[access.axes] += 2 * GATHER_CYCLES * times
 
     def elements(axes: Axes) -> Int:
-        return count(axes - {lane}) * align(count({lane}), 8) if lane in axes else count(axes)
+        return (
+            count(axes - {lane}) * align(count({lane}), 8) if lane in axes and not seamless else count(axes)
+        )
 
-    rows = total(count(axes - {lane}) * number for axes, number in per_row.items() if lane in axes)
-    return total(elements(axes) * round(number) for axes, number in per_repeat.items()) // 64 + rows
+    return (
+        total(elements(axes) * number for axes, number in per_repeat.items()) // 128
+        + total(count(axes - {lane}) * number for axes, number in per_row.items())
+        + count(nest.order) // TYPICAL_TILE * per_tile
+    )
+
+
+def _is_seamless(variant: Variant, access: Access) -> bool:
+    row, lane = variant.nest.order[-2:]
+    return (stride(access.address, row), stride(access.address, lane)) == (
+        variant.nest.graph.extents[lane],
+        1,
+    )
 
 
 def _misaligned(variant: Variant, access: Access, size: int) -> Int:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
+from ascdsl.dialects.elementwise import IDENTITY
 from ascdsl.dtypes import F32_MAX, integer_range
 from ascdsl.passes.schedule.terms import Graph, Term, reachable
 from ascdsl.symbolic.expr import Int, real
@@ -23,7 +24,7 @@ Total = Callable[[str, Callable[[State], Term]], Term]
 
 def identity(function: str, dtype: str) -> Int:
     if dtype == "f32":
-        return real({"sum": 0.0, "max": -math.inf, "min": math.inf}[function])
+        return real(IDENTITY[function])
     low, high = integer_range(dtype)
     return {"sum": 0, "max": low, "min": high}[function]
 

@@ -34,7 +34,7 @@ from ascdsl.symbolic.expr import (
 from ascdsl.target import MAX_TILE
 
 FEWEST_ROWS = 8  # of a tile that reduces across rows
-ALL_CORES_FROM_US = 30.0  # a launch on fewer cores saves too little beside this much memory time
+ALL_CORES_FROM_US = 40.0  # a launch on fewer cores saves too little beside this much memory time
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Sizer:
             )
         )
 
-        largest = size | self.largest(symbol(doubled))
+        largest = size | self.largest(variant.sized, variant.smallest, symbol(doubled))
         cores, rounds = candidate.cores, 1
         if variant.mode != "split":
             cores, rounds = self.cores_and_rounds(self.tile_count(largest, variant.tiled))
@@ -84,6 +84,12 @@ class Sizer:
             (nest.reduced, 1, candidate.chunks),
         ):
             axes = [axis for axis in variant.tiled if axis in kind]
+            if (
+                kind is nest.reduced and variant.has_columns and axes
+            ):  # narrower tiles have room for more rows
+                largest |= self.largest(
+                    axes, variant.smallest | {variant.lane: size[variant.lane]}, symbol(doubled)
+                )
             for place, axis in enumerate(axes):
                 if axis in variant.single:
                     continue
@@ -118,9 +124,9 @@ class Sizer:
         size = self.scope.let(self.label[axis] + "_even", size)
         return select(le(start, size), align(size, grain), align(size, finest))
 
-    def largest(self, doubled: Int) -> dict[str, Int]:
-        variant, sizes = self.variant, dict(self.variant.smallest)
-        for axis in variant.sized:
+    def largest(self, axes: list[str], start: dict[str, Int], doubled: Int) -> dict[str, Int]:
+        variant, sizes = self.variant, dict(start)
+        for axis in axes:
             extent, step, trial = self.extent[axis], variant.step(axis), dict(sizes)
             high = minimum(extent, MAX_TILE)
             if axis == variant.lane and variant.has_columns and variant.mode != "resident":
@@ -130,9 +136,9 @@ class Sizer:
             found = symbol(steps) * step
             condition = self.candidate.holds(trial | {axis: minimum(found, extent)}, doubled)
             self.scope.add(flow.Largest(var=steps, low=1, high=ceildiv(high, step), condition=condition))
-            grain, start = self.grain(axis)
+            grain, enough = self.grain(axis)
             found = select(
-                le(extent, found), maximum(extent, 1), select(le(start, found), found - found % grain, found)
+                le(extent, found), maximum(extent, 1), select(le(enough, found), found - found % grain, found)
             )
             sizes[axis] = self.scope.let(self.label[axis] + "_most", found)
         return sizes

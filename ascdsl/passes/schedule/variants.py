@@ -3,9 +3,9 @@
 A variant says how a tile is laid out, which axes are whole in every tile, and how the reduced axes are
 crossed: held on chip ("resident"), streamed by one core, or split among cores. The layouts are:
 
-    plain   the last axis runs along the lanes, and the copies pad each row to whole blocks
-    flat    the same, but unaligned rows are copied as one burst, and padded on the chip
-    packed  rows too short to fill the lanes are transposed on the chip
+    plain     the last axis runs along the lanes, and the copies pad each row to whole blocks
+    seamless  unaligned rows are copied as one burst and never padded; masks tell them apart
+    packed    rows too short to fill the lanes are transposed on the chip
 """
 
 from __future__ import annotations
@@ -24,15 +24,15 @@ from ascdsl.passes.schedule.windows import with_windows
 from ascdsl.symbolic.expr import Int, eq, every, le, lt, minimum, ne
 from ascdsl.target import BLOCK, GM_LINE
 
-PACK_BELOW = 64  # elements in a row
+PACK_BELOW = 32  # elements in a row
 PACK_PLANES_BELOW = 256  # in the last two axes together, whose loops would be too short
-FLAT_BELOW = 1024
+SEAMLESS_BELOW = 256  # eight rows are a repeat stride, which has eight bits
 WINDOW_UP_TO = 256  # longer slices make good bursts by themselves
 WIDEST_COLUMNS = 1024  # of a tile that reduces across rows, which must hold several of them
 MOST_PASSES = 4  # each pass starts again from the inputs, so beyond this a row is kept in the workspace
 
 Mode = Literal["resident", "streamed", "split"]
-Layout = Literal["plain", "flat", "packed"]
+Layout = Literal["plain", "seamless", "packed"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,11 +153,15 @@ def _laid_out(nest: Nest, condition: Int, may_gather: bool) -> list[Variant]:
         variants += _crossings(nest, "packed", every(condition, lt(count(order[-2:]), PACK_PLANES_BELOW)), 2)
     if may_gather and len(order) >= 2:
         length = count(order[-1:])
-        variants += _crossings(
-            nest, "packed", every(condition, lt(length, PACK_BELOW), ne(length % 32, 0)), 1
-        )
-        flat = _crossings(nest, "flat", every(condition, lt(length, FLAT_BELOW), ne(length % 32, 0)))
-        variants += [v for v in flat if any(len(a.axes) > 1 and v.is_one_run(a) for a in nest.accesses)]
+        unaligned = every(condition, ne(length % BLOCK, 0))
+        # Masks cost a repeat for each row, however short.
+        if any(order[-2] in t.axes and order[-1] not in t.axes for t in nest.terms) or nest.riders:
+            variants += _crossings(nest, "packed", every(unaligned, lt(length, PACK_BELOW)), 1)
+        for variant in _crossings(nest, "seamless", every(unaligned, lt(length, SEAMLESS_BELOW))):
+            if order[-2] not in variant.single and any(
+                len(a.axes) > 1 and variant.is_one_run(a) for a in nest.accesses
+            ):
+                variants.append(variant)
     return variants + _crossings(nest, "plain", condition)
 
 
@@ -166,9 +170,11 @@ def _crossings(nest: Nest, layout: Layout, condition: Int, packed: int = 0) -> l
     inner = nest.order[len(nest.order) - packed :]
     outer = nest.order[: len(nest.order) - packed]
     lane = frozenset(outer[-1:])
-    first = [axis for axis in nest.riders if _goes_first(nest, axis, lane)]
+    first = [
+        axis for axis in nest.riders if _goes_first(nest, axis, lane if layout != "seamless" else frozenset())
+    ]
     order = (*first, *outer[:-1], *inner, *(a for a in nest.riders if a not in first), *lane)
-    whole = frozenset((*inner, *nest.riders, *(lane if layout == "flat" else ())))
+    whole = frozenset((*inner, *nest.riders, *(lane if layout == "seamless" else ())))
 
     def variant(title: str, mode: Mode, also_whole: Axes = frozenset()) -> Variant:
         held = whole | also_whole
@@ -185,7 +191,7 @@ def _crossings(nest: Nest, layout: Layout, condition: Int, packed: int = 0) -> l
     noun = "rows" if nest.order[-1] in nest.reduced else "columns"
     variants = [variant(noun, "resident", nest.reduced)]
     if not nest.reduced <= whole:
-        if layout == "plain" and _passes(nest) <= MOST_PASSES:
+        if layout in ("plain", "seamless") and _passes(nest) <= MOST_PASSES:
             variants.append(variant(f"streamed {noun}", "streamed"))
         variants.append(variant(f"{noun} across cores", "split"))
     return variants

@@ -55,8 +55,8 @@ class TaskWriter:
                 self.counts[axis] = scope.names.fresh(sizes.label[axis] + "_count")
                 whole = axis in variant.whole
                 op = scope.add(tile.Axis(var=self.counts[axis], size=sizes.size[axis], whole=whole))
+                op.seamless = variant.layout == "seamless" and axis == self.nest.order[-2]
                 if axis == variant.lane:
-                    op.flat = variant.layout == "flat"
                     op.tight = every(sizes.tight, eq(op.size, self.graph.extents[axis]))
                 if whole:
                     scope.add(flow.Let(var=self.counts[axis], value=sizes.size[axis]))

@@ -21,9 +21,10 @@ from ascdsl.passes.kernel_pass import KernelPass, erase, erase_unused
 from ascdsl.passes.scope import host_scopes
 from ascdsl.passes.vectorize import arithmetic, reductions, transfers
 from ascdsl.passes.vectorize.caching import bypass_l2
+from ascdsl.passes.vectorize.counting import count_up
 from ascdsl.passes.vectorize.emitter import Emitter, Local, Value
 from ascdsl.passes.vectorize.layout import Layouts
-from ascdsl.passes.vectorize.moves import copy, count_up, join, part
+from ascdsl.passes.vectorize.moves import copy, join, part
 from ascdsl.symbolic.expr import every
 
 

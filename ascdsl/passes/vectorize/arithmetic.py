@@ -11,6 +11,7 @@ from ascdsl.dialects import tile
 from ascdsl.dialects.base import Op, Shape, dtype_of, producer, shape_of
 from ascdsl.dtypes import F32_MIN_NORMAL, FLOATS
 from ascdsl.passes.vectorize.casts import cast, compare, expand, logic, select
+from ascdsl.passes.vectorize.elementwise import elementwise
 from ascdsl.passes.vectorize.emitter import Emitter, Local, Scalar, Value
 from ascdsl.passes.vectorize.moves import dense
 from ascdsl.symbolic import expr
@@ -67,25 +68,25 @@ def apply(emitter: Emitter, op: tile.Map, values: Mapping[SSAValue, Value]) -> V
     result = _variable_for(op, values) or emitter.buffer(dtype, axes)
     locals_ = [arg for arg in args if isinstance(arg, Local)]
     if function in BINARY and len(locals_) == 2:
-        emitter.elementwise(BINARY[function], result, *locals_)
+        elementwise(emitter, BINARY[function], result, *locals_)
     elif function in BINARY:
         _with_scalar(emitter, function, result, *args)
     elif function == "sub_relu_cast":
         emitter.flat("SubReluCast", result, *map(full, args))
     elif function in ("and", "or", "not"):
-        emitter.elementwise(
-            function.title(), result, *(_on_chip(emitter, arg, axes) for arg in args), as_type="u16"
+        elementwise(
+            emitter, function.title(), result, *(_on_chip(emitter, arg, axes) for arg in args), as_type="u16"
         )
     elif function in ("shift_left", "shift_right"):
         assert isinstance(args[1], Scalar)
         name, as_type = ("ShiftLeft", "u32") if function == "shift_left" else ("ShiftRight", "")
-        emitter.elementwise(
-            name, result, _on_chip(emitter, first, axes), as_type=as_type, scalar=args[1].value
+        elementwise(
+            emitter, name, result, _on_chip(emitter, first, axes), as_type=as_type, scalar=args[1].value
         )
     elif function in ROUNDING:
         emitter.flat("Cast", result, full(first), mode=ROUNDING[function])
     else:
-        emitter.elementwise(UNARY[function], result, _on_chip(emitter, first, axes))
+        elementwise(emitter, UNARY[function], result, _on_chip(emitter, first, axes))
     return result
 
 
@@ -110,12 +111,12 @@ def _with_scalar(emitter: Emitter, function: str, result: Local, left: Value, ri
     minus_one = real(-1) if result.dtype == "f32" else -1
 
     def emit(name: str, source: Local, scalar: Int) -> None:
-        emitter.elementwise(name, result, source, scalar=emitter.scope.let("scalar", scalar))
+        elementwise(emitter, name, result, source, scalar=emitter.scope.let("scalar", scalar))
 
     if isinstance(right, Local):
         assert isinstance(left, Scalar)
         if function == "div":
-            emitter.elementwise("Div", result, dense(emitter, left, result.axes), right)
+            elementwise(emitter, "Div", result, dense(emitter, left, result.axes), right)
         elif function == "sub":
             emit("Muls", right, minus_one)
             emit("Adds", result, left.value)
@@ -184,5 +185,5 @@ def _axpy(emitter: Emitter, total: Value, product: tile.Map, values: Mapping[SSA
         (values[operand] for operand in product.operands), key=lambda v: isinstance(v, Scalar)
     )
     assert isinstance(total, Local) and isinstance(source, Local) and isinstance(scalar, Scalar)
-    emitter.elementwise("Axpy", total, source, scalar=scalar.value)
+    elementwise(emitter, "Axpy", total, source, scalar=scalar.value)
     return total

@@ -1,4 +1,4 @@
-"""On-chip values, and element-wise instructions over whole tiles of them."""
+"""On-chip values, their buffers, and single instructions on them."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from ascdsl.dialects.base import Shape, dtype_of, value_type
 from ascdsl.dtypes import BYTES
 from ascdsl.passes.scope import Scope
 from ascdsl.passes.vectorize.layout import Layout, Layouts
-from ascdsl.passes.vectorize.walks import walk
-from ascdsl.symbolic.expr import Int, align, ceildiv, eq, le, multiple_of, select
-from ascdsl.target import BLOCK, MAX_TILE, REPEAT
+from ascdsl.symbolic.expr import Int, align, ceildiv, le, multiple_of
+from ascdsl.target import MAX_TILE, REPEAT
 
+PROLOGUE = 1  # the depth of a task's own block, inside the host's
 SLACK = 128  # buffers hold whole repeats of the narrowest type that is compared
 
 
@@ -88,9 +88,6 @@ class Emitter:
         if op.count is not None and op.lanes >= 64 and multiple_of(op.count, op.lanes) and name != "Gather":
             op.mask, op.repeats, op.count = op.lanes, op.count // op.lanes, None
 
-    def is_dense(self, value: Local, layout: Layout) -> bool:
-        return not value.spread and (value.layout.axes, value.layout.strides) == (layout.axes, layout.strides)
-
     def lanes(self, layout: Layout, unit: int = 64) -> Int:
         """A count that covers the current tile in whole repeats."""
         return unit * self.scope.let(
@@ -107,41 +104,3 @@ class Emitter:
         self.instruction(
             name, *(o.buffer for o in operands), at=at, count=self.lanes(operands[0].layout, unit), **fields
         )
-
-    def spread(self, value: Local, copies: Int) -> Local:
-        """Each element in blocks of its own, so that a zero stride can repeat it along a row."""
-        scope, key = self.scope, ("spread", value, copies)
-        if (found := scope.cached(key)) is None:
-            elements = 8 * copies * value.layout.elements
-            self.limits[le(elements, MAX_TILE)] = None
-            buffer = self.scratch(value.dtype, elements, f"{value.buffer.name_hint}_spread", small=True)
-            repeats = scope.let("groups", ceildiv(self.layouts.span(value.layout), 8))
-            with scope.loop("copy", copies, parallel=True) as copy:
-                strides = {"blocks": (copies, 1), "strides": (8 * copies, 1)} if copies != 1 else {}
-                self.instruction(
-                    "Brcb", buffer, value.buffer, at=(8 * copy, value.offset), repeats=repeats, **strides
-                )
-            found = scope.frames[-1].cache[key] = Local(buffer, value.dtype, value.layout, spread=copies)
-        return found  # type: ignore[no-any-return]
-
-    def elementwise(self, name: str, dst: Local, *sources: Local, as_type: str = "", **fields: Any) -> None:
-        """32-bit operands in any layouts. A source is repeated along the axes that it lacks."""
-        per_row = [source for source in sources if dst.axes and dst.axes[-1] not in source.axes]
-        fan: Int = 1
-        if per_row and len(per_row) < len(sources) and dst.axes[-1] == self.layouts.lane:
-            fan = self.scope.let("fan", select(eq(self.layouts.pitch(dst.axes[-1]) % 128, 0), 2, 1))
-        operands = [dst, *(self.spread(source, fan) if source in per_row else source for source in sources)]
-        per_block = BLOCK // BYTES[as_type or dst.dtype]
-        buffers = [self.view(operand.buffer, as_type or operand.dtype) for operand in operands]
-        at = [operand.offset * (per_block // 8) for operand in operands]
-        dense = self.layouts.of(dst.axes)
-        if all(self.is_dense(operand, dense) for operand in operands):
-            count = self.lanes(dense, 8 if any(at) or dst.layout != dense else 64) * (per_block // 8)
-            self.instruction(name, *buffers, at=at, count=count, **fields)
-            return
-        with walk(self.layouts, [(o.layout, o.spread) for o in operands], fan, per_block) as (
-            offsets,
-            strides,
-        ):
-            at = [start + offset for start, offset in zip(at, offsets, strict=True)]
-            self.instruction(name, *buffers, at=at, **strides, **fields)

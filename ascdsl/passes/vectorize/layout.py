@@ -13,7 +13,7 @@ from ascdsl.dialects import flow, tile
 from ascdsl.dialects.base import Op, Shape, dtype_of, ops, shape_of, walk
 from ascdsl.dtypes import BYTES
 from ascdsl.passes.scope import Scope
-from ascdsl.symbolic.expr import Int, align, le, lt, product, select, symbol, total
+from ascdsl.symbolic.expr import Int, align, ceildiv, le, lt, product, select, symbol, total
 from ascdsl.target import BLOCK, SHORT_ROW
 
 LONG_ROW = 896  # beyond this, padding to two repeats wastes little
@@ -34,13 +34,13 @@ class Layouts:
         self.scope = scope
         declared = [op for op in ops(task.body) if isinstance(op, tile.Axis)]
         self.size: dict[Int, Int] = {symbol(op.var): op.size for op in declared}
-        self.whole = {op.var for op in declared if op.whole}
-        self.lane = symbol(declared[-1].var) if declared else None
+        self.counts: dict[Int, Int] = {symbol(op.var): op.size for op in declared if op.whole}
+        self.lane = symbol(declared[-1].var) if declared else 0
+        self.row = next((symbol(op.var) for op in declared if op.seamless), 0)
         self.tight = declared[-1].tight if declared else 0
-        self.flat = bool(declared) and declared[-1].flat
         self.known: dict[Shape, Layout] = {}
         self.pitches: dict[Int, Int] = {}
-        self.padded: set[Int | None] = {self.lane}
+        self.padded: set[Int] = {self.lane}
         self.unit: dict[Int, int] = defaultdict(lambda: BLOCK // 4)
         for op in walk(task.body):
             self.note(op)
@@ -48,13 +48,10 @@ class Layouts:
     def note(self, op: Op) -> None:
         if isinstance(op, tile.Access):
             value = op.result if isinstance(op, tile.Load) else op.operands[1]
-            if len(axes := shape_of(value)) > 1 and self.is_direct(op, axes):
+            if len(axes := shape_of(value)) > 1 and self.is_direct(op, axes) and not self.is_seamless(axes):
                 unit = 8 * BLOCK if isinstance(op, tile.Load) and op.bits else BLOCK // BYTES[dtype_of(value)]
                 self.unit[axes[-1]] = max(self.unit[axes[-1]], unit)
                 self.padded.add(axes[-1])
-            elif self.flat and isinstance(op, tile.Store) and axes[-1:] == (self.lane,):
-                # GatherMask takes rows of 16 or 32 bits, each from the start of a block.
-                self.unit[axes[-1]] = max(self.unit[axes[-1]], BLOCK // max(BYTES[dtype_of(value)], 2))
         elif isinstance(op, tile.Value):
             shapes = {
                 shape_of(v) for v in (op.result, *op.operands) if not isinstance(v.owner, tile.Constant)
@@ -64,12 +61,12 @@ class Layouts:
 
     def count(self, axis: Int) -> Int:
         """How many elements the current tile has along an axis."""
-        return self.size[axis] if str(axis) in self.whole else axis
+        return self.counts.get(axis, axis)
 
     def is_direct(self, access: tile.Access, axes: Shape) -> bool:
         """Whether a copy puts each element where the layout has it: the last axis is dense in memory."""
-        if self.flat and axes[-1:] == (self.lane,) and self.size[axes[-1]] in access.strides[:-1]:
-            return False
+        if self.is_seamless(axes):
+            return access.strides[-2:] == (self.size[self.lane], 1)
         return not axes or (access.strides[-1] == 1 and not any(access.index_strides[-1:]))
 
     def pitch(self, axis: Int) -> Int:
@@ -84,6 +81,9 @@ class Layouts:
         return self.pitches[axis]
 
     def of(self, axes: Shape) -> Layout:
+        if self.is_seamless(axes):
+            plane = align(align(self.size[self.row], 8) * self.size[self.lane], BLOCK)
+            return self.stacked(axes, self.scope.let("plane", plane))
         if axes not in self.known:
             strides: list[Int] = []
             step: Int = 1
@@ -94,6 +94,34 @@ class Layouts:
                 )
             self.known[axes] = Layout(axes, tuple(strides), step)
         return self.known[axes]
+
+    def is_seamless(self, axes: Shape) -> bool:
+        """Whether rows follow each other with no padding, so that only every eighth starts on a block."""
+        return axes[-2:] == (self.row, self.lane)
+
+    def stacked(self, axes: Shape, plane: Int) -> Layout:
+        """Planes of seamless rows, `plane` elements apart."""
+        sizes = [self.size[axis] for axis in axes[:-2]]
+        outer = (plane * product(sizes[place + 1 :]) for place in range(len(sizes)))
+        return Layout(axes, (*outer, self.size[self.lane], 1), plane * product(sizes))
+
+    def extra_axis(self, name: str, size: Int, count: Int) -> Int:
+        axis = symbol("@" + name)
+        self.size[axis], self.counts[axis] = size, count
+        self.pitches[axis] = size
+        return axis
+
+    def eight_rows(self, outer: Shape) -> Layout:
+        return self.stacked((*outer, self.extra_axis("eight", 8, 8), self.lane), 8 * self.size[self.lane])
+
+    def in_eights(self, layout: Layout) -> Layout:
+        """The same elements, with eight seamless rows seen as one."""
+        if layout.axes[-1:] != (self.lane,):
+            return layout
+        width = 8 * self.size[self.lane]
+        eights = self.extra_axis("eights", ceildiv(self.size[self.row], 8), ceildiv(self.count(self.row), 8))
+        axes = (*layout.axes[:-2], eights, self.extra_axis("wide", width, width))
+        return Layout(axes, (*layout.strides[:-2], width * (self.row in layout.axes), 1), layout.elements)
 
     def rows(self, axes: Shape) -> tuple[Int, Int]:
         """How many rows these outer axes make: in the current tile, from first to last, and in a full one."""

@@ -5,9 +5,12 @@ from __future__ import annotations
 from xdsl.ir import SSAValue
 
 from ascdsl.dialects.base import Shape
+from ascdsl.dialects.elementwise import IDENTITY
 from ascdsl.passes.vectorize.emitter import Emitter, Local, Value
+from ascdsl.passes.vectorize.gathers import gather
 from ascdsl.passes.vectorize.layout import Layout
 from ascdsl.passes.vectorize.moves import copy, dense
+from ascdsl.passes.vectorize.walks import phases
 from ascdsl.symbolic.expr import (
     Int,
     align,
@@ -20,7 +23,9 @@ from ascdsl.symbolic.expr import (
     minimum,
     negate,
     product,
+    real,
     select,
+    total,
 )
 from ascdsl.target import MAX_REPEATS, MAX_TILE
 
@@ -33,9 +38,14 @@ def reduce(emitter: Emitter, function: str, value: Value, kept: Shape) -> Local:
     value = dense(emitter, value, value.axes)
     along_lanes = value.axes[-1] not in kept
     # The axis next to the lanes is cheaper to fold once its rows have shrunk to a block.
-    for axis in reversed(value.axes[: -2 if along_lanes else -1]):
+    for axis in value.axes[: -2 if along_lanes else -1]:
         if axis not in kept:
-            value = _across_rows(emitter, function, value, axis)
+            seamless = axis == emitter.layouts.row and emitter.layouts.is_seamless(value.axes)
+            value = (
+                _across_seamless_rows(emitter, function, value)
+                if seamless
+                else _across_rows(emitter, function, value, axis)
+            )
     return _AlongLanes(emitter, function, value, kept).result() if along_lanes else value
 
 
@@ -111,6 +121,35 @@ def _across_rows(emitter: Emitter, function: str, value: Local, axis: Int) -> Lo
     return result
 
 
+def _across_seamless_rows(emitter: Emitter, function: str, value: Local) -> Local:
+    """Eight rows at a time, as those start on blocks. Only the last eight are then padded."""
+    scope, layouts = emitter.scope, emitter.layouts
+    *outer, row, lane = value.axes
+    count, length = layouts.count(row), layouts.size[lane]
+    groups, all_groups = layouts.rows(tuple(outer))
+    room, half = (
+        scope.let("half_tile", ceildiv(layouts.size[row], 16) * 8 * length),
+        scope.let("half", ceildiv(count, 16)),
+    )
+    plane = value.layout.strides[-3] if outer else 0
+    halves = emitter.scratch("f32", all_groups * room, "halves")
+    words = [emitter.view(buffer, "u16") for buffer in (halves, value.buffer, value.buffer)]
+    paired = scope.let("paired", maximum(count - 8 * half, 0) * length)
+    with scope.loop(
+        "group", groups, parallel=True
+    ) as group:  # the rows without a partner, from a whole block
+        at = [2 * (group * pitch + paired // 8 * 8) for pitch in (room, plane, plane)]
+        emitter.instruction("Or", *words, at=at, count=16 * (half * length - paired // 8))
+    with scope.loop("group", groups, parallel=True) as group:
+        at = [group * room, group * plane, group * plane + 8 * half * length]
+        emitter.instruction(COMBINE[function], halves, value.buffer, value.buffer, at=at, count=paired)
+    _fold(emitter, function, halves, groups, 0, room, half, 8 * length)
+
+    axes = (*outer, layouts.extra_axis("last", 8, minimum(count, 8)), lane)
+    padded = gather(emitter, Local(halves, "f32", layouts.stacked(axes, room)), layouts.of(axes))
+    return _across_rows(emitter, function, padded, axes[-2])
+
+
 class _AlongLanes:
     """Each BlockReduce leaves an eighth of a row, until one more instruction can finish it."""
 
@@ -119,7 +158,10 @@ class _AlongLanes:
         self.function, self.value, self.kept = function, value, kept
         self.rows, self.all_rows = self.layouts.rows(value.axes[:-1])
         emitter.limits[le(8 * self.all_rows, MAX_TILE)] = None
-        self.pitch = pitch = self.layouts.pitch(value.axes[-1])
+        self.length, self.pitch = self.layouts.count(value.axes[-1]), self.layouts.pitch(value.axes[-1])
+        if self.layouts.is_seamless(value.axes):  # a row may start at any place in its first block
+            self.length = self.pitch = self.length + 7
+        pitch = self.pitch
         # Levels take turns to write the two parts of the scratch buffer.
         self.second = self.scope.let("second_part", self.all_rows * align(ceildiv(pitch, 8), 8))
         second_size = self.all_rows * select(lt(64, pitch), align(ceildiv(pitch, 64), 8), 0)
@@ -156,16 +198,41 @@ class _AlongLanes:
                 group=together,
             )
 
+    def seamless_level(self) -> None:
+        emitter, layouts, value = self.emitter, self.layouts, self.value
+        shorter = self.scope.let("next_pitch", 8 * ceildiv(self.length, 64))
+        # Some rows reach into one block fewer than others, and a block with no lane on writes nothing.
+        emitter.instruction(
+            "Duplicate",
+            self.scratch,
+            scalar=real(IDENTITY[self.function]),
+            count=self.scope.let("lanes", align(self.rows * shorter, 64)),
+        )
+        sizes = [layouts.size[axis] for axis in value.axes[:-1]]
+        with phases(layouts, value.axes, 8) as phase:
+            row = total(phase.index[axis] * product(sizes[k + 1 :]) for k, axis in enumerate(value.axes[:-1]))
+            emitter.instruction(
+                "BlockReduce" + self.function.title(),
+                self.scratch,
+                value.buffer,
+                at=(row * shorter + 8 * phase.strip, phase.at(value.layout)),
+                strides=(shorter, layouts.size[layouts.lane]),
+                **phase.fields,
+            )
+
     def result(self) -> Local:
         emitter, scope, layouts, second = self.emitter, self.scope, self.layouts, self.second
-        length = layouts.count(self.value.axes[-1])
+        length = self.length
         stacked, all_stacked = self.stacked
 
         def left_after(levels: Int) -> Int:
             return scope.let("left", ceildiv(length, call("shl", 8, 3 * levels)))
 
         few = scope.let("few_rows", le(self.all_rows, FEW_ROWS))
-        self.level(self.value.buffer, 0, self.pitch, length, 0)
+        if layouts.is_seamless(self.value.axes):
+            self.seamless_level()
+        else:
+            self.level(self.value.buffer, 0, self.pitch, length, 0)
         levels = scope.let("levels", maximum(call("log2ceil", length) - select(few, 7, 4), 0) // 3)
         with scope.loop("level", levels) as done:
             left = left_after(done)

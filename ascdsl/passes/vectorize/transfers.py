@@ -15,8 +15,9 @@ from ascdsl.dtypes import BYTES
 from ascdsl.passes.vectorize.bursts import Side, each_index, transfer
 from ascdsl.passes.vectorize.casts import cast, expand, reverse_bits
 from ascdsl.passes.vectorize.emitter import Emitter, Local, Value
+from ascdsl.passes.vectorize.gathers import gather
 from ascdsl.passes.vectorize.layout import Layout
-from ascdsl.passes.vectorize.moves import copy, gather, strip_padding
+from ascdsl.passes.vectorize.moves import copy
 from ascdsl.symbolic.expr import Int, align, ceildiv, maximum, minimum, negate, total
 from ascdsl.target import BLOCK
 
@@ -61,7 +62,7 @@ def _plan(emitter: Emitter, op: tile.Access, axes: Shape, dtype: str) -> tuple[L
         a for a, side in sides.items() if side.memory == room and not side.index and a not in run
     ]:
         run[found[0]], room = room, room * sides[found[0]].size
-        if str(found[0]) not in layouts.whole:
+        if sides[found[0]].count != sides[found[0]].size:
             break
     length = 1 + total((sides[axis].count - 1) * stride for axis, stride in run.items())
     box = [Side(length, 1 + total((sides[axis].size - 1) * stride for axis, stride in run.items()), 1, 1)]
@@ -137,13 +138,7 @@ def prepare_store(emitter: Emitter, op: tile.Store, value: Value) -> Outgoing:
     layout, sides = _plan(emitter, op, axes, dtype)
     staged = expand(emitter, value, axes)
     if not emitter.layouts.is_direct(op, axes):
-        staged = _gatherable(emitter, cast(emitter, staged, dtype))
-        only_padded = layout.axes == axes and layout.strides[-2:] == (emitter.layouts.size[axes[-1]], 1)
-        staged = (
-            strip_padding(emitter, staged, layout, len(sides) - 1)
-            if only_padded
-            else gather(emitter, staged, layout)
-        )
+        staged = gather(emitter, _gatherable(emitter, cast(emitter, staged, dtype)), layout)
     staged = cast(emitter, staged, dtype)
     buffer = vec.storage(staged.buffer)
     if buffer.result in emitter.moved or buffer.parent is not emitter.scope.frames[-1].block:

@@ -16,11 +16,26 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
 from ascdsl.dialects import vec
 from ascdsl.dialects.base import Shape
 from ascdsl.passes.vectorize.layout import Layout, Layouts
-from ascdsl.symbolic.expr import Int, align, ceildiv, eq, every, le, lt, maximum, minimum, negate, select
+from ascdsl.symbolic.expr import (
+    Int,
+    align,
+    call,
+    ceildiv,
+    eq,
+    every,
+    le,
+    lt,
+    maximum,
+    minimum,
+    negate,
+    select,
+    total,
+)
 from ascdsl.target import MAX_REPEATS
 
 Operand = tuple[Layout, Int]  # with the number of blocks that each element fills, or 0
@@ -31,6 +46,20 @@ class Dimension:
     count: Int
     size: Int
     strides: Shape  # in blocks, one for each operand
+
+
+@dataclass(frozen=True)
+class Phase:
+    index: dict[Int, Int]  # of the call's first row
+    strip: Int
+    skipped: Int  # elements between the start of that row's first block and the row
+    fields: dict[str, Any]
+
+    def row_at(self, layout: Layout) -> Int:
+        return total(index * layout.stride(axis) for axis, index in self.index.items())
+
+    def at(self, layout: Layout) -> Int:
+        return self.row_at(layout) - self.skipped + 64 * self.strip
 
 
 def _dimensions(layouts: Layouts, operands: Sequence[Operand]) -> list[Dimension]:
@@ -81,3 +110,26 @@ def walk(
             trip = stack.enter_context(scope.loop("i", dimension.count, parallel=True))
             at = [offset + trip * stride for offset, stride in zip(at, dimension.strides, strict=True)]
         yield [offset * per_block for offset in at], {"blocks": blocks, "strides": strides}
+
+
+@contextmanager
+def phases(layouts: Layouts, axes: Shape, per_block: int) -> Iterator[Phase]:
+    """Opens loops over the seamless rows of a tile. Every eighth row starts at the same place in a block,
+    so a call takes one repeat's width of every eighth row, and masks off what belongs to its neighbours.
+    """
+    scope = layouts.scope
+    *outer, row, lane = axes
+    rows, length = layouts.count(row), layouts.size[lane]
+    with ExitStack() as stack:
+        index = {
+            axis: stack.enter_context(scope.loop("i", layouts.count(axis), parallel=True)) for axis in outer
+        }
+        index[row] = stack.enter_context(scope.loop("phase", minimum(rows, 8), parallel=True))
+        skipped = scope.let("skipped", index[row] * length % 8)
+        strip = stack.enter_context(scope.loop("strip", ceildiv(skipped + length, 64), parallel=True))
+        low, high = ((end - 64 * strip) * (per_block // 8) for end in (skipped, skipped + length))
+        bits = (
+            call("lane_range", low, high),
+            call("lane_range", low - 64, high - 64) if per_block > 8 else 0,
+        )
+        yield Phase(index, strip, skipped, {"bits": bits, "repeats": ceildiv(rows - index[row], 8)})

@@ -1,0 +1,62 @@
+"""Changes of layout that no stride can express, because rows do not start on blocks."""
+
+from __future__ import annotations
+
+from xdsl.ir import SSAValue
+
+from ascdsl.dtypes import BYTES
+from ascdsl.passes.vectorize.counting import positions
+from ascdsl.passes.vectorize.emitter import PROLOGUE, Emitter, Local
+from ascdsl.passes.vectorize.layout import Layout
+from ascdsl.symbolic.expr import Int, align, call, real
+
+
+def gather(emitter: Emitter, source: Local, layout: Layout) -> Local:
+    """A 16- or 32-bit value in any other layout, repeated along the axes that it lacks."""
+    scope, width = emitter.scope, BYTES[source.dtype]
+    with scope.at_depth(PROLOGUE):
+        key = (source.layout, layout, width)
+        if (table := scope.cached(key)) is None:
+            table = scope.frames[-1].cache[key] = _offsets(emitter, source.layout, layout, width)
+    result = emitter.buffer(source.dtype, layout)
+    emitter.instruction(
+        "Gather", result.buffer, source.buffer, table, count=emitter.lanes(layout, 256 // width)
+    )
+    return result
+
+
+def _offsets(emitter: Emitter, source: Layout, target: Layout, width: int) -> SSAValue:
+    """For each position in `target`, the byte at which `source` has that element.
+
+    The chip cannot divide integers, but f32 is exact at these sizes.
+    """
+    lanes = emitter.scope.let("table_lanes", align(target.elements, 128))
+    rest = positions(emitter, "f32", lanes)
+
+    def emit(name: str, *operands: SSAValue, **fields: object) -> None:
+        emitter.instruction(name, *operands, count=lanes, **fields)
+
+    def number(value: Int) -> Int:
+        return call("to_real", value)
+
+    offsets = emitter.scratch("f32", lanes, "offsets")
+    emit("Duplicate", offsets, scalar=real(0))
+    for stride, axis in sorted(zip(target.strides, target.axes, strict=True), key=lambda pair: pair[0] == 1):
+        index = rest
+        if stride != 1:
+            index = emitter.scratch("f32", lanes, "index")
+            emit("Adds", index, rest, scalar=real(0.5))
+            emit(
+                "Muls",
+                index,
+                index,
+                scalar=emitter.scope.let("inverse", call("fdiv", real(1), number(stride))),
+            )
+            emit("Cast", index, index, mode="FLOOR")
+            emit("Axpy", rest, index, scalar=number(-stride))
+        emit("Axpy", offsets, index, scalar=number(source.stride(axis) * width))
+    # Padding has no element, but its offset must still lie inside the source.
+    emit("Mins", offsets, offsets, scalar=number((source.elements - 1) * width))
+    table = emitter.scratch("i32", lanes, "offsets")
+    emit("Cast", table, offsets, mode="RINT")
+    return emitter.view(table, "u32")
