@@ -14,6 +14,7 @@ from ascdsl.symbolic.functions import FUNCTIONS
 from ascdsl.symbolic.text import parse
 
 ON_REALS = [name for name, f in FUNCTIONS.items() if f.result == "real" and name != "to_real"]
+SPELT_AS_OPERATORS = {"floordiv", "mod", "le", "lt", "eq", "and", "or", "core"}
 BINARY = ("fadd", "fsub", "fmul", "fdiv", "fpow", "fmax", "fmin")
 REALS = [f"{name}(x, y)" if name in BINARY else f"{name}(x)" for name in ON_REALS] + [
     "fsub(x, fsub(y, -1.5))",
@@ -69,6 +70,13 @@ def evaluator(texts, dtype, where):
 def test_integers(where):
     rng = random.Random(1)
     texts = [random_integer(rng, 4) for _ in range(300)]
+    texts += [
+        "block_lanes(n % 9)",
+        "lane_range(signed(j), n)",
+        "lane_range(m, 70)",
+        "lane_range(n, signed(i))",
+    ]
+    assert all(name in str(texts + REALS) for name in FUNCTIONS.keys() - SPELT_AS_OPERATORS)
     run, values = evaluator(texts, "i32", where), list(map(parse, texts))
     for n, m, i, j in [(0, 0, 0, 0), (7, 3, -7, 2), (64, 1, 5, -3), (1, 100, -64, -8), (33, 32, 31, 1)]:
         numbers = {"n": n, "m": m, "i": i, "j": j}

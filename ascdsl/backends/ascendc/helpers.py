@@ -34,6 +34,12 @@ INLINE int64_t log2_ceil(int64_t a)
     "block_lanes": """\
 // The mask word with the first `lanes` of every eight lanes on.
 INLINE int64_t block_lanes(int64_t lanes) { return ((1ULL << lanes) - 1) * 0x0101010101010101ULL; }""",
+    "lane_range": """\
+// The mask word with lanes from..to-1 on, as far as they lie in 0..63.
+INLINE int64_t lane_range(int64_t from, int64_t to)
+{
+    return (shift_left(1, imax(to, 0)) - 1ULL) & ~(shift_left(1, imax(from, 0)) - 1ULL);
+}""",
     "largest": """\
 // The largest value in low..high that `holds`, or else low.
 template <typename Condition>

@@ -96,7 +96,7 @@ void sub_relu_cast(void* dst, const void* first, const void* second, size_t coun
         if constexpr (std::is_same_v<From, half>) difference = rounded_to<half>(difference);
         const float positive = difference > 0 ? difference : 0;  // NaN gives 0
         if constexpr (std::is_integral_v<To>) to[i] = To(__builtin_rintf(positive < 127 ? positive : 127));
-        else put(to[i], (positive > 65504) & (positive < __builtin_inff()) ? 65504 : positive);
+        else put(to[i], ((positive > 65504) & (positive < __builtin_inff())) ? 65504 : positive);
     }
 }
 

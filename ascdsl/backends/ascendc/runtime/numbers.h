@@ -75,7 +75,7 @@ ASCDSL_INLINE T minimum(T a, T b) { return a < b ? a : b; }
 ASCDSL_INLINE float maximum(float a, float b)
 {
     const float tie = bit_cast<float>(bit_cast<uint32_t>(a) & bit_cast<uint32_t>(b));
-    return a == b ? tie : (a > b) | (a != a) ? a : b;
+    return a == b ? tie : ((a > b) | (a != a)) ? a : b;
 }
 
 ASCDSL_INLINE float minimum(float a, float b) { return -maximum(-a, -b); }
@@ -101,7 +101,7 @@ ASCDSL_INLINE float logarithm(float value)
     const double series = 2 + s2 * (2. / 3 + s2 * (2. / 5 + s2 * (2. / 7 + s2 * (2. / 9 + s2 * (2. / 11)))));
     const float result = float((exponent - (tiny ? 24 : 0)) * 0.6931471805599453 + s * series);
     const float special = value == 0 ? -__builtin_inff() : value < 0 ? __builtin_nanf("") : value;
-    return (value > 0) & (value < __builtin_inff()) ? result : special;
+    return ((value > 0) & (value < __builtin_inff())) ? result : special;
 }
 
 // Reciprocal and Rsqrt keep only 8 bits of the fraction.
