@@ -111,8 +111,10 @@ def _negated(x: Interval) -> Interval:
 
 
 def _magnitude(x: Interval) -> Interval:
-    high = np.maximum(-x.low, x.high)
-    return Interval.between(high if x.is_point else np.maximum(np.maximum(x.low, -x.high), 0), high, x.nan)
+    if x.is_point:
+        return Interval.exactly(np.abs(x.low))
+    ends = np.abs(x.low), np.abs(x.high)
+    return Interval.between(np.where(x.holds(0), 0, np.minimum(*ends)), np.maximum(*ends), x.nan)
 
 
 def _rounded(result: Interval, a: Interval, b: Interval) -> Interval:
