@@ -94,9 +94,12 @@ def solve(
     def mismatch(name: str, axis: int, problem: str) -> AscError:
         extent = declared[name][axis]
         sources = [f"{n} = {numbers[n]} {origins[n]}" for n in sorted(expr.symbols(extent) & numbers.keys())]
+        counts_fractals = declared[name][-2:] == (16, 16) and show(extent).endswith("// 16")
         return AscError(
             f"{name} has extent {shapes[name][axis]} on axis {axis}, but its shape {show(declared[name])} "
-            f"needs {problem}" + (f" ({', '.join(sources)})" if sources else "")
+            f"needs {problem}"
+            + (f" ({', '.join(sources)})" if sources else "")
+            + "; an nz tensor can have padding only along a 'dim'" * counts_fractals
         )
 
     for step in solving_order(kernel, shapes, numbers):

@@ -51,6 +51,8 @@ def _candidates(case: Case) -> Iterator[Case]:
     if case.cores:
         yield replace(case, cores=None)
     (sizes,) = case.sizes
+    if any(size > 1 for size in sizes.values()):
+        yield replace(case, sizes=(dict.fromkeys(sizes, 1),))
     for name, size in sorted(sizes.items(), key=lambda item: -item[1]):
         for smaller in (1, 2, 8, size // 8, size // 2, size * 7 // 8):
             if 0 < smaller < size:

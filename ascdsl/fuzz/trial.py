@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from random import Random
 
 from ascdsl import diff
@@ -59,6 +60,12 @@ def run_seed(seed: int, backends: Sequence[str], settings: Settings, shrinks: bo
     return smallest
 
 
+@lru_cache(maxsize=1)
+def _compiled(source: str, settings: Settings) -> Variant:
+    """Cached, because shrinking the sizes runs one text many times."""
+    return settings.loads(source, "fuzzed.asc")["fuzzed"].variant({})
+
+
 class _Trial:
     """One program, compiled once. `sizes`, `values` and `backend` are those of the run under way."""
 
@@ -81,7 +88,7 @@ class _Trial:
         numbers: dict[str, int | float] = {**self.case.numbers(self.sizes)}
         message = None
         try:
-            self.variant = self.settings.loads(self.case.source, "fuzzed.asc")["fuzzed"].variant({})
+            self.variant = _compiled(self.case.source, self.settings)
             for run in runs:
                 self.sizes, self.values = run
                 numbers = self.variant.numbers(self.case.numbers(self.sizes))

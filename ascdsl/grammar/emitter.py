@@ -8,7 +8,7 @@ from ascdsl.dialects import flow, tensor
 from ascdsl.dialects.base import Shape, dtype_of, shape_of, value_type
 from ascdsl.dialects.builder import TensorBuilder
 from ascdsl.grammar import limits
-from ascdsl.grammar.facts import Facts
+from ascdsl.grammar.facts import Facts, divisions
 from ascdsl.grammar.source import Mistake
 from ascdsl.grammar.values import Scalar
 from ascdsl.symbolic import expr
@@ -85,27 +85,29 @@ class Emitter(TensorBuilder):
     def common_shape(self, shapes: Sequence[Shape]) -> Shape:
         if (shape := tensor.broadcast_shapes(shapes)) is None:
             shown = [self.show(shape) for shape in shapes if shape]
-            hint = _axis_hint(min(filter(None, shapes), key=len), max(shapes, key=len))
+            shortest, *_, longest = sorted(dict.fromkeys(filter(None, shapes)), key=len)
+            hint = self._hint(shortest, longest)
             raise Mistake(f"shapes {', '.join(shown[:-1])} and {shown[-1]} do not broadcast{hint}")
         return shape
 
     def check_fits(self, shape: Shape, target: Shape, what: str) -> None:
         if tensor.broadcast_shapes([shape, target]) != target:
-            hint = _axis_hint(shape, target)
+            hint = self._hint(shape, target)
             raise Mistake(f"shape {self.show(shape)} does not broadcast to {self.show(target)}, {what}{hint}")
 
-
-def _axis_hint(shape: Shape, target: Shape) -> str:
-    if len(shape) > len(target):
-        kept = tuple(extent for extent in shape if extent != 1)
-        return "; drop keepdims=true, or index the extra axis with 0" if kept == target else ""
-    left, subscripts = list(shape), []
-    for extent in target:
-        subscripts.append(":" if left and left[0] == extent else "None")
-        left = left[subscripts[-1] == ":" :]
-    if not left and "None" in subscripts:
-        return f"; reduce with keepdims=true, or add an axis with [{', '.join(subscripts)}]"
-    return "; extents match by name, and only a literal 1 stretches"
+    def _hint(self, shape: Shape, target: Shape) -> str:
+        """The likeliest fix for a shape that does not broadcast to another."""
+        if len(shape) > len(target) and tuple(extent for extent in shape if extent != 1) == target:
+            return "; drop keepdims=true, or index the extra axis with 0"
+        left, subscripts = list(shape), []
+        for extent in target:
+            subscripts.append(":" if left and left[0] == extent else "None")
+            left = left[subscripts[-1] == ":" :]
+        if not left:
+            return f"; reduce with keepdims=true, or add an axis with [{', '.join(subscripts)}]"
+        for top, bottom in divisions((*shape, *target)):
+            return f"; if the division is exact, first require {self.show(top % bottom)} == 0"
+        return "; extents match by name, and only a literal 1 stretches"
 
 
 def _size(value: Int) -> int:

@@ -6,6 +6,7 @@ plain arithmetic on strides. `require A == B` turns one name into the other.
 
 import math
 import re
+from collections.abc import Iterable
 
 from ascdsl.symbolic import expr
 from ascdsl.symbolic.expr import Call, Expr, Int, Symbol
@@ -96,3 +97,9 @@ def cancel(dividend: Int, divisor: Int) -> tuple[Int, Int]:
         if top_rest == 0 and bottom_rest == 0:
             dividend, divisor = top, bottom
     return dividend, divisor
+
+
+def divisions(extents: Iterable[Int]) -> list[tuple[Int, ...]]:
+    """The dividend and divisor of each `//` in these extents."""
+    atoms = (atom for extent in extents for monomial in expr.polynomial(extent) for atom in monomial)
+    return [atom.args for atom in atoms if isinstance(atom, Call) and atom.function == "floordiv"]

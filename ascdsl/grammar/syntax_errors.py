@@ -12,6 +12,7 @@ _ASCEND_C = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]|^[^#\n]*(?:__aicore__|_
 _RESERVED = ("if", "else", "require", "return", "true", "false", "inf", "nan", "None")
 _COMPARISONS = {"<", "<=", ">", ">=", "==", "!="}
 _LOGIC = "the logical operators are '&', '|' and '~'; put each comparison in parentheses"
+_CONTINUE = "to continue a statement on the next line, put it in parentheses"
 _LOOPS = "there are no loops: write the maths on whole tensors"
 _STRINGS = "there are no strings, and comments start with '#'"
 # What people carry over from Python and C++.
@@ -19,8 +20,8 @@ _HABITS = {
     ".": "there are no attributes or methods: write exp(x) or sum(x), and name extents in the signature",
     "^": "a power is written '**'",
     "@": "there is no matrix product or decorator",
-    "\\": "to continue a statement on the next line, put it in parentheses",
-    "?": "choose between values with where(condition, a, b)",
+    "\\": _CONTINUE,
+    **dict.fromkeys(("?", "if"), "choose between values with where(condition, a, b)"),
     "elif": "write 'else if'",
     "def": "a definition starts with 'kernel' or 'fn'",
     **dict.fromkeys(("and", "or", "not", "!", "&&", "||"), _LOGIC),
@@ -85,5 +86,9 @@ def _token(error: UnexpectedToken) -> str:
         if "PLUS" in accepted:
             options = ["an operator", *(text for text in options if text not in ("'('", "'>'"))]
         expected = " or ".join(filter(None, (", ".join(options[:-1]), options[-1])))
-    habit = _HABITS.get(token) or _HABITS.get(before + token) or _HABITS.get(before)
+    if token.startswith("\n") and before in tuple("+-*/&|="):
+        habit: str | None = _CONTINUE
+    else:
+        word_before = before if before != "if" else ""  # there it was a proper `if`
+        habit = _HABITS.get(token) or _HABITS.get(before + token) or _HABITS.get(word_before)
     return f"expected {expected}, found {found}" + (f"; {habit}" if habit else "")

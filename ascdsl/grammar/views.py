@@ -9,7 +9,7 @@ from ascdsl.dialects.base import dtype_of, shape_of, value_type
 from ascdsl.dtypes import INTEGERS, integer_range
 from ascdsl.grammar.conversions import as_tensor, cast_scalar, check_storable, common_type, promote
 from ascdsl.grammar.emitter import Emitter
-from ascdsl.grammar.facts import cancel
+from ascdsl.grammar.facts import cancel, divisions
 from ascdsl.grammar.source import Mistake
 from ascdsl.grammar.values import (
     ZERO,
@@ -25,7 +25,7 @@ from ascdsl.grammar.values import (
     type_of,
 )
 from ascdsl.symbolic import expr
-from ascdsl.symbolic.expr import Call, Int
+from ascdsl.symbolic.expr import Int
 
 Range = tuple[Int, Int, int]  # start, count and step
 
@@ -117,23 +117,17 @@ def _reshape(b: Emitter, x: Value, shape: Value) -> Value:
     for extent in extents:
         b.require_extent(extent)
     if expr.product(extents) != size:
-        for extent in (*extents, *shape_of(value)):
-            _assume_exact(b, extent)
+        # The sizes can only agree if the divisions leave nothing over.
+        for top, bottom in divisions((*extents, *shape_of(value))):
+            if isinstance(top, int):
+                raise Mistake(f"to split an axis of {top} by {b.show(bottom)}, give its extent a name")
+            message = f"this reshape needs {b.show(top)} to be a multiple of {b.show(bottom)}"
+            b.require(expr.eq(top % bottom, 0), message)
         raise Mistake(
             f"cannot reshape {b.show(shape_of(value))} to {b.show(extents)}: the sizes differ. "
             "They are compared by name, so state any link between names, as in require C == G * K"
         )
     return b.reshape(value, extents)
-
-
-def _assume_exact(b: Emitter, extent: Int) -> None:
-    """The sizes can only agree if the divisions in a reshape leave nothing over."""
-    for atoms in expr.polynomial(extent):
-        for atom in atoms:
-            if isinstance(atom, Call) and atom.function == "floordiv":
-                top, bottom = atom.args
-                message = f"this reshape needs {b.show(top)} to be a multiple of {b.show(bottom)}"
-                b.require(expr.eq(top % bottom, 0), message)
 
 
 def _parts(b: Emitter, parts: Value, function: str) -> list[SSAValue]:

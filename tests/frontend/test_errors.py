@@ -47,6 +47,10 @@ def test_an_error_shows_its_place():
     y = on && on ==> the logical operators are
     y = not on ==> the logical operators are
     y = np.exp(x) ==> unexpected '.'; there are no attributes or methods
+    y = x * ==> to continue a statement on the next line
+    y = x if on else 0 ==> choose between values with where(condition, a, b)
+    y = x[:, N // 2:] * x[:, :N // 2] ==> if the division is exact, first require N % 2 == 0
+    y = reshape(b, [M, N, 4 // N]) ==> to split an axis of 4 by N, give its extent a name
     y = x ^ 2 ==> a power is written '**'
     y = x @ x ==> there is no matrix product
     y = x + \\ ==> to continue a statement on the next line, put it in parentheses

@@ -51,3 +51,8 @@ def test_mismatch(shapes, given, message):
     with pytest.raises(AscError) as caught:
         solved("x: f32[M, 2*H], g: f32[H]", shapes, **given)
     assert str(caught.value) == message
+
+
+def test_a_padded_nz_tensor_needs_a_dim():
+    with pytest.raises(AscError, match="an nz tensor can have padding only along a 'dim'"):
+        solved("x: nz f16[M, N], g: f16[N]", {"x": (1, 1, 16, 16), "g": (4,)})
