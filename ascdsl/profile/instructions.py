@@ -34,7 +34,7 @@ class Pricer:
     def __init__(self, op: vec.Vector) -> None:
         self.op, self.lanes = op, op.lanes
         self.expressions = access.expressions(op)
-        self.setup = parameters.COUNT_FORM_CYCLES if op.count is not None or op.mode == "ALL" else 0
+        self.setup = parameters.COUNT_FORM_CYCLES if op.count is not None else 0
         self.rate = op.instruction.rate[op.lanes > REPEAT // 4]
         if op.instruction.form is Form.CAST and (op.source_type, dtype_of(op.operands[0])) == ("f32", "f16"):
             self.rate = parameters.CAST_TO_F16_RATE
@@ -43,33 +43,21 @@ class Pricer:
     def cost(self, values: tuple[int, ...]) -> Cost | None:
         """None if the instruction does nothing."""
         if values not in self.known:
-            price = self._packing if self.op.mode == "ALL" else self._strided
-            self.known[values] = price(dict(zip(self.expressions, values, strict=True)))
+            call = access.resolve(self.op, dict(zip(self.expressions, values, strict=True)))
+            self.known[values] = self._price(call) if call.operands else None
         return self.known[values]
 
-    def _strided(self, values: access.Values) -> Cost | None:
-        call, instruction = access.resolve(self.op, values), self.op.instruction
-        if not call.operands:
-            return None
+    def _price(self, call: access.Call) -> Cost:
+        instruction, repeats = self.op.instruction, call.repeats
         unbanked = ("bits", *_UNBANKED.get(instruction.form, ()))
         banked = [operand for operand in call.operands if operand.role not in unbanked]
         reads = [_walk(o) for o in banked if not o.writes or instruction.reads_destination]
-        factor = conflict(_walk(banked[0]) if banked[0].writes else None, reads, call.repeats)
+        factor = conflict(_walk(banked[0]) if banked[0].writes else None, reads, repeats)
         partial = bool(banked[0].width < self.lanes or banked[0].holes or banked[0].tail)
-        return self._total(call.repeats, factor, partial)
-
-    def _packing(self, values: access.Values) -> Cost | None:
-        """GatherMask that strips the padding of rows: each row takes whole repeats of one dense source."""
-        rows, length = access.number(self.op.repeats, values), access.number(self.op.mask, values)
-        if rows <= 0 or length <= 0:
-            return None
-        return self._total(rows * -(-length // self.lanes), 1, length % self.lanes != 0)
-
-    def _total(self, repeats: int, factor: float, partial: bool) -> Cost:
         body = repeats * self.rate * factor
         issue = max(parameters.MIN_VECTOR_CYCLES, body)
         cycles = issue + self.setup + parameters.PARTIAL_MASK_CYCLES * partial
-        return Cost(cycles, body + self.op.instruction.latency - issue, repeats, factor, partial)
+        return Cost(cycles, body + instruction.latency - issue, repeats, factor, partial)
 
 
 def _walk(operand: access.Operand) -> Walk:

@@ -64,7 +64,6 @@ ADD = "vec.Add %c, %a, %b (mask=64, repeats=100)"
         ('vec.Cast %h, %a (mode="RINT", mask=64, repeats=100)', 50 + 20),
         ('vec.Cast %a, %h (mode="NONE", mask=64, repeats=100)', 100 + 20),
         ("vec.WholeReduceSum %c, %a (mask=64, repeats=100)", 700 + 32),
-        ('vec.GatherMask %c, %a (mode="ALL", mask=97, repeats=10, strides=[0, 13])', 40 + 14 + 4 + 15),
         ("vec.Brcb %c, %a (repeats=100)", 100 + 13),
     ],
 )
