@@ -16,7 +16,7 @@ from xdsl.traits import IsolatedFromAbove, NoTerminator
 
 from ascdsl.dialects.base import Field, FieldAttr, Op, Shape, ValueType, ops, walk
 from ascdsl.errors import Place
-from ascdsl.symbolic.expr import Int, calls_in, symbol
+from ascdsl.symbolic.expr import Int, calls_in, minimum, symbol
 from ascdsl.symbolic.functions import FUNCTIONS
 from ascdsl.target import DEFAULT_SOC, SOCS, Soc
 
@@ -198,7 +198,7 @@ class For(Binding, RegionOp):
         """By the name that the loop's body gives it, if any."""
         named = (symbol(op.var) for op in self.body.ops if isinstance(op, Let) and op.value == self.slot)
         slot = next(named, self.slot or 0)
-        return slot * (self.load_slots - 1) if loads else slot
+        return minimum(slot, self.load_slots - 1) if loads and self.load_slots != self.slots else slot
 
 
 class Task(RegionOp):

@@ -24,6 +24,7 @@ def restrict_tiles(task: flow.Task, condition: Int) -> None:
 
 def _fits_of(task: flow.Task) -> flow.Define | None:
     op: Operation | None = task
-    while op and not (isinstance(op, flow.Define) and op.title == task.fits):
-        op = op.prev_op or op.parent_op()
-    return op
+    while op := op and (op.prev_op or op.parent_op()):
+        if isinstance(op, flow.Define) and op.title == task.fits:
+            return op
+    return None

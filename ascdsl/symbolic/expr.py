@@ -311,7 +311,9 @@ def align(value: Int, unit: Int) -> Int:
     """Round up to a multiple of `unit`."""
     if isinstance(value, int) and isinstance(unit, int):
         return ceildiv(value, unit) * unit
-    return value if isinstance(unit, int) and multiple_of(value, unit) else _call("align", value, unit)
+    return (
+        value if isinstance(unit, int) and unit and multiple_of(value, unit) else _call("align", value, unit)
+    )
 
 
 def minimum(*values: Int) -> Int:

@@ -9,11 +9,13 @@ Before:  %x = vec.buffer : f32 (size=4 * n)
 After:   %x = vec.buffer : f32 (size=4 * n, address=bytes * slot + 256, place=0)
 """
 
+import re
+
 from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import walk
 from ascdsl.passes.allocate.banks import Banks
 from ascdsl.passes.allocate.lifetimes import Lifetimes
-from ascdsl.passes.allocate.places import assign_places
+from ascdsl.passes.allocate.places import Place, assign_places
 from ascdsl.passes.fits import restrict_tiles
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.scope import Scope, host_scopes
@@ -43,7 +45,8 @@ def _allocate(task: flow.Task, scope: Scope) -> None:
         for number, place in enumerate(places):
             if place.kind not in kinds:
                 continue
-            size = scope.let("bytes", align(place.size, BANK_PERIOD))
+            size = scope.let(f"{_name(place)}_bytes", align(place.size, BANK_PERIOD))
+            start = scope.let(f"{_name(place)}_at", start)
             shifts = [BANK_PERIOD // 2 * banks.root(life)[1] for life in place.lives]
             pitch = size + BANK_PERIOD * any(shifts)
             for life, shift in zip(place.lives, shifts, strict=True):
@@ -61,3 +64,8 @@ def _allocate(task: flow.Task, scope: Scope) -> None:
     scope.names.taken.discard(name)
     scope.flush_before(task)
     restrict_tiles(task, le(task.footprint, UB_USABLE))
+
+
+def _name(place: Place) -> str:
+    """After its first buffer, whose name may have characters that a symbol cannot."""
+    return re.sub(r"\W", "_", place.lives[0].buffer.result.name_hint or place.kind)

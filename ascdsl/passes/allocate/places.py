@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ascdsl.passes.allocate.banks import Banks
 from ascdsl.passes.allocate.lifetimes import Life, Lifetimes
-from ascdsl.symbolic.expr import Int, nonnegative
+from ascdsl.symbolic.expr import Int, maximum, nonnegative
 
 # Reusing a place at once costs a barrier. After this many statements there has been one anyway.
 REST = 12
@@ -30,7 +30,8 @@ class Place:
             fitting = self.slots == _slots(life)
         else:  # a temporary may borrow a copy's buffer, inside the loop whose flags guard it
             fitting = life.kind == "temporary" and any(other.loop is life.loop for other in self.pinned)
-        if not fitting or not (life.buffer.size == self.size or nonnegative(self.size - life.buffer.size)):
+        # The prologue runs once, so its places may as well grow to hold whatever comes.
+        if not fitting or not (self.kind == "prologue" or nonnegative(self.size - life.buffer.size)):
             return False
         for other in self.neighbours:
             if life.clashes(other) or (life.touches(other) and not banks.may_share(life, other)):
@@ -60,6 +61,7 @@ def assign_places(lifetimes: Lifetimes, banks: Banks) -> list[Place]:
         for other in place.neighbours:
             if life.touches(other):
                 banks.relate(life, other, differ=False)
+        place.size = maximum(place.size, life.buffer.size)
         place.lives.append(life)
         if life.kind in ("in", "out"):
             place.pinned.append(life)

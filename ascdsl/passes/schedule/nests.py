@@ -46,6 +46,14 @@ class Nest:
         axes = frozenset().union(*(access.axes for access in self.accesses))
         return sorted(axes - self.parallel - self.reduced)
 
+    @cached_property
+    def is_transposing(self) -> bool:
+        """Whether short rows follow each other along different axes in different tensors, as in FRACTAL_NZ."""
+        length = self.graph.count(self.order[-1:])
+        wide = [a for a in self.accesses if len(a.axes) > 2]
+        along = {axis for a in wide for axis in a.axes if stride(a.address, axis) == length}
+        return isinstance(length, int) and length <= SMALL_EXTENT and len(along - set(self.riders)) > 1
+
     def rewritten(self, change: Change) -> Nest:
         values = self.graph.rewrite((store.value for store in self.stores), change)
         return replace(
@@ -264,7 +272,7 @@ def _as_words(graph: Graph, store: Store) -> list[Store]:
         return Access(access.memory, 2 * access.address + which, index, fill)
 
     fill = store.value.data.fill
-    words = [(0, (fill + 2**31) % 2**32 - 2**31), (1, fill // 2**32)]
+    words: list[tuple[Int, Int]] = [(0, (fill + 2**31) % 2**32 - 2**31), (1, fill // 2**32)]
     if words[0][1] == words[1][1]:
         words = [(symbol(graph.axis(2, avoiding=store.axes)), fill)]
     return [

@@ -74,7 +74,8 @@ class Sizer:
         )
 
         largest = size | self.largest(variant.sized, variant.smallest, symbol(doubled))
-        cores, rounds = candidate.cores, 1
+        cores = candidate.cores
+        rounds: Int = 1
         if variant.mode != "split":
             cores, rounds = self.cores_and_rounds(self.tile_count(largest, variant.tiled))
         sharing = ceildiv(cores, candidate.chunks)
@@ -132,6 +133,10 @@ class Sizer:
             if axis == variant.lane and variant.has_columns and variant.mode != "resident":
                 high = minimum(extent, WIDEST_COLUMNS)
                 trial |= {a: minimum(self.extent[a], FEWEST_ROWS) for a in variant.sized[1:2]}
+            if (
+                self.nest.is_transposing and axis == axes[0] and len(axes) > 1
+            ):  # square, for long bursts both ways
+                high = minimum(extent, 16)
             steps = self.scope.names.fresh(self.label[axis] + "_steps")
             found = symbol(steps) * step
             condition = self.candidate.holds(trial | {axis: minimum(found, extent)}, doubled)

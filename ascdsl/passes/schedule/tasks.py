@@ -117,7 +117,8 @@ class _Stream:
         updates: dict[Term, Term] = {}
         for running, operand in zip(group, operands, strict=True):
             graph.line = scope.line = running.first.line
-            piece, state = running.of_piece(operand), []
+            piece = running.of_piece(operand)
+            state: list[Term] = []
             for part, initial in zip(piece, running.initial(), strict=True):
                 state.append(graph.term("state", part.dtype, ((running, len(state)), part.axes)))
                 variable = scope.add(tile.Variable(type=writer.type_of(part), value=initial)).result

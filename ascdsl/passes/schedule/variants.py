@@ -111,7 +111,7 @@ class Variant:
     @cached_property
     def may_be_tight(self) -> Int:
         """When rows can go without padding: all must then start on blocks, wherever a copy starts one."""
-        rows = [a for a in self.nest.accesses if len(a.axes) > 1 and self.lane in a.axes]
+        rows = [a for a in self.nest.accesses if len(a.axes - self.single) > 1 and self.lane in a.axes]
         if self.layout != "plain" or not rows or any(access.bits for access in rows):
             return 0
         unit = 8
@@ -151,7 +151,7 @@ def _laid_out(nest: Nest, condition: Int, may_gather: bool) -> list[Variant]:
     variants = []
     if may_gather and len(order) >= 3 and nest.reduced and nest.reduced <= set(order[-2:]):
         variants += _crossings(nest, "packed", every(condition, lt(count(order[-2:]), PACK_PLANES_BELOW)), 2)
-    if may_gather and len(order) >= 2:
+    if may_gather and len(order) >= 2 and not nest.is_transposing:
         length = count(order[-1:])
         unaligned = every(condition, ne(length % BLOCK, 0))
         # Masks cost a repeat for each row, however short.
@@ -174,7 +174,7 @@ def _crossings(nest: Nest, layout: Layout, condition: Int, packed: int = 0) -> l
         axis for axis in nest.riders if _goes_first(nest, axis, lane if layout != "seamless" else frozenset())
     ]
     order = (*first, *outer[:-1], *inner, *(a for a in nest.riders if a not in first), *lane)
-    whole = frozenset((*inner, *nest.riders, *(lane if layout == "seamless" else ())))
+    whole = frozenset((*inner, *nest.riders, *(lane if layout == "seamless" or nest.is_transposing else ())))
 
     def variant(title: str, mode: Mode, also_whole: Axes = frozenset()) -> Variant:
         held = whole | also_whole
@@ -186,7 +186,11 @@ def _crossings(nest: Nest, layout: Layout, condition: Int, packed: int = 0) -> l
     if not nest.reduced:
         # Whole rows let a value that all rows share be loaded once.
         shares_rows = len(outer) > 1 and any(term.axes and term.axes <= whole | lane for term in nest.terms)
-        rows = [variant("rows", "resident", lane)] if shares_rows and layout == "plain" else []
+        rows = (
+            [variant("rows", "resident", lane)]
+            if shares_rows and layout == "plain" and not lane <= whole
+            else []
+        )
         return [*rows, variant("map", "resident")]
     noun = "rows" if nest.order[-1] in nest.reduced else "columns"
     variants = [variant(noun, "resident", nest.reduced)]

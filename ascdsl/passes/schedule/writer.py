@@ -96,7 +96,7 @@ class TaskWriter:
         for term in in_order(wanted, self.variant.lane):
             scope.line = term.line
             value = scope.add(self.op(term, [scope.cached(arg) for arg in term.args])).result
-            value.name_hint = term.hint or (term.data.memory.name_hint if term.kind == "load" else None)
+            value.name_hint = term.hint or _name(term)
             scope.frames[-1].cache[term] = value
         return [scope.cached(root) for root in roots]
 
@@ -141,3 +141,12 @@ class TaskWriter:
         for store, value in zip(stores, values, strict=True):
             (memory, *index), fields = self.access(store.access, store.axes)
             self.scope.add(tile.Store(memory, value, *index, line=store.line, **fields))
+
+
+def _name(term: Term) -> str | None:
+    """For a value that the author did not name."""
+    if term.kind == "load":
+        return term.data.memory.name_hint or None
+    if term.is_map("cast") and term.args[0].kind == "load":
+        return f"{_name(term.args[0])}_{term.dtype}"
+    return term.data if term.kind == "map" else term.data[0] if term.kind == "reduce" else None

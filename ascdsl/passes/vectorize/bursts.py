@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from xdsl.ir import SSAValue
 
@@ -118,7 +119,12 @@ def _box(
         for count, side in loops:
             trip = stack.enter_context(emitter.scope.loop("i", let("copies", count), parallel=True))
             start, at = start + trip * side.memory, at + trip * side.chip
-        fields = {"bursts": bursts, "length": length, "memory_gap": memory_gap, "chip_gap": chip_gap}
+        fields: dict[str, Any] = {
+            "bursts": bursts,
+            "length": length,
+            "memory_gap": memory_gap,
+            "chip_gap": chip_gap,
+        }
         if isinstance(op, tile.Load):
             emitter.scope.add(vec.Load(buffer, memory, at=(at, start), **fields))
         else:

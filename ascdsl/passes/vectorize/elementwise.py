@@ -56,7 +56,7 @@ def elementwise(
 
 
 def _in_phase(layouts: Layouts, phase: Phase, operand: Local) -> tuple[Int, Int, Int]:
-    """An operand's offset, block stride and repeat stride. Eight rows are as many blocks as one is elements."""
+    """Its offset, block stride and repeat stride. Eight rows are as many blocks as one is elements."""
     layout = operand.layout
     if operand.spread:
         return 8 * phase.row_at(layout), 0, 8 * layout.stride(layouts.row)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from xdsl.ir import SSAValue
 
 from ascdsl.dtypes import BYTES
@@ -33,7 +35,7 @@ def _offsets(emitter: Emitter, source: Layout, target: Layout, width: int) -> SS
     lanes = emitter.scope.let("table_lanes", align(target.elements, 128))
     rest = positions(emitter, "f32", lanes)
 
-    def emit(name: str, *operands: SSAValue, **fields: object) -> None:
+    def emit(name: str, *operands: SSAValue, **fields: Any) -> None:
         emitter.instruction(name, *operands, count=lanes, **fields)
 
     def number(value: Int) -> Int:

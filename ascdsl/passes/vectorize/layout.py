@@ -67,6 +67,8 @@ class Layouts:
         """Whether a copy puts each element where the layout has it: the last axis is dense in memory."""
         if self.is_seamless(axes):
             return access.strides[-2:] == (self.size[self.lane], 1)
+        if len(axes) > 2 and self.count(axes[-1]) in set(access.strides[:-2]) - {access.strides[-2]}:
+            return False  # its rows follow each other along another axis
         return not axes or (access.strides[-1] == 1 and not any(access.index_strides[-1:]))
 
     def pitch(self, axis: Int) -> Int:

@@ -244,7 +244,9 @@ class _AlongLanes:
             _fold(emitter, self.function, self.scratch, count, start, all_stacked * pitch, stacked, pitch)
 
         result, step = emitter.buffer("f32", self.kept), all_stacked * pitch
-        groups, targets, sources = 1, 0, 0
+        groups: Int = 1
+        targets: Int = 0
+        sources: Int = 0
         if len(self.kept) > 1 and self.kept[-1] in layouts.padded:
             groups, count = layouts.rows(self.kept[:-1])[0], layouts.count(self.kept[-1])
             targets, sources = result.layout.strides[-2], layouts.size[self.kept[-1]] * step
