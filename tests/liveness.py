@@ -6,7 +6,7 @@ marked as garbage. If no garbage reaches an output, no output depends on the mut
 
 import numpy as np
 
-from ascdsl.backends.access import REDUCTIONS, packs_rows
+from ascdsl.backends.access import REDUCTIONS
 from ascdsl.backends.numpy.machine import Machine
 from ascdsl.backends.numpy.shadow import Shadow
 from ascdsl.backends.numpy.simulator import Simulator
@@ -47,9 +47,6 @@ def _flows(step, at):
         target = np.where(sources[0] < 0, -1, target[:, turn[0] // each * (form is Form.BLOCK_REDUCE)])
     elif form is Form.BRCB:
         sources = [sources[0].repeat(each, axis=1)]
-    elif packs_rows(step.op):
-        target = target[0, : sources[0].size].reshape(sources[0].shape)
-        turn = np.zeros(target.shape, int)
     elif form is Form.GATHER_MASK:
         sources = [sources[0][:, int(step.op.mode == "ODD") :: 2]]
     elif form is Form.GATHER:

@@ -15,7 +15,7 @@ from ascdsl.errors import AscError
 from ascdsl.target import BLOCK
 
 # Tried in turn, until one shows the mutant up.
-INPUTS = [(kind, seed) for seed in range(6) for kind in ("normal", "positive", "ties", "special", "extreme")]
+INPUTS = [(kind, seed) for seed in range(24) for kind in ("normal", "positive", "ties", "special", "extreme")]
 REPORTED, CHANGED, PADDING, SAME, SURVIVED = OUTCOMES = ("reported", "changed", "padding", "same", "survived")
 
 

@@ -22,7 +22,7 @@ from ascdsl.dialects.base import dtype_of, walk
 from ascdsl.dialects.isa import Form
 from ascdsl.dtypes import BYTES
 from ascdsl.symbolic.expr import Expr, Int
-from ascdsl.target import BLOCK, REPEAT, UB_BYTES
+from ascdsl.target import BLOCK, REPEAT
 
 BLOCKS = REPEAT // BLOCK
 COMPARES = (Form.COMPARE, Form.COMPARE_SCALAR)
@@ -205,11 +205,6 @@ def element_count(op: vec.Vector, values: Values) -> int | None:
     return number(counter.count, values) if (counter := vec.Counter.around(op)) else None
 
 
-def packs_rows(op: vec.Vector) -> bool:
-    """GatherMask's counter form: `mask` counts the lanes of each repeat, and may be more than fit in one."""
-    return op.instruction.form is Form.GATHER_MASK and op.mode == "ALL"
-
-
 def resolve(op: vec.Vector | vec.Transfer, values: Values) -> Call:
     return _transfer(op, values) if isinstance(op, vec.Transfer) else _vector(op, values)
 
@@ -244,8 +239,6 @@ def _lanes(op: vec.Vector, lanes: int, values: Values) -> tuple[int, int, int]:
         return (
             (1, (1 << max(count, 0)) - 1, 0) if count < lanes else (-(-count // lanes), every, count % lanes)
         )
-    if packs_rows(op):
-        return number(op.repeats, values), (1 << min(max(number(op.mask, values), 0), UB_BYTES)) - 1, 0
     on = every
     if op.mask is not None and not compares:  # it ignores its mask
         on = (1 << min(max(number(op.mask, values), 0), lanes)) - 1
@@ -268,7 +261,7 @@ def _vector(op: vec.Vector, values: Values) -> Call:
         operand.block_stride = BLOCK * number(block_stride, values)
         operand.writes, operand.tail = not operands, tail
         _turn_on(operand, on)
-        _specialise(operand, op, lanes, on)
+        _specialise(operand, form, lanes, on)
         operands.append(operand)
     return Call(op, "V", repeats, tuple(operands))
 
@@ -278,23 +271,18 @@ def _turn_on(operand: Operand, on: int) -> None:
     operand.holes = on ^ (1 << operand.width) - 1
 
 
-def _specialise(operand: Operand, op: vec.Vector, lanes: int, on: int) -> None:
+def _specialise(operand: Operand, form: Form, lanes: int, on: int) -> None:
     """Correct the operands that do not follow the instruction's own mask and strides."""
 
     def packed(width: int) -> None:
         operand.width, operand.holes, operand.tail = width, 0, 0
         operand.block_stride, operand.repeat_stride = BLOCK, width * operand.item
 
-    form = op.instruction.form
     match operand.role, form:
         case "bits", _:
             packed(lanes // 8)
         case "src", Form.BRCB:
             packed(BLOCKS)
-        case "dst", Form.GATHER_MASK if packs_rows(op):  # it may spoil the rest of its last 256 bytes
-            kept = operand.width * operand.repeats
-            packed(kept + -kept % lanes)
-            operand.repeats = 1
         case "dst", Form.GATHER_MASK:
             packed(lanes // 2)
         case "src", Form.GATHER:  # any element from its start to the end of its buffer

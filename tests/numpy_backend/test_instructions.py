@@ -45,6 +45,7 @@ def test_masks_and_strides_follow_the_address_formula(seed):
     else:
         width = rng.randint(0, lanes)
         bits = rng.getrandbits(width) if seed % 3 == 1 else 2**width - 1
+        bits = (2**width - 1) >> seed // 2 << seed // 2 if seed % 6 == 1 else bits  # one range of lanes
         mask = f"bits={[bits % 2**64, bits >> 64]}" if seed % 3 == 1 else f"mask={width}"
         on = [(r, i) for r in range(repeats) for i in range(lanes) if bits >> i & 1]
         call += f", {mask}, repeats={repeats})"
@@ -114,13 +115,6 @@ def test_gather_takes_byte_offsets():
 def test_gather_mask_packs_its_lanes():
     d = execute('vec.GatherMask %d, %a (mode="ODD", repeats=2, strides=[8, 9])', d=full(72), a=ramp(136))["d"]
     same(d, [*range(1, 64, 2), *range(73, 136, 2)] + [-1] * 8)
-
-
-def test_gather_mask_strips_the_padding_from_rows_and_spoils_what_follows():
-    call = 'vec.GatherMask %d, %a (mode="ALL", mask={}, repeats=2, strides=[8, 13])'
-    same(execute(call.format(96), d=full(200), a=ramp(200))["d"], [*range(96), *range(104, 200)] + [-1] * 8)
-    with pytest.raises(AscError, match=r"garbage in an output: .* writes bytes 760\.\.767 of 'd'"):
-        execute(call.format(95), d=full(200), a=ramp(200))
 
 
 def compared(fields, a):

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ascdsl.backends.access import COMPARES, REDUCTIONS, Operand, packs_rows
+from ascdsl.backends.access import COMPARES, REDUCTIONS, Operand
 from ascdsl.backends.numpy import arithmetic, lanes
 from ascdsl.backends.numpy.faults import Fault, on_chip
 from ascdsl.backends.numpy.lanes import DType
@@ -81,8 +81,8 @@ def bind(
     target, sources = piece.target, piece.sources
     reads = [lanes.reader(memory, source, type_of(source)) for source in sources]
     out = lanes.view(memory, target, type_of(target)) if isinstance(function, np.ufunc) else None
-    if out is not None and not target.holes:
-        first, last = reads[0], reads[-1]
+    if out is not None and (skip := lanes.leading_holes(target)) is not None:
+        out, first, last = out[..., skip:], _without(skip, reads[0]), _without(skip, reads[-1])
         if scalar:
             return lambda argument: function(first(), scalar(argument), out=out)
         if len(reads) == 1:
@@ -92,6 +92,10 @@ def bind(
     if scalar:
         return lambda argument: write(function(*[read() for read in reads], scalar(argument)))
     return lambda _: write(function(*[read() for read in reads]))
+
+
+def _without(lanes_off: int, read: lanes.Reader) -> lanes.Reader:
+    return (lambda: read()[..., lanes_off:]) if lanes_off else read
 
 
 def rearrangement(piece: Piece, combine: Function, identity: float) -> Function | None:
@@ -104,22 +108,10 @@ def rearrangement(piece: Piece, combine: Function, identity: float) -> Function 
     if form is Form.BRCB:
         each = BLOCK // piece.target.item
         return lambda x: x.repeat(each, axis=-1)
-    if packs_rows(piece.op):
-        return _pack_rows(piece.target.width)
     if form is Form.GATHER_MASK:
         first = int(piece.op.mode == "ODD")
         return lambda x: x[..., first::2]
     return None
-
-
-def _pack_rows(width: int) -> Function:
-    def pack_rows(rows: Array) -> Array:
-        packed, kept = np.empty((len(rows), 1, width), rows.dtype), rows[0].size
-        packed[:, 0, :kept].reshape(rows.shape)[...] = rows
-        packed[:, 0, kept:].view(np.uint8).fill(lanes.POISON)
-        return packed
-
-    return pack_rows
 
 
 def _fold(combine: Any) -> Function:
@@ -141,13 +133,13 @@ def _tree(piece: Piece, combine: Function, identity: float) -> Function:
     if piece.op.instruction.form is Form.WHOLE_REDUCE:
         each = 1 << (source.width - 1).bit_length()
     shape = (source.repeats, results * each)
-    on = lanes.lanes_on(source.width, source.holes) if source.holes else True
+    copy = lanes.masked_copy(source)
     full = source.width == shape[1] and not source.holes
 
     def tree(x: Array) -> Array:
         if not full:
             padded = np.full((len(x), *shape), identity, x.dtype)
-            np.copyto(padded[..., : source.width], x, where=on)
+            copy(padded[..., : source.width], x)
             x = padded
         x = x.reshape(len(x), -1)
         for _ in range(each.bit_length() - 1):

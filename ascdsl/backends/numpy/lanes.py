@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,21 @@ Writer = Callable[[Array], None]
 @lru_cache(maxsize=256)
 def lanes_on(width: int, holes: int) -> Array:
     return np.array([not holes >> lane & 1 for lane in range(width)])
+
+
+def leading_holes(operand: Operand) -> int | None:
+    """How many lanes are off, if they all come first. The rest are then a slice, which is much faster."""
+    return None if operand.holes & operand.holes + 1 else operand.holes.bit_length()
+
+
+def masked_copy(operand: Operand) -> Callable[[Array, Array], None]:
+    """Copies the lanes that are on, to the first array from the second."""
+    skip = leading_holes(operand)
+    if skip is None:
+        return partial(np.copyto, where=lanes_on(operand.width, operand.holes))
+    if skip == 0:
+        return np.copyto
+    return lambda to, values: np.copyto(to[..., skip:], np.broadcast_to(values, to.shape)[..., skip:])
 
 
 @lru_cache(maxsize=256)
@@ -77,13 +92,12 @@ def reader(memory: Array, operand: Operand, dtype: DType) -> Reader:
 
 def writer(memory: Array, operand: Operand, dtype: DType) -> Writer:
     """Lanes that are off keep their contents."""
-    on = lanes_on(operand.width, operand.holes) if operand.holes else True
     if (lanes := view(memory, operand, dtype)) is not None:
-        return lambda values: np.copyto(lanes, values, where=on)
+        return partial(masked_copy(operand), lanes)
     blocks, each = _blocks(memory, operand), BLOCK // operand.item
     shape = (len(memory), operand.repeats, blocks.shape[2] * each)
     padded = np.zeros(shape[2], bool)
-    padded[: operand.width] = on
+    padded[: operand.width] = lanes_on(operand.width, operand.holes)
     where = None if padded.all() else padded.reshape(-1, each)
 
     def write(values: Array) -> None:

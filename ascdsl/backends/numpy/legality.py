@@ -34,9 +34,9 @@ def check_step(step: Step) -> None:
             _check_overlap(step, op, source)
 
 
-def _check_field(step: Step, name: str, field: Int | None, highest: int, lowest: int = 0) -> None:
-    if not lowest <= (value := step.number(field)) <= highest:
-        raise Fault("field overflow", step, f"has {name} = {value}, but the field holds {lowest}..{highest}")
+def _check_field(step: Step, name: str, field: Int | None, highest: int) -> None:
+    if not 0 <= (value := step.number(field)) <= highest:
+        raise Fault("field overflow", step, f"has {name} = {value}, but the field holds 0..{highest}")
 
 
 def _check_transfer_fields(step: Step, op: vec.Transfer) -> None:
@@ -55,10 +55,7 @@ def _check_vector_fields(step: Step, op: vec.Vector) -> None:
     most = (MAX_REPEATS + 1) * lanes - 1 if form is Form.GATHER else _U32
     _check_field(step, "count", access.element_count(op, step.values), most)
     _check_field(step, "repeats", op.repeats, _U16 if form is Form.GATHER_MASK else MAX_REPEATS)
-    if access.packs_rows(op):
-        _check_field(step, "mask", op.mask, _U32, lowest=int(step.number(op.repeats) > 0))
-    else:
-        _check_field(step, "mask", op.mask, lanes)
+    _check_field(step, "mask", op.mask, lanes)
     if op.bits:
         _check_field(step, "the low mask word", op.bits[0], min(_U64, 2**lanes - 1))
         _check_field(step, "the high mask word", op.bits[1], 2**lanes - 1 >> 64)

@@ -5,7 +5,8 @@ have finished. A flag carries its source's clock, and all its source's own work,
 race if they touch the same bytes, either writes, and the later one's clock has not passed the earlier.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 from ascdsl.backends.access import Blocks
 from ascdsl.backends.numpy.faults import Fault, instruction, on_chip, verb
@@ -31,9 +32,10 @@ class _Running:
         self.touched = self.written = 0  # their blocks
 
     def add(self, step: Step, blocks: Blocks, position: int) -> None:
+        if step not in self.latest:
+            self.touched |= blocks.touched
+            self.written |= blocks.written
         self.latest[step] = position
-        self.touched |= blocks.touched
-        self.written |= blocks.written
 
     def finish_before(self, position: int) -> None:
         earlier, self.latest = self.latest, {}
@@ -43,41 +45,41 @@ class _Running:
                 self.add(step, step.call.blocks, at)
 
 
-class Ordering:
-    def __init__(self) -> None:
-        self.flags: dict[Step, FlagName] = {}
+def check_order(steps: Sequence[Step]) -> dict[int, Clock]:
+    """Returns the clock of each step that touches device memory, by position."""
+    core, memory_clocks = _Core(), {}
+    effects = {step: core.effect(step) for step in set(steps)}
+    for position, step in enumerate(steps):
+        if step.reach:
+            memory_clocks[position] = core.clocks[step.pipe]
+        effects[step](position)
+    for flag, (step, _) in core.raised.items():
+        raise Fault("flag left over", step, f"sets {_title(flag)}, and nothing waits for it")
+    return memory_clocks
 
-    def check(self, steps: Sequence[Step]) -> dict[int, Clock]:
-        """Returns the clock of each step that touches device memory, by position."""
+
+class _Core:
+    def __init__(self) -> None:
         self.clocks = {pipe: dict.fromkeys(PIPES, 0) for pipe in PIPES}
         self.running = {observer: {pipe: _Running() for pipe in PIPES} for observer in PIPES[1:]}
         self.raised: dict[FlagName, tuple[Step, Clock]] = {}
         self.lowered: dict[FlagName, tuple[Step, int]] = {}
-        memory_clocks = {}
-        for position, step in enumerate(steps):
-            if step.reach:
-                memory_clocks[position] = self.clocks[step.pipe]
-            if step.operands:
-                self._start(step, position)
-            elif isinstance(step.op, vec.Barrier):
-                self._barrier(step.op.pipe, position)
-            elif isinstance(step.op, vec.SetFlag):
-                self._set(step, self._flag(step, step.op), position)
-            elif isinstance(step.op, vec.WaitFlag):
-                self._wait(step, self._flag(step, step.op), position)
-        for flag, (step, _) in self.raised.items():
-            raise Fault("flag left over", step, f"sets {_title(flag)}, and nothing waits for it")
-        return memory_clocks
 
-    def _flag(self, step: Step, op: vec.Flag) -> FlagName:
-        if step not in self.flags:
+    def effect(self, step: Step) -> Callable[[int], None]:
+        """What the step does at a position."""
+        op = step.op
+        if step.call and step.operands:
+            return partial(self._start, step, step.call.blocks)
+        if isinstance(op, vec.Barrier):
+            return partial(self._barrier, op.pipe)
+        if isinstance(op, vec.Flag):
             source, target = op.event.split("_")
-            self.flags[step] = source, target, step.number(op.id)
-        return self.flags[step]
+            flag = source, target, step.number(op.id)
+            return partial(self._set if isinstance(op, vec.SetFlag) else self._wait, step, flag)
+        return lambda position: None
 
-    def _start(self, step: Step, position: int) -> None:
-        assert step.call
-        touched, written = blocks = step.call.blocks
+    def _start(self, step: Step, blocks: Blocks, position: int) -> None:
+        touched, written = blocks
         for running in self.running[step.pipe].values():
             if touched & running.written or written & running.touched:
                 _check_apart(step, running.latest)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -10,9 +10,9 @@ from ascdsl.backends.numpy.faults import in_group
 from ascdsl.backends.numpy.lanes import POISON
 from ascdsl.backends.numpy.legality import check_step
 from ascdsl.backends.numpy.machine import Machine
-from ascdsl.backends.numpy.ordering import Ordering
+from ascdsl.backends.numpy.ordering import check_order
 from ascdsl.backends.numpy.shadow import Shadow
-from ascdsl.backends.numpy.stream import Group, Step, TaskTracer
+from ascdsl.backends.numpy.stream import Group, ReadIndex, Step, TaskTracer
 from ascdsl.backends.numpy.traffic import Traffic
 from ascdsl.backends.program import Numbers, Tiling, TilingFunction, Trips
 from ascdsl.backends.runner import NUMPY_TYPES, Array
@@ -21,8 +21,6 @@ from ascdsl.dialects.base import dtype_of, walk
 from ascdsl.dialects.module import level_of
 from ascdsl.errors import AscError
 from ascdsl.memory import require_memory
-
-ReadIndex = Callable[[Step, int], int]
 
 
 class Simulator:
@@ -79,7 +77,6 @@ class Simulator:
                 if run.task not in self.tracers:
                     self.tracers[run.task] = TaskTracer(run.task)
                 groups += self.tracers[run.task].trace(run, read, trips)
-            ordering = Ordering()
             legal: set[Step] = set()
             for group in groups:
                 with in_group(group):
@@ -87,6 +84,6 @@ class Simulator:
                         if step not in legal:
                             check_step(step)
                             legal.add(step)
-                    traffic.add(group, ordering.check(group.steps))
+                    traffic.add(group, check_order(group.steps))
             traffic.end_launch()
             yield from groups

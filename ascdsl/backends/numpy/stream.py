@@ -7,16 +7,18 @@ beside the step as its argument. Most cores then have the very same list of step
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import count
 from typing import Any, cast
 
 from xdsl.ir import SSAValue
 
 from ascdsl.backends import access
+from ascdsl.backends.numpy.replay import Key, Replayed, mark_replays
 from ascdsl.backends.program import Run, TaskFunction, Trips
 from ascdsl.dialects import flow, vec
-from ascdsl.dialects.base import Op, dtype_of
+from ascdsl.dialects.base import Op, dtype_of, walk
 from ascdsl.dialects.isa import Form
 from ascdsl.dtypes import BYTES
 from ascdsl.symbolic.expr import Expr, Int
@@ -58,6 +60,9 @@ class Step:
         return access.number(field, self.values)
 
 
+ReadIndex = Callable[[Step, int], int]  # the integer that a `flow.read` finds at an offset
+
+
 def tensor_of(value: SSAValue) -> flow.Tensor:
     return cast(flow.Tensor, vec.storage(value))
 
@@ -71,55 +76,90 @@ class Group:
     arguments: dict[int, list[Any]]  # for each core, one for each step
 
 
+def _evaluated(op: Op) -> tuple[Int, tuple[Expr, ...]]:
+    """An op's argument, and the expressions that tell its steps apart."""
+    if isinstance(op, vec.Transfer):
+        return op.at[op.memory_operand], access.expressions(op)
+    if isinstance(op, vec.Vector):
+        # A shift decides where garbage bits go.
+        shift = (op.scalar,) if is_shift(op) and isinstance(op.scalar, Expr) else ()
+        return op.scalar or 0, access.expressions(op) + shift
+    return 0, tuple(op.expressions())
+
+
 class TaskTracer:
     """Lists the steps of one task."""
 
     def __init__(self, task: flow.Task) -> None:
-        self.sites: list[tuple[Op, tuple[Expr, ...]]] = []
-        self.function = TaskFunction(task, self._describe)
+        marked = task.clone()
+        self.sites = list(walk(task.body))
+        self.site_of = {op: site for site, op in enumerate(walk(marked.body))}
+        self.evaluated = list(map(_evaluated, self.sites))
+        self.keys = count()
+        mark_replays(marked.body, self._uses)
+        self.function = TaskFunction(marked, self._describe)
+        marked.drop_all_references()
+
+    def _uses(self, op: Op) -> tuple[Int, ...]:
+        argument, wanted = self.evaluated[self.site_of[op]]
+        return argument, *wanted
 
     def _describe(self, op: Op) -> Any:
-        argument: Int = 0
-        if isinstance(op, vec.Transfer):
-            argument, wanted = op.at[op.memory_operand], access.expressions(op)
-        elif isinstance(op, vec.Vector):
-            argument, wanted = op.scalar or 0, access.expressions(op)
-            if is_shift(op) and isinstance(op.scalar, Expr):  # it decides where garbage bits go
-                wanted += (op.scalar,)
-        elif isinstance(op, vec.Flag | vec.Barrier):
-            wanted = tuple(op.expressions())
-        else:
-            return None
-        self.sites.append((op, wanted))
-        return argument, (len(self.sites) - 1, *wanted)
+        if isinstance(op, Key):
+            return None, (next(self.keys), *op.inputs)
+        if isinstance(op, vec.Vector | vec.Transfer | vec.Flag | vec.Barrier):
+            argument, wanted = self.evaluated[self.site_of[op]]
+            return argument, (self.site_of[op], *wanted)
+        return None
 
-    def trace(self, run: Run, read: Callable[[Step, int], int], trips: Trips | None = None) -> list[Group]:
-        known: dict[Any, Step] = {}
-        steps: list[Step] = []
-        arguments: list[Any] = []
-
-        def visit(op: Op, described: tuple[Any, tuple[int, ...]]) -> None:
-            argument, key = described
-            try:
-                steps.append(known[key])
-            except KeyError:
-                step = known[key] = Step(op, dict(zip(self.sites[key[0]][1], key[1:], strict=True)))
-                steps.append(step)
-            arguments.append(argument)
-
-        def read_index(op: flow.Read, at: int) -> int:
-            if op not in known:
-                known[op] = Step(op, {})
-            steps.append(known[op])
-            arguments.append(at)
-            return read(known[op], at)
-
+    def trace(self, run: Run, read: ReadIndex, trips: Trips | None = None) -> list[Group]:
+        listing = _Listing(self, read, trips)
         groups: dict[tuple[Step, ...], dict[int, list[Any]]] = {}
         for core in range(run.cores):
-            steps, arguments = [], []
-            self.function(run, core, visit, read_index, trips)
-            groups.setdefault(tuple(steps), {})[core] = arguments
+            listing.steps, listing.arguments = [], []
+            self.function(run, core, listing.visit, listing.read, listing.trips)
+            groups.setdefault(tuple(listing.steps), {})[core] = listing.arguments
         return [Group(run, shared, cores) for shared, cores in groups.items()]
+
+
+class _Listing:
+    """Collects what a task's function reports."""
+
+    def __init__(self, tracer: TaskTracer, read: ReadIndex, sample: Trips | None) -> None:
+        self.tracer, self.read_index, self.sample = tracer, read, sample
+        self.known: dict[tuple[int, ...], Step] = {}
+        self.replays: dict[tuple[int, ...], tuple[list[Step], list[Any]]] = {}
+        self.steps: list[Step] = []
+        self.arguments: list[Any] = []
+
+    def visit(self, op: Op, described: tuple[Any, tuple[int, ...]]) -> None:
+        argument, key = described
+        if argument is None:
+            self.replay_key = key
+            return
+        if (step := self.known.get(key)) is None:
+            values = dict(zip(self.tracer.evaluated[key[0]][1], key[1:], strict=False))
+            step = self.known[key] = Step(self.tracer.sites[key[0]], values)
+        self.steps.append(step)
+        self.arguments.append(argument)
+
+    def read(self, op: flow.Read, at: int) -> int:
+        self.visit(op, (at, (self.tracer.site_of[op],)))
+        return self.read_index(self.steps[-1], at)
+
+    def trips(self, loop: flow.For, values: range) -> Iterable[int]:
+        if type(loop) is not Replayed:
+            return self.sample(loop, values) if self.sample else values
+        if (replay := self.replays.get(self.replay_key)) is None:
+            return self._record()
+        self.steps += replay[0]
+        self.arguments += replay[1]
+        return ()
+
+    def _record(self) -> Iterator[int]:
+        first = len(self.steps)
+        yield 0
+        self.replays[self.replay_key] = self.steps[first:], self.arguments[first:]
 
 
 def is_shift(op: vec.Vector) -> bool:
