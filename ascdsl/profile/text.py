@@ -38,9 +38,7 @@ def text(report: Report) -> str:
         source = report.kernel.source
         lines += ["", "cycles on the slowest core", "".join(f"{pipe:>9}" for pipe in PIPE_NAMES.values())]
         for line, cycles in report.lines.items():
-            where = (
-                f"{line:>4}  {source.get(line, '').strip()}" if line else "      (loops, issue and set-up)"
-            )
+            where = f"{line:>4}  {source.get(line, '').strip()}" if line else "      (no line: loops, set-up)"
             lines.append("".join(f"{round(count) or '':>9}" for count in cycles.values()) + "  " + where)
     return "\n".join(lines)
 
