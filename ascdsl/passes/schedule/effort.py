@@ -72,10 +72,10 @@ def _vector_cycles(variant: Variant, tight: bool, loads: list[Access], stores: l
         if not rows <= axes or not sides:
             continue
         if seamless and lane not in sides[0]:  # a partial repeat at either end of each row
-            per_row[axes] += 2 + count({lane}) // 64
+            per_row[axes] += 2 + count({lane}) // 32
             per_tile += 16 * PARTIAL_MASK_CYCLES
         elif seamless:  # eight rows are gathered for each reduction, and again to use its result
-            per_repeat[axes] += 4
+            per_repeat[axes] += 6
             per_tile += 4 * count({lane}) * (term.kind == "reduce")
         else:
             per_row[axes] += (

@@ -48,7 +48,7 @@ class Nest:
 
     @cached_property
     def is_transposing(self) -> bool:
-        """Whether short rows follow each other along different axes in different tensors, as in FRACTAL_NZ."""
+        """Whether short rows follow each other along different axes in different tensors, as with NZ."""
         length = self.graph.count(self.order[-1:])
         wide = [a for a in self.accesses if len(a.axes) > 2]
         along = {axis for a in wide for axis in a.axes if stride(a.address, axis) == length}

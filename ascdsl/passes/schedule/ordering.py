@@ -14,6 +14,12 @@ def in_order(terms: list[Term], lane: str) -> list[Term]:
     def is_wide(term: Term) -> bool:
         return any(lane in each.axes for each in (term, *term.args))
 
+    # A reduction needs no room, and once it is done its argument may be overwritten.
+    place = {term: 2 * index for index, term in enumerate(terms)}
+    place |= {
+        t: place.get(t.args[0], -2) + 1 for t in terms if t.kind == "reduce" and t.args[0].kind != "reduce"
+    }
+    terms = sorted(terms, key=place.__getitem__)
     step: dict[Term, int] = {}
     last_wide = 0
     for term in terms:

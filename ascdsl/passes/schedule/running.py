@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 
 from ascdsl.dialects.elementwise import IDENTITY
 from ascdsl.dtypes import F32_MAX, integer_range
@@ -18,8 +19,38 @@ from ascdsl.symbolic.expr import Int, real
 COMBINE = {"sum": "add", "max": "maximum", "min": "minimum"}
 
 State = Sequence[Term]
-# Reduces a function of each state over all the states being combined.
-Total = Callable[[str, Callable[[State], Term]], Term]
+Field = Callable[[State], Term]
+
+
+class Pair:
+    """Two states to combine: a running one, and that of the next piece."""
+
+    def __init__(self, graph: Graph, running: State, piece: State) -> None:
+        self.graph, self.states = graph, (running, piece)
+
+    def total(self, function: str, of: Field) -> Term:
+        return self.graph.map(COMBINE[function], *map(of, self.states))
+
+    def plus_rounding(self, value: Term, of: Field) -> Term:
+        """Adds what the sum of a field that is never negative loses to rounding."""
+        apply, largest = self.graph.map, self.graph.constant(F32_MAX)
+        a, b, both = (
+            apply("minimum", term, largest) for term in (*map(of, self.states), self.total("sum", of))
+        )
+        return apply("add", value, apply("add", apply("sub", a, both), b))
+
+
+class Chunks:
+    """The states of all cores, along an axis. They are added as a tree, which loses little."""
+
+    def __init__(self, graph: Graph, states: State, axis: str) -> None:
+        self.graph, self.states, self.axis = graph, states, axis
+
+    def total(self, function: str, of: Field) -> Term:
+        return self.graph.reduce(function, of(self.states), frozenset((self.axis,)))
+
+    def plus_rounding(self, value: Term, of: Field) -> Term:
+        return value
 
 
 def identity(function: str, dtype: str) -> Int:
@@ -47,8 +78,8 @@ class Running:
     def of_piece(self, values: Term) -> State:
         return [self.graph.reduce(self.function, values, self.over)]
 
-    def combined(self, total: Total) -> State:
-        return [total(self.function, lambda state: state[0])]
+    def combined(self, states: Pair | Chunks) -> State:
+        return [states.total(self.function, lambda state: state[0])]
 
     def results(self, state: State) -> dict[Term, Term]:
         return {self.first: state[0]}
@@ -71,9 +102,12 @@ class SumOfExponentials(Running):
         top = self.graph.reduce("max", values, self.over)
         return [top, self.graph.reduce("sum", self.exp(values, top), self.over)]
 
-    def combined(self, total: Total) -> State:
-        top = total("max", lambda state: state[0])
-        return [top, total("sum", lambda state: self.graph.map("mul", state[1], self.exp(state[0], top)))]
+    def combined(self, states: Pair | Chunks) -> State:
+        top = states.total("max", lambda state: state[0])
+        return [
+            top,
+            states.total("sum", lambda state: self.graph.map("mul", state[1], self.exp(state[0], top))),
+        ]
 
     def results(self, state: State) -> dict[Term, Term]:
         assert self.second
@@ -83,20 +117,21 @@ class SumOfExponentials(Running):
 
 
 class SumOfSquares(Running):
-    """State: sum, count, centre, and the sums of (x - centre) and of its square.
+    """State: sum, count, centre, the sum of (x - centre), and that of its square in a large and a small part.
 
     The centre is only near the mean. Carrying the first sum makes moving it exact all the same.
     """
 
     def moved(self, state: State, centre: Term) -> tuple[Term, Term]:
+        """The sum of deviations, and the small part, about another centre."""
         apply = self.graph.map
-        _, count, old_centre, deviations, squares = state
+        _, count, old_centre, deviations, _, small = state
         distance = apply("sub", old_centre, centre)
         moved = apply("add", deviations, apply("mul", count, distance))
-        return moved, apply("add", squares, apply("mul", distance, apply("add", deviations, moved)))
+        return moved, apply("add", small, apply("mul", distance, apply("add", deviations, moved)))
 
     def initial(self) -> list[Int]:
-        return [real(0.0)] * 5
+        return [real(0.0)] * 6
 
     def of_piece(self, values: Term) -> State:
         graph = self.graph
@@ -107,24 +142,23 @@ class SumOfSquares(Running):
         sums = [
             graph.reduce("sum", v, self.over) for v in (deviation, graph.map("mul", deviation, deviation))
         ]
-        return [sum_, count, centre, *sums]
+        return [sum_, count, centre, *sums, graph.broadcast(graph.constant(0.0), sum_.axes)]
 
-    def combined(self, total: Total) -> State:
+    def combined(self, states: Pair | Chunks) -> State:
         graph = self.graph
-        sum_, count = total("sum", lambda state: state[0]), total("sum", lambda state: state[1])
+        sum_, count, large = (states.total("sum", itemgetter(field)) for field in (0, 1, 4))
         centre = graph.map("div", sum_, graph.map("maximum", count, graph.constant(1.0)))
-        deviations = total("sum", lambda state: self.moved(state, centre)[0])
-        return [sum_, count, centre, deviations, total("sum", lambda state: self.moved(state, centre)[1])]
+        deviations = states.total("sum", lambda state: self.moved(state, centre)[0])
+        small = states.total("sum", lambda state: self.moved(state, centre)[1])
+        return [sum_, count, centre, deviations, large, states.plus_rounding(small, itemgetter(4))]
 
     def results(self, state: State) -> dict[Term, Term]:
         assert self.second
         graph, zero = self.graph, self.graph.constant(0.0)
         mean = graph.replace(self.second.args[0].args[0].args[1], {self.first: state[0]})
+        squares = graph.map("add", state[4], self.moved(state, mean)[1])
         any_values = graph.map("gt", state[1], zero, dtype="bool")
-        return {
-            self.first: state[0],
-            self.second: graph.map("where", any_values, self.moved(state, mean)[1], zero),
-        }
+        return {self.first: state[0], self.second: graph.map("where", any_values, squares, zero)}
 
 
 def passes_over(graph: Graph, roots: Sequence[Term]) -> list[list[Running]]:

@@ -106,24 +106,23 @@ class Sizer:
     def tile_count(self, size: dict[str, Int], axes: list[str]) -> Int:
         return product(ceildiv(self.extent[axis], size[axis]) for axis in axes)
 
-    def grain(self, axis: str) -> tuple[int, int]:
-        """A tile size is best a multiple of the first number, once it has reached the second."""
+    def grains(self, axis: str) -> list[tuple[int, int]]:
+        """A tile size is best a multiple of each first number, once it has reached the second."""
         variant = self.variant
+        if variant.layout == "seamless" and axis == self.nest.order[-2]:
+            return [(8, 8), (64, 256)]
         if axis != variant.lane:
-            return 8, 32  # rows go eight to a repeat
+            return [(8, 32)]  # rows go eight to a repeat
         if variant.layout == "packed":
-            return 64, 64
+            return [(8, 0), (64, 64)]
         line = max(variant.line, variant.step(axis))
-        return (512, 2048) if axis in self.nest.reduced else (line, line)  # a reduction then has fewer tails
+        return [(line, 0), (512, 2048)] if axis in self.nest.reduced else [(line, 0)]  # for fewer tails
 
     def rounded_up(self, axis: str, size: Int) -> Int:
-        grain, start = self.grain(axis)
-        variant = self.variant
-        finest = variant.step(axis)
-        if axis == variant.lane and variant.layout != "packed":
-            finest = max(variant.line, finest)
-        size = self.scope.let(self.label[axis] + "_even", size)
-        return select(le(start, size), align(size, grain), align(size, finest))
+        rounded = size = self.scope.let(self.label[axis] + "_even", size)
+        for grain, enough in self.grains(axis):
+            rounded = select(le(enough, size), align(size, grain), rounded)
+        return rounded
 
     def largest(self, axes: list[str], start: dict[str, Int], doubled: Int) -> dict[str, Int]:
         variant, sizes = self.variant, dict(start)
@@ -141,11 +140,12 @@ class Sizer:
             found = symbol(steps) * step
             condition = self.candidate.holds(trial | {axis: minimum(found, extent)}, doubled)
             self.scope.add(flow.Largest(var=steps, low=1, high=ceildiv(high, step), condition=condition))
-            grain, enough = self.grain(axis)
-            found = select(
-                le(extent, found), maximum(extent, 1), select(le(enough, found), found - found % grain, found)
+            rounded = found
+            for grain, enough in self.grains(axis):
+                rounded = select(le(max(enough, grain), found), found - found % grain, rounded)
+            sizes[axis] = self.scope.let(
+                self.label[axis] + "_most", select(le(extent, found), maximum(extent, 1), rounded)
             )
-            sizes[axis] = self.scope.let(self.label[axis] + "_most", found)
         return sizes
 
     def cores_and_rounds(self, fewest_tiles: Int) -> tuple[Int, Int]:

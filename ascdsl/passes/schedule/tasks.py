@@ -9,7 +9,7 @@ from functools import partial
 
 from ascdsl.dialects import flow, tile
 from ascdsl.passes.schedule.nests import Nest
-from ascdsl.passes.schedule.running import COMBINE, Running, State, passes_over
+from ascdsl.passes.schedule.running import Chunks, Pair, Running, State, passes_over
 from ascdsl.passes.schedule.sizing import Sizes
 from ascdsl.passes.schedule.terms import Access, Store, Term, reachable
 from ascdsl.passes.schedule.variants import MOST_PASSES, Variant
@@ -124,7 +124,7 @@ class _Stream:
                 variable = scope.add(tile.Variable(type=writer.type_of(part), value=initial)).result
                 variable.name_hint = "running_" + (running.first.hint or running.function)
                 scope.frames[-1].cache[state[-1]] = variable
-            updates |= zip(state, running.combined(partial(self.of_both, state, piece)), strict=True)
+            updates |= zip(state, running.combined(Pair(graph, state, piece)), strict=True)
             states.append((running, state))
         with self.pieces(operands + [store.value for store in spills]):
             merged = [graph.broadcast(new, old.axes) for old, new in updates.items()]
@@ -132,9 +132,6 @@ class _Stream:
                 scope.add(tile.Assign(scope.cached(old), value))
             writer.store(spills)
         return states
-
-    def of_both(self, a: State, b: State, function: str, of: Callable[[State], Term]) -> Term:
-        return self.graph.map(COMBINE[function], of(a), of(b))
 
 
 def _write_split(scope: Scope, variant: Variant, sizes: Sizes, launch: int) -> None:
@@ -157,9 +154,7 @@ def _write_split(scope: Scope, variant: Variant, sizes: Sizes, launch: int) -> N
             access = Access(op.result, graph.dense_address(layout))
             stores.append(Store(access.moved(lambda at: substitute(at, {chunk: own_chunk})), part, part.line))
             loads.append(graph.term("load", part.dtype, access))
-        known.update(
-            running.results(running.combined(lambda f, of: graph.reduce(f, of(loads), frozenset((chunk,)))))
-        )
+        known.update(running.results(running.combined(Chunks(graph, loads, chunk))))
         return stores
 
     def task(
