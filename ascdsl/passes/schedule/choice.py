@@ -140,6 +140,7 @@ class _Chooser:
             )
             tight = scope.let("tight", every(variant.may_be_tight, either(short, less(tight_time, time))))
             time = select(tight, tight_time, time)
+            effort = replace(effort, traffic=select(tight, unpadded.traffic, effort.traffic))
         if variant.mode == "streamed":
             time = select(lt(MOST_PIECES, pieces), times(time, 100.0), time)
 

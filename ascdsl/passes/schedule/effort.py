@@ -83,9 +83,7 @@ def _vector_cycles(variant: Variant, tight: bool, loads: list[Access], stores: l
             )
     for accesses, times in ((loads, variant.passes), (stores, 1)):
         for access in accesses:
-            if (variant.layout == "packed" and len(access.axes) > 1) or (
-                seamless and rows <= access.axes and not _is_seamless(variant, access)
-            ):
+            if _is_gathered(variant, access):
                 per_repeat[access.axes] += 2 * GATHER_CYCLES * times
 
     def elements(axes: Axes) -> Int:
@@ -100,12 +98,13 @@ def _vector_cycles(variant: Variant, tight: bool, loads: list[Access], stores: l
     )
 
 
-def _is_seamless(variant: Variant, access: Access) -> bool:
-    row, lane = variant.nest.order[-2:]
-    return (stride(access.address, row), stride(access.address, lane)) == (
-        variant.nest.graph.extents[lane],
-        1,
-    )
+def _is_gathered(variant: Variant, access: Access) -> bool:
+    """Whether the chip must rearrange what this access copies."""
+    steps = [stride(access.address, axis) for axis in variant.order if axis in access.axes - variant.single]
+    length = variant.nest.graph.count(variant.order[-1:])
+    if variant.layout == "seamless" and access.axes.issuperset(variant.nest.order[-2:]):
+        return steps[-2:] != [length, 1]
+    return steps[-1:] not in ([], [1]) or (variant.nest.is_transposing and length in steps[:-2])
 
 
 def _misaligned(variant: Variant, access: Access, size: int) -> Int:
@@ -116,6 +115,8 @@ def _misaligned(variant: Variant, access: Access, size: int) -> Int:
         or lane not in access.axes
         or (variant.is_one_run(access) and variant.layout != "plain")
     ):
+        return 0
+    if nest.is_transposing and not nest.reduced:
         return 0
     if variant.layout == "packed":
         return count(access.axes - variant.whole)

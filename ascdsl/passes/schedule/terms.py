@@ -159,6 +159,10 @@ class Graph:
         return value if value.dtype == dtype else self.map("cast", value, dtype=dtype)
 
     def broadcast(self, value: Term, axes: Axes) -> Term:
+        if not axes <= value.axes and value.is_map("cast") and value.args[0].dtype == "f32":
+            return self.cast(
+                self.broadcast(value.args[0], axes), value.dtype
+            )  # the chip broadcasts at 32 bits
         return value if axes <= value.axes else self.term("broadcast", value.dtype, axes - value.axes, value)
 
     def reduce(self, function: str, value: Term, over: Axes) -> Term:
