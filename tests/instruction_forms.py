@@ -34,9 +34,7 @@ def _text(row, source, to, mode, mask_form, rng):
         fields["mode"] = f'"{mode}"'
     if form.takes_scalar:
         fields["scalar"] = "2.5" if "f" in source else rng.choice(["3", "5 * one"])
-    if mode == "ALL":  # four rows, which end on a whole repeat
-        fields |= {"mask": f"{lanes // 4 * 5} * one", "repeats": 4, "strides": [8, 13]}
-    elif mask_form == "count":
+    if mask_form == "count":
         fields["count"] = 3 * lanes if form in _COMPARES else 2 * lanes + 9
     else:
         blocks = [rng.choice([1, 1, 2])] + [rng.choice([0, 1, 1, 2]) for _ in operands[1:]]

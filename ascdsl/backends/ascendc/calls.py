@@ -10,7 +10,7 @@ from ascdsl.dialects.isa import Form
 from ascdsl.symbolic.expr import Int
 
 _TWO_TYPES = ("Cast", "SubReluCast", "Axpy")  # their templates take the destination's and the source's
-_PATTERNS = {"EVEN": "1", "ODD": "2", "ALL": "7"}
+_PATTERNS = {"EVEN": "1", "ODD": "2"}
 
 
 def instruction(op: vec.Vector, tensors: Sequence[str], scope: CoreScope, counted: bool) -> str:
@@ -46,8 +46,7 @@ def instruction(op: vec.Vector, tensors: Sequence[str], scope: CoreScope, counte
             kept = scope.names.new("kept")
             before = f"uint64_t {kept} = 0;\n"
             fields = [blocks[1], op.repeats, strides[1], 0]
-            lanes = ["false", "0"] if op.mask is None else ["true", scope(op.mask)]
-            arguments += [*lanes, _struct("GatherMaskParams", fields, scope), kept]
+            arguments += ["false", "0", _struct("GatherMaskParams", fields, scope), kept]
         case Form.GATHER:
             arguments += [mask, repeats, scope(strides[0])]
         case Form.DUPLICATE:

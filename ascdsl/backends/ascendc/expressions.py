@@ -27,7 +27,8 @@ _HELPERS = {
     "max": "imax", "shl": "shift_left", "log2ceil": "log2_ceil", "fmin": "real_min", "fmax": "real_max",
     "fabs": "__builtin_fabs",
     "wrap32": "wrap32", "block_lanes": "block_lanes", "to_int": "to_int", "f32_bits": "f32_bits",
-    "round_f32": "round_f32", "round_f16": "round_f16", "round_bf16": "round_bf16", "lane_range": "lane_range",
+    "round_f32": "round_f32", "round_f16": "round_f16", "round_bf16": "round_bf16",
+    "lane_range": "lane_range",
 }  # fmt: skip
 
 

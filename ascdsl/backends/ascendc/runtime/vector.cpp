@@ -242,31 +242,21 @@ void gather(const Call& call, const Mask& mask, uint32_t repeats, uint32_t dst_s
 uint64_t pack(const Call& call, bool counted, uint32_t mask, uint32_t repeats, const Strides& strides)
 {
     require_16_or_32_bits(call);
-    const bool all = call.mode == 7;
-    if (all != counted || (!all && call.mode != 1 && call.mode != 2)) fault("GatherMask: this form is not modelled");
+    if (counted || (call.mode != 1 && call.mode != 2)) fault("GatherMask: only even and odd lanes are modelled");
     set_counter_mode(false);
+    const Sweep sweep(call, {true, uint64_t{128}}, repeats);
     set_mask(0, mask);
     if (repeats == 0) return 0;
-    if (counted && mask == 0) fault("GatherMask: a repeat must have at least one element");
-
-    const size_t size = size_of(call.from), read = counted ? mask * size : kRepeat, kept = all ? read : read / 2;
-    const size_t block_step = strides.block[1] * kBlock, repeat_step = strides.repeat[1] * kBlock;
-    const auto offset = [&](size_t byte) { return byte / kBlock * block_step + byte % kBlock; };
-    const uint8_t* from = on_chip("GatherMask", call.src0, (repeats - 1) * repeat_step + offset(read - 1) + 1);
-    const size_t total = repeats * kept, filler = all ? -total % kRepeat : 0;  // nothing is promised for those
-    uint8_t* to = on_chip("GatherMask", call.dst, total + filler);
-    for (uint32_t repeat = 0; repeat < repeats; ++repeat, from += repeat_step) {
-        if (all && block_step == kBlock) {
-            memmove(to, from, kept);
-            to += kept;
-            continue;
-        }
-        for (size_t byte = call.mode == 2 ? size : 0; byte < read; byte += all ? size : 2 * size, to += size) {
-            size == 4 ? memmove(to, from + offset(byte), 4) : memmove(to, from + offset(byte), 2);
+    const Operand src(call, sweep, call.src0, call.from, strides.block[1], strides.repeat[1]);
+    uint8_t* to = on_chip("GatherMask", call.dst, repeats * kRepeat / 2);
+    alignas(kBlock) uint8_t spare[kRepeat];
+    for (uint32_t repeat = 0; repeat < repeats; ++repeat) {
+        const uint8_t* from = src.read(repeat, sweep.lanes, spare) + (call.mode - 1) * src.size;
+        for (uint32_t i = 0; i < kRepeat; i += 2 * src.size, to += src.size) {
+            src.size == 4 ? memmove(to, from + i, 4) : memmove(to, from + i, 2);
         }
     }
-    fill_with_garbage(to, filler);
-    return total / size;
+    return uint64_t{repeats} * sweep.lanes / 2;
 }
 
 void reduce(const Call& call, const Mask& mask, uint32_t repeats, const Strides& strides)
