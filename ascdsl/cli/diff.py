@@ -1,5 +1,7 @@
 """`ascdsl diff`."""
 
+from functools import partial
+
 import click
 
 from ascdsl.cli.options import BACKEND, Inputs, Selection, input_option, kernel_options
@@ -48,6 +50,7 @@ def command(
     from ascdsl.diff import sweep
     from ascdsl.diff.report import Session, defines
     from ascdsl.diff.values import KINDS
+    from ascdsl.diff.workers import in_parallel
 
     if unknown := [kind for kind in values if kind not in KINDS]:
         raise click.UsageError(f"--values: '{unknown[0]}' is not one of {', '.join(KINDS)}")
@@ -60,17 +63,19 @@ def command(
         call = selection.call(inputs)
         files = [word for name, file in inputs for word in ("-i", f"{name}={file}" if name else file)]
         session = Session([call.variant], backends, start, sanitize, verbose)
-        session.run(call.variant, [call], files + defines(selection.defines))
+        session.show(session.run(call.variant, [call], files + defines(selection.defines)))
     else:
         chosen = [(kernel.variants(given), given) for kernel, given in selection.kernels()]
         session = Session([v for variants, _ in chosen for v in variants], backends, start, sanitize, verbose)
-        for variants, given in chosen:
-            for part, variant in enumerate(variants):
-                session.progress(variant, "compiling")
-                cases = sweep(variant, given, values, seed, part, len(variants))
-                session.run(variant, cases)
-                if verbose:
-                    session.note_unreached(variant, cases)
+        jobs = [
+            partial(session.sweep, variant, partial(sweep, variant, given, values, seed, part, len(variants)))
+            for variants, given in chosen
+            for part, variant in enumerate(variants)
+        ]
+        # Times on a device, and printed IR, must not overlap.
+        in_turn = "npu" in backends or selection.settings.print_after
+        for summary in (job() for job in jobs) if in_turn else in_parallel(jobs):
+            session.show(summary)
     session.finish()
     if session.failures:
         click.get_current_context().exit(1)

@@ -7,6 +7,7 @@ values              inputs of several kinds, made from a seed
 requirements        numbers that a kernel accepts
 reach, shapes       extents that are awkward, or that run each task
 sweep               the cases that `ascdsl diff` runs by default
+workers             variants on several cores
 report              the table, and the account of a failure
 """
 

@@ -3,7 +3,7 @@
 import shlex
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import click
@@ -11,13 +11,26 @@ import click
 from ascdsl.api.call import Call
 from ascdsl.api.values import Value, show_value
 from ascdsl.api.variant import EXTENTS, Variant
-from ascdsl.backends.program import TilingFunction
+from ascdsl.backends.program import Numbers, TilingFunction
 from ascdsl.diff.blame import blame
 from ascdsl.diff.compare import Outcome, check
 from ascdsl.diff.values import Case
 
 _QUIET_SECONDS = 5  # between lines of progress, when they cannot overwrite each other
-_HEADINGS = ("kernel", "type", "backend", "cases", "worst error", "at shape")
+_HEADINGS: tuple[str, ...] = ("kernel", "type", "backend", "cases", "worst error", "at shape")
+
+
+Row = tuple[str, ...]
+
+
+@dataclass
+class Summary:
+    """What came of one variant's cases."""
+
+    rows: list[Row] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+    cases: int = 0
 
 
 @dataclass
@@ -32,45 +45,55 @@ class Session:
     failures: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        rows = [
-            _HEADINGS[:3],
-            *((v.ir.title, _types(v), name) for v in self.variants for name in self.backends),
-        ]
-        self._widths = [max(len(row[column]) for row in rows) for column in range(3)]
-        self._blamed: dict[str, str] = {}
+        names = [_HEADINGS, *((v.ir.title, _types(v), name) for v in self.variants for name in self.backends)]
+        self._widths = [max(len(row[column]) for row in names) for column in range(3)]
         self._last_output = time.monotonic()
-        self._cases = self._rows = 0
+        self._cases = 0
 
-    def run(self, variant: Variant, cases: Sequence[Case | Call], words: Sequence[str] = ()) -> None:
+    def sweep(self, variant: Variant, make_cases: Callable[[], list[Case]]) -> Summary:
+        self.progress(variant, "compiling")
+        cases = make_cases()
+        summary = self.run(variant, cases)
+        if self.every_case:
+            tiling = TilingFunction(variant.lowered())
+            reached = {run.task for case in cases for run in tiling(case.numbers).runs}
+            if missed := [task.title for task in variant.lowered().tasks if task not in reached]:
+                summary.notes.append(f"{variant}: no case ran {', '.join(missed)}")
+        return summary
+
+    def run(self, variant: Variant, cases: Sequence[Case | Call], words: Sequence[str] = ()) -> Summary:
         """A backend stops at its first failure. `words` are the options that gave a `Call`."""
-        worst: dict[str, tuple[Outcome, Call, int]] = {}
-        for count, case in enumerate(cases, 1):
+        summary = Summary()
+        worst: dict[str, tuple[Outcome, Numbers]] = {}
+        counts: dict[str, int] = {}
+        for case in cases:
             if not (alive := [name for name in self.backends if name not in worst or worst[name][0].ok]):
                 break
-            self.progress(variant, f"case {count} of {len(cases)}")
-            call = case.call() if isinstance(case, Case) else case
-            self._cases += 1
+            summary.cases += 1
+            self.progress(variant, f"case {summary.cases} of {len(cases)}")
+            call, kind = (case.call(), case.values) if isinstance(case, Case) else (case, "given")
             for outcome in check(call, alive, self.sanitize):
-                before = worst.get(outcome.backend)
-                keep = before and outcome.ok and before[0].error > outcome.error
-                summary = Call(variant, call.numbers, {})  # without the arrays
-                worst[outcome.backend] = (
-                    (*before[:2], count) if before and keep else (outcome, summary, count)
-                )
+                name = outcome.backend
+                counts[name] = summary.cases
+                if name not in worst or not outcome.ok or outcome.error > worst[name][0].error:
+                    worst[name] = outcome, call.numbers
                 if self.every_case:
-                    self._row(outcome, call, case.values if isinstance(case, Case) else "given")
+                    summary.rows.append(_row(variant, outcome, call.numbers, kind))
                 if not outcome.ok:
-                    self.failures.append(
-                        self._account(outcome, call, _words(case) if isinstance(case, Case) else words)
-                    )
-        for outcome, call, count in () if self.every_case else worst.values():
-            self._row(outcome, call, str(count))
+                    options = _words(case) if isinstance(case, Case) else words
+                    summary.failures.append(self._account(outcome, call, options, not summary.failures))
+        if not self.every_case:
+            summary.rows = [_row(variant, *worst[name], str(counts[name])) for name in worst]
+        return summary
 
-    def note_unreached(self, variant: Variant, cases: Sequence[Case]) -> None:
-        tiling = TilingFunction(variant.lowered())
-        reached = {run.task for case in cases for run in tiling(case.numbers).runs}
-        if missed := [task.title for task in variant.lowered().tasks if task not in reached]:
-            self._print(f"{variant}: no case ran the task{'s' * (len(missed) > 1)} {', '.join(missed)}")
+    def show(self, summary: Summary) -> None:
+        for *names, count, error, shape in [_HEADINGS] * (self._cases == 0) + summary.rows:
+            left = "  ".join(name.ljust(width) for name, width in zip(names, self._widths, strict=True))
+            self._print(f"{left}  {count:>8}  {error:>11}  {shape}".rstrip())
+        for note in summary.notes:
+            self._print(note)
+        self._cases += summary.cases
+        self.failures += summary.failures
 
     def finish(self) -> None:
         for account in self.failures:
@@ -103,35 +126,29 @@ class Session:
         self._last_output = time.monotonic()
         click.echo(text)
 
-    def _row(self, outcome: Outcome, call: Call, cases: str) -> None:
-        variant = call.variant
-        notes = _shape(call)
-        if outcome.measured_us is not None:
-            from ascdsl.profile import profile
-
-            estimate = profile(variant.lowered(), call.numbers).time_us
-            notes += f"  measured {outcome.measured_us:.1f} us, estimated {estimate:.1f} us"
-        error = "FAILED" if not outcome.ok else f"{outcome.error:.1e}" if outcome.error else "0"
-        rows = [_HEADINGS] * (self._rows == 0) + [
-            (variant.ir.title, _types(variant), outcome.backend, cases, error, notes)
-        ]
-        self._rows += 1
-        for *names, count, worst, shape in rows:
-            left = "  ".join(name.ljust(width) for name, width in zip(names, self._widths, strict=True))
-            self._print(f"{left}  {count:>8}  {worst:>11}  {shape}".rstrip())
-
-    def _account(self, outcome: Outcome, call: Call, words: Sequence[str]) -> str:
-        variant = call.variant
+    def _account(self, outcome: Outcome, call: Call, words: Sequence[str], with_blame: bool) -> str:
+        variant, shape = call.variant, _shape(call.variant, call.numbers)
         # With no reference, a difference needs both backends to show again.
         backends = [outcome.backend] if variant.level == "tensor" else self.backends
         again = [*self.command, "--kernel", variant.ir.title, *words, "--backends", ",".join(backends)]
-        lines = [f"{variant} fails on {outcome.backend}" + f" with {_shape(call)}" * bool(_shape(call)) + ":"]
-        lines += ["  " + line for line in str(outcome.failure).splitlines()]
-        if variant.ir.title not in self._blamed:  # once a kernel: it compiles the kernel again for each pass
+        details = str(outcome.failure).splitlines()
+        if with_blame:
             self.progress(variant, "looking for the pass at fault")
-            self._blamed[variant.ir.title] = verdict = _verdict(blame(call), outcome, variant)
-            lines += [f"  {verdict}"] * bool(verdict)
-        return "\n".join([*lines, f"  To reproduce: {shlex.join(again + ['--sanitize'] * self.sanitize)}"])
+            details.append(_verdict(blame(call), outcome, variant))
+        details.append(f"To reproduce: {shlex.join(again + ['--sanitize'] * self.sanitize)}")
+        title = f"{variant} fails on {outcome.backend}{shape and ' with ' + shape}:"
+        return "\n  ".join([title, *filter(None, details)])
+
+
+def _row(variant: Variant, outcome: Outcome, numbers: Numbers, cases: str) -> Row:
+    notes = _shape(variant, numbers)
+    if outcome.measured_us is not None:
+        from ascdsl.profile import profile
+
+        estimate = profile(variant.lowered(), numbers).time_us
+        notes += f"  measured {outcome.measured_us:.1f} us, estimated {estimate:.1f} us"
+    error = "FAILED" if not outcome.ok else f"{outcome.error:.1e}" if outcome.error else "0"
+    return variant.ir.title, _types(variant), outcome.backend, cases, error, notes
 
 
 def _verdict(suspects: list[str], outcome: Outcome, variant: Variant) -> str:
@@ -149,9 +166,8 @@ def _types(variant: Variant) -> str:
     return ",".join(str(value) for value in variant.bindings.values() if isinstance(value, str)) or "-"
 
 
-def _shape(call: Call) -> str:
-    parameters = call.variant.parameters
-    return " ".join(f"{name}={n}" for name, n in call.numbers.items() if parameters[name].kind in EXTENTS)
+def _shape(variant: Variant, numbers: Numbers) -> str:
+    return " ".join(f"{name}={n}" for name, n in numbers.items() if variant.parameters[name].kind in EXTENTS)
 
 
 def defines(values: dict[str, Value]) -> list[str]:

@@ -63,7 +63,7 @@ class Shapes:
             }
             if (numbers := self._accepted(extents, turn, LARGEST // 20)) is not None:
                 found.append(numbers)
-        found = found or list(self._drawn([20, 2000] * 10))[:5]
+        found = found or list(self._drawn([20, 2000] * 4))[:5]
         if not found:
             hint = f"; diff found no {', '.join(sorted(self.free))} that meet it, so give them with -D"
             raise AscError(self.refusal.message + (hint if self.free else ""), self.refusal.place)

@@ -11,6 +11,7 @@ from ascdsl.diff.shapes import LARGEST, Shapes, distinct
 from ascdsl.diff.values import KINDS, Case
 
 _SECONDS = 6  # for one kernel's larger cases; reaching every task may take more
+_MANY_TASKS = 30  # in all of a kernel's variants; beyond it, a small shape runs with one kind of values
 # For a shape that reaches a task: values, and a step of the seed, which decides what its first row holds.
 _HARD = (
     ("special", 0),
@@ -40,8 +41,9 @@ def sweep(
     plain = _plain_kind(Case(variant, first, seed=seed))
     others = [kind for kind in KINDS if kind != plain]
     chosen = [(first, kind, 0) for kind in (plain, *others)]
+    each = 2 if parts * len(variant.lowered().tasks) <= _MANY_TASKS else 1
     for turn, numbers in enumerate(small, part):
-        chosen += [(numbers, plain, 0), (numbers, others[-turn % len(others)], 0)][: 1 + (parts <= 3)]
+        chosen += [(numbers, plain, 0), (numbers, others[-turn % len(others)], 0)][:each]
     if shapes.least > LARGEST // 10:
         small, chosen = [], [(first, plain, 0), (first, "special", 0)]
     for_tasks, for_loops = shapes.covering([first, *small])

@@ -61,7 +61,7 @@ def test_the_default_sweep_prints_a_short_table(cli, tmp_path):
 
 @pytest.mark.parametrize("after", FAULTS)
 def test_a_wrong_pass_is_named_and_the_command_reproduces(cli, source, after):
-    result = cli("diff", source, "--load", plugin(source, after), "--backends", "numpy", *ONE_SHAPE[:4])
+    result = cli("diff", source, "--load", plugin(source, after), *ONE_SHAPE)
     assert result.exit_code == 1
     assert "FAILED" in result.stdout
     assert "The result first goes wrong after the pass 'wrong'." in result.stdout
@@ -110,6 +110,14 @@ def test_lowered_ir_is_compared_among_backends(cli, source, tmp_path, level, mon
 def test_a_long_sweep_shows_progress(cli, source, monkeypatch):
     monkeypatch.setattr("ascdsl.diff.report._QUIET_SECONDS", 0)
     assert "[1/1] norm<T=f32>: case 2 of 6" in cli("diff", source, *ONE_SHAPE).stderr
+
+
+def test_an_error_in_one_of_several_types_keeps_its_message(cli, source):
+    path = source.with_name("crash.py")
+    path.write_text(PLUGIN.format(after="simplify", change="1 / 0"))
+    result = cli("diff", source, "--load", path)
+    assert result.exit_code == 1
+    assert "the plug-in pass 'wrong' crashed: ZeroDivisionError" in result.stderr
 
 
 def test_requirements_that_cannot_be_met(cli, tmp_path):
