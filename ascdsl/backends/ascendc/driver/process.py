@@ -30,9 +30,9 @@ DRIVER = Path(__file__).parent
 _REFUSED = 3  # the driver's exit status when a requirement is violated
 _ADAPTER = """
 extern "C" const char* ascdsl_adapted_size(const void* numbers, int64_t* bytes)
-{{ return {interface.workspace}({numbers}bytes); }}
+{{ (void)numbers; return {interface.workspace}({numbers}bytes); }}
 extern "C" const char* ascdsl_adapted_call(char* const* tensors, const void* numbers, void* w, void* stream)
-{{ return {interface.launch}({arguments}w, stream); }}
+{{ (void)numbers, (void)tensors; return {interface.launch}({arguments}w, stream); }}
 """
 
 
