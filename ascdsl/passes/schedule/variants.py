@@ -57,7 +57,11 @@ class Variant:
     @cached_property
     def single(self) -> Axes:
         """Axes that tiles cross one element at a time, because the reduced axes alone fill a tile."""
-        return frozenset() if self.mode == "resident" else self.nest.parallel - self.whole - {self.lane}
+        if self.mode == "resident":
+            return frozenset()
+        # The parts of a window must be rows, so they keep their axes.
+        windows = (t.axes for t in self.nest.terms if t.kind in ("part", "join") and self.lane not in t.axes)
+        return self.nest.parallel.difference(self.whole, {self.lane}, *windows)
 
     @cached_property
     def sized(self) -> list[str]:
