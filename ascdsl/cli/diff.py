@@ -4,7 +4,10 @@ from functools import partial
 
 import click
 
+import ascdsl
 from ascdsl.cli.options import BACKEND, Inputs, Selection, input_option, kernel_options
+
+_SMALLEST = "kernel copy(x: f32[8]) -> (y: f32[8]) { y = x }"
 
 
 def _backends(ctx: click.Context, parameter: click.Parameter, names: str) -> list[str]:
@@ -48,6 +51,7 @@ def command(
     Without -i, it tries every type, and awkward shapes and values; -D fixes any of them.
     """
     from ascdsl.diff import sweep
+    from ascdsl.diff.compare import runner_for
     from ascdsl.diff.report import Session, defines
     from ascdsl.diff.values import KINDS
     from ascdsl.diff.workers import in_parallel
@@ -74,6 +78,8 @@ def command(
         ]
         # Times on a device, and printed IR, must not overlap.
         in_turn = "npu" in backends or selection.settings.print_after
+        if "cpu" in backends and len(jobs) > 1:  # or each worker would build the C++ runtime
+            runner_for(ascdsl.loads(_SMALLEST)["copy"].variant({}), "cpu", sanitize)
         for summary in (job() for job in jobs) if in_turn else in_parallel(jobs):
             session.show(summary)
     session.finish()

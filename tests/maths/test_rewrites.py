@@ -47,6 +47,12 @@ def test_a_mean_is_the_same_however_it_is_written():
     assert (names.count("tensor.reduce"), names.count("tensor.mul"), names.count("tensor.div")) == (1, 2, 0)
 
 
+@pytest.mark.parametrize(("dtype", "subtractions"), [("f16", 2), ("f32", 3)])
+def test_only_a_masked_row_that_can_overflow_is_halved(dtype, subtractions):
+    variant = variant_of("log_softmax(where(iota(N) < 5, x, -inf), base=10)", f"x: {dtype}[M, N]")
+    assert to_text(variant.lowered("simplify")).count("tensor.sub ") == subtractions
+
+
 def test_a_long_chain_of_constants_stays_short():
     steps = [f"%c{n + 1} = tensor.{'mul' if n % 2 else 'add'} %c{n}, %c{n} : f32" for n in range(2000)]
     text = f"""flow.kernel (title="k") {{

@@ -36,8 +36,10 @@ def infer(op: tensor.Value, known: Mapping[SSAValue, Range]) -> Range:
     dtype = dtype_of(op.result)
     if isinstance(op, tensor.Constant):
         number = literal(op.result)
-        if number is None or not math.isfinite(number):
+        if number is None:
             return _of_host(op.value)
+        if not math.isfinite(number):
+            return Range(-math.inf if number < 0 else 0, math.inf, 0)
         return Range(number, abs(number) or math.inf, abs(number))
     if dtype not in ("f32", "i32"):
         return _of_type(dtype)
@@ -83,6 +85,8 @@ def _of_op(op: tensor.Value, operands: list[Range]) -> Range:
         case (("maximum" | "minimum"), [a, b]):
             low = max(a.low, b.low) if kind(op) == "maximum" else min(a.low, b.low)
             return Range(low, min(a.least, b.least), max(a.most, b.most))
+        case ("where", [_, *parts]) | ("concat", parts):
+            return Range(min(a.low for a in parts), min(a.least for a in parts), max(a.most for a in parts))
         case (("sum" | "mean"), [a]) if a.low >= 0:
             return Range(0, 0 if kind(op) == "mean" else 1 if _is_softmax_sum(op) else a.least)
     return Range()
