@@ -1,0 +1,222 @@
+"""Iteration structures that the examples do not reach, against plain NumPy, with every check on."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ascdsl
+from ascdsl.backends import tiles
+
+RNG = np.random.default_rng(0)
+
+
+@cache
+def module():
+    return ascdsl.load(Path(__file__).with_name("structures.asc"))
+
+
+@cache
+def kernel_of(source, **options):
+    (kernel,) = ascdsl.loads(source, **options).values()
+    return kernel
+
+
+def normal(*shape, dtype=np.float32):
+    return RNG.normal(size=shape).astype(dtype)
+
+
+def softmax(x, axis):
+    e = np.exp(x.astype(np.float64) - x.max(axis, keepdims=True))
+    return e / e.sum(axis, keepdims=True)
+
+
+def close(actual, expected, tolerance=1e-5):
+    np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance * np.abs(expected).max())
+
+
+def variants(kernel, **numbers):
+    return [[task.variant for task in launch.tasks] for launch in kernel.profile(**numbers).launches]
+
+
+SOFTMAX = "kernel k(x: f32[M, N]) -> (y: f32[M, N]) { y = softmax(x, axis=1) }"
+COLUMNS = "kernel k(x: f32[M, N]) -> (y: f32[M, N]) { y = softmax(x, axis=0) }"
+
+
+@pytest.mark.parametrize(
+    ("source", "shape", "expected"),
+    [
+        (SOFTMAX, (300, 1000), ["rows"]),
+        (SOFTMAX, (100003, 2), ["packed rows"]),
+        (SOFTMAX, (9001, 101), ["seamless rows"]),
+        (SOFTMAX, (48, 20011), ["streamed rows"]),
+        (SOFTMAX, (2, 400009), ["rows across cores"] * 2),
+        (COLUMNS, (50, 8192), ["columns"]),
+        (COLUMNS, (200, 6144), ["streamed columns"]),
+        (COLUMNS, (9000, 128), ["columns across cores"] * 2),
+        (COLUMNS, (50001, 19), ["seamless columns across cores"] * 2),
+    ],
+)
+def test_one_compiled_kernel_picks_its_variant_from_the_shape(source, shape, expected):
+    kernel, x = kernel_of(source), normal(*shape)
+    assert variants(kernel, M=shape[0], N=shape[1]) == [[name] for name in expected]
+    wanted = softmax(x, axis=int(source == SOFTMAX))
+    close(kernel(x), wanted)
+    y = np.empty_like(x)
+    tiles.prepare(kernel.variant({}).lowered("tile"))({"M": shape[0], "N": shape[1]}, {"x": x, "y": y})
+    close(y, wanted)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "e = exp(x - max(x, axis=1, keepdims=true)); y = e / sum(e, axis=1, keepdims=true)",
+        "y = layer_norm(x)",
+    ],
+)
+def test_dependent_reductions_of_a_long_row_read_it_twice(body):
+    report = kernel_of(f"kernel k(x: f32[M, N]) -> (y: f32[M, N]) {{ {body} }}").profile(M=48, N=1 << 17)
+    (launch,) = report.launches
+    assert launch.memory.hbm_read + launch.memory.l2_hits == 2 * 48 * 4 << 17
+
+
+@pytest.mark.parametrize("cores", [1, 48])
+def test_streamed_variance_is_accurate_at_a_mean_of_1000_and_with_a_trend(cores):
+    x = (1000 + np.linspace(-1, 1, 600_000) + 0.1 * RNG.normal(size=600_000)).astype(np.float32)
+    kernel = kernel_of("kernel k(x: f32[N]) -> (y: f32[]) { y = var(x) }", cores=cores)
+    close(kernel(x), x.astype(np.float64).var(), 1e-6)
+
+
+def test_an_empty_reduction_follows_numpy():
+    kernel = kernel_of(
+        "kernel k(x: f32[M, N]) -> (s: f32[M], m: f32[M]) { s = sum(x, axis=1); m = mean(x, axis=1) }"
+    )
+    total, mean = kernel(np.zeros((3, 0), np.float32))
+    assert total.tolist() == [0, 0, 0]
+    assert np.isnan(mean).all()
+    assert variants(kernel, M=0, N=5) == []
+
+
+def sum_of(count):
+    names = [f"x{i}" for i in range(count)]
+    parameters = ", ".join(f"{name}: f32[N]" for name in names)
+    return kernel_of(f"kernel k({parameters}) -> (y: f32[N]) {{ y = {' + '.join(names)} }}")
+
+
+def test_dozens_of_live_tensors_get_smaller_tiles():
+    arrays = [normal(3000) for _ in range(48)]
+    close(sum_of(48)(*arrays), np.sum(arrays, axis=0))
+    assert sum_of(48).profile(N=1 << 24).launches[0].tasks[0].tile < (512,)
+
+
+def test_more_live_tensors_than_the_chip_holds_is_an_error():
+    with pytest.raises(ascdsl.AscError, match="too many tensors are live at once to fit on chip"):
+        sum_of(200).profile(N=1000)
+
+
+def test_reductions_in_both_directions():
+    x = normal(130, 77)
+    close(module()["rows_and_columns"](x), x - x.max(0) - x.mean(1, keepdims=True))
+
+
+def test_axes_of_equal_extent_are_not_confused():
+    x = normal(37, 37)
+    close(module()["square"](x), x + x.sum(0)[:, None])
+
+
+@pytest.mark.parametrize("shape", [(5, 9, 13), (300, 3, 70)])
+def test_a_reduction_over_axes_that_are_not_neighbours(shape):
+    x = normal(*shape, dtype=np.float16)
+    variance, weights = module()["axes_apart"](x)
+    close(variance, x.astype(np.float64).var((0, 2)))
+    close(weights, softmax(x, (0, 2)), 1e-3)
+
+
+def test_a_reshape_that_no_address_can_express_goes_through_the_workspace():
+    x, r, kernel = normal(21, 50), normal(21), module()["reshape_across_rows"]
+    close(kernel(x, r), (x * r[:, None]).reshape(50, 21) - x.reshape(50, 21).max(1, keepdims=True))
+    assert "not an address" in kernel.profile(M=21, N=50).launches[-1].tasks[0].why
+
+
+def test_a_reduction_over_a_concat():
+    a, b = normal(9, 33), normal(9, 5)
+    close(module()["reduce_a_concat"](a, b), softmax(np.concatenate([a, b], 1), 1))
+
+
+@pytest.mark.parametrize("shape", [(49, 100), (3, 30000)])
+def test_stacked_statistics(shape):
+    x = normal(*shape)
+    close(module()["stack_statistics"](x), np.stack([x.min(1), x.max(1), x.sum(1, np.float64)], 1))
+
+
+def test_bytes_move_with_any_stride():
+    x = RNG.integers(-128, 128, (35, 67), np.int8)
+    assert np.array_equal(module()["column_beside_rows"](x), np.concatenate([x.max(1, keepdims=True), x], 1))
+    assert np.array_equal(module()["every_other"](x.view(np.uint8)), x.view(np.uint8)[::2, ::2])
+
+
+def test_an_update_in_place_never_reads_what_it_has_written():
+    x = normal(200, 300)
+    rolled = np.roll(x, -1, axis=1)
+    module()["shift_in_place"](x)
+    assert np.array_equal(x, rolled)
+
+    a, b = normal(200, 300), normal(300)
+    product, total = a * b, a.sum(0, np.float64)
+    module()["swap"](a, b)
+    close(a, product)
+    close(b, total)
+
+
+def test_a_total_that_all_chunks_read_is_updated_last():
+    x, total = normal(2, 300_000), normal(2)
+    sums = x.sum(1, np.float64)
+    expected = x * total[:, None] - sums[:, None], total + sums
+    kernel = module()["update_a_row_total"]
+    close(kernel(x, total), expected[0])
+    close(total, expected[1])
+    assert len(variants(kernel, M=2, N=300_000)) == 3
+
+
+def test_integer_reductions_are_exact():
+    x = RNG.integers(-(2**31), 2**31, (70, 900), np.int32)
+    total, top, low = module()["wide_integers"](x)
+    assert np.array_equal(total, x.sum(1, np.int32))
+    assert np.array_equal(top, x.max(0))
+    assert low == x.min()
+
+
+def test_i64_rows_are_looked_up_whole():
+    table, index = RNG.integers(-(2**62), 2**62, (6, 5)), np.array([5, -1, 0, 6, 2], np.int32)
+    rows, firsts = module()["look_up_i64"](table, index)
+    assert rows.tolist() == [table[i].tolist() if 0 <= i < 6 else [5] * 5 for i in index]
+    assert firsts.tolist() == [table[i, 0] if 0 <= i < 6 else -1 for i in index + 1]
+
+
+def test_bits_whose_rows_do_not_start_on_bytes():
+    x, mask = normal(7, 13), RNG.integers(0, 256, 12, np.uint8)
+    keep = np.unpackbits(mask)[:91].reshape(7, 13)
+    close(module()["bits_inside_rows"](x, mask), softmax(np.where(keep, x, -1), 1))
+
+
+@pytest.mark.parametrize("shape", [(30, 100), (2, 40000)])
+def test_a_long_chain_of_reductions(shape):
+    x = normal(*shape)
+    v = x.astype(np.float64) - x.max(1, keepdims=True)
+    v = np.exp(v) - v.min(1, keepdims=True)
+    v = v / v.max(1, keepdims=True)
+    v = v - v.mean(1, keepdims=True)
+    v = v + np.abs(v).max(1, keepdims=True)
+    close(module()["many_passes"](x), v - v.min(1, keepdims=True))
+
+
+def test_only_inputs_that_are_read_once_go_around_l2():
+    source = "kernel k(x: f32[M, N], w: f32[N]) -> (y: f32[M, N]) { y = x * w }"
+
+    def bypassed(rows, **options):
+        return kernel_of(source, **options).profile(M=rows, N=4096).launches[0].memory.bypassed
+
+    assert bypassed(16384) == 16384 * 4096 * 4
+    assert bypassed(1024) == 0
+    assert bypassed(16384, l2_bypass=False) == 0
