@@ -79,6 +79,9 @@ class Scope:
             frame.named[value] = symbol(name)
         return frame.named[value]
 
+    def on_host(self, value: Int) -> bool:
+        return not any(frame.bound & symbols(value) for frame in self.frames[1:])
+
     def cached(self, key: Any) -> Any:
         return next((frame.cache[key] for frame in reversed(self.frames) if key in frame.cache), None)
 

@@ -159,7 +159,11 @@ class Graph:
         return value if value.dtype == dtype else self.map("cast", value, dtype=dtype)
 
     def broadcast(self, value: Term, axes: Axes) -> Term:
-        if not axes <= value.axes and value.is_map("cast") and value.args[0].dtype == "f32":
+        if (
+            not axes <= value.axes
+            and value.is_map("cast")
+            and (value.args[0].dtype == "f32" or value.dtype == "i64")
+        ):
             return self.cast(
                 self.broadcast(value.args[0], axes), value.dtype
             )  # the chip broadcasts at 32 bits

@@ -130,6 +130,8 @@ def _with_scalar(emitter: Emitter, function: str, result: Local, left: Value, ri
             source,
             call("fmul", scalar, minus_one) if result.dtype == "f32" else call("wrap32", -scalar),
         )
+    elif function == "div" and not emitter.scope.on_host(scalar):
+        elementwise(emitter, "Div", result, source, dense(emitter, right, result.axes))
     elif function == "div":
         # The reciprocal of a subnormal overflows, so that case takes two steps.
         scalar = call("round_f32", scalar)

@@ -14,8 +14,20 @@ from ascdsl.symbolic.expr import Int, align, call, real
 
 
 def gather(emitter: Emitter, source: Local, layout: Layout) -> Local:
-    """A 16- or 32-bit value in any other layout, repeated along the axes that it lacks."""
+    """A value of 16 bits or more in any other layout, repeated along the axes that it lacks."""
     scope, width = emitter.scope, BYTES[source.dtype]
+    if width == 8:
+        word = emitter.layouts.extra_axis("word", 2, 2)
+
+        def in_words(of: Layout) -> Layout:
+            return Layout((*of.axes, word), (*(2 * stride for stride in of.strides), 1), 2 * of.elements)
+
+        words = gather(
+            emitter,
+            Local(emitter.view(source.buffer, "i32"), "i32", in_words(source.layout)),
+            in_words(layout),
+        )
+        return Local(emitter.view(words.buffer, source.dtype), source.dtype, layout)
     with scope.at_depth(PROLOGUE):
         key = (source.layout, layout, width)
         if (table := scope.cached(key)) is None:

@@ -22,7 +22,7 @@ from ascdsl.symbolic.expr import Int, align, ceildiv, maximum, minimum, negate, 
 from ascdsl.target import BLOCK
 
 NEAR = 16  # a load with up to this stride reads the elements in between too, to stay one burst
-GATHERED_AS = {"i8": "f16", "u8": "f16", "i64": "i32"}
+GATHERED_AS = {"i8": "f16", "u8": "f16"}
 
 
 @dataclass(frozen=True)
