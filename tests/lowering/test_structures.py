@@ -220,3 +220,13 @@ def test_only_inputs_that_are_read_once_go_around_l2():
     assert bypassed(16384) == 16384 * 4096 * 4
     assert bypassed(1024) == 0
     assert bypassed(16384, l2_bypass=False) == 0
+
+
+def test_a_float_keeps_64_bits_on_its_way_to_a_strided_i64():
+    source = """kernel k(x: f32[M], w: i64[M, N]) -> (y: i64[M, N + 1]) {
+        y = concat([i64(x)[:, None], w], axis=1)
+    }"""
+    x, w = np.array([-1e15, 3.5, np.inf], np.float32), np.arange(6).reshape(3, 2) << 40
+    assert kernel_of(source)(x, w).tolist() == [
+        [first, *row] for first, row in zip((int(x[0]), 3, 2**63 - 1), w.tolist(), strict=True)
+    ]
