@@ -110,10 +110,12 @@ class _Chooser:
         chunks: Int = 1
         cores: Int = 0
         if variant.mode == "split":
-            cores = scope.let(
-                "split_cores", self.cores_for(self.work_us(effort.cycles // 2, effort.loaded // 2, 0))
+            work = scope.let(
+                "pass_us", over(self.work_us(effort.cycles, effort.loaded, 0), float(variant.passes))
             )
-            chunks = self.chunks(outer * ceildiv(lanes, WIDEST_COLUMNS), cores, pieces)
+            cores = scope.let("split_cores", self.cores_for(work))
+            chunks = self.chunks(outer * ceildiv(lanes, WIDEST_COLUMNS), cores, work)
+            chunks = scope.let("chunks", _clamp(maximum(chunks, ceildiv(pieces, MOST_PIECES)), MOST_CHUNKS))
             launches, shares = max(variant.passes, 2), shares * chunks
 
         def duration(effort: Effort) -> Int:
@@ -151,13 +153,18 @@ class _Chooser:
         )
         return candidate, scope.let(name + "_cost", select(applies, time, real(math.inf)))
 
-    def chunks(self, items: Int, cores: Int, pieces: Int) -> Int:
-        """For the fewest rounds of work, of one to four, that keep most cores busy."""
-        items = self.scope.let("wide_items", items)
-        chunks = ceildiv(4 * cores, items)
-        for rounds in (3, 2, 1):
-            chunks = select(le(8 * (rounds * cores % items), rounds * cores), rounds * cores // items, chunks)
-        return self.scope.let("chunks", _clamp(maximum(chunks, ceildiv(pieces, MOST_PIECES)), MOST_CHUNKS))
+    def chunks(self, items: Int, cores: Int, work: Int) -> Int:
+        """For the best of one to four rounds: more of them leave fewer cores idle, but each has a cost."""
+        let = self.scope.let
+        items = let("wide_items", items)
+        chunks: Int = 1
+        best: Int = real(math.inf)
+        for rounds in (4, 3, 2, 1):
+            count = let("trial_chunks", maximum(rounds * cores // items, 1))
+            turns = as_real(ceildiv(count * items, cores))
+            time = let("trial_us", times(turns, plus(over(work, as_real(count * items)), FILL_US / 2)))
+            chunks, best = select(call("fle", time, best), count, chunks), call("fmin", time, best)
+        return chunks
 
 
 def _clamp(value: Int, highest: int) -> Int:

@@ -7,19 +7,26 @@ done once, from 0, and each tile adds where it starts.
 from collections.abc import Sequence
 from functools import reduce
 
-from ascdsl.passes.schedule.terms import Graph, Term
+from ascdsl.passes.schedule.terms import Axes, Graph, Term
 from ascdsl.symbolic.expr import call
 
 
-def for_one_tile(graph: Graph, roots: Sequence[Term]) -> list[Term]:
+def for_one_tile(graph: Graph, roots: Sequence[Term], single: Axes) -> list[Term]:
+    """A value over only `single` axes is one number in this tile, which a comparison takes as it is."""
+
     def change(term: Term, args: tuple[Term, ...]) -> Term | None:
         if term.kind == "iota":
             return graph.map("add", *(graph.term(kind, "i32", term.data) for kind in ("steps", "start")))
         if term.is_map("sub") and term.args[0].kind == "iota" and not term.args[0].axes & args[1].axes:
             steps, start = args[0].args
             return graph.map("sub", steps, graph.map("sub", args[1], start))
+        if term.is_map("eq") and args[0].is_map("sub") and args[1] is graph.constant(0, "i32"):
+            left, right = args[0].args
+            return graph.map("eq", left, right, dtype="bool") if right.axes <= single else None
         if term.is_map("add") and term.args[0].kind == "iota" and args[1].kind == "constant":
-            return for_one_tile(graph, [graph.iota(term.args[0].data + call("signed", args[1].data))])[0]
+            return for_one_tile(
+                graph, [graph.iota(term.args[0].data + call("signed", args[1].data))], single
+            )[0]
         return _in_digits(graph, term, args[0]) if term.kind == "reduce" and term.dtype == "i32" else None
 
     return graph.rewrite(roots, change)

@@ -157,6 +157,10 @@ class SumOfSquares(Running):
         graph, zero = self.graph, self.graph.constant(0.0)
         mean = graph.replace(self.second.args[0].args[0].args[1], {self.first: state[0]})
         squares = graph.map("add", state[4], self.moved(state, mean)[1])
+        # Once the large part has overflowed, the small one may be NaN.
+        squares = graph.map(
+            "where", graph.map("gt", state[4], graph.constant(F32_MAX), dtype="bool"), state[4], squares
+        )
         any_values = graph.map("gt", state[1], zero, dtype="bool")
         return {self.first: state[0], self.second: graph.map("where", any_values, squares, zero)}
 

@@ -9,14 +9,26 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from ascdsl.dialects import flow, tile
-from ascdsl.dialects.base import Op, ValueType, value_type
+from ascdsl.dialects.base import Op, ValueType, dtype_of, value_type
 from ascdsl.passes.schedule.integers import for_one_tile
 from ascdsl.passes.schedule.ordering import in_order
 from ascdsl.passes.schedule.sizing import Sizes
 from ascdsl.passes.schedule.terms import Access, Axes, Store, Term, reachable, stride
 from ascdsl.passes.schedule.variants import Variant
 from ascdsl.passes.scope import Scope
-from ascdsl.symbolic.expr import CORE, Int, call, ceildiv, eq, every, minimum, product, substitute, symbol
+from ascdsl.symbolic.expr import (
+    CORE,
+    Int,
+    call,
+    ceildiv,
+    eq,
+    every,
+    maximum,
+    minimum,
+    product,
+    substitute,
+    symbol,
+)
 
 
 class TaskWriter:
@@ -89,7 +101,7 @@ class TaskWriter:
     def compute(self, roots: Sequence[Term], only: Callable[[Term], bool] = lambda _: True) -> list[SSAValue]:
         """Emit what these need, or just the part of that which `only` accepts."""
         scope = self.scope
-        roots = for_one_tile(self.graph, roots)
+        roots = for_one_tile(self.graph, roots, self.variant.single)
         # A stored value has a buffer of its own, so the sooner it is made, the sooner its arguments die.
         needed = reachable(sorted(roots, key=lambda root: root.depth), scope.cached)
         wanted = [term for term in needed if only(term) and not scope.cached(term)]
@@ -100,9 +112,25 @@ class TaskWriter:
             scope.frames[-1].cache[term] = value
         return [scope.cached(root) for root in roots]
 
+    def is_scalar(self, load: Term) -> bool:
+        """One integer for a whole streamed row is best read by the scalar unit: it then needs no broadcast."""
+        access, is_input = load.data, getattr(load.data.memory.owner, "role", "") == "in"
+        per_row = bool(load.axes) and load.axes <= self.variant.single
+        return (
+            per_row
+            and is_input
+            and not access.index
+            and load.dtype == dtype_of(access.memory) in ("i32", "i64")
+        )
+
     def op(self, term: Term, args: list[SSAValue]) -> Op:
         type, data = self.type_of(term), term.data
         match term.kind:
+            case "load" if self.is_scalar(term):
+                at = substitute(data.address, self.starts)
+                read = self.scope.add(flow.Read(data.memory, var=self.scope.names.fresh("integer"), at=at))
+                value = minimum(maximum(call("signed", symbol(read.var)), -(2**31)), 2**31 - 1)
+                return tile.Constant(type=value_type("i32"), value=value)
             case "load":
                 operands, fields = self.access(data, term.axes)
                 once = self.variant.passes == 1 and data.memory in self.nest.read_once

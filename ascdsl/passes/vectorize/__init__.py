@@ -64,8 +64,8 @@ class _Lowering:
             elif isinstance(op, flow.For):
                 with scope.inside(flow.For(**op.fields())):
                     self.block(op.body)
-            elif isinstance(op, flow.Let):
-                scope.add(flow.Let(**op.fields()))
+            elif isinstance(op, flow.Let | flow.Read):
+                scope.add(type(op)(*op.operands, **op.fields()))
             elif isinstance(op, tile.Assign):
                 variable, value = (self.values[operand] for operand in op.operands)
                 assert isinstance(variable, Local)

@@ -41,6 +41,10 @@ def apply(emitter: Emitter, op: tile.Map, values: Mapping[SSAValue, Value]) -> V
     if _is_absorbed(op):
         return first  # a placeholder: its user takes this op's operands
     match function:
+        case "cast" if isinstance(first, Scalar) and first.dtype == dtype:
+            return first
+        case "sub" if dtype == "i32" and isinstance(first, Scalar) and isinstance(args[1], Scalar):
+            return constant(emitter, call("wrap32", first.value - args[1].value), dtype)
         case "broadcast":
             return full(first)
         case "cast":

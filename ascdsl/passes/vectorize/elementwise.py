@@ -84,7 +84,12 @@ def _spread(emitter: Emitter, value: Local, copies: Int) -> Local:
     def derive() -> Local:
         scope, elements = emitter.scope, 8 * copies * value.layout.elements
         emitter.limits[le(elements, MAX_TILE)] = None
-        buffer = emitter.scratch(value.dtype, elements, f"{value.buffer.name_hint}_spread", small=True)
+        buffer = emitter.scratch(
+            value.dtype,
+            elements,
+            f"{value.buffer.name_hint}_spread",
+            small=emitter.layouts.row not in value.axes,
+        )
         repeats = scope.let("groups", ceildiv(emitter.layouts.span(value.layout), 8))
         with scope.loop("copy", copies, parallel=True) as copy:
             strides = {"blocks": (copies, 1), "strides": (8 * copies, 1)} if copies != 1 else {}
