@@ -154,12 +154,12 @@ class _Chooser:
         return candidate, scope.let(name + "_cost", select(applies, time, real(math.inf)))
 
     def chunks(self, items: Int, cores: Int, work: Int) -> Int:
-        """For the best of one to four rounds: more of them leave fewer cores idle, but each has a cost."""
+        """For the best of a few numbers of rounds: more of them leave fewer cores idle, but each has a cost."""
         let = self.scope.let
         items = let("wide_items", items)
         chunks: Int = 1
         best: Int = real(math.inf)
-        for rounds in (4, 3, 2, 1):
+        for rounds in (7, 5, 4, 3, 2, 1):
             count = let("trial_chunks", maximum(rounds * cores // items, 1))
             turns = as_real(ceildiv(count * items, cores))
             time = let("trial_us", times(turns, plus(over(work, as_real(count * items)), FILL_US / 2)))

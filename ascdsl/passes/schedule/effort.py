@@ -75,7 +75,7 @@ def _vector_cycles(variant: Variant, tight: bool, loads: list[Access], stores: l
             per_row[axes] += 2 + count({lane}) // 32
             per_tile += 16 * PARTIAL_MASK_CYCLES
         elif seamless:  # eight rows are gathered for each reduction, and again to use its result
-            per_repeat[axes] += 6
+            per_repeat[axes] += 6 * variant.passes if term.kind == "reduce" else 4
             per_tile += 4 * count({lane}) * (term.kind == "reduce")
         else:
             per_row[axes] += (

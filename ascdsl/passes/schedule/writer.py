@@ -113,7 +113,7 @@ class TaskWriter:
         return [scope.cached(root) for root in roots]
 
     def is_scalar(self, load: Term) -> bool:
-        """One integer for a whole streamed row is best read by the scalar unit: it then needs no broadcast."""
+        """One integer for a whole streamed row needs no broadcast if the scalar unit reads it."""
         access, is_input = load.data, getattr(load.data.memory.owner, "role", "") == "in"
         per_row = bool(load.axes) and load.axes <= self.variant.single
         return (
