@@ -9,7 +9,7 @@ one tile of one task, for all extents. It knows iteration structures only, never
     variants   the ways to run a nest
     choice     host code that picks among them
     sizing     host code that picks cores and tile sizes
-    tasks      the tile program of one variant
+    tasks      the loops of one variant, and `writer` the tile ops inside them
 
 Before:  %s = tensor.reduce %x : f32[M, 1] (function="sum", axes=[1])
 After:   flow.if (<a row fits>) { flow.task { flow.for { tile.load; tile.reduce; tile.store } } }

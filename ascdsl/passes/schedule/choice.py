@@ -29,6 +29,7 @@ from ascdsl.target import SHORT_ROW
 
 MOST_CHUNKS = 64
 MOST_PIECES = 256  # that one core adds up in turn, where more can share them: rounding errors grow
+LAST_RESORT = 100.0
 FILL_US = 1.0  # the first load and the last store of a launch overlap nothing
 TABLE_CYCLES = {"plain": 0, "seamless": 500, "packed": 2500}  # to work out Gather's offsets
 
@@ -54,9 +55,7 @@ class Candidate:
 def choose(kernel: flow.Kernel, scope: Scope, variants: list[Variant]) -> list[tuple[Int, Candidate]]:
     """Each variant, with the condition under which it is taken if none before it is."""
     chooser = _Chooser(kernel, scope)
-    candidates, durations = zip(
-        *(chooser.consider(variant, len(variants) == 1) for variant in variants), strict=True
-    )
+    candidates, durations = zip(*map(chooser.consider, variants), strict=True)
     conditions: list[Int] = []
     best: Int = real(math.inf)
     for duration in reversed(durations):
@@ -98,63 +97,60 @@ class _Chooser:
         """One more would take longer to launch than it saves."""
         return _clamp(call("to_int", call("fsqrt", over(work, LAUNCH_US_PER_CORE))), self.most_cores)
 
-    def consider(self, variant: Variant, only: bool) -> tuple[Candidate, Int]:
+    def consider(self, variant: Variant) -> tuple[Candidate, Int]:
+        """The candidate, and its estimated time: infinite where it does not apply."""
         scope, nest, name = self.scope, variant.nest, variant.title.replace(" ", "_")
-        count, lanes = nest.graph.count, variant.parallel_lanes
-        effort = effort_of(variant, self.kernel.chip.l2_bytes, self.most_cores)
+        count, lanes, l2_bytes = nest.graph.count, variant.parallel_lanes, self.kernel.chip.l2_bytes
+        effort = effort_of(variant, l2_bytes, self.most_cores)
         outer = count(nest.parallel - variant.whole - {variant.lane})
-        shares = outer * ceildiv(lanes, 8 if variant.layout == "packed" else variant.line)
         width = count(nest.parallel & variant.whole) * minimum(lanes, WIDEST_COLUMNS)
         pieces = ceildiv(count(nest.reduced) * width, TYPICAL_TILE)
-        launches = 1
         chunks: Int = 1
         cores: Int = 0
         if variant.mode == "split":
-            work = scope.let(
-                "pass_us", over(self.work_us(effort.cycles, effort.loaded, 0), float(variant.passes))
-            )
+            work = self.work_us(effort.cycles, effort.loaded, 0)
+            work = scope.let("pass_us", over(work, float(variant.passes)))
             cores = scope.let("split_cores", self.cores_for(work))
             chunks = self.chunks(outer * ceildiv(lanes, WIDEST_COLUMNS), cores, work)
             chunks = scope.let("chunks", _clamp(maximum(chunks, ceildiv(pieces, MOST_PIECES)), MOST_CHUNKS))
-            launches, shares = max(variant.passes, 2), shares * chunks
-
-        def duration(effort: Effort) -> Int:
-            tiles = count(nest.order) // (TYPICAL_TILE // (2 if variant.layout == "packed" else 1))
-            cycles = effort.cycles + effort.tile_cycles * tiles
-            cycles += TABLE_CYCLES[variant.layout] * minimum(shares, self.most_cores)
-            time = call(
-                self.estimate.title, cycles, effort.loaded, effort.stored, effort.traffic, maximum(shares, 1)
-            )
-            extra = (launches - 1) * (LAUNCH_US + FILL_US) + (variant.passes - 1) * (
-                launches > 1
-            ) * LAUNCH_US_PER_CORE * self.most_cores
-            return plus(time, extra) if extra else time
+        shares = outer * ceildiv(lanes, 8 if variant.layout == "packed" else variant.line) * chunks
 
         tight: Int = 0
-        time = real(0) if only and variant.may_be_tight == 0 else scope.let(name + "_us", duration(effort))
+        time = scope.let(name + "_us", self.duration(variant, effort, shares))
         if variant.may_be_tight != 0:
-            unpadded = effort_of(variant, self.kernel.chip.l2_bytes, self.most_cores, tight=True)
             # Short rows go eight to a repeat, so they lose nothing by it.
             short = le(count({variant.lane}), SHORT_ROW)
-            tight_time = scope.let(
-                name + "_tight_us",
-                duration(replace(unpadded, cycles=select(short, effort.cycles, unpadded.cycles))),
-            )
+            unpadded = effort_of(variant, l2_bytes, self.most_cores, tight=True)
+            unpadded = replace(unpadded, cycles=select(short, effort.cycles, unpadded.cycles))
+            tight_time = scope.let(name + "_tight_us", self.duration(variant, unpadded, shares))
             tight = scope.let("tight", every(variant.may_be_tight, either(short, less(tight_time, time))))
             time = select(tight, tight_time, time)
             effort = replace(effort, traffic=select(tight, unpadded.traffic, effort.traffic))
         if variant.mode == "streamed":
-            time = select(lt(MOST_PIECES, pieces), times(time, 100.0), time)
+            time = select(lt(MOST_PIECES, pieces), times(time, LAST_RESORT), time)
 
         fits = scope.add(flow.Define(title=scope.names.fresh("fits_" + name)))
         candidate = Candidate(variant, effort, fits, tight, chunks, cores)
-        applies = every(
-            variant.condition, candidate.holds(variant.smallest, 0 if variant.may_single_buffer else 2)
+        room = candidate.holds(variant.smallest, 0 if variant.may_single_buffer else 2)
+        return candidate, scope.let(
+            name + "_cost", select(every(variant.condition, room), time, real(math.inf))
         )
-        return candidate, scope.let(name + "_cost", select(applies, time, real(math.inf)))
+
+    def duration(self, variant: Variant, effort: Effort, shares: Int) -> Int:
+        """`shares` is the most cores that can have a part of the work."""
+        tile = TYPICAL_TILE // (2 if variant.layout == "packed" else 1)
+        cycles = effort.cycles + effort.tile_cycles * (variant.nest.graph.count(variant.nest.order) // tile)
+        cycles += TABLE_CYCLES[variant.layout] * minimum(shares, self.most_cores)
+        time = call(
+            self.estimate.title, cycles, effort.loaded, effort.stored, effort.traffic, maximum(shares, 1)
+        )
+        if variant.mode != "split":
+            return time
+        more = variant.passes - 1  # launches of all cores; with none, a small one stores the totals
+        return plus(time, max(more, 1) * (LAUNCH_US + FILL_US) + more * LAUNCH_US_PER_CORE * self.most_cores)
 
     def chunks(self, items: Int, cores: Int, work: Int) -> Int:
-        """For the best of a few numbers of rounds: more of them leave fewer cores idle, but each has a cost."""
+        """For the best of a few numbers of rounds: more leave fewer cores idle, but each has a cost."""
         let = self.scope.let
         items = let("wide_items", items)
         chunks: Int = 1

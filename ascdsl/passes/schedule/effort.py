@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
+from ascdsl.dialects.isa import INSTRUCTIONS
 from ascdsl.dtypes import BYTES
 from ascdsl.passes.schedule.terms import Access, Axes, Term, stride
 from ascdsl.passes.schedule.variants import WIDEST_COLUMNS, Variant
-from ascdsl.profile.parameters import HBM_RATE, L2_RATE, MISALIGNED_BYTES, SPILL_BYTES
+from ascdsl.profile.parameters import HBM_RATE, L2_RATE, MISALIGNED_BYTES, PARTIAL_MASK_CYCLES, SPILL_BYTES
 from ascdsl.symbolic.expr import Int, align, ceildiv, either, eq, every, le, maximum, minimum, select, total
 from ascdsl.target import GM_LINE
 
 TYPICAL_TILE = 8192  # elements; Gather's tables take half of that room
 LATENCY_CYCLES = 24  # of an instruction whose result the next one needs
-GATHER_CYCLES = 12  # for 64 elements
-PARTIAL_MASK_CYCLES = 15
+GATHER_CYCLES = int(INSTRUCTIONS["Gather"].rate[0])  # for 64 elements
 
 
 @dataclass(frozen=True)
