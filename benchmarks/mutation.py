@@ -1,12 +1,14 @@
 """The mutation test over every example: can the `numpy` backend's checks fail?
 
-    python benchmarks/mutation.py [EXAMPLE.asc ...]
+    python benchmarks/mutation.py [--sample N] [EXAMPLE.asc ...]
 
 Each kernel is lowered for two cores, with its first type and fixed extents. Waits and barriers are removed
 at one shape for each choice of tasks that `ascdsl diff` reaches. Masks, strides and offsets are disturbed
 at the first of them.
 """
 
+import argparse
+import random
 import sys
 from collections import Counter
 from pathlib import Path
@@ -32,20 +34,27 @@ def shapes(variant: Variant) -> list[Numbers]:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("files", nargs="*", default=sorted(ROOT.glob("examples/*.asc")))
+    parser.add_argument("--sample", type=int, help="disturb only this many fields of each kernel")
+    options = parser.parse_args()
     removals: Counter[str] = Counter()
     disturbances: Counter[str] = Counter()
-    for file in sys.argv[1:] or sorted(ROOT.glob("examples/*.asc")):
-        for kernel in ascdsl.load(file, cores=2).values():
-            variant = kernel.variants({})[0]
-            print(variant, file=sys.stderr, flush=True)
-            for turn, numbers in enumerate(shapes(variant)):
-                subject = Subject(variant, numbers)
-                for mutant in subject.mutants():
-                    if turn == 0 or not mutant.field:
-                        outcome = subject.outcome(mutant)
-                        (disturbances if mutant.field else removals)[outcome] += 1
-                        if outcome == SURVIVED:
-                            print(f"survived in {variant} at {numbers}: {mutant}", flush=True)
+    for kernel in (kernel for file in options.files for kernel in ascdsl.load(file, cores=2).values()):
+        variant = kernel.variants({})[0]
+        for turn, numbers in enumerate(shapes(variant)):
+            subject = Subject(variant, numbers)
+            mutants = subject.mutants()
+            disturbing = [mutant for mutant in mutants if mutant.field and turn == 0]
+            random.Random(0).shuffle(disturbing)
+            for mutant in [mutant for mutant in mutants if not mutant.field] + disturbing[: options.sample]:
+                outcome = subject.outcome(mutant)
+                (disturbances if mutant.field else removals)[outcome] += 1
+                if outcome == SURVIVED:
+                    print(f"survived in {variant} at {numbers}: {mutant}", flush=True)
+        print(f"{variant}: so far {dict(removals)}, {dict(disturbances)}", file=sys.stderr)
     rows = {"Wait or barrier removed": removals, "Mask, stride or offset disturbed": disturbances}
     print_table(
         ("Mutation", "Mutants", *map(str.title, OUTCOMES)),

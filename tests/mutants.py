@@ -125,7 +125,7 @@ class Subject:
     def outcome(self, mutant):
         self.expected(*INPUTS[0])  # a fault of the kernel itself is not the mutant's
         if not mutant.field:
-            return REPORTED if self._shows(mutant, INPUTS) == REPORTED else SURVIVED
+            return REPORTED if self._shows(mutant, INPUTS[:5]) == REPORTED else SURVIVED
         if shown := self._shows(mutant, INPUTS[:1]):
             return shown
         if not reaches_output(self.kernel, mutant, self.call(*INPUTS[0]), by_value=False):

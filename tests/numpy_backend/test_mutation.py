@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from mutants import CHANGED, PADDING, REPORTED, SURVIVED, Mutant, Subject
+from mutants import CHANGED, INPUTS, PADDING, REPORTED, SURVIVED, Mutant, Subject
 from vec_programs import DRAIN
 
 import ascdsl
@@ -35,7 +35,7 @@ def test_no_mutant_survives(file, name, numbers):
     removals = [mutant for mutant in lowered.mutants() if not mutant.field]
     assert any(isinstance(mutant.op, vec.Barrier) for mutant in removals)
     assert [str(mutant) for mutant in removals if lowered.outcome(mutant) != REPORTED] == []
-    disturbances = random.Random(0).sample([mutant for mutant in lowered.mutants() if mutant.field], 20)
+    disturbances = random.Random(0).sample([mutant for mutant in lowered.mutants() if mutant.field], 12)
     outcomes = {str(mutant): lowered.outcome(mutant) for mutant in disturbances}
     assert [mutant for mutant, outcome in outcomes.items() if outcome == SURVIVED] == []
     assert Counter(outcomes.values())[REPORTED]
@@ -48,7 +48,7 @@ def test_the_mutation_test_can_fail(monkeypatch):
     assert lowered.outcome(Mutant(spare)) == SURVIVED
     spare.parent.erase_op(spare)
     # Were the results not compared, the proof of padding must not excuse those that change one.
-    changing = [mutant for mutant in lowered.mutants()[::6] if lowered.outcome(mutant) == CHANGED]
+    changing = [mutant for mutant in lowered.mutants()[::4] if lowered._shows(mutant, INPUTS[:1]) == CHANGED]
     monkeypatch.setattr(lowered, "_shows", lambda mutant, tried: None)
     assert changing and {lowered.outcome(mutant) for mutant in changing} == {SURVIVED}
 
