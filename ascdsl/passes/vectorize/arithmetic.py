@@ -45,6 +45,8 @@ def apply(emitter: Emitter, op: tile.Map, values: Mapping[SSAValue, Value]) -> V
             return first
         case "sub" if dtype == "i32" and isinstance(first, Scalar) and isinstance(args[1], Scalar):
             return constant(emitter, call("wrap32", first.value - args[1].value), dtype)
+        case "add" if args[1] == Scalar(0, "i32"):
+            return first
         case "broadcast":
             return full(first)
         case "cast":
