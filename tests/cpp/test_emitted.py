@@ -58,6 +58,8 @@ def test_nothing_warns():
 def test_any_name_is_legal():
     tensors = ["int", "NULL", "half", "Add", "t", "ub", "x_gm", "x", "int_", "_x", "x__", "imin", "workspace"]
     scalars = ["errno", "linux", "INT64_MAX", "int64_t", "core", "stream", "task_cores", "main_tile", "class"]
+    tensors += ["main_tiling", "item"]
+    scalars += ["main_kernel", "slot", "cores"]
     parameters = [*(f"{name}: f32[PIPE_V]" for name in tensors), *(f"{name}: f32" for name in scalars)]
     terms = [f"{name} * {position + 1}" for position, name in enumerate(tensors + scalars)]
     source = f"kernel main({', '.join(parameters)}) -> (auto: f32[PIPE_V]) {{\n"

@@ -56,8 +56,6 @@ class _Kernel:
         fields = {name for name in self.device_needs if name.startswith("t.")}
         host.tiling.fields = host.tiling.among(fields)
         self.tile = host.definition(fields)
-        numbers = [f"_{n + 1}" for n in range(len(self.launches))] if len(self.launches) > 1 else [""]
-        self.entries = [names.new(f"{interface.stem}_kernel{n}") for n in numbers[: len(self.launches)]]
         self.launcher = self._launcher()
 
     def parts(self) -> list[str]:
@@ -70,7 +68,7 @@ class _Kernel:
             comment(f"======== {interface.heading} ========"),
             f"// What the host works out for the cores.\n{self.host.tiling.definition}",
             _namespace(_DEVICE, self.tasks),
-            *map(self._entry, self.entries, self.launches),
+            *map(self._entry, interface.entries, self.launches),
             _namespace(_HOST, [self.tile]),
             interface.workspace_comment
             + "\n"
@@ -123,7 +121,7 @@ class _Kernel:
             Statement("if (workspace_bytes > 0 && workspace == nullptr)", body=no_workspace),
         ]
         needed: set[str] = set()
-        for entry, launch in zip(self.entries, self.launches, strict=True):
+        for entry, launch in zip(self.interface.entries, self.launches, strict=True):
             cores = launch[0].cores
             for step in launch[1:]:
                 cores = f"{_HOST}::imax({cores}, {step.cores})"

@@ -37,7 +37,7 @@ class TilingFunction:
         self.interface, self.kernel, self.file_names = interface, interface.kernel, file_names
         self.name = file_names.new(f"{interface.stem}_tile")
         field_names = Names([*file_names.taken, *(tensor.name for tensor in interface.tensors)])
-        self.tiling = Tiling(file_names.new(f"{interface.stem}_tiling"), field_names)
+        self.tiling = Tiling(interface.tiling, field_names)
         self.launches: dict[int, list[Step]] = {}
         self.scope = Scope(interface.names.inner())
         self.pointers: dict[Op, str] = {tensor.op: tensor.name for tensor in interface.tensors}
