@@ -30,6 +30,8 @@ def project_files(variants: Sequence[Variant], calls: Sequence[Call]) -> dict[st
         "LIBRARY": library,
         "SOC": kernels[0].chip.vendor_name,
         "RUNTIME_FLAGS": " ".join(RUNTIME_FLAGS),
+        # A glob would take brackets in the folder's own path for a pattern.
+        "RUNTIME_SOURCES": " ".join(f"host/{path.name}" for path in runtime_files() if path.suffix == ".cpp"),
     }
     for name in ("CMakeLists.txt", "README.md"):
         files[name] = (_TEMPLATE / name).read_bytes()

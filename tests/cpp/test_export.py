@@ -21,7 +21,7 @@ def tool(*command, folder):
 
 def test_the_project_builds_on_the_host_and_its_test_can_fail(cli, tmp_path, monkeypatch):
     (source := tmp_path / 'my "ops" ${x};.asc').write_text(SOURCE)
-    project = tmp_path / "my project"
+    project = tmp_path / "my project [v1]"
     assert cli("export", source, "-o", project).exit_code == 0
     monkeypatch.delenv("ASCEND_HOME_PATH", raising=False)
     assert "CANN was not found" in tool("cmake", "-S", ".", "-B", "npu", folder=project).stdout

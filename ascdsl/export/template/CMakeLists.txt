@@ -16,8 +16,8 @@ project(@LIBRARY@ LANGUAGES ${ASCDSL_LANGUAGES})
 
 if(ASCDSL_HOST)
     find_package(Threads REQUIRED)
-    file(GLOB runtime RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" host/*.cpp)
-    add_library(@LIBRARY@ SHARED @LIBRARY@.cpp ${runtime})
+    add_library(@LIBRARY@ SHARED @LIBRARY@.cpp
+        @RUNTIME_SOURCES@)
     target_compile_features(@LIBRARY@ PRIVATE cxx_std_17)
     target_compile_options(@LIBRARY@ PRIVATE @RUNTIME_FLAGS@)
     target_include_directories(@LIBRARY@ PUBLIC host)
