@@ -18,7 +18,7 @@ from typing import NamedTuple, cast
 from xdsl.ir import Block, SSAValue
 
 from ascdsl.dialects import flow, vec
-from ascdsl.dialects.base import dtype_of, walk
+from ascdsl.dialects.base import Op, dtype_of, walk
 from ascdsl.dialects.isa import Form
 from ascdsl.dtypes import BYTES
 from ascdsl.symbolic.expr import Expr, Int
@@ -174,6 +174,11 @@ def slot_turn(block: Block) -> int:
 
 def buffer_of(value: SSAValue) -> vec.Buffer:
     return cast(vec.Buffer, vec.storage(value))
+
+
+def tensor_of(op: Op) -> flow.Tensor:
+    """The tensor that a copy, a scalar read or a bypass names."""
+    return cast(flow.Tensor, vec.storage(op.memory if isinstance(op, vec.Transfer) else op.operands[0]))
 
 
 def expressions(op: vec.Vector | vec.Transfer) -> tuple[Expr, ...]:

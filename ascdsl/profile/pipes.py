@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ascdsl.backends.access import tensor_of
 from ascdsl.backends.program import Run
 from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import Op, dtype_of, walk
@@ -15,7 +16,6 @@ from ascdsl.dtypes import BYTES
 from ascdsl.profile import parameters
 from ascdsl.profile.instructions import Pricer
 from ascdsl.profile.sampling import Code, Sampler
-from ascdsl.profile.traffic import tensor_of
 
 PIPE_NAMES = {"S": "scalar", "V": "vector", "MTE2": "load", "MTE3": "store"}
 

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
+from ascdsl.backends.access import tensor_of
 from ascdsl.backends.program import Run
 from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import Op, dtype_of, shape_of, walk
@@ -81,11 +82,6 @@ def count_traffic(runs: Sequence[Run], budget: float) -> Traffic:
     for stream in (*traffic.loads.values(), *traffic.stores.values()):
         stream.settle()
     return traffic
-
-
-def tensor_of(op: Op) -> flow.Tensor:
-    """The tensor that a copy, a scalar read or a bypass names."""
-    return cast(flow.Tensor, vec.storage(op.memory if isinstance(op, vec.Transfer) else op.operands[0]))
 
 
 class _Task:

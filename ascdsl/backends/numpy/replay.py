@@ -11,7 +11,7 @@ from xdsl.ir import Block
 
 from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import Field, Op, ops, walk
-from ascdsl.symbolic.expr import CORE, Call, Expr, Int, Sum, symbol
+from ascdsl.symbolic.expr import CORE, Expr, Int, calls_in, symbol
 
 Uses = Callable[[Op], Iterable[Int]]  # the expressions that an op evaluates
 
@@ -57,11 +57,5 @@ def _inputs(statements: Sequence[Op], uses: Uses) -> set[Expr]:
             live.discard(symbol(op.var))
         for value in (op.start, op.stop, op.step) if isinstance(op, flow.For) else uses(op):
             if isinstance(value, Expr):
-                live.update(map(symbol, value.symbols), [CORE] if _uses_core(value) else ())
+                live.update(map(symbol, value.symbols), calls_in(value) & {CORE})
     return live
-
-
-def _uses_core(value: Int) -> bool:
-    if isinstance(value, Sum):
-        return any(_uses_core(atom) for atoms, _ in value.terms for atom in atoms)
-    return value is CORE or (isinstance(value, Call) and any(map(_uses_core, value.args)))

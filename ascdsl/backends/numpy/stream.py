@@ -10,9 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count
-from typing import Any, cast
-
-from xdsl.ir import SSAValue
+from typing import Any
 
 from ascdsl.backends import access
 from ascdsl.backends.numpy.replay import Key, Replayed, mark_replays
@@ -50,21 +48,17 @@ class Step:
         self.reach: Reach | None = None
         if isinstance(op, flow.Read):
             item = BYTES[dtype_of(op.operands[0])]
-            self.reach = Reach(tensor_of(op.operands[0]), item, item)
+            self.reach = Reach(access.tensor_of(op), item, item)
         elif isinstance(op, vec.Transfer) and self.operands:
             length, item = self.number(op.length), BYTES[dtype_of(op.memory)]
             pitch = length + self.number(op.memory_gap)
-            self.reach = Reach(tensor_of(op.memory), item, length, self.number(op.bursts), pitch)
+            self.reach = Reach(access.tensor_of(op), item, length, self.number(op.bursts), pitch)
 
     def number(self, field: Int | None) -> int:
         return access.number(field, self.values)
 
 
 ReadIndex = Callable[[Step, int], int]  # the integer that a `flow.read` finds at an offset
-
-
-def tensor_of(value: SSAValue) -> flow.Tensor:
-    return cast(flow.Tensor, vec.storage(value))
 
 
 @dataclass
