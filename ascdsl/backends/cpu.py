@@ -82,13 +82,17 @@ class _Compiler:
 
 @cache
 def _compiler(chosen: str, path: str) -> _Compiler:
-    for name, *options in [shlex.split(chosen)] if chosen.strip() else [["c++"], ["g++"], ["clang++"]]:
+    try:
+        given = shlex.split(chosen)
+    except ValueError as error:
+        raise AscError(f"CXX is '{chosen}', which is not a command: {str(error).lower()}") from None
+    for name, *options in [given] if given else [["c++"], ["g++"], ["clang++"]]:
         if found := shutil.which(name, path=path):
             command = (os.path.abspath(found), *options)
             break
     else:
         raise AscError(
-            (f"CXX is '{chosen}', which was not found" if chosen.strip() else "no C++ compiler was found")
+            (f"CXX is '{chosen}', which was not found" if given else "no C++ compiler was found")
             + ", and the cpu backend needs one. Install g++ (`sudo apt install g++` on Debian and Ubuntu, "
             "`sudo dnf install gcc-c++` on Fedora and openEuler), or set CXX; the numpy backend needs none"
         )

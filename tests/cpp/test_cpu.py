@@ -144,6 +144,19 @@ def test_it_says_how_to_get_a_compiler(monkeypatch, tmp_path, compiler, message)
         run()
 
 
+@pytest.mark.parametrize(
+    ("compiler", "message"),
+    [
+        ('g++ "-O1', "which is not a command: no closing quotation"),
+        ("false", r"false is not a working C\+\+17 compiler:\nexit status 1"),
+    ],
+)
+def test_a_compiler_that_cannot_work_is_refused(monkeypatch, compiler, message):
+    monkeypatch.setenv("CXX", compiler)
+    with pytest.raises(AscError, match=message):
+        run()
+
+
 def test_empty_tensors_and_many_cores():
     relu = ascdsl.loads("kernel k(x: f32[N]) -> (y: f32[N]) { y = relu(x) }", backend="cpu")["k"]
     for size in (0, 1, 3_000_001):

@@ -49,7 +49,7 @@ def run_tool(
             errors="replace",
         )
     if done.returncode:
-        raise AscError(f"{what}:\n{excerpt(done.stdout)}")
+        raise AscError(f"{what}:\n{excerpt(done.stdout) or f'exit status {done.returncode}'}")
     return done.stdout
 
 
