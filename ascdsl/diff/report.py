@@ -117,12 +117,9 @@ class Session:
             self._last_output = time.monotonic()
             click.echo(line, err=True)
 
-    def clear_progress(self) -> None:
-        if sys.stderr.isatty():
-            click.echo("\r\x1b[K", err=True, nl=False)
-
     def _print(self, text: str) -> None:
-        self.clear_progress()
+        if sys.stderr.isatty():
+            click.echo("\r\x1b[K", err=True, nl=False)  # the line of progress
         self._last_output = time.monotonic()
         click.echo(text)
 

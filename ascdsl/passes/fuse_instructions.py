@@ -86,9 +86,9 @@ def _fuse(site: Site, op: tensor.Value) -> Term | None:
     difference = _only_difference(op.result)
     if difference is None or shape_of(difference) != shape_of(op.result):
         return None
-    a, b = (_stored(operand) for operand in producer(difference).operands)
-    if dtype_of(op.result) == "f16":
-        a, b = producer(difference).operands
+    a, b = producer(difference).operands
+    if dtype_of(op.result) == "i8":
+        a, b = _stored(a), _stored(b)
     meaning = _MEANINGS.get((dtype_of(a), dtype_of(op.result)))
     if meaning is None or dtype_of(a) != dtype_of(b) or is_constant(a) or is_constant(b):
         return None

@@ -19,7 +19,7 @@ from ascdsl.dialects import flow, tensor
 from ascdsl.dialects.base import Op, dtype_of, ops, producer, shape_of
 from ascdsl.dtypes import BYTES, FLOATS
 from ascdsl.errors import AscError
-from ascdsl.symbolic.expr import Int, evaluate
+from ascdsl.symbolic.expr import Int, call, evaluate
 
 V = TypeVar("V")
 Axes = tuple[int, ...]
@@ -89,9 +89,7 @@ class Interpreter(ABC, Generic[V]):
         return tuple(map(self.number, shape_of(value)))
 
     def scalar(self, value: Int, dtype: str = "f32") -> V:
-        number = self.number(value)
-        if dtype == "i32":
-            number = (number + 2**31) % 2**32 - 2**31
+        number = self.number(call("wrap32", value) if dtype == "i32" else value)
         return self.load(convert(np.array(float(number) if dtype in FLOATS else number), dtype))
 
     def real(self, number: float) -> V:

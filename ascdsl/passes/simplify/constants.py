@@ -3,6 +3,7 @@
 import itertools
 import operator
 from collections.abc import Callable
+from functools import partial
 
 from xdsl.ir import SSAValue
 
@@ -19,21 +20,16 @@ _LONGEST = 24  # nodes in an expression that needs no name of its own
 Fold = Callable[..., Int]
 
 
-def _calling(function: str) -> Fold:
-    return lambda *operands: call(function, *operands)
-
-
 def _wrapping(function: Fold) -> Fold:
     return lambda *operands: call("wrap32", function(*operands))
 
 
+_DIRECT = "add sub mul div exp log sqrt abs floor ceil rint trunc lt le eq"
 _FOLDS: dict[str, dict[str, Fold]] = {
     "f32": {
-        **{name: _calling("f" + name) for name in ("add", "sub", "mul", "div", "exp", "log", "sqrt")},
-        **{name: _calling("f" + name) for name in ("abs", "floor", "ceil", "rint", "trunc")},
-        **{name: _calling("f" + name) for name in ("lt", "le", "eq")},
-        "maximum": _calling("fmax"),
-        "minimum": _calling("fmin"),
+        **{name: partial(call, "f" + name) for name in _DIRECT.split()},
+        "maximum": partial(call, "fmax"),
+        "minimum": partial(call, "fmin"),
         "relu": lambda a: call("fmax", a, real(0)),
         "gt": lambda a, b: call("flt", b, a),
         "ge": lambda a, b: call("fle", b, a),
