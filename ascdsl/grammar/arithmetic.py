@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 from ascdsl.dialects.elementwise import ELEMENTWISE
 from ascdsl.grammar.conversions import cast_scalar, common_type, promote
 from ascdsl.grammar.emitter import Emitter
-from ascdsl.grammar.host import ON_HOST
+from ascdsl.grammar.host import ON_HOST, bitwise
 from ascdsl.grammar.source import Mistake
 from ascdsl.grammar.values import (
     FALSE,
@@ -65,17 +65,17 @@ def apply(b: Emitter, function: str, *numbers: Number) -> Number:
         values += [scalar.real if dtype == "f32" else scalar.value for scalar in scalars[len(conditions) :]]
         if function in ON_HOST[dtype]:
             return b.scalar(signature.returns or dtype, ON_HOST[dtype][function](*values))
-        first, second = values  # of a bitwise `&` or `|`, which the host only folds
-        if isinstance(first, int) and isinstance(second, int):
-            return Scalar("i32", first & second if function == "and" else first | second)
+        if (bits := bitwise(function, *values)) is not None:
+            return b.scalar("i32", bits)
     b.common_shape([shape(number) for number in numbers])
     tensors = [promote(b, condition, "bool") for condition in conditions]
     return b.map(function, *tensors, *(promote(b, o, dtype, wraps=function in _MODULAR) for o in operands))
 
 
 def _natural(number: Number) -> int | None:
-    known = isinstance(number, Scalar) and isinstance(number.value, int) and number.value >= 0
-    return number.value if known else None  # type: ignore[union-attr, return-value]
+    if isinstance(number, Scalar) and isinstance(number.value, int) and number.value >= 0:
+        return number.value
+    return None
 
 
 def _integer_power(b: Emitter, base: Number, exponent: int) -> Number:

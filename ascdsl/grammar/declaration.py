@@ -168,4 +168,4 @@ def _of_kind(given: Binding, kind: str) -> Constant | None:
         return None
     if kind == "dim":
         return number if 0 <= number < 2**63 else None
-    return (number + 2**31) % 2**32 - 2**31 if -(2**31) <= number < 2**32 else None
+    return expr.constant(expr.call("wrap32", number)) if -(2**31) <= number < 2**32 else None

@@ -1,5 +1,6 @@
 """Collects one kernel's IR: its tensor ops, and the host code that must run before them."""
 
+import re
 from collections.abc import Sequence
 
 from xdsl.ir import Block, SSAValue
@@ -70,7 +71,7 @@ class Emitter(TensorBuilder):
         """An extent or a shape in the author's names."""
         if isinstance(value, Sequence):
             return "[" + ", ".join(map(self.show, value)) + "]"
-        return show(self.facts.authored(value)).replace("signed(", "(")
+        return re.sub(r"\bsigned\((\w+)\)", r"\1", show(self.facts.authored(value)))
 
     def cast(self, value: SSAValue, dtype: str) -> SSAValue:
         if (value, dtype) not in self._casts:
@@ -105,7 +106,8 @@ class Emitter(TensorBuilder):
             left = left[subscripts[-1] == ":" :]
         if not left:
             return f"; reduce with keepdims=true, or add an axis with [{', '.join(subscripts)}]"
-        for top, bottom in divisions((*shape, *target)):
+        # Of `(N + 1) // 2` and `N // 2`, it is the second that should be exact.
+        for top, bottom in sorted(divisions((*shape, *target)), key=lambda pair: _size(pair[0])):
             return f"; if the division is exact, first require {self.show(top % bottom)} == 0"
         return "; extents match by name, and only a literal 1 stretches"
 

@@ -128,7 +128,7 @@ class Evaluator:
     def _store_rows(self, target: syntax.Index, rows: Value) -> None:
         tensors, (first, *others) = self.frames[-1].tensors, target.subscripts
         named = isinstance(target.value, syntax.Name) and target.value.at in tensors
-        if not named or others or isinstance(first, syntax.Slice):
+        if not named or isinstance(first, syntax.Slice) or not all(map(_takes_all, others)):
             raise Mistake(
                 "only whole rows of an inout tensor can be assigned, as in cache[slot] = rows; "
                 "build any other value whole, with concat or where"
@@ -239,3 +239,7 @@ class Evaluator:
         self.frames.pop()
         self.go_to(call.at)
         return frame.result
+
+
+def _takes_all(subscript: syntax.Expression) -> bool:
+    return not any(subscript.bounds) if isinstance(subscript, syntax.Slice) else subscript.at == "..."

@@ -37,6 +37,17 @@ def _comparisons(lt: Formula, le: Formula, eq: Formula) -> dict[str, Formula]:
     }
 
 
+def bitwise(function: str, a: Int, b: Int) -> "Int | None":
+    """`and` or `or` of integers. The host has neither, so one must be a constant mask."""
+    value, mask = (a, b) if isinstance(b, int) else (b, a)
+    if not isinstance(mask, int) or not (isinstance(value, int) or abs(mask) < 2**62):
+        return None
+    # A run of ones from bit `i` up to bit `j` keeps `value % 2**j - value % 2**i`.
+    edges = [((mask >> bit - 1 & 1) - (mask >> bit & 1), 2**bit) for bit in range(1, 64)]
+    common = value * (mask < 0) + expr.total(sign * (value % power) for sign, power in edges if sign)
+    return common if function == "and" else value + mask - common
+
+
 _DIRECT = "add sub mul div pow abs sqrt exp expm1 log log2 log10 log1p tanh erf floor ceil rint trunc"
 
 ON_HOST: dict[str, dict[str, Formula]] = {

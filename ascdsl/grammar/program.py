@@ -15,7 +15,8 @@ from ascdsl.grammar.evaluator import Evaluator
 from ascdsl.grammar.facts import Facts, Learnt
 from ascdsl.grammar.parser import parse_definitions
 from ascdsl.grammar.signature import Signature
-from ascdsl.grammar.source import Mistake, Source, did_you_mean
+from ascdsl.grammar.source import Mistake, Source, closest, did_you_mean
+from ascdsl.passes.kernel_pass import erase_unused
 
 
 def parse(text: str, file: str = "<source>") -> "Program":
@@ -70,9 +71,7 @@ class Program:
 
     def _assemble(self, kernel: flow.Kernel, parameters: list[Op], b: Emitter) -> None:
         """Drop unused values, and put the source lines, parameters and host code in front."""
-        for op in reversed(ops(kernel.body)):
-            if op.pure and all(result.first_use is None for result in op.results):
-                kernel.body.erase_op(op)
+        erase_unused(kernel.body)
         requirements = [
             flow.Require(condition=condition, message=message, line=line)
             for condition, (message, line) in b.requirements.items()
@@ -90,10 +89,9 @@ def _check_assigned(kernel: syntax.Kernel, evaluator: Evaluator) -> None:
     for parameter in (*kernel.inputs, *kernel.outputs):
         tensor = frame.tensors.get(parameter.at)
         if tensor and tensor.op.role != "in" and not tensor.assigned_at:
-            similar = did_you_mean(parameter.at, frame.locals)
-            hint = (
-                f"; is the local {similar.removeprefix('; did you mean ')[:-1]} a misspelling?"
-                if similar
-                else ""
-            )
-            raise Mistake(f"the output '{parameter.at}' is never assigned{hint}", parameter.at)
+            name, hint = parameter.at, ""
+            if similar := closest(name, frame.locals):
+                hint = f"; is the local '{similar}' a misspelling?"
+            elif tensor.op.role == "inout":
+                hint = f"; drop 'inout', or write {name} = {name} where it keeps its value"
+            raise Mistake(f"the output '{name}' is never assigned{hint}", name)

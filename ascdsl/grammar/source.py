@@ -24,13 +24,17 @@ class Mistake(Exception):
         self.message, self.at = message, at
 
 
-def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown name."""
+def closest(name: str, known: Iterable[str]) -> str | None:
     from difflib import get_close_matches
 
     spellings = {candidate.lower(): candidate for candidate in known}
     close = get_close_matches(name[:100].lower(), spellings, n=1)
-    return f"; did you mean '{spellings[close[0]]}'?" if close else ""
+    return spellings[close[0]] if close else None
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name."""
+    return f"; did you mean '{close}'?" if (close := closest(name, known)) else ""
 
 
 class Source:

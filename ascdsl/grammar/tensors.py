@@ -10,7 +10,8 @@ from ascdsl.grammar.conversions import rounded, stored
 from ascdsl.grammar.emitter import Emitter
 from ascdsl.grammar.source import Mistake
 from ascdsl.grammar.values import FALSE, Number, Value, shape
-from ascdsl.grammar.views import row_index, sliced
+from ascdsl.grammar.views import iota, joined, row_index, sliced, taken
+from ascdsl.symbolic import expr
 
 FRACTAL = 16
 
@@ -22,18 +23,19 @@ class DeviceTensor:
     nz: bool
     assigned_at: int = 0
     value: SSAValue | None = None
+    row_store: tensor.Scatter | None = None
 
     def read(self, b: Emitter) -> SSAValue:
         name = self.op.title
         if self.value is not None:
             return self.value
-        if self.assigned_at:
-            raise Mistake(f"'{name}' cannot be read after its row store on line {self.assigned_at}")
         if self.op.role == "out":
             raise Mistake(
                 f"the output '{name}' is read before it is assigned; if it has an old value, it is inout"
             )
         value: SSAValue = b.add(tensor.Read(self.op.result, type=self._type(shape_of(self.op.result)))).result
+        if self.row_store:
+            value = _with_rows(b, value, *self.row_store.operands[1:])
         self.value = self._from_fractals(b, value) if self.nz else value
         self.value.name_hint = name
         return self.value
@@ -59,7 +61,8 @@ class DeviceTensor:
         b.check_fits(
             shape(rows), shape_of(indices) + self.shape[1:], f"the rows of '{name}' that are indexed"
         )
-        b.add(tensor.Scatter(self.op.result, indices, stored(b, rows, dtype_of(self.op.result), f"'{name}'")))
+        value = stored(b, rows, dtype_of(self.op.result), f"'{name}'")
+        self.row_store = b.add(tensor.Scatter(self.op.result, indices, value))
         self.value = None
 
     def _claim(self, b: Emitter) -> None:
@@ -94,6 +97,16 @@ class DeviceTensor:
             before, extent, after = shape_of(value)[:axis], shape_of(value)[axis], shape_of(value)[axis + 1 :]
             if (padding := FRACTAL * count - extent) != 0:
                 zeros = b.broadcast(stored(b, FALSE, dtype_of(value), ""), (*before, padding, *after))
-                type = self._type((*before, FRACTAL * count, *after))
-                value = b.add(tensor.Concat(value, zeros, type=type, axis=axis)).result
+                value = joined(b, [value, zeros], axis)
         return self._transposed(b, b.reshape(value, (*batch, rows, FRACTAL, columns, FRACTAL)), (2, 0, 1, 3))
+
+
+def _with_rows(b: Emitter, old: SSAValue, index: SSAValue, rows: SSAValue) -> SSAValue:
+    """A tensor after a row store. The IR reads only old values, so each row is found among old and new."""
+    (length, *row), count = shape_of(old), expr.product(shape_of(index))
+    new = b.reshape(b.broadcast(rounded(b, rows), (*shape_of(index), *row)), (count, *row))
+    places = iota(b, length + count)
+    old_places = b.reshape(sliced(b, places, [(0, length, 1)]), (length, 1))
+    hits = b.map("eq", old_places, b.reshape(b.cast(index, "i32"), [count]))
+    written = b.reduce("max", b.map("where", hits, sliced(b, places, [(length, count, 1)]), 0), [1])
+    return taken(b, joined(b, [old, new], 0), b.reshape(b.map("maximum", written, old_places), [length]))

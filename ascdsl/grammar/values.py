@@ -55,7 +55,8 @@ def describe(value: Value) -> str:
 
 def as_number(value: Value, what: str) -> Number:
     if not isinstance(value, Scalar | SSAValue):
-        raise Mistake(f"{what} must be a tensor or a number, not {describe(value)}")
+        hint = "; stack([...]) makes a tensor of a list" if isinstance(value, tuple) else ""
+        raise Mistake(f"{what} must be a tensor or a number, not {describe(value)}{hint}")
     return value
 
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from xdsl.ir import SSAValue
 
 from ascdsl.dialects import tensor
-from ascdsl.dialects.base import dtype_of, shape_of, value_type
+from ascdsl.dialects.base import Shape, dtype_of, shape_of, value_type
 from ascdsl.dtypes import INTEGERS, integer_range
-from ascdsl.grammar.conversions import as_tensor, cast_scalar, check_storable, common_type, promote
+from ascdsl.grammar.conversions import as_tensor, cast_scalar, check_storable, common_type, promote, stored
 from ascdsl.grammar.emitter import Emitter
 from ascdsl.grammar.facts import cancel, divisions
 from ascdsl.grammar.source import Mistake
@@ -30,7 +30,11 @@ from ascdsl.symbolic.expr import Int
 Range = tuple[Int, Int, int]  # start, count and step
 
 
-def subscript(b: Emitter, x: Value, subscripts: Sequence[Value]) -> SSAValue:
+def subscript(b: Emitter, x: Value, subscripts: Sequence[Value]) -> Value:
+    if isinstance(x, tuple) and len(subscripts) == 1:
+        if not -len(x) <= (place := as_constant(subscripts[0], "i32", "an index into a list")) < len(x):
+            raise Mistake(f"index {place} is out of range for {describe(x)}")
+        return x[place]
     value = as_tensor(b, x, "what is subscripted")
     shape, items = shape_of(value), list(subscripts)
     if items.count(...) > 1:
@@ -81,6 +85,10 @@ def _range(b: Emitter, item: slice, extent: Int) -> Range:
             return default
         given = as_integer(value, "a slice bound")
         position = given + extent if _counts_from_end(given) else given
+        if _counts_from_end(given):
+            message = f"the slice bound {b.show(given)} is 0, which NumPy counts from the start"
+            alike = expr.either(expr.lt(given, 0), expr.eq(extent, 0))
+            b.require(alike, f"{message}; to count from the end, write {b.show(position)}")
         # NumPy clips a bound. Where only the run can tell, the shape would have no one formula.
         if _counts_from_end(given) and expr.nonnegative(-position):
             return 0
@@ -116,18 +124,31 @@ def _reshape(b: Emitter, x: Value, shape: Value) -> Value:
         extents[extents.index(-1)] = top // bottom
     for extent in extents:
         b.require_extent(extent)
-    if expr.product(extents) != size:
-        # The sizes can only agree if the divisions leave nothing over.
-        for top, bottom in divisions((*extents, *shape_of(value))):
-            if isinstance(top, int):
-                raise Mistake(f"to split an axis of {top} by {b.show(bottom)}, give its extent a name")
-            message = f"this reshape needs {b.show(top)} to be a multiple of {b.show(bottom)}"
-            b.require(expr.eq(top % bottom, 0), message)
-        raise Mistake(
-            f"cannot reshape {b.show(shape_of(value))} to {b.show(extents)}: the sizes differ. "
-            "They are compared by name, so state any link between names, as in require C == G * K"
-        )
+    if (new_size := expr.product(extents)) != size:
+        _require_same_size(b, shape_of(value), tuple(extents))
+        # The slice takes every element. It only restates their number, as the IR compares sizes by name.
+        value = sliced(b, b.reshape(value, [size]), [(0, new_size, 1)])
     return b.reshape(value, extents)
+
+
+def _require_same_size(b: Emitter, old: Shape, new: Shape) -> None:
+    """Sizes with different formulas can agree if divisions are exact, or if a requirement says so."""
+    sizes = expr.product(old), expr.product(new)
+    inexact = [
+        (top, bottom)
+        for shape, other_size in zip((new, old), sizes, strict=True)
+        for top, bottom in divisions(shape)
+        if top // bottom not in expr.calls_in(other_size)
+    ]
+    for top, bottom in inexact:
+        message = f"this reshape needs {b.show(top)} to be a multiple of {b.show(bottom)}"
+        b.require(expr.eq(top % bottom, 0), message)
+    message = f"cannot reshape {b.show(old)} to {b.show(new)}: the sizes differ"
+    if not inexact and b.facts.authored(expr.eq(*cancel(*sizes))) not in b.requirements:
+        raise Mistake(
+            f"{message}. They are compared by name, so state any link between names, as in require C == G * K"
+        )
+    b.require(expr.eq(*sizes), message)
 
 
 def _parts(b: Emitter, parts: Value, function: str) -> list[SSAValue]:
@@ -137,6 +158,8 @@ def _parts(b: Emitter, parts: Value, function: str) -> list[SSAValue]:
     if len({type_of(number) for number in numbers}) == 1:
         return [as_tensor(b, number, function) for number in numbers]
     dtype = common_type(numbers)
+    if dtype == "i32" and "i64" in map(type_of, numbers):
+        return [stored(b, number, "i64", function) for number in numbers]
     return [promote(b, number, dtype) for number in numbers]
 
 
@@ -171,8 +194,7 @@ def _stack(b: Emitter, parts: Value, axis: Value = ZERO) -> Value:
     return joined(b, [b.reshape(value, (*first[:along], 1, *first[along:])) for value in values], along)
 
 
-def _iota(b: Emitter, count: Value) -> Value:
-    extent = as_integer(count, "the argument of iota")
+def iota(b: Emitter, extent: Int) -> SSAValue:
     b.require_extent(extent)
     b.require(expr.le(extent, integer_range("i32")[1]), f"iota is i32, so {b.show(extent)} must fit in i32")
     return b.add(tensor.Iota(type=value_type("i32", [extent]))).result
@@ -195,14 +217,19 @@ def _take(b: Emitter, table: Value, index: Value, fill: Value = ZERO) -> Value:
     indices, filler, dtype = row_index(b, index), as_scalar(fill, "fill"), dtype_of(rows)
     if dtype != "bool":
         check_storable(filler, dtype, "the table")
-    type = value_type(dtype, shape_of(indices) + shape_of(rows)[1:])
-    return b.add(tensor.Take(rows, indices, type=type, fill=cast_scalar(b, filler, dtype).value)).result
+    return taken(b, rows, indices, filler)
+
+
+def taken(b: Emitter, table: SSAValue, index: SSAValue, fill: Scalar = ZERO) -> SSAValue:
+    dtype = dtype_of(table)
+    type = value_type(dtype, shape_of(index) + shape_of(table)[1:])
+    return b.add(tensor.Take(table, index, type=type, fill=cast_scalar(b, fill, dtype).value)).result
 
 
 BUILTINS: dict[str, Callable[..., Value]] = {
     "reshape": _reshape,
     "concat": _concat,
     "stack": _stack,
-    "iota": _iota,
+    "iota": lambda b, count: iota(b, as_integer(count, "the argument of iota")),
     "take": _take,
 }

@@ -50,7 +50,9 @@ def test_an_error_shows_its_place():
     y = x * ==> to continue a statement on the next line
     y = x if on else 0 ==> choose between values with where(condition, a, b)
     y = x[:, N // 2:] * x[:, :N // 2] ==> if the division is exact, first require N % 2 == 0
-    y = reshape(b, [M, N, 4 // N]) ==> to split an axis of 4 by N, give its extent a name
+    y = x[:, ::2] * x[:, 1::2] ==> if the division is exact, first require N % 2 == 0
+    y = x * [1, 2] ==> not a list of 2 values; stack([...]) makes a tensor of a list
+    y = [x, x][2] ==> index 2 is out of range for a list of 2 values
     y = x ^ 2 ==> a power is written '**'
     y = x @ x ==> there is no matrix product
     y = x + \\ ==> to continue a statement on the next line, put it in parentheses
@@ -104,7 +106,8 @@ def test_an_error_shows_its_place():
     y[:, 0] = 1 ==> only whole rows of an inout tensor can be assigned
     y[i] = x ==> 'y' must be a dense inout tensor with rows
     c[i] = c ==> does not broadcast to [M, N], the rows of 'c' that are indexed
-    c[i] = x; v = c ==> 'c' cannot be read after its row store on line 8
+    c[i, 1:] = 0 ==> only whole rows of an inout tensor can be assigned
+    y = x ==> the output 'c' is never assigned; drop 'inout', or write c = c where it keeps its value
     c[x] = x ==> an index must be of an integer type, not a tensor of f32
     return x ==> a kernel does not return
     if on { } ==> 'if' needs a bool that is known when compiling, not a run-time bool
@@ -227,6 +230,9 @@ def test_an_unknown_kernel():
     require M == N ==> the kernel requires M == N (M = 0, N = 6)
     require s < 1 ==> the kernel requires s < 1 (s = 2.0)
     v = reshape(x, [M, 4, N // 4]) ==> this reshape needs N to be a multiple of 4 (N = 6)
+    v = reshape(iota(8), [N, -1]) ==> this reshape needs 8 to be a multiple of N (N = 6)
+    v = reshape(iota(12), [2, 12 // N]) ==> cannot reshape [12] to [2, 12 // N]: the sizes differ (N = 6)
+    v = x[:, :-(N % 2)] ==> is 0, which NumPy counts from the start; to count from the end, write N - N % 2
     v = N // M ==> the divisor M must not be zero
     v = x[:, :N + M - 7] ==> the slice bound M + N - 7 must lie within the extent N
     v = x[:N] ==> the slice bound N must lie within the extent M

@@ -237,3 +237,16 @@ def test_a_slice_gives_what_numpy_does_or_is_refused(extent):
             assert y.tolist() == [v.sum(), v.size], (source, N, K)
             answered += 1
     assert answered > 300
+
+
+def test_the_host_applies_a_constant_mask():
+    masks = [0, 3, 0x5A, -1, -16, ~0x30, 2**40 + 6]
+    parts = ", ".join(f"(n & {mask}) % 1009, ({mask} | n) % 1009" for mask in masks)
+    source = f"kernel k(n: i32) -> (y: i32[{len(masks)}, 2]) {{ y = reshape(stack([{parts}]), [-1, 2]) }}"
+    for n in (0, 77, -77, -(2**31)):
+        assert call(source, n).tolist() == [[(n & mask) % 1009, (mask | n) % 1009] for mask in masks]
+
+
+def test_one_of_several_results_by_its_index():
+    source = "fn two(v) { return v, -v }\nkernel k(x: f32[M, N]) -> (y: f32[M, N]) { y = two(x)[-1] }"
+    np.testing.assert_array_equal(call(source, X), -X)
