@@ -67,7 +67,7 @@ class Kernel(RegionOp):
 
     @property
     def source(self) -> dict[int, str]:
-        return {op.line: op.text for op in self.body.ops if isinstance(op, Source)}
+        return {op.line: str(op.text) for op in self.body.ops if isinstance(op, Source)}
 
     def place(self, line: int) -> Place | None:
         if (text := self.source.get(line)) is None:

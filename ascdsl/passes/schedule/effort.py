@@ -15,6 +15,7 @@ from ascdsl.target import GM_LINE
 
 TYPICAL_TILE = 8192  # elements; Gather's tables take half of that room
 LATENCY_CYCLES = 24  # of an instruction whose result the next one needs
+CALLS_CYCLES = 30  # for the scalar unit to issue a few short calls
 GATHER_CYCLES = int(INSTRUCTIONS["Gather"].rate[0])  # for 64 elements
 
 
@@ -64,6 +65,7 @@ def _vector_cycles(variant: Variant, tight: bool, loads: list[Access], stores: l
     seamless, rows = variant.layout == "seamless", frozenset(nest.order[-2:])
     per_repeat: Counter[Axes] = Counter()  # in half cycles
     per_row: dict[Axes, Int] = defaultdict(int)
+    per_plane: Counter[Axes] = Counter()
     per_tile: Int = 0
     for term in nest.terms:
         axes = term.axes.union(*(arg.axes for arg in term.args))
@@ -71,6 +73,8 @@ def _vector_cycles(variant: Variant, tight: bool, loads: list[Access], stores: l
         sides = [rows & each.axes for each in (term, *term.args) if len(rows & each.axes) == 1]
         if not rows <= axes or not sides:
             continue
+        if variant.layout != "packed" and (seamless or lane in sides[0]):  # calls that cannot span planes
+            per_plane[axes] += CALLS_CYCLES * (5 if seamless and lane not in sides[0] else 1 + seamless)
         if seamless and lane not in sides[0]:  # a partial repeat at either end of each row
             per_row[axes] += 2 + count({lane}) // 32
             per_tile += 16 * PARTIAL_MASK_CYCLES
@@ -94,6 +98,7 @@ def _vector_cycles(variant: Variant, tight: bool, loads: list[Access], stores: l
     return (
         total(elements(axes) * number for axes, number in per_repeat.items()) // 128
         + total(count(axes - {lane}) * number for axes, number in per_row.items())
+        + total(count(axes - rows) * number for axes, number in per_plane.items())
         + count(nest.order) // TYPICAL_TILE * per_tile
     )
 

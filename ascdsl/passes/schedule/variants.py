@@ -134,19 +134,23 @@ def _passes(nest: Nest) -> int:
 
 
 def variants_of(nest: Nest) -> list[Variant]:
-    """The last applies to all extents."""
+    """For any extents, one of them applies."""
     variants = []
+    condition: Int = 1
     dense = not any(access.bits or access.index for access in nest.accesses)
     if nest.order:
         length = nest.graph.extents[nest.order[-1]]
         if len(nest.order) >= 3 and dense and not nest.riders and (reduced := without_lane(nest)):
             variants += _laid_out(reduced, eq(length, 1), dense)
+            condition = ne(length, 1)
         if (windowed := with_windows(nest, interleaved=False)) is not nest:
             variants += [
-                v for v in _laid_out(windowed, le(length, WINDOW_UP_TO), dense) if v.mode == "resident"
+                v
+                for v in _laid_out(windowed, every(condition, le(length, WINDOW_UP_TO)), dense)
+                if v.mode == "resident"
             ]
             dense = False
-    variants += _laid_out(nest, 1, dense)
+    variants += _laid_out(nest, condition, dense)
     return [variant for variant in variants if variant.condition != 0]
 
 
@@ -177,6 +181,9 @@ def _crossings(nest: Nest, layout: Layout, condition: Int, packed: int = 0) -> l
     first = [
         axis for axis in nest.riders if _goes_first(nest, axis, lane if layout != "seamless" else frozenset())
     ]
+    joined = {term.data for term in nest.terms if term.kind == "join"}
+    parted = {term.data[0] for term in nest.terms if term.kind == "part"}
+    first.sort(key=lambda axis: axis not in joined | parted)  # a part must be whole rows
     order = (*first, *outer[:-1], *inner, *(a for a in nest.riders if a not in first), *lane)
     whole = frozenset((*inner, *nest.riders, *(lane if layout == "seamless" or nest.is_transposing else ())))
 

@@ -57,6 +57,12 @@ def _flag_block(block: Block, load_id: Int, store_id: Int, repeats: bool) -> lis
             block.insert_op_before(vec.WaitFlag(event=back, id=id), start)
             block.insert_op_after(vec.SetFlag(event=back, id=id), end)
             backward.append(back)
+    if repeats and (reads := [s for s in statements if isinstance(s, flow.Read)]):
+        # The vendor orders a scalar read before an instruction that takes its value.
+        block.insert_op_before(vec.WaitFlag(event="V_S", id=store_id), reads[0])
+        handover = [vec.SetFlag(event="S_V", id=store_id), vec.WaitFlag(event="S_V", id=store_id)]
+        block.insert_ops_after([*handover, vec.SetFlag(event="V_S", id=store_id)], reads[-1])
+        backward.append("V_S")
     return backward
 
 

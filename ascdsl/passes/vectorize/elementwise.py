@@ -12,7 +12,7 @@ from ascdsl.passes.vectorize.emitter import Emitter, Local
 from ascdsl.passes.vectorize.gathers import gather
 from ascdsl.passes.vectorize.layout import Layouts
 from ascdsl.passes.vectorize.walks import Phase, phases, walk
-from ascdsl.symbolic.expr import Int, ceildiv, eq, le, select
+from ascdsl.symbolic.expr import Int, ceildiv, eq, le, select, symbols
 from ascdsl.target import BLOCK, MAX_TILE
 
 
@@ -68,9 +68,13 @@ def _in_phase(layouts: Layouts, phase: Phase, operand: Local) -> tuple[Int, Int,
 
 
 def _once(emitter: Emitter, value: Local, key: object, derive: Callable[[], Local]) -> Local:
-    """Another form of a value, made in the block that made the value: outside any loop that only reads it."""
+    """Another form of a value, made outside any loop that only reads it, once its extents are known."""
     scope, home = emitter.scope, vec.storage(value.buffer).parent
-    with scope.at_depth(next(depth for depth, frame in enumerate(scope.frames) if frame.block is home)):
+    counts = symbols(emitter.layouts.span(value.layout))
+    needed = (
+        depth for depth, frame in enumerate(scope.frames) if frame.block is home or frame.bound & counts
+    )
+    with scope.at_depth(max(needed)):
         cache = scope.frames[-1].cache
         if (value, key) not in cache:
             cache[value, key] = derive()

@@ -1,4 +1,4 @@
-"""Reductions of a tile. Both kinds are trees, so rounding errors grow only with the logarithm."""
+"""Reductions of a tile. They are trees, so rounding errors grow only with the logarithm."""
 
 from __future__ import annotations
 
@@ -7,9 +7,8 @@ from xdsl.ir import SSAValue
 from ascdsl.dialects.base import Shape
 from ascdsl.dialects.elementwise import IDENTITY
 from ascdsl.passes.vectorize.emitter import Emitter, Local, Value
-from ascdsl.passes.vectorize.gathers import gather
-from ascdsl.passes.vectorize.layout import Layout
-from ascdsl.passes.vectorize.moves import copy, dense
+from ascdsl.passes.vectorize.folds import Folder, Runs, across_rows
+from ascdsl.passes.vectorize.moves import dense
 from ascdsl.passes.vectorize.walks import phases
 from ascdsl.symbolic.expr import (
     Int,
@@ -29,7 +28,6 @@ from ascdsl.symbolic.expr import (
 )
 from ascdsl.target import MAX_REPEATS, MAX_TILE
 
-COMBINE = {"sum": "Add", "max": "Max", "min": "Min"}
 FEW_ROWS = 6  # up to here, WholeReduce is quicker than waiting for a second BlockReduce
 
 
@@ -40,114 +38,8 @@ def reduce(emitter: Emitter, function: str, value: Value, kept: Shape) -> Local:
     # The axis next to the lanes is cheaper to fold once its rows have shrunk to a block.
     for axis in value.axes[: -2 if along_lanes else -1]:
         if axis not in kept:
-            seamless = axis == emitter.layouts.row and emitter.layouts.is_seamless(value.axes)
-            value = (
-                _across_seamless_rows(emitter, function, value)
-                if seamless
-                else _across_rows(emitter, function, value, axis)
-            )
+            value = across_rows(emitter, function, value, axis)
     return _AlongLanes(emitter, function, value, kept).result() if along_lanes else value
-
-
-def _halve(
-    emitter: Emitter,
-    function: str,
-    buffers: tuple[SSAValue, SSAValue],
-    groups: Int,
-    starts: Shape,
-    pitches: Shape,
-    left: Int,
-    width: Int,
-    together: int = 0,
-) -> None:
-    """In each group of `left` rows, combine the first half with the last. An odd row in the middle stays."""
-    with emitter.scope.loop("group", groups, parallel=True) as group:
-        target, source = (start + group * pitch for start, pitch in zip(starts, pitches, strict=True))
-        at = (target, source, source + ceildiv(left, 2) * width)
-        emitter.instruction(
-            COMBINE[function], *buffers, buffers[1], at=at, count=left // 2 * width, group=together
-        )
-
-
-def _fold(
-    emitter: Emitter,
-    function: str,
-    buffer: SSAValue,
-    groups: Int,
-    start: Int,
-    pitch: Int,
-    count: Int,
-    width: Int,
-) -> None:
-    """In place, until each group's first row is the result."""
-    scope = emitter.scope
-    with scope.loop("level", scope.let("levels", call("log2ceil", count))) as level:
-        left = scope.let("left", ceildiv(count, call("shl", 1, level)))
-        _halve(emitter, function, (buffer, buffer), groups, (start, start), (pitch, pitch), left, width)
-
-
-def _across_rows(emitter: Emitter, function: str, value: Local, axis: Int) -> Local:
-    scope, layouts, place = emitter.scope, emitter.layouts, value.axes.index(axis)
-    count, size, width = layouts.count(axis), layouts.size[axis], value.layout.stride(axis)
-    groups, all_groups = layouts.rows(value.axes[:place])
-    room = scope.let("half_tile", ceildiv(size, 2) * width)
-    halves, together = emitter.scratch("f32", all_groups * room, "halves"), emitter.group()
-
-    _halve(
-        emitter,
-        function,
-        (halves, value.buffer),
-        groups,
-        (0, 0),
-        (room, size * width),
-        count,
-        width,
-        together,
-    )
-    words = [emitter.view(buffer, "u16") for buffer in (halves, value.buffer, value.buffer)]
-    with scope.loop("group", groups * (count % 2), parallel=True) as group:  # the odd row
-        at = [2 * (group * pitch + count // 2 * width) for pitch in (room, size * width, size * width)]
-        emitter.instruction("Or", *words, at=at, count=2 * width, group=together)
-    _fold(emitter, function, halves, groups, 0, room, ceildiv(count, 2), width)
-
-    axes = value.axes[:place] + value.axes[place + 1 :]
-    outer = [room * product(layouts.size[a] for a in axes[k + 1 : place]) for k in range(place)]
-    result = emitter.buffer("f32", axes)
-    copy(
-        emitter,
-        result,
-        Local(halves, "f32", Layout(axes, (*outer, *value.layout.strides[place + 1 :]), room)),
-    )
-    return result
-
-
-def _across_seamless_rows(emitter: Emitter, function: str, value: Local) -> Local:
-    """Eight rows at a time, as those start on blocks. Only the last eight are then padded."""
-    scope, layouts = emitter.scope, emitter.layouts
-    *outer, row, lane = value.axes
-    count, length = layouts.count(row), layouts.size[lane]
-    groups, all_groups = layouts.rows(tuple(outer))
-    room, half = (
-        scope.let("half_tile", ceildiv(layouts.size[row], 16) * 8 * length),
-        scope.let("half", ceildiv(count, 16)),
-    )
-    plane = value.layout.strides[-3] if outer else 0
-    halves = emitter.scratch("f32", all_groups * room, "halves")
-    words = [emitter.view(buffer, "u16") for buffer in (halves, value.buffer, value.buffer)]
-    paired = scope.let("paired", maximum(count - 8 * half, 0) * length)
-    with scope.loop(
-        "group", groups, parallel=True
-    ) as group:  # the rows without a partner, from a whole block
-        at = [2 * (group * pitch + paired // 8 * 8) for pitch in (room, plane, plane)]
-        emitter.instruction("Or", *words, at=at, count=16 * (half * length - paired // 8))
-    with scope.loop("group", groups, parallel=True) as group:
-        at = [group * room, group * plane, group * plane + 8 * half * length]
-        emitter.instruction(COMBINE[function], halves, value.buffer, value.buffer, at=at, count=paired)
-    _fold(emitter, function, halves, groups, 0, room, half, 8 * length)
-
-    axes = (*outer, layouts.extra_axis("last", 8, minimum(count, 8)), lane)
-    padded = gather(emitter, Local(halves, "f32", layouts.stacked(axes, room)), layouts.of(axes))
-    return _across_rows(emitter, function, padded, axes[-2])
 
 
 class _AlongLanes:
@@ -241,7 +133,9 @@ class _AlongLanes:
         pitch = scope.let("last_pitch", align(left, 8))
         count = layouts.rows(self.kept)[0]
         if stacked != 1:
-            _fold(emitter, self.function, self.scratch, count, start, all_stacked * pitch, stacked, pitch)
+            Folder(emitter, self.function, count).fold(
+                Runs(self.scratch, all_stacked * pitch, start), stacked, pitch
+            )
 
         result, step = emitter.buffer("f32", self.kept), all_stacked * pitch
         groups: Int = 1
