@@ -230,3 +230,21 @@ def test_a_float_keeps_64_bits_on_its_way_to_a_strided_i64():
     assert kernel_of(source)(x, w).tolist() == [
         [first, *row] for first, row in zip((int(x[0]), 3, 2**63 - 1), w.tolist(), strict=True)
     ]
+
+
+@pytest.mark.parametrize("shape", [(5, 12), (700, 64), (3, 20001)])
+def test_positions_along_two_axes_meet(shape):
+    x, (rows, columns) = normal(*shape), np.indices(shape)
+    close(module()["distance_bias"](x), x + abs(rows - columns))
+
+
+def test_interleaved_copies_of_one_total():
+    x = normal(4, 9)
+    close(module()["total_in_pairs"](x), np.broadcast_to([x.sum(), -x.sum()], (8, 16, 2)))
+
+
+def test_a_bit_mask_on_an_nz_tensor():
+    x, mask = normal(32, 48), RNG.integers(0, 256, (32, 7), np.uint8)
+    keep = np.unpackbits(mask, axis=1, count=48, bitorder="little")
+    nz = x.reshape(32, 3, 16).transpose(1, 0, 2).reshape(3, 2, 16, 16)
+    assert np.array_equal(module()["bits_beside_nz"](nz, mask), np.where(keep, x, 0))

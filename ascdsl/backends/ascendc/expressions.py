@@ -230,6 +230,10 @@ class Scope(Notation):
         """C's operators, where they round as we do and cannot divide by zero."""
         if function == "align" and isinstance(divisor, int) and divisor > 0 and divisor.bit_count() == 1:
             return f"align_to({self(value)}, {divisor})", ATOM
+        if function == "ceildiv" and isinstance(divisor, Call) and divisor.function == "shl":
+            base, bits = divisor.args  # a core has no quick division
+            if isinstance(base, int) and base.bit_count() == 1:
+                return f"(({self(value - 1)}) >> {self(bits + base.bit_length() - 1, ATOM)}) + 1", ADD
         if self.bounds(divisor)[0] < 1 or self.bounds(value)[0] < 0:
             return None
         by = self(divisor, ATOM)

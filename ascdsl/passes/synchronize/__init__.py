@@ -2,7 +2,8 @@
 
 Needs allocated tasks in which each block loads first and stores last. Guarantees that every hazard is
 ordered, and that sets and waits alternate on every path, zero-trip loops included. The scalar pipe waits
-only around an integer that it reads for an instruction, so it runs ahead and one tile's copies overlap another's arithmetic.
+only around an integer that it reads for an instruction, so it runs ahead and one tile's copies overlap
+another's arithmetic.
 
 Before:  flow.for { vec.load %x; vec.Exp %y, %x; vec.store %y }
 After:   flow.for { wait V_MTE2; vec.load %x; set and wait MTE2_V; wait MTE3_V; vec.Exp %y, %x;

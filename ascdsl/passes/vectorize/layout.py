@@ -65,6 +65,8 @@ class Layouts:
 
     def is_direct(self, access: tile.Access, axes: Shape) -> bool:
         """Whether a copy puts each element where the layout has it: the last axis is dense in memory."""
+        if isinstance(access, tile.Load) and access.bits:
+            return True  # Gather cannot move bits
         if self.is_seamless(axes):
             return access.strides[-2:] == (self.size[self.lane], 1)
         if len(axes) > 2 and self.count(axes[-1]) in set(access.strides[:-2]) - {access.strides[-2]}:
