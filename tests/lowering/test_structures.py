@@ -248,3 +248,12 @@ def test_a_bit_mask_on_an_nz_tensor():
     keep = np.unpackbits(mask, axis=1, count=48, bitorder="little")
     nz = x.reshape(32, 3, 16).transpose(1, 0, 2).reshape(3, 2, 16, 16)
     assert np.array_equal(module()["bits_beside_nz"](nz, mask), np.where(keep, x, 0))
+
+
+@pytest.mark.parametrize("shape", [(901, 3, 32), (901, 2, 64), (901, 12, 16)])
+def test_a_broadcast_over_many_planes_of_few_rows(shape):
+    source = "kernel k(x: f32[M, H, D], c: f32[M, D]) -> (y: f32[M, H, D]) { y = x * c[:, None] }"
+    kernel, x, c = kernel_of(source, cores=2), normal(*shape), normal(shape[0], shape[2])
+    planes, rows, _ = kernel.profile(**dict(zip("MHD", shape, strict=True))).launches[0].tasks[0].tile
+    assert rows < planes
+    assert np.array_equal(kernel(x, c), x * c[:, None])

@@ -38,6 +38,8 @@ from ascdsl.symbolic.expr import (
 )
 from ascdsl.target import MAX_REPEATS
 
+FEW_ROWS = 32  # in a plane; a call over fewer takes longer to issue than to run
+
 Operand = tuple[Layout, Int]  # with the number of blocks that each element fills, or 0
 
 
@@ -77,6 +79,23 @@ def _dimensions(layouts: Layouts, operands: Sequence[Operand]) -> list[Dimension
     return merged
 
 
+def _longer_last(
+    layouts: Layouts, planes: Dimension, rows: Dimension, even: Int
+) -> tuple[Dimension, Dimension]:
+    """Where there are many planes of few rows, a call takes one row of every plane instead."""
+    let = layouts.scope.let
+    fits = le(select(even, 1, 8) * maximum(*planes.strides), MAX_REPEATS)
+    swap = let("by_planes", every(lt(rows.size, FEW_ROWS), lt(rows.size, planes.size), fits))
+
+    def pick(usual: Dimension, other: Dimension) -> Dimension:
+        strides = tuple(select(swap, b, a) for a, b in zip(usual.strides, other.strides, strict=True))
+        return Dimension(
+            select(swap, other.count, usual.count), select(swap, other.size, usual.size), strides
+        )
+
+    return pick(planes, rows), pick(rows, planes)
+
+
 @contextmanager
 def walk(
     layouts: Layouts, operands: Sequence[Operand], fan: Int, per_block: int
@@ -85,7 +104,10 @@ def walk(
     scope, let = layouts.scope, layouts.scope.let
     *outer, row = _dimensions(layouts, operands)
     rows = outer.pop() if outer else Dimension(1, 1, (0,) * len(operands))
-    reach, even = maximum(*rows.strides), eq(row.size % 8, 0)
+    even = eq(row.size % 8, 0)
+    if outer:
+        outer[-1], rows = _longer_last(layouts, outer[-1], rows, even)
+    reach = maximum(*rows.strides)
     by_blocks = let("by_blocks", every(lt(row.size, rows.size), le(8 * reach, MAX_REPEATS), negate(even)))
     by_strips = let("by_strips", every(lt(row.size, 8 * fan * rows.size), le(reach, MAX_REPEATS), even))
 
