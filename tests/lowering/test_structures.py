@@ -257,3 +257,10 @@ def test_a_broadcast_over_many_planes_of_few_rows(shape):
     planes, rows, _ = kernel.profile(**dict(zip("MHD", shape, strict=True))).launches[0].tasks[0].tile
     assert rows < planes
     assert np.array_equal(kernel(x, c), x * c[:, None])
+
+
+def test_a_total_repeated_between_unpadded_rows_and_their_elements():
+    source = "kernel k(x: f32[M, J, N]) -> (y: f32[J, 3, N]) { y = max(x, axis=0)[:, None] }"
+    kernel, x = kernel_of(source, cores=3), normal(9, 300, 19)
+    assert variants(kernel, M=9, J=300, N=19) == [["seamless columns"]]
+    assert np.array_equal(kernel(x), np.repeat(x.max(0)[:, None], 3, axis=1))

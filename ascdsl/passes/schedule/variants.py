@@ -178,9 +178,7 @@ def _crossings(nest: Nest, layout: Layout, condition: Int, packed: int = 0) -> l
     inner = nest.order[len(nest.order) - packed :]
     outer = nest.order[: len(nest.order) - packed]
     lane = frozenset(outer[-1:])
-    first = [
-        axis for axis in nest.riders if _goes_first(nest, axis, lane if layout != "seamless" else frozenset())
-    ]
+    first = [axis for axis in nest.riders if _goes_first(nest, axis, lane, layout == "seamless")]
     joined = {term.data for term in nest.terms if term.kind == "join"}
     parted = {term.data[0] for term in nest.terms if term.kind == "part"}
     first.sort(key=lambda axis: axis not in joined | parted)  # a part must be whole rows
@@ -212,8 +210,11 @@ def _crossings(nest: Nest, layout: Layout, condition: Int, packed: int = 0) -> l
     return variants
 
 
-def _goes_first(nest: Nest, rider: str, lane: Axes) -> bool:
-    """Whether a window's axis must be outermost on the chip for its parts to be rows of blocks."""
-    windows = [t for t in nest.terms if rider in t.axes and t.kind in ("load", "join")]
-    accesses = [access for access in nest.accesses if windows and rider in access.axes]
-    return any(stride(access.address, rider) == 1 or not lane & access.axes for access in accesses)
+def _goes_first(nest: Nest, rider: str, lane: Axes, seamless: bool) -> bool:
+    """Whether a small axis must be outermost on the chip, rather than next to the lanes."""
+    accesses = [access for access in nest.accesses if rider in access.axes]
+    is_window = any(rider in term.axes and term.kind in ("load", "join") for term in nest.terms)
+    if seamless:  # nothing may come between the rows and their elements
+        return is_window or any(lane & access.axes for access in accesses)
+    # A window's parts must be rows of blocks.
+    return is_window and any(stride(a.address, rider) == 1 or not lane & a.axes for a in accesses)

@@ -21,6 +21,7 @@ def elementwise(
 ) -> None:
     """32-bit operands in any layouts."""
     layouts = emitter.layouts
+    assert layouts.is_seamless(dst.axes) or not any(layouts.is_seamless(s.axes) for s in sources)
     dense = layouts.of(dst.axes)
     is_dense = all((o.axes, o.layout.strides) == (dense.axes, dense.strides) for o in (dst, *sources))
     by_phases = layouts.is_seamless(dst.axes) and any(s.axes[-1:] == (layouts.row,) for s in sources)
