@@ -8,7 +8,7 @@ from typing import TypeVar
 from xdsl.ir import Block, Operation, SSAValue
 
 from ascdsl.dialects import tensor
-from ascdsl.dialects.base import Op, dtype_of, shape_of, value_type
+from ascdsl.dialects.base import Op, Shape, dtype_of, shape_of, value_type
 from ascdsl.symbolic.expr import Expr, Int, real
 
 AnyOp = TypeVar("AnyOp", bound=Op)
@@ -63,6 +63,11 @@ class TensorBuilder(Builder):
         if shape_of(value) == tuple(shape):
             return value
         return self.add(tensor.Reshape(value, type=value_type(dtype_of(value), shape))).result
+
+    def broadcast(self, value: SSAValue, shape: Shape) -> SSAValue:
+        if shape_of(value) == shape:
+            return value
+        return self.add(tensor.Broadcast(value, type=value_type(dtype_of(value), shape))).result
 
     def reduce(self, function: str, value: SSAValue, axes: Sequence[int]) -> SSAValue:
         """The reduced axes stay, with extent 1."""

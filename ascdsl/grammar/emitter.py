@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from xdsl.ir import Block, SSAValue
 
 from ascdsl.dialects import flow, tensor
-from ascdsl.dialects.base import Shape, dtype_of, shape_of, value_type
+from ascdsl.dialects.base import Shape
 from ascdsl.dialects.builder import TensorBuilder
 from ascdsl.grammar import limits
 from ascdsl.grammar.facts import Facts, divisions
@@ -77,11 +77,6 @@ class Emitter(TensorBuilder):
         if (value, dtype) not in self._casts:
             self._casts[value, dtype] = super().cast(value, dtype)
         return self._casts[value, dtype]
-
-    def broadcast(self, value: SSAValue, shape: Shape) -> SSAValue:
-        if shape_of(value) == shape:
-            return value
-        return self.add(tensor.Broadcast(value, type=value_type(dtype_of(value), shape))).result
 
     def common_shape(self, shapes: Sequence[Shape]) -> Shape:
         if (shape := tensor.broadcast_shapes(shapes)) is None:

@@ -88,11 +88,11 @@ def _of_op(op: tensor.Value, operands: list[Range]) -> Range:
         case ("where", [_, *parts]) | ("concat", parts):
             return Range(min(a.low for a in parts), min(a.least for a in parts), max(a.most for a in parts))
         case (("sum" | "mean"), [a]) if a.low >= 0:
-            return Range(0, 0 if kind(op) == "mean" else 1 if _is_softmax_sum(op) else a.least)
+            return Range(0, 0 if kind(op) == "mean" else 1 if _has_term_of_one(op) else a.least)
     return Range()
 
 
-def _is_softmax_sum(op: tensor.Value) -> bool:
+def _has_term_of_one(op: tensor.Value) -> bool:
     """`sum(exp(x - max(x)))`, in which one term is 1."""
     match [operands_of("sub", power) for power in operands_of("exp", op.input)]:
         case [(x, peak)] if operands_of("max", peak) == (x,):

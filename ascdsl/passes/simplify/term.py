@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation, SSAValue
 
-from ascdsl.dialects import tensor
-from ascdsl.dialects.base import Op, Shape, dtype_of, shape_of, value_type
+from ascdsl.dialects.base import Op, Shape, dtype_of, shape_of
 from ascdsl.dialects.builder import AnyOp, TensorBuilder
 from ascdsl.passes.simplify.ranges import Range
 from ascdsl.symbolic.expr import Expr
@@ -66,11 +65,7 @@ class Term:
         return self.site(self.site.reshape(self.value, shape))
 
     def broadcast(self, shape: Shape) -> Term:
-        if self.shape == shape:
-            return self
-        return self.site(
-            self.site.add(tensor.Broadcast(self.value, type=value_type(self.dtype, shape))).result
-        )
+        return self.site(self.site.broadcast(self.value, shape))
 
     def reduce(self, function: str, axes: Sequence[int]) -> Term:
         return self.site(self.site.reduce(function, self.value, axes))

@@ -38,7 +38,7 @@ from ascdsl.symbolic.expr import (
 )
 from ascdsl.target import MAX_REPEATS
 
-FEW_ROWS = 32  # in a plane; a call over fewer takes longer to issue than to run
+SMALL_PLANE = 32  # rows; a call over fewer takes longer to issue than to run
 
 Operand = tuple[Layout, Int]  # with the number of blocks that each element fills, or 0
 
@@ -85,7 +85,7 @@ def _longer_last(
     """Where there are many planes of few rows, a call takes one row of every plane instead."""
     let = layouts.scope.let
     fits = le(select(even, 1, 8) * maximum(*planes.strides), MAX_REPEATS)
-    swap = let("by_planes", every(lt(rows.size, FEW_ROWS), lt(rows.size, planes.size), fits))
+    swap = let("by_planes", every(lt(rows.size, SMALL_PLANE), lt(rows.size, planes.size), fits))
 
     def pick(usual: Dimension, other: Dimension) -> Dimension:
         strides = tuple(select(swap, b, a) for a, b in zip(usual.strides, other.strides, strict=True))
