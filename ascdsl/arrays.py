@@ -98,9 +98,12 @@ def _read_safetensors(path: Path, choose: Choose) -> dict[str, Array]:
 
 def _write_npy(arrays: Mapping[str, Array], file: BinaryIO) -> None:
     """bf16 goes out as f32, which holds it exactly and which any NumPy can read."""
-    (array,) = arrays.values()
+    ((name, array),) = arrays.items()
     portable = array.astype(np.float32) if array.dtype == NUMPY_TYPES["bf16"] else array
-    np.lib.format.write_array(file, portable, allow_pickle=False)
+    portable = np.asarray(portable, order="C")
+    # NumPy's own writer goes around `file`, through a C stream whose last error it ignores.
+    np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(portable))
+    _write_raw({name: portable}, file)
 
 
 def _write_npz(arrays: Mapping[str, Array], file: BinaryIO) -> None:

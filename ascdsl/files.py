@@ -64,32 +64,44 @@ def check_targets(targets: Iterable[FilePath], protected: Iterable[FilePath] = (
 def write_files(files: Mapping[Path, Content], protected: Iterable[FilePath] = ()) -> None:
     """Write all the files or none, making folders as needed. `protected` are the command's inputs."""
     check_targets(files, protected)
-    staged: dict[Path, Path] = {}
+    staged: list[tuple[Path, Path]] = []
+    new_folders: list[Path] = []
     try:
         for target, content in files.items():
             with reporting("write", target):
                 if target.exists() and not target.is_file():  # a pipe or a device cannot be replaced
-                    _write(target, "wb", content)
+                    with open(target, "wb") as file:
+                        _write(file, content)
                     continue
                 real = Path(os.path.realpath(target))
+                new_folders += [folder for folder in reversed(real.parents) if not folder.exists()]
                 real.parent.mkdir(parents=True, exist_ok=True)
-                staged[real] = real.with_name(f".ascdsl-{os.urandom(8).hex()}")
-                _write(staged[real], "xb", content, like=real)
-        for real, temporary in staged.items():
+                staged.append((real, temporary := real.with_name(f".ascdsl-{os.urandom(8).hex()}")))
+                _stage(temporary, content, like=real)
+        for real, temporary in staged:
             with reporting("write", real):
                 temporary.replace(real)
-    finally:
-        for temporary in staged.values():
+    except BaseException:
+        for _, temporary in staged:
             with suppress(OSError):
                 temporary.unlink()
+        for folder in reversed(new_folders):
+            with suppress(OSError):
+                folder.rmdir()
+        raise
 
 
-def _write(path: Path, mode: str, content: Content, like: Path | None = None) -> None:
-    file: BinaryIO
-    with open(path, mode) as file:  # type: ignore[assignment]
-        if like and like.exists():
+def _stage(path: Path, content: Content, like: Path) -> None:
+    with open(path, "xb") as file:
+        if like.exists():
             path.chmod(stat.S_IMODE(like.stat().st_mode))
-        if callable(content):
-            content(file)
-        else:
-            file.write(content.encode(errors="replace") if isinstance(content, str) else content)
+        _write(file, content)
+        file.flush()
+        os.fsync(file.fileno())  # some file systems report a full disk only now
+
+
+def _write(file: BinaryIO, content: Content) -> None:
+    if callable(content):
+        content(file)
+    else:
+        file.write(content.encode(errors="replace") if isinstance(content, str) else content)

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from ascdsl.cli.stdout import checked_stdout
 from ascdsl.errors import AscError
 
 COMMANDS = {
@@ -24,6 +25,14 @@ COMMANDS = {
 
 class _Commands(click.Group):
     """Imports a command only when it runs, and reports every failure without a traceback."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run as the whole process."""
+        try:
+            sys.stdout = checked_stdout()
+            return super().__call__(*args, **kwargs)
+        except AscError as error:  # from outside any command, as in printing the help
+            sys.exit(_explain(error))
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
