@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ascdsl.api.conversion import as_array, convert, element_type, infer_types
+from ascdsl.api.conversion import as_array, convert, convert_back, element_type, infer_types
 from ascdsl.api.packs import Packs, fold, unfold
 from ascdsl.api.variant import Variant
 from ascdsl.backends.program import Numbers
@@ -65,10 +65,12 @@ def bind(kernel: Kernel, arguments: Mapping[str, Any]) -> Call:
     variant = kernel.variant(given)
     shapes, packs = fold(variant, {name: array.shape for name, array in arrays.items()})
     numbers = variant.numbers(given, shapes)
-    inputs = {
-        name: convert(name, array, dtype_of(variant.tensors[name].result)).reshape(shapes[name])
-        for name, array in arrays.items()
-    }
+    inputs = {}
+    for name, array in arrays.items():
+        op = variant.tensors[name]
+        inputs[name] = convert(name, array, dtype_of(op.result), inout=op.role == "inout").reshape(
+            shapes[name]
+        )
     return Call(variant, numbers, inputs, packs)
 
 
@@ -86,8 +88,9 @@ def run_in_place(kernel: Kernel, arguments: Mapping[str, Any]) -> list[Array]:
             )
     check_disjoint(updated)
     results = call.run(call.variant.runner())
+    new = {name: convert_back(name, results.pop(name), array.dtype) for name, array in updated.items()}
     for name, array in updated.items():
-        array[...] = results.pop(name)
+        array[...] = new[name]
     return list(results.values())
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ascdsl.api.definition import Definition
+from ascdsl.backends.reference import functions
 from ascdsl.backends.runner import NUMPY_TYPES, Array
 from ascdsl.dtypes import FLOATS, INTEGERS
 from ascdsl.errors import AscError
@@ -59,26 +60,64 @@ def infer_types(
     return inferred
 
 
-def convert(name: str, array: Array, dtype: str) -> Array:
-    """A dense array of the given type. float64 may be rounded; any other value must stay as it is."""
+def convert(name: str, array: Array, dtype: str, *, inout: bool = False) -> Array:
+    """A dense array of the given type. float64 may be rounded; any other value must stay as it is.
+
+    So must every value of an `inout`, because those that the kernel does not write come back too.
+    """
     found, target = element_type(array.dtype), NUMPY_TYPES[dtype]
     if array.dtype == target and array.flags.c_contiguous and array.flags.aligned:
         return array
-    require_memory(array.size * (target.itemsize if found == dtype else 24), f"converting '{name}'")
+    require_memory(array.size * (target.itemsize if found == dtype else 40), f"converting '{name}'")
+    if found == dtype:
+        return array.astype(target, order="C")
+    roundable = found in ("float64", "float128") and dtype in FLOATS
     with np.errstate(all="ignore"):
-        result = array.astype(target, order="C")
-        if found == dtype:
-            return result
-        if found in ("float64", "float128") and dtype in FLOATS:
+        if roundable and not inout:
+            result = np.asarray(functions.convert(_as_float64(array), dtype), order="C")
             lost = np.isinf(result) & np.isfinite(array)
         else:
-            # The way back misses a wrapped sign, and float64 misses the low bits of an i64.
-            lost = (result.astype(array.dtype) != array) | (result.astype(float) != array.astype(float))
-            lost &= (result == result) | (array == array)
+            result, lost = _cast(array, target)
     if lost.any():
-        index = tuple(map(int, np.unravel_index(np.argmax(lost), array.shape)))
+        advice = f"; an inout is never rounded, so convert it to {dtype} first" if roundable and inout else ""
         raise AscError(
             f"'{name}' must be {dtype}, but it is {found} and "
-            f"{name}{list(index)} = {array[index]!s} does not fit {dtype}"
+            f"{_first(name, array, lost)} does not fit {dtype}{advice}"
         )
     return result
+
+
+def convert_back(name: str, result: Array, dtype: np.dtype[Any]) -> Array:
+    """An `inout`'s new values, in the type of the caller's array."""
+    if result.dtype == dtype:
+        return result
+    with np.errstate(all="ignore"):
+        converted, lost = _cast(result, dtype)
+    if lost.any():
+        raise AscError(
+            f"'{name}' is updated in place with {_first(name, result, lost)}, "
+            f"which its {element_type(dtype)} cannot hold"
+        )
+    return converted
+
+
+def _cast(array: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
+    """The array in another type, and where that changed a value."""
+    result = array.astype(dtype, order="C")
+    # The way back misses a wrapped sign, and float64 misses the low bits of an i64.
+    changed = (result.astype(array.dtype) != array) | (result.astype(float) != array.astype(float))
+    return result, changed & ((result == result) | (array == array))
+
+
+def _as_float64(array: Array) -> Array:
+    """A long double is rounded to odd, which never makes a tie of the rounding that follows."""
+    near = array.astype(np.float64, copy=False)
+    if array.itemsize == near.itemsize:
+        return near
+    other = np.nextafter(near, np.where(array > near, np.inf, -np.inf))
+    return np.where((near == array) | (near.view(np.int64) % 2 == 1), near, other)
+
+
+def _first(name: str, array: Array, where: Array) -> str:
+    index = tuple(map(int, np.unravel_index(np.argmax(where), array.shape)))
+    return f"{name}{list(index)} = {array[index]!s}"
