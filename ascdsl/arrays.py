@@ -1,6 +1,6 @@
 """Arrays in files: `.npy`, `.npz`, `.safetensors` and raw `.bin`. Nothing is ever unpickled."""
 
-import math
+import json
 import os
 import zipfile
 import zlib
@@ -11,6 +11,7 @@ from pathlib import Path
 from tokenize import TokenError
 from typing import BinaryIO
 
+import ml_dtypes
 import numpy as np
 import safetensors.numpy
 
@@ -32,6 +33,13 @@ _DAMAGE = (
     SyntaxError,
     TokenError,
 )
+_SAFETENSORS_TYPES: dict[str, str | type] = {
+    "BOOL": "?", "U8": "u1", "U16": "u2", "U32": "u4", "U64": "u8", "I8": "i1", "I16": "i2", "I32": "i4",
+    "I64": "i8", "F16": "f2", "F32": "f4", "F64": "f8", "BF16": ml_dtypes.bfloat16,
+    "F8_E4M3": ml_dtypes.float8_e4m3fn, "F8_E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
+    "F8_E5M2": ml_dtypes.float8_e5m2, "F8_E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
+    "F8_E8M0": ml_dtypes.float8_e8m0fnu,
+}  # fmt: skip
 
 
 def format_of(path: FilePath) -> str:
@@ -90,10 +98,22 @@ def _read_npz(path: Path, choose: Choose) -> dict[str, Array]:
 
 
 def _read_safetensors(path: Path, choose: Choose) -> dict[str, Array]:
-    with safetensors.safe_open(path, framework="np") as file:
-        names = choose(file.keys())
-        require_memory(sum(4 * math.prod(file.get_slice(n).get_shape()) for n in names), f"reading {path}")
-        return {name: file.get_tensor(name) for name in names}
+    """The library only checks the file, because it cannot give FP8 to NumPy."""
+    with safetensors.safe_open(path, framework="np") as checked:
+        names = choose(checked.keys())
+    with open(path, "rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        start = file.tell()
+    data = np.asarray(np.memmap(path, np.uint8, "r"))[start:]
+    arrays = {}
+    for name in names:
+        entry = header[name]
+        if (dtype := _SAFETENSORS_TYPES.get(entry["dtype"])) is None:
+            raise AscError(
+                f"cannot read {path}: '{name}' has the type {entry['dtype']}, which is not supported"
+            )
+        arrays[name] = data[slice(*entry["data_offsets"])].view(dtype).reshape(entry["shape"])
+    return arrays
 
 
 def _write_npy(arrays: Mapping[str, Array], file: BinaryIO) -> None:

@@ -1,6 +1,7 @@
 """Reading sources, and writing results whole or not at all, never over what was read."""
 
 import os
+import re
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -29,7 +30,7 @@ def reporting(action: str, path: FilePath) -> Iterator[None]:
 def read_source(path: FilePath) -> str:
     if not isinstance(path, str | os.PathLike):
         raise AscError(f"expected the path of a file, not {type(path).__name__}")
-    if "\n" in os.fspath(path):
+    if re.search(r"\bkernel\s[^{]*\{", str(path)) and not os.path.exists(path):
         raise AscError("this looks like source text, not a path; ascdsl.loads takes text")
     with reporting("read", path), open(path, "rb") as file:
         return decode_source(file, os.fspath(path))
@@ -42,10 +43,15 @@ def decode_source(file: BinaryIO, name: str) -> str:
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        *above, text = error.object[: error.start].decode().split("\n")
+        *above, text = plain_text(error.object[: error.start].decode()).split("\n")
         shown = text if len(text) < 200 and text.expandtabs().isprintable() else ""
         place = Place(name, len(above) + 1, len(text) + 1, shown)
         raise AscError("this file is not UTF-8 text; save it as UTF-8", place) from None
+
+
+def plain_text(text: str) -> str:
+    """With no byte-order mark, and with LF for every kind of line end."""
+    return re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
 
 
 def check_targets(targets: Iterable[FilePath], protected: Iterable[FilePath] = ()) -> None:

@@ -22,13 +22,15 @@ def element_type(dtype: np.dtype[Any]) -> str:
 
 
 def as_array(name: str, value: Any) -> Array:
+    if value is None:
+        raise AscError(f"'{name}' must be an array, not None")
     if np.ma.is_masked(value):
         raise AscError(f"'{name}' is a masked array; fill it first")
     try:
         array = np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
         raise AscError(f"'{name}' is not an array: {error}") from None
-    if array.dtype.kind not in "biuf" and array.dtype not in _NAMES:
+    if not np.can_cast(array.dtype, np.float64, "same_kind"):
         raise AscError(f"'{name}' must be an array of real numbers, not of {array.dtype.name}")
     return array
 

@@ -12,7 +12,7 @@ from ascdsl.api.values import suggestion
 from ascdsl.api.variant import Options
 from ascdsl.backends import DEFAULT_BACKEND, level_for
 from ascdsl.errors import AscError
-from ascdsl.files import read_source
+from ascdsl.files import plain_text, read_source
 from ascdsl.passes.pipeline import Hook
 from ascdsl.passes.plugins import PluginSource, load_plugins
 from ascdsl.target import soc_name
@@ -24,7 +24,7 @@ class Keywords(TypedDict, total=False):
     soc: str | None
     cores: int | None
     l2_bypass: bool | None
-    plugins: Iterable[PluginSource]
+    plugins: Iterable[PluginSource] | None
     after_each: Hook | None
 
 
@@ -72,7 +72,7 @@ def loads(
     soc: str | None = None,
     cores: int | None = None,
     l2_bypass: bool | None = None,
-    plugins: Iterable[PluginSource] = (),
+    plugins: Iterable[PluginSource] | None = None,
     after_each: Hook | None = None,
 ) -> Module:
     """Load kernels from text.
@@ -87,5 +87,5 @@ def loads(
     if isinstance(plugins, str | os.PathLike | type):
         plugins = [plugins]
     chip = None if soc is None else soc_name(str(soc))
-    options = Options(backend, chip, cores, l2_bypass, load_plugins(plugins), after_each)
-    return Module(text.removeprefix("\ufeff"), file, options)
+    options = Options(backend, chip, cores, l2_bypass, load_plugins(plugins or ()), after_each)
+    return Module(plain_text(text), file, options)

@@ -186,7 +186,7 @@ def _inputs(ctx: click.Context, parameter: click.Parameter, pairs: tuple[str, ..
 
 def split_key(text: str) -> tuple[str, str | None]:
     """`FILE:KEY` names one array of a file that holds several."""
-    found = re.fullmatch(r"(.*?\.(?:npz|safetensors)):(.+)", text, re.IGNORECASE)
+    found = re.fullmatch(r"(.*?\.(?:npz|safetensors)):(.+)", text, re.IGNORECASE | re.DOTALL)
     return (found[1], found[2]) if found else (text, None)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from ascdsl.errors import AscError, Place
+from ascdsl.files import plain_text
 from ascdsl.grammar import limits
 
 _SHOWN_COLUMNS = 400
@@ -42,7 +43,7 @@ class Source:
         if len(text) > limits.CHARACTERS:
             raise AscError(f"{file} is longer than the limit of {limits.CHARACTERS:,} characters")
         self.file = file
-        self.text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+        self.text = plain_text(text)
         self.lines = self.text.split("\n")
 
     def error(self, message: str, at: Position) -> AscError:

@@ -43,7 +43,7 @@ def _free_name(kernel: Kernel, asked: str | None) -> str:
     if asked is None:
         base = "ascdsl::" + _identifier(kernel.name, [])
         return next(name for n in count(1) if not taken(name := base + f"_{n}" * (n > 1)))
-    if not re.fullmatch(r"[A-Za-z_]\w*::[A-Za-z_]\w*", asked, re.ASCII):
+    if not re.fullmatch(r"[A-Za-z_]\w*::[A-Za-z_]\w*", str(asked), re.ASCII):
         raise AscError(f"an operator's name has the form 'library::name', unlike '{asked}'")
     if taken(asked):
         raise AscError(f"there already is an operator called {asked}")
@@ -104,6 +104,11 @@ class _Operator:
         return function
 
     def variant_for(self, tensors: Mapping[str, torch.Tensor]) -> Variant:
+        for name, tensor in tensors.items():
+            if tensor is None:  # the dispatcher lets it through, as an undefined tensor
+                raise AscError(f"'{name}' must be a tensor, not None")
+            if tensor.layout != torch.strided:
+                raise AscError(f"'{name}' must be a dense tensor, but its layout is {tensor.layout}")
         dtypes = {name: type_name(tensor.dtype) for name, tensor in tensors.items()}
         variant = self.kernel.variant(
             {**self.given, **infer_types(self.kernel.definition, dtypes, self.given)}

@@ -142,7 +142,10 @@ def test_a_kernel_is_compiled_once_for_every_shape_and_scalar():
         ("same", ([np.nan],), {}, "x[0] = nan does not fit i32"),
         ("same", (np.array([200], np.uint8),), {"U": "i8"}, "x[0] = 200 does not fit i8"),
         ("scale", (X, W + 1j), {}, "'w' must be an array of real numbers, not of complex64"),
-        ("scale", (X, None), {}, "'w' must be an array of real numbers, not of object"),
+        ("scale", (X, None), {}, "'w' must be an array, not None"),
+        ("scale", (X, [1, None]), {}, "'w' must be an array of real numbers, not of object"),
+        ("scale", (X, ["1"]), {}, "'w' must be an array of real numbers, not of str"),
+        ("scale", (X, W, None), {}, "'gain' must be a number"),
         ("scale", (X, [[1], [2, 3]]), {}, "'w' is not an array"),
         ("scale", (X, np.ma.masked_less(W, 2)), {}, "'w' is a masked array"),
         ("scale", (X, W), {"gain": "big"}, "'gain' must be a number, not 'big'"),
@@ -199,6 +202,8 @@ def test_a_run_too_large_for_memory_is_refused(backend, body):
         (lambda: ascdsl.loads(SOURCE)["stats"].source(B=2**40, N=2**40), "'x' is too large"),
         (lambda: ascdsl.loads(SOURCE.encode()), "loads takes text, not bytes"),
         (lambda: ascdsl.load("missing.asc"), "cannot read missing.asc: No such file or directory"),
+        (lambda: ascdsl.load("new\nline.asc"), "No such file or directory"),
+        (lambda: ascdsl.load(SOURCE.splitlines()[-1]), "this looks like source text, not a path"),
         (lambda: ascdsl.load(SOURCE), "this looks like source text, not a path"),
         (lambda: ascdsl.loads(SOURCE)["scale"].profile(B=1, N=1), "needs a type for T: f16 or bf16 or f32"),
         (lambda: ascdsl.loads(SOURCE)["scale"].profile(T="f16"), "scale needs a value for B, N"),
@@ -263,3 +268,8 @@ def test_commands_import_only_what_they_need(words, unwanted):
     imported = {line.split()[-1] for line in done.stderr.splitlines()}
     assert "click" in imported
     assert unwanted not in imported
+
+
+def test_none_is_every_keywords_default():
+    keywords = dict.fromkeys(["soc", "cores", "l2_bypass", "plugins", "after_each"])
+    assert ascdsl.loads(SOURCE, **keywords).options == ascdsl.loads(SOURCE).options

@@ -56,6 +56,19 @@ def test_a_source_saved_on_windows_compiles_to_the_same_code(cli):
     assert cli("compile", "k.asc", "-k", "rows").stdout == clean
 
 
+@pytest.mark.parametrize("end", ["\r", "\r\n"])
+def test_saved_ir_may_have_any_line_ends(cli, end):
+    saved = cli("opt", "k.asc", "-k", "rows").stdout
+    assert cli("opt", "-", stdin=f"// saved\n{saved}".replace("\n", end).encode()).stdout == saved
+
+
+def test_a_file_name_may_hold_a_newline(cli):
+    Path("new\nline.asc").write_text(SOURCE)
+    result = cli("compile", "new\nline.asc", "-k", "rows")
+    assert result.exit_code == 0
+    assert "\nline.asc" not in result.stdout
+
+
 @pytest.mark.parametrize(
     ("line", "status", "message"),
     [
@@ -89,6 +102,7 @@ def test_mistakes_are_explained(cli, line, status, message):
     ("name", "content", "message"),
     [
         ("gbk.asc", "\n# 注释".encode("gbk"), "gbk.asc:2:4: this file is not UTF-8 text"),
+        ("mac.asc", "\r# 注释".encode("gbk"), "mac.asc:2:4: this file is not UTF-8 text"),
         ("wide.asc", SOURCE.encode("utf-16"), "wide.asc:1:1: this file is not UTF-8 text"),
         ("huge.asc", b"#" * (17 << 20), "huge.asc is larger than the limit of 16 MiB"),
         ("empty.mlir", b"builtin.module {}", "empty.mlir holds no kernel"),

@@ -186,3 +186,13 @@ def test_mistakes_are_explained(module):
         module["add_norm"].torch()(x, x.to("meta"))
     with pytest.raises(AscError, match="must not overlap"):
         module["bump"].torch()(x[:, :3], x[:, 1:])
+
+
+def test_what_is_no_dense_tensor_is_refused(module):
+    x = torch.ones(2, 4)
+    add_norm = module["add_norm"].torch()
+    for arguments, name in [((None, x), "x"), ((x, None), "residual"), ((x.to("meta"), None), "residual")]:
+        with pytest.raises(AscError, match=f"'{name}' must be a tensor, not None"):
+            add_norm(*arguments)
+    with pytest.raises(AscError, match="'x' must be a dense tensor"):
+        module["gate"].torch()(x.to_sparse())

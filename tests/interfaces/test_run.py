@@ -1,11 +1,13 @@
 """`ascdsl run`: arrays in and out as people bring them."""
 
+import json
 import os
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
+import safetensors
 from safetensors.numpy import load_file, save_file
 
 from ascdsl import AscError
@@ -78,6 +80,38 @@ def test_degenerate_results_are_written(run, format, shape):
         f"file: f32{list(shape[:-1])}" in run(f"-k scale -i x.npy -i w.npy -o out --format {format}").stdout
     )
     assert Path(f"out/file.{format}").exists()
+
+
+def save_bytes(path, dtype, shape, data):
+    """A safetensors file of one tensor, `x`."""
+    header = json.dumps({"x": {"dtype": dtype, "shape": shape, "data_offsets": [0, len(data)]}}).encode()
+    Path(path).write_bytes(len(header).to_bytes(8, "little") + header + bytes(data))
+
+
+@pytest.mark.parametrize("dtype", ["f16", "bf16", "f32"])
+@pytest.mark.parametrize(
+    ("stored", "data", "values"),
+    [
+        ("F8_E4M3", [0x38, 0xC4, 0x7E, 0x01], [1, -3, 448, 2**-9]),
+        ("F8_E5M2", [0x3C, 0xC2, 0x7C, 0x01], [1, -3, np.inf, 2**-16]),
+    ],
+)
+def test_fp8_is_widened_exactly(run, stored, data, values, dtype):
+    save_bytes("fp8.safetensors", stored, [4], data)
+    assert run(f"-k scale -i fp8.safetensors -i w.npy -D T={dtype} -D gain=1 -o y.npz").stderr == ""
+    np.testing.assert_array_equal(np.load("y.npz")["y"], W * values)
+
+
+@pytest.mark.skipif(safetensors.__version__.startswith("0.5."), reason="that release does not know F4")
+def test_a_type_that_is_not_read_is_not_called_damage(run):
+    save_bytes("fp4.safetensors", "F4", [1, 2], [0])
+    assert "'x' has the type F4, which is not supported" in run("-k twice -i fp4.safetensors -o out").stderr
+
+
+def test_a_key_may_follow_a_file_name_with_a_newline(run, cli):
+    np.savez("new\nline.npz", other=X)
+    assert cli("run", "k.asc", "-k", "twice", "-i", "x=new\nline.npz:other", "-o", "y.npy").exit_code == 0
+    np.testing.assert_array_equal(np.load("y.npy"), 2 * X)
 
 
 def test_bf16(run):
