@@ -122,7 +122,8 @@ class Kernel:
     def _variant(self, bindings: dict[str, Value]) -> Variant:
         key = repr(bindings)  # unlike ==, this tells 1 from true and 0.0 from -0.0
         if key not in self._variants:
-            self._variants[key] = Variant(self.definition.build(bindings), bindings, self.options)
+            built = Variant(self.definition.build(bindings), bindings, self.options)
+            self._variants.setdefault(key, built)  # another thread may have been first
         return self._variants[key]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -49,6 +50,7 @@ class Variant:
         self.declared = declared_shapes(ir)
         self._lowered: dict[str, flow.Kernel] = {}
         self._runners: dict[object, Runner] = {}
+        self._compiling = threading.RLock()
         self._retarget()
 
     def __str__(self) -> str:
@@ -90,8 +92,9 @@ class Variant:
 
     def lowered(self, until: str = "vec") -> flow.Kernel:
         """The IR at a level or after a pass. It is shared: clone it before changing it."""
-        if until not in self._lowered:
-            self._lowered[until] = lower(self.ir, until, self.options.plugins, self.options.after_each)
+        with self._compiling:
+            if until not in self._lowered:
+                self._lowered[until] = lower(self.ir, until, self.options.plugins, self.options.after_each)
         return self._lowered[until]
 
     def runner(self, backend: str | None = None, **options: Any) -> Runner:
@@ -102,7 +105,9 @@ class Variant:
             level = backends.level_for(backend)
             if self.level not in ("tensor", level) and level != "vec":
                 raise AscError(f"the {backend} backend runs {level} IR, and '{self}' is {self.level} IR")
-            self._runners[key] = backends.prepare(backend, self.lowered(level), **options)
+            with self._compiling:
+                if key not in self._runners:  # or another thread was first
+                    self._runners[key] = backends.prepare(backend, self.lowered(level), **options)
         return self._runners[key]
 
     def numbers(self, given: Mapping[str, Any], shapes: Shapes | None = None) -> dict[str, int | float]:

@@ -3,6 +3,7 @@
 import keyword
 import math
 import re
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from typing import Any
@@ -24,12 +25,14 @@ Implementation = Callable[[Variant, Mapping[str, torch.Tensor], Mapping[str, Any
 
 _SCALAR_TYPES = {"f32": "float", "bool": "bool", "i32": "SymInt", "dim": "SymInt"}
 _registered: dict[tuple[Kernel, str | None, str], Any] = {}
+_registering = threading.Lock()
 
 
 def register(kernel: Kernel, name: str | None, given: Mapping[str, Any]) -> Any:
     key = (kernel, name, repr(sorted(given.items())))
-    if key not in _registered:
-        _registered[key] = _Operator(kernel, given).register(_free_name(kernel, name))
+    with _registering:
+        if key not in _registered:
+            _registered[key] = _Operator(kernel, given).register(_free_name(kernel, name))
     return _registered[key]
 
 

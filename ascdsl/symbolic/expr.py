@@ -9,6 +9,8 @@ may be is written `signed(n)`. Real arithmetic is `call("fadd", a, b)` and so on
 from __future__ import annotations
 
 import math
+import os
+import threading
 from collections.abc import Iterable, Mapping
 from functools import lru_cache, reduce
 from typing import TypeAlias
@@ -17,6 +19,10 @@ from weakref import WeakValueDictionary
 from ascdsl.symbolic.functions import FUNCTIONS
 
 _interned: WeakValueDictionary[object, Expr] = WeakValueDictionary()
+_interning = threading.Lock()
+os.register_at_fork(  # a child must not inherit the lock held
+    before=_interning.acquire, after_in_parent=_interning.release, after_in_child=_interning.release
+)
 
 
 class Expr:
@@ -99,12 +105,12 @@ def _rank(value: Int) -> tuple[int, str]:
 
 
 def _intern(key: object, new: Expr, rank: tuple[int, str], parts: Iterable[Int], positive: bool) -> Expr:
-    new.symbols = frozenset().union(*map(symbols, parts))
+    new.symbols = frozenset([new.name] if isinstance(new, Symbol) else []).union(*map(symbols, parts))
     # A bounded key: shared subexpressions would otherwise make it grow exponentially.
     new.rank = (rank[0], rank[1][:200])
     new.nonnegative = positive
-    _interned[key] = new
-    return new
+    with _interning:  # if another thread was first, its object is the one
+        return _interned.setdefault(key, new)
 
 
 def symbol(name: str) -> Expr:
@@ -112,7 +118,6 @@ def symbol(name: str) -> Expr:
         new = Symbol()
         new.name = name
         found = _intern(name, new, (0, name), (), True)
-        found.symbols = frozenset((name,))
     return found
 
 
