@@ -3,6 +3,7 @@
 import atexit
 import gc
 import importlib
+import signal
 import sys
 from typing import Any
 
@@ -10,6 +11,7 @@ import click
 
 from ascdsl.cli.stdout import checked_stdout
 from ascdsl.errors import AscError
+from ascdsl.signals import not_ignored, unwinding_on
 
 COMMANDS = {
     "compile": "Write Ascend C source, or the IR at a level.",
@@ -30,7 +32,8 @@ class _Commands(click.Group):
         """Run as the whole process."""
         try:
             sys.stdout = checked_stdout()
-            return super().__call__(*args, **kwargs)
+            with unwinding_on(not_ignored(signal.SIGTERM, signal.SIGHUP)):
+                return super().__call__(*args, **kwargs)
         except AscError as error:  # from outside any command, as in printing the help
             sys.exit(_explain(error))
 

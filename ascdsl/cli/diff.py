@@ -80,7 +80,7 @@ def command(
         in_turn = "npu" in backends or selection.settings.print_after
         if "cpu" in backends and len(jobs) > 1:  # or each worker would build the C++ runtime
             runner_for(ascdsl.loads(_SMALLEST)["copy"].variant({}), "cpu", sanitize)
-        for summary in (job() for job in jobs) if in_turn else in_parallel(jobs):
+        for summary in (job() for job in jobs) if in_turn else in_parallel(jobs, session.variants):
             session.show(summary)
     session.finish()
     if session.failures:

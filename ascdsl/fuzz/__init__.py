@@ -7,11 +7,11 @@ trial, shrink             running one, and making a failure small
 """
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 from ascdsl.cli.options import Settings
 from ascdsl.diff.compare import DEFAULT_BACKENDS
+from ascdsl.diff.workers import in_parallel
 from ascdsl.fuzz.generate import generate
 from ascdsl.fuzz.trial import Failure, run_seed
 
@@ -32,10 +32,5 @@ def fuzz(
     trial = partial(run_seed, backends=backends, settings=settings, shrinks=shrinks)
     seeds = range(seed, seed + count)
     if jobs == 1:
-        yield from map(trial, seeds)
-        return
-    pool = ProcessPoolExecutor(jobs)
-    try:
-        yield from pool.map(trial, seeds)
-    finally:
-        pool.shutdown(cancel_futures=True)
+        return map(trial, seeds)
+    return in_parallel([partial(trial, seed) for seed in seeds], [f"seed {seed}" for seed in seeds], jobs)
