@@ -72,8 +72,11 @@ def print_speed(results: Sequence[Result], rows: int | None) -> None:
     if not measured:
         return
     print_table(
-        ["Least ahead of the vendor", "Speed-up", "Vendor us", *columns],
-        ((r.case, r.speed_up(), r.case.vendor_us, *ours(r)) for r in measured),
+        ["Least ahead of the vendor", "Speed-up", "Vendor us", "Work", *columns],
+        (
+            (r.case, r.speed_up(), r.case.vendor_us, "like" if r.case.like_for_like else "unlike", *ours(r))
+            for r in measured
+        ),
         rows,
     )
 
@@ -88,11 +91,16 @@ def print_speed(results: Sequence[Result], rows: int | None) -> None:
             geometric_mean(r.speed_up(r.report.all_cores_floor_us) for r in group),
         )
 
-    operators = [means(name, group) for name, group in by_operator(measured).items()]
-    print_table(
-        ["Operator", "Cases", "Speed-up", "Lowest", "Pessimistic", "Ceiling", "Ceiling on all cores"],
-        [*sorted(operators, key=lambda row: row[2]), means("geometric mean", measured)],
-    )
+    headings = ["Cases", "Speed-up", "Lowest", "Pessimistic", "Ceiling", "Ceiling on all cores"]
+    for title, like in (("Like for like", True), ("The vendor does more", False)):
+        if chosen := [r for r in measured if r.case.like_for_like == like]:
+            operators = [means(name, group) for name, group in by_operator(chosen).items()]
+            print_table(
+                [title, *headings], [*sorted(operators, key=lambda row: row[2]), means("All", chosen)]
+            )
+            mean = geometric_mean(r.speed_up() for r in chosen)
+            print(f"{title}, {len(chosen)} cases: an estimated speed-up of {mean:.2f}\n")
+    print(f"Both together, {len(measured)} cases: {geometric_mean(r.speed_up() for r in measured):.2f}")
 
 
 def by_operator(results: Sequence[Result]) -> dict[str, list[Result]]:
@@ -100,7 +108,7 @@ def by_operator(results: Sequence[Result]) -> dict[str, list[Result]]:
 
 
 def save_plot(results: Sequence[Result], path: Path) -> None:
-    measured = [r for r in results if r.case.vendor_us]
+    measured = [r for r in results if r.case.like_for_like]
     figure = (lambda r: r.speed_up()) if measured else (lambda r: r.over_floor)
     groups = {name: list(map(figure, group)) for name, group in by_operator(measured or results).items()}
     with plot(path) as axes:
@@ -115,7 +123,9 @@ def save_plot(results: Sequence[Result], path: Path) -> None:
         axes.set_xticks(ticks, map(str, ticks))
         axes.minorticks_off()
         axes.legend([cases, mean], ["one case", "geometric mean"], loc="lower right")
-        axes.set_xlabel("vendor's measured time / our estimate" if measured else "our estimate / the floor")
+        axes.set_xlabel(
+            "vendor's measured time / our estimate, like for like" if measured else "our estimate / the floor"
+        )
 
 
 def judge(case: Case, inputs: Sequence[Array], results: dict[str, list[Array]]) -> dict[str, str]:
@@ -169,12 +179,12 @@ def main(words: Sequence[str] | None = None) -> int:
     parser.add_argument("--rows", type=int, default=12, help="the length of the lists of worst cases")
     parser.add_argument("--plot", type=Path, metavar="FILE.svg")
     options = parser.parse_args(words)
-    cases = list(read_cases(options.cases) if options.cases else own_cases())
+    module = ascdsl.load(KERNELS)
+    cases = list(read_cases(options.cases, module) if options.cases else own_cases())
     if options.only:
         cases = [c for c in cases if {c.operator, f"{c.operator}:{c.number}"} & set(options.only)]
     if not cases:
         parser.error("no case matches")
-    module = ascdsl.load(KERNELS)
     if options.check:
         passed = sum(check(module[case.operator], case) for case in cases)
         print(f"\n{passed} of {len(cases)} cases meet the precision standard")

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,15 @@ from ascdsl.api.values import type_name
 
 KERNELS = Path(__file__).with_name("operators.asc")
 _ELEMENTWISE = {"exp": 1, "gelu": 1, "mish": 1, "sigmoid": 1, "masked_scale": 2, "apply_adam_w": 4}  # inputs
+# Measured cases in which the vendor's time is for more work than ours, by cann-bench's notes on its cases and
+# its baseline scripts. None stands for all of an operator's cases.
+_UNLIKE = {
+    "masked_scale": None,  # two or three kernels
+    "exp": (9, 11, 13, 15),  # three or four kernels
+    "swi_glu": (17, 19),  # Slice runs as well as SwiGlu
+    "apply_adam_w": None,  # it also writes both moments
+    "add_rms_norm_dynamic_quant": None,  # it is asked for two quantised outputs
+}
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,12 @@ class Case:
     def __str__(self) -> str:
         axis = f" axis {self.attributes['dim']}" if self.attributes.get("dim", -1) != -1 else ""
         return f"{self.operator} {self.number}: {self.dtypes[0]} {'x'.join(map(str, self.shapes[0]))}{axis}"
+
+    @property
+    def like_for_like(self) -> bool:
+        """Whether the vendor's time is a measurement of one kernel that does what ours does."""
+        unlike = _UNLIKE.get(self.operator, ())
+        return self.vendor_us is not None and unlike is not None and self.number not in unlike
 
     @property
     def elements(self) -> int:
@@ -62,9 +77,12 @@ class Case:
         return dict(zip("TU" if self.operator == "masked_scale" else "T", self.dtypes, strict=False))
 
 
-def read_cases(path: Path) -> Iterator[Case]:
-    for operator, entry in json.loads(path.read_text(encoding="utf-8"))["ops"].items():
-        for case in entry["cases"]:
+def read_cases(path: Path, kernels: Collection[str]) -> Iterator[Case]:
+    operators = json.loads(path.read_text(encoding="utf-8"))["ops"]
+    if skipped := [operator for operator in operators if operator not in kernels]:
+        print(f"Skipped, because {KERNELS.name} has no kernel for them: {', '.join(skipped)}.\n")
+    for operator, entry in operators.items():
+        for case in entry["cases"] if operator in kernels else ():
             yield Case(
                 operator,
                 case["id"],

@@ -139,3 +139,22 @@ def test_the_benchmarks_run(benchmark, capsys, tmp_path):
     assert not benchmark("llm_kernels").main(["--only", "swiglu"])
     printed = capsys.readouterr().out
     assert all(words in printed for words in ("all in f32", "sigmoid 1: f16", "| swiglu"))
+
+
+def test_cann_bench_sets_unlike_work_and_unknown_operators_apart(benchmark, capsys, tmp_path):
+    case = {"shapes": [[64]], "dtypes": ["float16"], "attrs": {}, "value_ranges": [[0, 1]]}
+    cases = [
+        case | {"id": number, "baseline_us": time, "baseline_kind": kind}
+        for number, time, kind in [(1, 7, "capped"), (3, 10, "measured"), (9, 1000, "measured")]
+    ]
+    operators = {
+        "other": {"cases": [{}]},
+        "exp": {"attr_defaults": {}, "threshold_overrides": {}, "cases": cases},
+    }
+    (file := tmp_path / "cases.json").write_text(json.dumps({"ops": operators}))
+    assert not benchmark("cann_bench").main([str(file)])
+    printed = capsys.readouterr().out
+    ours = ascdsl.load(benchmark("operator_cases").KERNELS)["exp"].profile(T="f16", B=64).time_us
+    assert "has no kernel for them: other." in printed
+    assert f"Like for like, 1 cases: an estimated speed-up of {10 / ours:.2f}" in printed
+    assert f"Both together, 2 cases: {100 / ours:.2f}" in printed
