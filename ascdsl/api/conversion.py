@@ -70,7 +70,8 @@ def convert(name: str, array: Array, dtype: str, *, inout: bool = False) -> Arra
     found, target = element_type(array.dtype), NUMPY_TYPES[dtype]
     if array.dtype == target and array.flags.c_contiguous and array.flags.aligned:
         return array
-    require_memory(array.size * (target.itemsize if found == dtype else 40), f"converting '{name}'")
+    scratch = target.itemsize if found == dtype else 32 if dtype == "bf16" else 24  # bytes an element
+    require_memory(array.size * scratch, f"converting '{name}'")
     if found == dtype:
         return array.astype(target, order="C")
     roundable = found in ("float64", "float128") and dtype in FLOATS
