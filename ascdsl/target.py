@@ -13,6 +13,8 @@ UB_BYTES = 196608  # the Unified Buffer of one vector core
 UB_USABLE = 188416  # the 8 KiB above this belong to the vendor's Select
 BANK_PERIOD = 512  # addresses this far apart are in the same bank group
 GM_LINE = 512  # kernel pointers are aligned to this, and copies are fastest on it
+MAX_EXTENT = 2**62
+MAX_ELEMENTS = 2**56  # of a tensor, so that offsets in bytes, or in bits, fit 64 bits
 EVENT_IDS = 6  # for each pair of pipes; two more are reserved
 
 

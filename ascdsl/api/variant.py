@@ -17,6 +17,7 @@ from ascdsl.extents import declared_shapes, solve
 from ascdsl.passes.pipeline import Hook, lower
 from ascdsl.passes.plugins import Plugin
 from ascdsl.symbolic.expr import evaluate, product, substitute, symbols
+from ascdsl.target import MAX_ELEMENTS
 
 if TYPE_CHECKING:
     from ascdsl.backends.program import Numbers, TilingFunction
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 
 Shapes = Mapping[str, Sequence[int]]
 EXTENTS = ("extent", "dim")
-MAX_ELEMENTS = 2**56  # so that offsets in bytes, or in bits, fit 64 bits
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,8 @@ def _rows(functions: str, signature: Signature) -> dict[str, Signature]:
 
 ELEMENTWISE: dict[str, Signature] = {
     **_rows("add sub mul maximum minimum", Signature(2, _NUMBER, _NUMBER)),
-    **_rows("div", Signature(2, _F32, _F32)),
+    # `div` may become a product with a reciprocal, and `true_div` never does.
+    **_rows("div true_div", Signature(2, _F32, _F32)),
     **_rows("pow", Signature(2, _F32)),
     **_rows("exp log sqrt floor ceil rint trunc", Signature(1, _F32, _F32)),
     **_rows("exp2 expm1 log2 log10 log1p rsqrt tanh erf", Signature(1, _F32)),
@@ -48,6 +49,8 @@ ELEMENTWISE: dict[str, Signature] = {
     **_rows("not", Signature(1, _BOOL + _I32, _BOOL + _I32)),
     # Select is not known to keep the bits of an integer.
     **_rows("where", Signature(3, _NUMBER + _BOOL, _F32, conditions=1)),
+    # The i64 with this low word and this high word.
+    **_rows("join_words", Signature(2, _I32, _I32, returns="i64")),
     # By a constant, for expansions only. Shifting right keeps the sign.
     **_rows("shift_left shift_right", Signature(2, _I32, _I32)),
 }

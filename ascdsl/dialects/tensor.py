@@ -126,7 +126,10 @@ class Bitcast(Value):
 
 
 class Reduce(Value):
-    """`sum max min mean var logsumexp any all argmax`. The reduced axes stay, with extent 1."""
+    """`sum max min mean var logsumexp any all argmax`. The reduced axes stay, with extent 1.
+
+    A `sum` of i32 wraps, unless its result is i64. `sum_high` is the high word of that exact sum.
+    """
 
     name = "tensor.reduce"
     function = Field[str]()

@@ -74,6 +74,8 @@ class Bounds(Interpreter[Interval]):
             return _argmax(x, axes)
         if function == "sum":
             low, high = (fold("sum", end.astype(np.int64), axes) for end in (x.low, x.high))
+            if x.low.dtype == np.int64:
+                return Interval.between(low, high)
             wraps = (low != high) & ((low < -(2**31)) | (high >= 2**31))
             return Interval.between(low.astype(np.int32), high.astype(np.int32)).unless(
                 np.asarray(wraps), "i32"
@@ -141,6 +143,8 @@ def _sum(x: Interval, axes: Axes) -> Interval:
     upward = fold("sum", np.maximum(finite_high, 0), axes)
     downward = -fold("sum", np.minimum(finite_low, 0), axes)
     error = (upward + downward) * ACCURACY + SUBNORMAL
+    if x.is_point:  # f32 holds every partial sum of small whole numbers
+        error = np.where(fold("all", np.rint(x.low) == x.low, axes) & (upward + downward <= 2**24), 0, error)
     reaches_top, reaches_bottom = (total * (1 + ACCURACY) >= OVERFLOW for total in (upward, downward))
     # One infinite term decides the sum, unless that is NaN.
     is_top, is_bottom = fold("any", x.low == np.inf, axes), fold("any", x.high == -np.inf, axes)

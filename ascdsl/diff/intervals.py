@@ -51,6 +51,16 @@ class Interval:
     def holds(self, value: Array | float) -> Array:
         return np.asarray((self.low <= value) & (value <= self.high))
 
+    def reshaped(self, shape: tuple[int, ...]) -> Interval:
+        low = self.low.reshape(shape)
+        high = low if self.is_point else self.high.reshape(shape)
+        return Interval(low, high, np.broadcast_to(self.nan, self.low.shape).reshape(shape))
+
+    def within(self, other: Interval) -> Interval:
+        """What both allow."""
+        a, b = self.widened(), other.widened()
+        return Interval.between(np.maximum(a.low, b.low), np.minimum(a.high, b.high), a.nan & b.nan)
+
     def unless(self, unknown: Array, dtype: str) -> Interval:
         """Anything of the type where `unknown`, and this elsewhere."""
         if not unknown.any():
@@ -155,6 +165,12 @@ def _divide(a: Interval, b: Interval) -> Interval:
     return _inexact(_product(a, inverse), _DIVISION)
 
 
+def _divide_truly(a: Interval, b: Interval) -> Interval:
+    loose, quotient = _divide(a, b), a.low / b.low
+    exact = (a.low == a.high) & (b.low == b.high) & (b.low != 0) & (quotient.astype(np.float32) == quotient)
+    return Interval(np.where(exact, quotient, loose.low), np.where(exact, quotient, loose.high), loose.nan)
+
+
 def _monotonic(function: str, absolute: float, start: float, x: Interval) -> Interval:
     """A rising function, which is NaN below `start`."""
     if (outside := x.low < start).any():
@@ -236,6 +252,7 @@ _FLOAT: dict[str, Callable[..., Interval]] = {
     "sub": lambda a, b: _add(a, _negated(b)),
     "mul": lambda a, b: _rounded(_product(a, b), a, b),
     "div": _divide,
+    "true_div": _divide_truly,
     "pow": _power,
     "rsqrt": lambda x: _divide(Interval.exactly(np.array(1.0)), apply("sqrt", x)),
     **{name: partial(_monotonic, name, SUBNORMAL, 0) for name in ("sqrt", "log", "log2", "log10")},

@@ -1,11 +1,12 @@
 """Operators and element-wise built-ins. On scalars alone they stay on the host."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from xdsl.ir import SSAValue
 
 from ascdsl.dialects.elementwise import ELEMENTWISE
-from ascdsl.grammar.conversions import cast_scalar, common_type, promote
+from ascdsl.grammar.conversions import cast, cast_scalar, common_type, promote
 from ascdsl.grammar.emitter import Emitter
 from ascdsl.grammar.host import ON_HOST, bitwise
 from ascdsl.grammar.source import Mistake
@@ -20,6 +21,7 @@ from ascdsl.grammar.values import (
     describe,
     is_float,
     shape,
+    type_of,
 )
 
 _OPERATORS = {
@@ -27,19 +29,48 @@ _OPERATORS = {
     "<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne",
 }  # fmt: skip
 _MODULAR = ("add", "sub", "mul", "and", "or")
+_WITHIN_U8 = ("and", "or", "maximum", "minimum", "clamp", "where")
 _ROUNDINGS = ("floor", "ceil", "rint", "trunc")
 
 
 def unary(b: Emitter, sign: str, operand: Value) -> Number:
     number = as_number(operand, f"the operand of '{sign}'")
-    return number if sign == "+" else apply(b, "neg" if sign == "-" else "not", number)
+    if sign == "+":
+        return number
+    if sign == "~" and _is_u8(number):
+        return cast(b, apply(b, "and", apply(b, "not", number), Scalar("i32", 0xFF)), "u8")
+    result = apply(b, "neg" if sign == "-" else "not", number)
+    if sign == "-" and isinstance(result, Scalar) and isinstance(number, Scalar):
+        return replace(result, has_minus=not number.has_minus)
+    return result
 
 
 def binary(b: Emitter, sign: str, left: Value, right: Value) -> Number:
     if sign in ("==", "!=") and isinstance(left, str) and isinstance(right, str):
         return Scalar("bool", int((left == right) == (sign == "==")))
     numbers = [as_number(operand, f"an operand of '{sign}'") for operand in (left, right)]
-    return apply(b, _OPERATORS[sign], *numbers) if sign in _OPERATORS else _divide(b, sign, *numbers)
+    result = _typed(b, _OPERATORS[sign], *numbers) if sign in _OPERATORS else _divide(b, sign, *numbers)
+    if sign in ("*", "//") and isinstance(result, Scalar):  # `-H // 2` and `-2 * n`
+        minuses = sum(isinstance(number, Scalar) and number.has_minus for number in numbers)
+        return replace(result, has_minus=minuses == 1)
+    return result
+
+
+def _typed(b: Emitter, function: str, *numbers: Number) -> Number:
+    """As `apply`, but what cannot leave the range of u8 keeps that type, so that `~` sees it."""
+    result, operands = apply(b, function, *numbers), numbers[ELEMENTWISE[function].conditions :]
+    if function in _WITHIN_U8 and any(map(_is_u8, operands)) and all(map(_fits_u8, operands)):
+        return cast(b, result, "u8")
+    return result
+
+
+def _is_u8(number: Number) -> bool:
+    return number.is_u8 if isinstance(number, Scalar) else type_of(number) == "u8"
+
+
+def _fits_u8(number: Number) -> bool:
+    literal = _natural(number)
+    return _is_u8(number) or type_of(number) == "bool" or (literal is not None and literal <= 0xFF)
 
 
 def apply(b: Emitter, function: str, *numbers: Number) -> Number:
@@ -92,15 +123,13 @@ def _integer_power(b: Emitter, base: Number, exponent: int) -> Number:
 def _divide(b: Emitter, sign: str, left: Number, right: Number) -> Scalar:
     if isinstance(left, SSAValue) or isinstance(right, SSAValue) or is_float(left) or is_float(right):
         found = next(n for n in (left, right) if isinstance(n, SSAValue) or is_float(n))
-        raise Mistake(
-            f"'{sign}' takes dimensions and integer scalars, not {describe(found)}; use floor(a / b)"
-        )
+        raise Mistake(f"'{sign}' takes dimensions and integer scalars, not {describe(found)}")
     b.require_divisor(right.value)
     return b.scalar("i32", left.value // right.value if sign == "//" else left.value % right.value)
 
 
 def _checked(b: Emitter, function: str, *values: Value) -> Number:
-    return apply(b, function, *(as_number(value, f"an argument of {function}") for value in values))
+    return _typed(b, function, *(as_number(value, f"an argument of {function}") for value in values))
 
 
 def _gelu(b: Emitter, x: Value, approximate: Value = FALSE) -> Number:

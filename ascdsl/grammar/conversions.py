@@ -1,11 +1,12 @@
 """Element types: promotion for arithmetic, explicit casts, and what a store may convert."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from ascdsl.dialects import tensor
-from ascdsl.dialects.base import dtype_of, producer
+from ascdsl.dialects.base import Op, dtype_of, producer, shape_of, value_type
 from ascdsl.dtypes import FLOATS, INTEGERS, integer_range
 from ascdsl.grammar.emitter import Emitter
 from ascdsl.grammar.source import Mistake
@@ -70,7 +71,37 @@ def cast(b: Emitter, number: Number, dtype: str) -> Number:
         number = b.cast(number, "i32")
     elif source == "i32" and dtype in FLOATS:
         number = b.cast(number, "f32")
+    elif source == "i32" and dtype == "i64":
+        return _widened(b, number)
     return b.cast(number, dtype)
+
+
+def _widened(b: Emitter, value: SSAValue) -> SSAValue:
+    """An i32 as i64. A sum that it is a view of is made again in 64 bits, so that it does not wrap."""
+    behind = {producer(value)}
+    chain: list[Op] = []
+    op: Operation | None = producer(value)
+    while behind and op:
+        if op in behind and isinstance(op, Op):
+            behind.remove(op)
+            chain.append(op)
+            behind.update(map(producer, _viewed(op)))
+        op = op.prev_op
+    wide: dict[SSAValue, SSAValue] = {}
+    for op in reversed(chain):
+        viewed = _viewed(op)
+        if (isinstance(op, tensor.Reduce) and op.function == "sum") or any(v in wide for v in viewed):
+            operands = [wide.get(v) or b.cast(v, "i64") for v in viewed] + list(op.operands[len(viewed) :])
+            copy = type(op)(*operands, type=value_type("i64", shape_of(op.result)), **op.fields())
+            wide[op.result] = b.add(copy).result
+    return wide.get(value) or b.cast(value, "i64")
+
+
+def _viewed(op: Op) -> Sequence[SSAValue]:
+    """The operands whose elements an op only picks and rearranges."""
+    if isinstance(op, tensor.Reshape | tensor.Slice | tensor.Broadcast | tensor.Take):
+        return op.operands[:1]
+    return op.operands if isinstance(op, tensor.Concat) else ()
 
 
 def rounded(b: Emitter, value: SSAValue) -> SSAValue:
@@ -91,7 +122,7 @@ def cast_scalar(b: Emitter, scalar: Scalar, dtype: str) -> Scalar:
     if not (dtype == "i64" or scalar.kind == "bool" or (dtype == "i32" and _within_i32(b, value))):
         low, high = integer_range(dtype)
         value = expr.minimum(expr.maximum(value, low), high)
-    return b.scalar("i32", value)
+    return replace(b.scalar("i32", value), is_u8=dtype == "u8")
 
 
 def check_storable(number: Number, dtype: str, what: str) -> None:

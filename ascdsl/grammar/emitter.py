@@ -1,6 +1,7 @@
 """Collects one kernel's IR: its tensor ops, and the host code that must run before them."""
 
 import re
+import sys
 from collections.abc import Sequence
 
 from xdsl.ir import Block, SSAValue
@@ -50,7 +51,8 @@ class Emitter(TensorBuilder):
         self.require(expr.ne(divisor, 0), f"the divisor {self.show(divisor)} must not be zero")
 
     def scalar(self, kind: str, value: Int) -> Scalar:
-        _check_i64(value)
+        if _largest_constant(value) > sys.float_info.max:
+            raise Mistake("this integer is too large, even for a float")
         if (size := _size(value)) > _LARGEST_INLINE:
             self.spend(size // 4)
             name = self.facts.fresh(f"scalar{len(self.lets)}")
@@ -63,7 +65,8 @@ class Emitter(TensorBuilder):
         if len(shape) > limits.RANK:
             raise Mistake(f"a tensor of rank {len(shape)} passes the limit of {limits.RANK} axes")
         for extent in shape:
-            _check_i64(extent)
+            if _largest_constant(extent) >= 2**63:
+                raise Mistake(limits.TOO_LARGE_FOR_I64)
             if _size(extent) > _LARGEST_EXTENT:
                 raise Mistake("the formula for an extent of this tensor is too long")
 
@@ -113,6 +116,5 @@ def _size(value: Int) -> int:
     return 1 + sum(map(_size, value.args)) if isinstance(value, Call) else 1
 
 
-def _check_i64(value: Int) -> None:
-    if any(abs(factor) >= 2**63 for factor in expr.polynomial(value).values()):
-        raise Mistake("this integer does not fit in i64; write a large number as a float, such as 1e20")
+def _largest_constant(value: Int) -> int:
+    return max(map(abs, expr.polynomial(value).values()), default=0)

@@ -186,7 +186,7 @@ class Evaluator:
         if text.startswith("0x"):
             return Scalar("i32", self.b.scalar("i32", int(text, 16)).value, hex_digits=len(text) - 2)
         if text.isdigit():
-            return self.b.scalar("i32", int(text.lstrip("0")[:20] or "0"))  # 20 digits are already too many
+            return self.b.scalar("i32", int(text.lstrip("0")[:310] or "0"))  # more than any float has
         return Scalar("f32", real(float(text)))
 
     def _look_up(self, name: str) -> Value:

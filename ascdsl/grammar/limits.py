@@ -7,3 +7,5 @@ STEPS = 25_000  # names, numbers, operators and calls in one kernel, with every 
 PARAMETERS = 256
 RANK = 8
 TYPE_COMBINATIONS = 256
+
+TOO_LARGE_FOR_I64 = "this integer does not fit in i64"

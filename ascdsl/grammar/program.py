@@ -13,6 +13,7 @@ from ascdsl.grammar.declaration import Binding, Declaration, check_distinct
 from ascdsl.grammar.emitter import Emitter
 from ascdsl.grammar.evaluator import Evaluator
 from ascdsl.grammar.facts import Facts, Learnt
+from ascdsl.grammar.overflow import prevent_overflow
 from ascdsl.grammar.parser import parse_definitions
 from ascdsl.grammar.signature import Signature
 from ascdsl.grammar.source import Mistake, Source, closest, did_you_mean
@@ -63,6 +64,7 @@ class Program:
                 _check_assigned(declaration.syntax, evaluator)
                 self._assemble(kernel, signature.ops, evaluator.b)
                 signature.check_extents(kernel)
+                prevent_overflow(kernel, evaluator.b)
                 return kernel
             except Learnt:
                 steps = evaluator.b.steps

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from ascdsl.dialects.base import shape_of
 from ascdsl.grammar.conversions import common_type, promote
 from ascdsl.grammar.emitter import Emitter
-from ascdsl.grammar.values import FALSE, Value, as_axes, as_constant, as_number
+from ascdsl.grammar.values import FALSE, Value, as_axes, as_constant, as_number, type_of
 from ascdsl.symbolic import expr
 
 _LONGEST_ARGMAX = 2**31 - 2**24
@@ -37,6 +37,8 @@ def _reduction(function: str) -> Callable[..., Value]:
         result = (
             b.reduce(op, value, axes) if axes else b.reduce(op, b.reshape(value, (*shape, 1)), [len(shape)])
         )
+        if function in ("max", "min") and type_of(number) == "u8":
+            result = b.cast(result, "u8")
         if as_constant(keepdims, "bool", "keepdims"):
             return b.reshape(result, shape_of(result)[: len(shape)])
         return b.reshape(result, [extent for index, extent in enumerate(shape) if index not in axes])

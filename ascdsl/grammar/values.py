@@ -19,6 +19,8 @@ class Scalar:
     kind: str
     value: Int
     hex_digits: int = 0  # of a literal, where they tell a bit pattern's width
+    is_u8: bool = False
+    has_minus: bool = False  # written as `-(...)`, so that as a bound it counts from the end
 
     @property
     def real(self) -> Int:

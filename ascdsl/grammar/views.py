@@ -65,15 +65,23 @@ def sliced(b: Emitter, value: SSAValue, ranges: Sequence[Range]) -> SSAValue:
     ).result
 
 
-def _counts_from_end(bound: Int) -> bool:
-    return bound != 0 and expr.nonnegative(-bound)
+def _counts_from_end(bound: Scalar) -> bool:
+    """True of `-1` and `-(H - 1)`, and of `1 - H`, which no extent but an empty one makes positive."""
+    if isinstance(bound.value, int) or expr.nonnegative(bound.value):
+        return isinstance(bound.value, int) and bound.value < 0
+    not_empty = {name: expr.symbol(name) + 1 for name in bound.value.symbols}
+    return bound.has_minus or any(
+        expr.nonnegative(-v) for v in (bound.value, expr.substitute(bound.value, not_empty))
+    )
 
 
 def _position(b: Emitter, item: Value, extent: Int) -> Int:
     if isinstance(item, SSAValue):
         raise Mistake("a tensor cannot be a subscript here; read rows with take(table, index)")
     given = as_integer(item, "a subscript")
-    position = given + extent if _counts_from_end(given) else given
+    position = given + extent if _counts_from_end(as_scalar(item, "a subscript")) else given
+    if any(called.function == "signed" for called in expr.calls_in(given)):
+        position = expr.select(expr.lt(given, 0), given + extent, given)
     inside = expr.every(expr.le(0, position), expr.lt(position, extent))
     b.require(inside, f"index {b.show(given)} must lie within the extent {b.show(extent)}")
     return position
@@ -84,13 +92,14 @@ def _range(b: Emitter, item: slice, extent: Int) -> Range:
         if value is None:
             return default
         given = as_integer(value, "a slice bound")
-        position = given + extent if _counts_from_end(given) else given
-        if _counts_from_end(given):
-            message = f"the slice bound {b.show(given)} is 0, which NumPy counts from the start"
-            alike = expr.either(expr.lt(given, 0), expr.eq(extent, 0))
+        from_end = _counts_from_end(as_scalar(value, "a slice bound"))
+        position = given + extent if from_end else given
+        if from_end:
+            message = f"the slice bound {b.show(given)} is not negative, so NumPy counts it from the start"
+            alike = expr.either(expr.lt(given, 0), expr.every(expr.eq(given, 0), expr.eq(extent, 0)))
             b.require(alike, f"{message}; to count from the end, write {b.show(position)}")
         # NumPy clips a bound. Where only the run can tell, the shape would have no one formula.
-        if _counts_from_end(given) and expr.nonnegative(-position):
+        if from_end and expr.nonnegative(-position):
             return 0
         if expr.nonnegative(position - extent):
             return extent

@@ -11,7 +11,7 @@ from __future__ import annotations
 import math
 import os
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache, reduce
 from typing import TypeAlias
 from weakref import WeakValueDictionary
@@ -433,6 +433,24 @@ def substitute(value: Int, bindings: Mapping[str, Int], done: dict[Expr, Int] | 
         elif isinstance(value, Call):
             done[value] = call(value.function, *(substitute(arg, bindings, done) for arg in value.args))
     return done[value]
+
+
+def parts(value: Int) -> Sequence[Int]:
+    """A call's arguments, or the factors of a sum's terms."""
+    if isinstance(value, Sum):
+        return [atom for atoms, _ in value.terms for atom in atoms]
+    return value.args if isinstance(value, Call) else ()
+
+
+def map_parts(value: Int, change: Callable[[Int], Int]) -> Int:
+    """The same call or sum, of other parts."""
+    new = {part: change(part) for part in parts(value)}
+    if all(old == changed for old, changed in new.items()):
+        return value
+    if isinstance(value, Sum):
+        return total(factor * product(new[atom] for atom in atoms) for atoms, factor in value.terms)
+    assert isinstance(value, Call)
+    return call(value.function, *(new[arg] for arg in value.args))
 
 
 @lru_cache(maxsize=1 << 14)

@@ -49,7 +49,7 @@ def test_a_naive_variance_is_caught():
 
 @pytest.mark.parametrize(
     ("body", "right"),
-    [("rint(x / 3)", {2, 3}), ("rint(x - 5)", {2}), ("rint(x / 4)", {2}), ("x / 7.5", {0, 1})],
+    [("rint(sqrt(x - 1.25))", {2, 3}), ("rint(x - 5)", {2}), ("rint(x / 3)", {2}), ("x / 7.5", {1})],
 )
 def test_a_tie_may_go_either_way_only_after_inexact_arithmetic(body, right):
     arguments = "(x: f32[N]) -> (y: i8[N])", f"y = i8({body})"

@@ -18,12 +18,12 @@ flow.kernel (title="softmax") {
 
 // CHECK-LABEL: title="variance"
 // CHECK:      %row_sum = tensor.reduce %v
-// CHECK-NEXT: %[[SHARE:.*]] = tensor.constant : f32 (value=fdiv(1.0, to_real(N)))
-// CHECK-NEXT: %row_mean = tensor.mul %row_sum, %[[SHARE]]
+// CHECK-NEXT: %[[COUNT:.*]] = tensor.constant : f32 (value=to_real(N))
+// CHECK-NEXT: %row_mean = tensor.div %row_sum, %[[COUNT]]
 // CHECK-NEXT: %centred = tensor.sub %v, %row_mean
 // CHECK-NEXT: %squares = tensor.mul %centred, %centred
 // CHECK-NEXT: %[[SUM:.*]] = tensor.reduce %squares
-// CHECK-NEXT: %spread = tensor.mul %[[SUM]], %[[SHARE]]
+// CHECK-NEXT: %spread = tensor.div %[[SUM]], %[[COUNT]]
 flow.kernel (title="variance") {
   %x = flow.tensor : f32[N] (title="x", role="inout")
   flow.parameter (var="N")

@@ -86,8 +86,7 @@ def test_an_error_shows_its_place():
     y = i // 2 ==> '//' takes dimensions and integer scalars, not a tensor of i32
     y = eps % 2 ==> not a run-time float
     y = M // 0 ==> the divisor 0 must not be zero
-    y = 2 ** 64 ==> this integer does not fit in i64
-    y = 99999999999999999999999 ==> this integer does not fit in i64
+    y = 10 ** 400 ==> this integer is too large, even for a float
     y = i < 3000000000 ==> 3000000000 must fit in i32
     y = x + f16 ==> an operand of '+' must be a tensor or a number, not the type f16
     y = p + 1 ==> the chip has no 64-bit vector arithmetic
@@ -217,6 +216,12 @@ def test_binding(bindings, message):
     assert refusal(source, **bindings) == message
 
 
+@pytest.mark.parametrize("formula", ["2 ** 64 > N", "99999999999999999999999 % N"])
+def test_a_constant_that_must_fit_i64(formula):
+    message = refusal(f"kernel k(inout x: f32[N]) {{\nx = {formula}\n}}")
+    assert ":2:1: this integer does not fit in i64" in message
+
+
 def test_an_unknown_kernel():
     with pytest.raises(AscError, match="has no kernel 'other'; it has k"):
         parse("kernel k(inout x: f32[N]) { x = 0 }").build("other")
@@ -232,13 +237,13 @@ def test_an_unknown_kernel():
     v = reshape(x, [M, 4, N // 4]) ==> this reshape needs N to be a multiple of 4 (N = 6)
     v = reshape(iota(8), [N, -1]) ==> this reshape needs 8 to be a multiple of N (N = 6)
     v = reshape(iota(12), [2, 12 // N]) ==> cannot reshape [12] to [2, 12 // N]: the sizes differ (N = 6)
-    v = x[:, :-(N % 2)] ==> is 0, which NumPy counts from the start; to count from the end, write N - N % 2
+    v = x[:, :-(N % 2)] ==> so NumPy counts it from the start; to count from the end, write N - N % 2
     v = N // M ==> the divisor M must not be zero
     v = x[:, :N + M - 7] ==> the slice bound M + N - 7 must lie within the extent N
     v = x[:N] ==> the slice bound N must lie within the extent M
     v = x[1:] ==> the slice 1:M must not start past its end
     v = x[0] ==> index 0 must lie within the extent M
-    v = x[:, n] ==> must lie within the extent N (N = 6, n = -1)
+    v = x[:, 7 * n] ==> must lie within the extent N (N = 6, n = -1)
     v = iota(M - 1) ==> the extent M - 1 must not be negative
     v = argmax(x, axis=0) ==> argmax of an empty axis has no value: M must not be 0
     v = dropout(x, x > 0, s) ==> keep_prob must be in (0, 1] (s = 2.0)

@@ -88,7 +88,7 @@ def test_where_lines_may_break():
         ),
         (kernel("v = x" + "\nv = v[::2]" * 500), "the formula for an extent of this tensor is too long"),
         (kernel("v = x" + "\nv = concat([v, v])" * 500), "does not fit in i64"),
-        (kernel("y = " + "9" * 9000), "does not fit in i64"),
+        (kernel("y = " + "9" * 9000), "too large, even for a float"),
         (f"kernel k({''.join(f'inout x{i}: f32[N],' for i in range(257))}) {{}}", "at most 256 parameters"),
         (f"kernel k(inout x: f32[{'+'.join(f'N{i}' for i in range(257))}]) {{}}", "at most 256 extents"),
         (

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from ascdsl.backends.ascendc.names import Names
 from ascdsl.backends.ascendc.statements import Statement
-from ascdsl.symbolic.expr import Call, Expr, Int, Real, Sum, Symbol, nonnegative, real
+from ascdsl.symbolic.expr import Call, Expr, Int, Real, Sum, Symbol, nonnegative, parts, real
 from ascdsl.symbolic.functions import FUNCTIONS
 from ascdsl.symbolic.text import ADD, AND, ATOM, COMPARE, MULTIPLY, OR, Notation, Rendered
 
@@ -84,7 +84,7 @@ class Scope(Notation):
 
         def count(part: Int) -> None:
             if isinstance(part, Call | Sum):
-                for inner in () if part in uses else parts_of(part):
+                for inner in () if part in uses else parts(part):
                     count(inner)
                 uses[part] = uses.get(part, 0) + 1
 
@@ -188,7 +188,7 @@ class Scope(Notation):
 
     def sum(self, value: Sum) -> Rendered:
         # A condition or a choice of literals is an `int` in C++, and a multiple of it could overflow.
-        plain = {atom: self.render(atom) for atom in parts_of(value) if self._is_narrow(atom)}
+        plain = {atom: self.render(atom) for atom in parts(value) if self._is_narrow(atom)}
         if not plain:
             return super().sum(value)
         self._rendered |= {atom: (f"int64_t{{{text}}}", ATOM) for atom, (text, _) in plain.items()}
@@ -241,10 +241,6 @@ class Scope(Notation):
             return f"{self(value, MULTIPLY)} {'%' if function == 'mod' else '/'} {by}", MULTIPLY
         quotient = f"{self(value + divisor - 1, MULTIPLY)} / {by}"
         return quotient + (f" * {by}" if function == "align" else ""), MULTIPLY
-
-
-def parts_of(value: Call | Sum) -> Sequence[Int]:
-    return value.args if isinstance(value, Call) else [atom for atoms, _ in value.terms for atom in atoms]
 
 
 def special_real(value: float) -> str:

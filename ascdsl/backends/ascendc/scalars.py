@@ -10,13 +10,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ascdsl.backends.ascendc.expressions import Scope, parts_of, special_real, takes_reals
+from ascdsl.backends.ascendc.expressions import Scope, special_real, takes_reals
 from ascdsl.backends.ascendc.names import C_TYPES, Names
 from ascdsl.backends.ascendc.tiling import Site, Tiling
 from ascdsl.dialects.base import Op
 from ascdsl.dtypes import FLOATS
 from ascdsl.errors import AscError
-from ascdsl.symbolic.expr import CORE, Call, Int, Real, Sum, Symbol, call
+from ascdsl.symbolic.expr import CORE, Call, Int, Real, Sum, Symbol, call, parts
 from ascdsl.symbolic.functions import FUNCTIONS
 from ascdsl.symbolic.text import ATOM, Rendered
 
@@ -88,7 +88,7 @@ class CoreScope(Scope):
         if isinstance(value, Symbol):
             return value.name in self.host.sites
         assert isinstance(value, Call | Sum)
-        return value is not CORE and all(map(self._known_to_host, parts_of(value)))
+        return value is not CORE and all(map(self._known_to_host, parts(value)))
 
     def _leave_to_host(self, value: Int, as_real: bool) -> str:
         assert not isinstance(value, int)

@@ -65,6 +65,7 @@ FUNCTIONS: dict[str, Callable[..., Array]] = {
     "sub": np.subtract,
     "mul": np.multiply,
     "div": np.divide,
+    "true_div": np.divide,
     "neg": np.negative,
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "erf": _one_by_one(math.erf),
@@ -85,6 +86,7 @@ FUNCTIONS: dict[str, Callable[..., Array]] = {
     "and": np.bitwise_and,
     "or": np.bitwise_or,
     "not": np.invert,
+    "join_words": lambda low, high: high.astype(np.int64) << 32 | low.astype(np.uint32),
     "shift_left": np.left_shift,
     "shift_right": np.right_shift,
 }

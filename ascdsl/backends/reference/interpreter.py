@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from xdsl.ir import SSAValue
 
+from ascdsl.analysis.decisions import feeding_decisions
 from ascdsl.backends.program import Numbers
 from ascdsl.backends.reference.functions import convert
 from ascdsl.backends.runner import NUMPY_TYPES, Array
@@ -32,6 +33,7 @@ class Interpreter(ABC, Generic[V]):
         self.kernel = kernel
         self.numbers = dict(numbers)
         self.tensors = tensors
+        self.division = "div"  # as which function the current op's quotients are promised
 
     @abstractmethod
     def load(self, array: Array) -> V: ...
@@ -62,6 +64,7 @@ class Interpreter(ABC, Generic[V]):
         uses = Counter(operand for op in body for operand in op.operands)
         values: dict[SSAValue, V] = {}
         written: dict[str, V] = {}
+        exact = feeding_decisions(self.kernel)
         with np.errstate(all="ignore"):
             for op in body:
                 if isinstance(op, flow.Let):
@@ -71,6 +74,7 @@ class Interpreter(ABC, Generic[V]):
                 elif isinstance(op, tensor.Read):
                     values[op.result] = self.load(self.tensors[_title(op.input)])
                 elif isinstance(op, tensor.Value):
+                    self.division = "true_div" if op in exact else "div"
                     results = self._compute(op, *(values[operand] for operand in op.operands))
                     values.update(zip(op.results, results, strict=True))
                     del results
@@ -118,7 +122,7 @@ class Interpreter(ABC, Generic[V]):
         return self.move(updated, target, rows)
 
     def mean(self, x: V, axes: Axes, count: int) -> V:
-        return self.map("div", self.fold("sum", x, axes), self.real(count))
+        return self.map(self.division, self.fold("sum", x, axes), self.real(count))
 
     def var(self, x: V, axes: Axes, count: int) -> V:
         centred = self.map("sub", x, self.mean(x, axes, count))
@@ -137,7 +141,7 @@ class Interpreter(ABC, Generic[V]):
         dtype = dtype_of(op.result)
         match op:
             case tensor.Elementwise():
-                result = self.map(op.function, *operands)
+                result = self.map(self.division if op.function == "div" else op.function, *operands)
             case tensor.Constant():
                 result = self.scalar(op.value, dtype)
             case tensor.Iota():
@@ -164,7 +168,7 @@ class Interpreter(ABC, Generic[V]):
             case tensor.Norm():
                 return self._norm(op, *operands)
             case tensor.Dropout():
-                scaled = self.map("div", operands[0], self.scalar(op.keep_prob))
+                scaled = self.map(self.division, operands[0], self.scalar(op.keep_prob))
                 result = self.map("where", operands[1], scaled, self.real(0))
             case _:
                 result = self.move(self._view(op), *operands)
@@ -191,8 +195,11 @@ class Interpreter(ABC, Generic[V]):
         if op.function in ("mean", "var"):
             count = math.prod(self.shape(op.input)[axis] for axis in op.axes)
             return (self.mean if op.function == "mean" else self.var)(x, op.axes, count)
+        if op.function == "sum_high":
+            total = self.fold("sum", self.cast(x, "i64"), op.axes)
+            return self.cast(self.map("shift_right", total, self.load(np.array(32))), "i32")
         if op.function != "logsumexp":
-            return self.fold(op.function, x, op.axes)
+            return self.fold(op.function, self.cast(x, "i64") if dtype_of(op.result) == "i64" else x, op.axes)
         peak, _, total = self._exponentials(x, op.axes)
         is_finite = self.map("lt", self.map("abs", peak), self.real(math.inf))
         return self.map("where", is_finite, self.map("add", self.map("log", total), peak), peak)

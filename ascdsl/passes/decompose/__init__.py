@@ -11,10 +11,13 @@ special values that the language promises, and the line of the op that it replac
                                                      %y = tensor.div %exps, %row_sum
 """
 
-from ascdsl.dialects import flow
+from ascdsl.analysis.decisions import feeding_decisions
+from ascdsl.dialects import flow, tensor
+from ascdsl.dialects.base import ops
+from ascdsl.dialects.builder import TensorBuilder
 from ascdsl.passes import simplify
 from ascdsl.passes.decompose import functions, identities, integers, operations
-from ascdsl.passes.kernel_pass import KernelPass
+from ascdsl.passes.kernel_pass import KernelPass, erase
 from ascdsl.passes.simplify.constants import name_long_expressions
 from ascdsl.passes.simplify.sweep import sweep
 
@@ -23,9 +26,22 @@ class Decompose(KernelPass):
     name = "decompose"
 
     def rewrite(self, kernel: flow.Kernel) -> None:
+        _divide_truly(kernel)
         # Identities need their functions whole, and their operands in a normal form.
         sweep(kernel, *simplify.RULES, identities.combine)
         # Only now is it known which sigmoids have one use.
         sweep(kernel, identities.divide_by_gate)
-        sweep(kernel, integers.expand, functions.expand, operations.expand)
+        sweep(kernel, operations.expand)
+        # Means and softmaxes now show their quotients, and `sign` is still there to be seen.
+        _divide_truly(kernel)
+        sweep(kernel, integers.expand, functions.expand)
         name_long_expressions(kernel)
+
+
+def _divide_truly(kernel: flow.Kernel) -> None:
+    for op in ops(kernel.body) if (exact := feeding_decisions(kernel)) else ():
+        if op in exact and isinstance(op, tensor.Elementwise) and op.function == "div":
+            quotient = TensorBuilder(op).map("true_div", *op.operands)
+            quotient.name_hint = op.result.name_hint
+            op.result.replace_all_uses_with(quotient)
+            erase(op)

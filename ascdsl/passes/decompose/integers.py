@@ -23,6 +23,8 @@ def expand(site: Site, op: tensor.Value) -> Term | None:
             return condition.cast("i32") * (a - b) + b  # exact, because i32 wraps
         case _, [a, b] if function in _COMPARISONS:
             return _compare(function, a, b)
+        case "sum", [x] if isinstance(op, tensor.Reduce) and dtype_of(op.result) == "i64":
+            return x.reduce("sum", op.axes).map("join_words", x.reduce("sum_high", op.axes))
         case (("max" | "min"), [x]) if isinstance(op, tensor.Reduce) and x.range.exact_in_f32:
             return x.cast("f32").reduce(function, op.axes).cast(x.dtype)
     return None

@@ -1,7 +1,7 @@
 """Reductions and high-level operations as sums, maxima and element-wise functions.
 
 The scheduler streams a long row in two reads where it finds `sum(exp(x - max(x)))`, or `sum(d * d)` with
-`d = x - sum(x) * (1 / count)`, so those forms are kept exactly.
+`d = x - sum(x) / count`, so those forms are kept exactly.
 """
 
 import math
@@ -41,7 +41,7 @@ def expand(site: Site, op: tensor.Value) -> Replacement:
 
 def _mean(x: Term, axes: Axes) -> Term:
     count = call("to_real", product(x.shape[axis] for axis in axes))
-    return x.reduce("sum", axes).named("row_sum") * x.site.constant(call("fdiv", real(1), count))
+    return x.reduce("sum", axes).named("row_sum") / x.site.constant(count)
 
 
 def _centred(x: Term, axes: Axes) -> Term:

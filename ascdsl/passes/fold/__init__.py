@@ -115,7 +115,7 @@ class _Folder:
             case flow.For() if op.slot is None and op.stop - op.start == 1:
                 known[op.var] = op.start
                 return ops(op.body)
-            case flow.For() if op.slot is None and le(op.stop, op.start) == 1:
+            case flow.For() if le(op.stop, op.start) == 1:
                 return []
             case flow.For() if stop := range_of(op.stop, ranges):
                 ranges = ranges | {op.var: (0, max(stop[1] - 1, 0))}

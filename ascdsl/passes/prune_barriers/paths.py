@@ -79,7 +79,12 @@ def _parts_without(value: Int, names: set[str]) -> Iterator[Expr]:
                 yield from _parts_without(atom, names)
     elif isinstance(value, Expr) and value.symbols.isdisjoint(names):
         yield value
-    elif isinstance(value, expr.Call) and value.function == "mod" and isinstance(by := value.args[1], int):
+    elif (
+        isinstance(value, expr.Call)
+        and value.function == "mod"
+        and isinstance(by := value.args[1], int)
+        and by
+    ):
         # A slot counts the trips of the loops around its own too, but only their remainder matters.
         terms = expr.polynomial(value.args[0])
         outer = expr.from_polynomial(

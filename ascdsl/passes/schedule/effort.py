@@ -57,7 +57,7 @@ def _cycles(term: Term) -> int:
     """For 64 elements."""
     if term.kind in ("constant", "load", "part") or term.is_map("bitcast"):
         return 0
-    return 2 if term.kind == "map" and term.data in ("exp", "log", "sqrt", "div") else 1
+    return 2 if term.kind == "map" and term.data in ("exp", "log", "sqrt", "div", "true_div") else 1
 
 
 def _vector_cycles(variant: Variant, tight: bool, loads: list[Access], stores: list[Access]) -> Int:

@@ -18,6 +18,7 @@ from ascdsl.dialects.base import Op, Shape, dtype_of, ops, producer, shape_of
 from ascdsl.dtypes import BYTES, INTEGERS
 from ascdsl.errors import AscError
 from ascdsl.passes.schedule.domains import Domain, Position, Refine, index_in, segment_of
+from ascdsl.passes.schedule.integers import exact_sum, high_word, saturated
 from ascdsl.passes.schedule.running import COMBINE, identity
 from ascdsl.passes.schedule.terms import Access, Graph, RowIndex, Store, Term, axes_in, stride
 from ascdsl.symbolic.expr import Int, product, substitute, symbol
@@ -105,6 +106,8 @@ class Indexer:
         self, target: SSAValue, value: SSAValue, index: SSAValue | None, line: int, turn: int
     ) -> Steps[list[Store]]:
         self.spilling = value if self.spilled.get(value) is target else None
+        if isinstance(concat := producer(value), tensor.Concat) and self.spilling is value:
+            return (yield from self.store_parts(target, concat))
         stored = shape_of(target)
         shape = shape_of(index) + stored[1:] if index else stored
 
@@ -120,6 +123,21 @@ class Indexer:
             return Store(access, (yield value, _broadcast(at, value)), line, turn)
 
         return (yield from self.cover([(extent,) for extent in shape], frozenset(), body))
+
+    def store_parts(self, target: SSAValue, concat: tensor.Concat) -> Steps[list[Store]]:
+        """Each part in loops of its own, which works whatever the parts' extents are."""
+        stores: list[Store] = []
+        start: Int = 0
+        for part in concat.operands:
+
+            def body(at: Shape, _: list[str], part: SSAValue = part, start: Int = start) -> Steps[Store]:
+                moved = tuple(i + start * (axis == concat.axis) for axis, i in enumerate(at))
+                access = Access(target, Position(moved, shape_of(target)).flat)
+                return Store(access, (yield _at(part, *at)), concat.line)
+
+            stores += yield from self.cover([(extent,) for extent in shape_of(part)], frozenset(), body)
+            start += shape_of(part)[concat.axis]
+        return stores
 
     def spill(self, value: SSAValue, position: Position) -> Term:
         if value not in self.spilled:
@@ -155,6 +173,8 @@ class Indexer:
         args = []
         for operand, place in zip(op.operands, places, strict=True):
             args.append((yield operand, place))
+        if function == "cast" and args[0].is_map("join_words"):
+            return saturated(graph, *args[0].args)
         return graph.map(function, *args, dtype=dtype)
 
     def indexed(self, op: Op, at: Shape) -> Steps[Term | None]:
@@ -173,7 +193,7 @@ class Indexer:
                 return found and (
                     yield _at(op.operands[found[0]], *at[: op.axis], found[1], *at[op.axis + 1 :])
                 )
-            case tensor.Reduce(function="sum" | "max" | "min"):
+            case tensor.Reduce(function="sum" | "sum_high" | "max" | "min"):
                 return (yield from self.reduction(op, at))
             case tensor.Take():
                 return (yield from self.take(op, at))
@@ -185,12 +205,16 @@ class Indexer:
         def body(inner: Shape, axes: list[str]) -> Steps[Term]:
             moved = dict(zip(op.axes, inner, strict=True))
             term = yield _at(op.input, *(moved.get(axis, i) for axis, i in enumerate(at)))
+            if op.function == "sum_high":
+                return exact_sum(self.graph, term, frozenset(axes))
             return self.graph.reduce(op.function, term, frozenset(axes))
 
         extents = [shape_of(op.input)[axis] for axis in op.axes]
         taken = frozenset().union(*map(axes_in, at))
         parts = yield from self.cover([self.factors.get(e, (e,)) for e in extents], taken, body)
         dtype = dtype_of(op.result)
+        if op.function == "sum_high":
+            return high_word(self.graph, parts)
         empty = self.graph.constant(identity(op.function, dtype), dtype)
         return reduce(lambda a, b: self.graph.map(COMBINE[op.function], a, b), parts or [empty])
 

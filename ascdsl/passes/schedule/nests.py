@@ -16,9 +16,10 @@ from xdsl.ir import SSAValue
 
 from ascdsl.dialects.base import producer
 from ascdsl.passes.schedule.terms import Access, Axes, Change, Graph, Store, Term, loads_in, reachable, stride
-from ascdsl.symbolic.expr import Int, evaluate, symbol, symbols
+from ascdsl.symbolic.expr import Int, evaluate, le, symbol, symbols
 
 SMALL_EXTENT = 32  # a fixed extent up to this may ride along whole in every tile
+MOST_UNRELATED = 16  # tensors in a nest, beyond which a store that shares nothing with it stays out
 
 
 @dataclass(frozen=True)
@@ -161,7 +162,8 @@ class _Former:
     def riders(self, store: Store) -> Axes:
         extents = self.graph.extents
         repeated = store.axes - store.value.axes
-        return frozenset(a for a in repeated if isinstance(n := extents[a], int) and n <= SMALL_EXTENT)
+        small = frozenset(a for a in repeated if isinstance(n := extents[a], int) and n <= SMALL_EXTENT)
+        return small if le(self.graph.count(small), SMALL_EXTENT) == 1 else frozenset()
 
     def levels(self) -> dict[Store, tuple[int, str]]:
         writers: dict[SSAValue, list[Store]] = {}
@@ -206,10 +208,15 @@ class _Former:
         return nests
 
     def fits(self, store: Store, nest: Nest) -> bool:
+        shared = {term for term in reachable([store.value]) if term.axes}.intersection(nest.terms)
+        if not shared and (nest.reduced or len(nest.accesses) >= MOST_UNRELATED):
+            return False
         if store.axes in (nest.parallel, nest.parallel | nest.reduced):
             return True
+        riders = self.riders(store).union(nest.riders)
         return (
             bool(nest.reduced)
+            and le(self.graph.count(riders), SMALL_EXTENT**2) == 1
             and not nest.reduced & store.axes
             and store.axes - self.riders(store) == nest.parallel
         )
@@ -264,13 +271,15 @@ def _reads(store: Store) -> set[SSAValue]:
 
 def _as_words(graph: Graph, store: Store) -> list[Store]:
     """The chip has no 64-bit moves on its vector unit, so a copy of i64 is a copy of pairs of i32."""
-    if store.value.dtype != "i64" or store.value.kind != "load":
+    if store.value.dtype != "i64" or not (store.value.kind == "load" or store.value.is_map("join_words")):
         return [store]
 
     def word(access: Access, which: Int, fill: Int = 0) -> Access:
         index = access.index and replace(access.index, row_stride=2 * access.index.row_stride)
         return Access(access.memory, 2 * access.address + which, index, fill)
 
+    if store.value.kind == "map":
+        return [replace(store, access=word(store.access, w), value=v) for w, v in enumerate(store.value.args)]
     fill = store.value.data.fill
     words: list[tuple[Int, Int]] = [(0, (fill + 2**31) % 2**32 - 2**31), (1, fill // 2**32)]
     if words[0][1] == words[1][1]:

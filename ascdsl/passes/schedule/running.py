@@ -13,6 +13,7 @@ from operator import itemgetter
 
 from ascdsl.dialects.elementwise import IDENTITY
 from ascdsl.dtypes import F32_MAX, integer_range
+from ascdsl.passes.schedule.integers import carried, limbs_of_piece
 from ascdsl.passes.schedule.terms import Graph, Term, reachable
 from ascdsl.symbolic.expr import Int, real
 
@@ -83,6 +84,22 @@ class Running:
 
     def results(self, state: State) -> dict[Term, Term]:
         return {self.first: state[0]}
+
+
+class HighWordOfSum(Running):
+    """State: the exact sum in three limbs, of which the first two leave room for carries."""
+
+    def initial(self) -> list[Int]:
+        return [0, 0, 0]
+
+    def of_piece(self, values: Term) -> State:
+        return limbs_of_piece(self.graph, values, self.over)
+
+    def combined(self, states: Pair | Chunks) -> State:
+        return carried(self.graph, *(states.total("sum", itemgetter(limb)) for limb in range(3)))
+
+    def results(self, state: State) -> dict[Term, Term]:
+        return {self.first: state[-1]}
 
 
 class SumOfExponentials(Running):
@@ -177,7 +194,7 @@ def passes_over(graph: Graph, roots: Sequence[Term]) -> list[list[Running]]:
         if pair and running[pair.first].second is None:
             running[pair.first], ready[term] = pair, ready[pair.first]
         else:
-            running[term] = Running(graph, term)
+            running[term] = (HighWordOfSum if term.data[0] == "sum_high" else Running)(graph, term)
             ready[term] += 1
     count = max((ready[term] for term in running), default=0)
     return [[each for term, each in running.items() if ready[term] == number + 1] for number in range(count)]
@@ -196,7 +213,7 @@ def _paired(graph: Graph, term: Term) -> Running | None:
     if summand.is_map("exp") and is_own(offset, "max"):
         return SumOfExponentials(graph, offset, term)
     squared = summand.is_map("mul") and summand.args[0] is summand.args[1]
-    scaled = (offset.is_map("mul") or offset.is_map("div")) and offset.args[1].kind == "constant"
+    scaled = any(map(offset.is_map, ("mul", "div", "true_div"))) and offset.args[1].kind == "constant"
     return (
         SumOfSquares(graph, offset.args[0], term)
         if squared and scaled and is_own(offset.args[0], "sum")

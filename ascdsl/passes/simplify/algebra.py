@@ -119,4 +119,10 @@ def _div(a: Term, b: Term, result: SSAValue) -> Term | None:
     return a * (1 / b).named(f"inverse_{b.value.name_hint or 'divisor'}")
 
 
-_BINARY = {"add": _add, "sub": _sub, "mul": _mul, "div": _div}
+def _true_div(a: Term, b: Term, result: SSAValue) -> Term | None:
+    """A power of two has an exact reciprocal."""
+    divisor = literal(b.value)
+    return _div(a, b, result) if divisor is not None and abs(math.frexp(divisor)[0]) == 0.5 else None
+
+
+_BINARY = {"add": _add, "sub": _sub, "mul": _mul, "div": _div, "true_div": _true_div}

@@ -14,7 +14,7 @@ from ascdsl.dtypes import FLOATS, integer_range
 from ascdsl.passes.simplify.match import is_constant, kind
 from ascdsl.passes.simplify.term import Site, Term
 from ascdsl.symbolic import expr
-from ascdsl.symbolic.expr import Call, Expr, Int, Sum, call, real
+from ascdsl.symbolic.expr import Call, Int, call, real
 
 _LONGEST = 24  # nodes in an expression that needs no name of its own
 Fold = Callable[..., Int]
@@ -28,6 +28,7 @@ _DIRECT = "add sub mul div exp log sqrt abs floor ceil rint trunc lt le eq"
 _FOLDS: dict[str, dict[str, Fold]] = {
     "f32": {
         **{name: partial(call, "f" + name) for name in _DIRECT.split()},
+        "true_div": partial(call, "fdiv"),
         "maximum": partial(call, "fmax"),
         "minimum": partial(call, "fmin"),
         "relu": lambda a: call("fmax", a, real(0)),
@@ -92,11 +93,11 @@ def name_long_expressions(kernel: flow.Kernel) -> None:
         pending = [root]
         while pending:
             value = pending[-1]
-            parts = _parts(value) if value not in shortened else []
+            parts = expr.parts(value) if value not in shortened else []
             if waiting := [part for part in parts if part not in shortened]:
                 pending += waiting
             elif pending.pop() not in shortened:
-                short = _rebuilt(value, {part: shortened[part][0] for part in parts})
+                short = expr.map_parts(value, lambda part: shortened[part][0])
                 size = 1 + sum(shortened[part][1] for part in parts)
                 if size > _LONGEST and isinstance(short, Call) and short.function in _NAMEABLE:
                     name = expr.symbol(before.add(flow.Let(var=next(names), value=short)).var)
@@ -109,20 +110,3 @@ def name_long_expressions(kernel: flow.Kernel) -> None:
 
 
 _NAMEABLE = ("round_f32", "wrap32", "and", "or")
-
-
-def _parts(value: Int) -> list[Int]:
-    if isinstance(value, Sum):
-        return [atom for atoms, _ in value.terms for atom in atoms]
-    return list(value.args) if isinstance(value, Call) else []
-
-
-def _rebuilt(value: Int, parts: dict[Int, Int]) -> Int:
-    if not isinstance(value, Expr) or all(old is new for old, new in parts.items()):
-        return value
-    if isinstance(value, Sum):
-        return expr.total(
-            factor * expr.product(parts[atom] for atom in atoms) for atoms, factor in value.terms
-        )
-    assert isinstance(value, Call)
-    return call(value.function, *(parts[arg] for arg in value.args))

@@ -54,6 +54,9 @@ def _cast(x: Term, dtype: str) -> Term | None:
             # Where the wider value stays, going on from it is the shorter way.
             if x.value.has_one_use() or dtype_of(source) == dtype:
                 return x.site(source).cast(dtype)
+        case [source] if (dtype_of(source), x.dtype) == ("i32", "u8"):
+            if (known := x.site(source).range).low >= 0 and known.most <= 0xFF:
+                return x.site(source).cast(dtype)
     if dtype not in INTEGERS:
         return None
     if inner := operands_of("trunc", x.value):

@@ -10,7 +10,7 @@ from ascdsl.dialects import tensor
 from ascdsl.dialects.base import dtype_of, producer
 from ascdsl.dtypes import F32_MAX, INTEGERS, integer_range
 from ascdsl.passes.simplify.match import kind, literal, operands_of
-from ascdsl.symbolic.expr import Call, Int
+from ascdsl.symbolic.expr import Call, Int, Real
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,17 @@ def _of_type(dtype: str) -> Range:
 def _of_host(value: Int) -> Range:
     while isinstance(value, Call) and value.function in ("fsqrt", "round_f32"):
         value = value.args[0]
-    return Range(least=1) if isinstance(value, Call) and value.function == "to_real" else Range()
+    return Range(least=1) if _is_whole(value) else Range()
+
+
+def _is_whole(value: Int) -> bool:
+    if isinstance(value, Call) and value.function in ("fadd", "fmul"):
+        return all(map(_is_whole, value.args))
+    return (
+        value.function == "to_real"
+        if isinstance(value, Call)
+        else isinstance(value, Real) and value.value.is_integer()
+    )
 
 
 def _of_op(op: tensor.Value, operands: list[Range]) -> Range:
@@ -78,6 +88,10 @@ def _of_op(op: tensor.Value, operands: list[Range]) -> Range:
             return Range(low=0, most=1)
         case "add", [a, b]:
             return Range(a.low + b.low, most=a.most + b.most)
+        case "and", [a, b] if max(a.low, b.low) >= 0:
+            return Range(0, 1, min(x.most for x in (a, b) if x.low >= 0))
+        case "or", [a, b] if min(a.low, b.low) >= 0:
+            return Range(0, 1, 2 ** int(max(a.most, b.most)).bit_length() - 1)
         case "mul", [a, b]:
             square = op.operands[0] is op.operands[1]
             low = 0 if square or min(a.low, b.low) >= 0 else -math.inf

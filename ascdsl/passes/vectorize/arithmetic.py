@@ -18,7 +18,15 @@ from ascdsl.symbolic import expr
 from ascdsl.symbolic.expr import Int, call, real
 
 UNARY = {"exp": "Exp", "log": "Ln", "sqrt": "Sqrt", "abs": "Abs", "relu": "Relu"}
-BINARY = {"add": "Add", "sub": "Sub", "mul": "Mul", "div": "Div", "maximum": "Max", "minimum": "Min"}
+BINARY = {
+    "add": "Add",
+    "sub": "Sub",
+    "mul": "Mul",
+    "div": "Div",
+    "true_div": "Div",
+    "maximum": "Max",
+    "minimum": "Min",
+}
 ROUNDING = {"floor": "FLOOR", "ceil": "CEIL", "rint": "RINT", "trunc": "TRUNC"}
 MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq"}
 
@@ -121,7 +129,7 @@ def _with_scalar(emitter: Emitter, function: str, result: Local, left: Value, ri
 
     if isinstance(right, Local):
         assert isinstance(left, Scalar)
-        if function == "div":
+        if BINARY[function] == "Div":
             elementwise(emitter, "Div", result, dense(emitter, left, result.axes), right)
         elif function == "sub":
             emit("Muls", right, minus_one)
@@ -136,7 +144,7 @@ def _with_scalar(emitter: Emitter, function: str, result: Local, left: Value, ri
             source,
             call("fmul", scalar, minus_one) if result.dtype == "f32" else call("wrap32", -scalar),
         )
-    elif function == "div" and not emitter.scope.on_host(scalar):
+    elif function == "true_div" or (function == "div" and not emitter.scope.on_host(scalar)):
         elementwise(emitter, "Div", result, source, dense(emitter, right, result.axes))
     elif function == "div":
         # The reciprocal of a subnormal overflows, so that case takes two steps.

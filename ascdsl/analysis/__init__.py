@@ -1,0 +1,1 @@
+"""Questions about IR that passes, backends and tools share. Nothing here changes an op."""

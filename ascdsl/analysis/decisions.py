@@ -1,0 +1,41 @@
+"""Which tensor ops feed a decision: a step at which the last bit of a float can change the whole result.
+
+`41 * (1 / 41)` is just below 1, so `floor` makes 0 of it. A quotient that feeds a decision must
+therefore be a true division.
+"""
+
+import math
+
+from ascdsl.dialects import flow, tensor
+from ascdsl.dialects.base import Op, dtype_of, ops, producer
+from ascdsl.dtypes import FLOATS
+from ascdsl.symbolic.expr import constant
+
+_STEPS = ("floor", "ceil", "rint", "trunc", "sign")
+_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
+
+
+def feeding_decisions(kernel: flow.Kernel) -> set[Op]:
+    found: set[Op] = set()
+    for op in reversed(ops(kernel.body)):
+        if op in found or _decides(op):
+            found.update(map(producer, op.operands))
+    return found
+
+
+def _decides(op: Op) -> bool:
+    match op:
+        case tensor.Elementwise() if op.function in _COMPARISONS:
+            return not any(_is_infinity(producer(operand)) for operand in op.operands)
+        case tensor.Elementwise():
+            return op.function in _STEPS
+        case tensor.Reduce():
+            return op.function == "argmax"
+        case tensor.Cast() | tensor.SubReluCast():
+            return dtype_of(op.result) not in FLOATS
+    return isinstance(op, tensor.Bitcast | tensor.AdjustSoftmaxRes)
+
+
+def _is_infinity(op: Op) -> bool:
+    """A comparison with infinity sees only overflow, which a reciprocal does not change."""
+    return isinstance(op, tensor.Constant) and constant(op.value) in (math.inf, -math.inf)

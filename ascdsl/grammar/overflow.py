@@ -1,0 +1,161 @@
+"""Keeps the host's integers from wrapping.
+
+The front end computes with unbounded integers, and C++ with 64 bits. Where the two could differ, an integer
+that only becomes a float is computed in double, and any other gets a requirement that it fits.
+
+    to_real(n * n * n)    =>    fmul(fmul(to_real(n), to_real(n)), to_real(n))
+    n * n * n % 7         =>    require that n * n * n fits in i64; n * n * n % 7
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial, reduce
+
+from ascdsl.dialects import flow
+from ascdsl.dialects.base import Op, ops, shape_of
+from ascdsl.dialects.builder import Builder
+from ascdsl.errors import AscError
+from ascdsl.grammar import limits
+from ascdsl.grammar.emitter import Emitter
+from ascdsl.symbolic import expr
+from ascdsl.symbolic.expr import Call, Expr, Int, Sum, Symbol, call, real
+from ascdsl.symbolic.functions import FUNCTIONS
+from ascdsl.target import MAX_ELEMENTS, MAX_EXTENT
+
+_I64 = 2**63
+_SCALAR_SIZES = {"i32": 2**31, "bool": 1, "f32": 0}
+_IN_DOUBLE = {"min": "fmin", "max": "fmax"}
+
+
+def prevent_overflow(kernel: flow.Kernel, b: Emitter) -> None:
+    integers = _HostIntegers(kernel)
+    for op in ops(kernel.body):
+        op.map_expressions(integers.with_doubles)
+        if isinstance(op, flow.Let) and integers.bind(op.var, op.value):
+            twin = flow.Let(var=b.facts.fresh(f"{op.var}_in_double"), value=integers.in_double(op.value))
+            integers.twins[op.var] = expr.symbol(Builder(op).add(twin).var)
+    _erase_unread_lets(kernel)
+    checked: set[Int] = set()
+    for op in ops(kernel.body):
+        for value in (part for field in _fields(op) for part in _polynomials(field)):
+            if integers.size(value) >= _I64 and value not in checked and not isinstance(op, flow.Tensor):
+                checked.add(value)
+                if any(abs(factor) >= _I64 for factor in expr.polynomial(value).values()):
+                    raise AscError(limits.TOO_LARGE_FOR_I64, kernel.place(op.line))
+                message = f"{b.show(value)} must fit in i64"
+                Builder(op).add(flow.Require(condition=integers.fits(value), message=message))
+
+
+class _HostIntegers:
+    def __init__(self, kernel: flow.Kernel) -> None:
+        self.sizes: dict[Int, int] = {
+            expr.symbol(op.var): _SCALAR_SIZES.get(op.kind, MAX_EXTENT)
+            for op in kernel.parameters
+            if isinstance(op, flow.Parameter)
+        }
+        tensors = [op for op in kernel.parameters if isinstance(op, flow.Tensor)]
+        shapes = [shape for op in tensors for shape in (shape_of(op.result), op.written or ())]
+        self.in_tensors = [
+            Counter(atoms) for shape in shapes for atoms in expr.polynomial(expr.product(shape))
+        ]
+        self.twins: dict[str, Int] = {}  # for a name that may overflow, that of its value in double
+        self.rewritten: dict[Int, Int] = {}
+
+    def bind(self, name: str, value: Int) -> bool:
+        """True if the value may overflow."""
+        size = self.sizes[expr.symbol(name)] = min(self.size(value), _I64)
+        return size == _I64
+
+    def size(self, value: Int) -> int:
+        """A bound on the magnitude of an integer. It is 0 for a real."""
+        if isinstance(value, int):
+            return abs(value)
+        if value not in self.sizes:
+            self.sizes[value] = self._measure(value)
+        return self.sizes[value]
+
+    def _measure(self, value: Expr) -> int:
+        if isinstance(value, Sum):
+            return sum(abs(factor) * self._product_size(atoms) for atoms, factor in value.terms)
+        if not isinstance(value, Call):
+            return 0
+        match value.function, FUNCTIONS[value.function].result:
+            case _, "real":
+                return 0
+            case _, "bool":
+                return 1
+            case "to_int", _:
+                return 2**62
+            case "wrap32", _:
+                return 2**31
+            case "floordiv", _:
+                return min(self.size(value.args[0]), _I64 - 1)
+            case "mod", _:
+                return min(self.size(value.args[1]), _I64 - 1)
+        return max(map(self.size, value.args[-2:]))
+
+    def _product_size(self, atoms: tuple[Expr, ...]) -> int:
+        """Extents that multiply in a tensor's size are bounded by that."""
+        factors = Counter(atoms)
+        shared = max(
+            (factors & known for known in self.in_tensors), key=Counter.total, default=factors - factors
+        )
+        return math.prod(map(self.size, (factors - shared).elements())) * (MAX_ELEMENTS if shared else 1)
+
+    def with_doubles(self, value: Int) -> Int:
+        """The expression with each conversion to a real made before anything can overflow."""
+        if value not in self.rewritten:
+            if isinstance(value, Call) and value.function == "to_real":
+                self.rewritten[value] = self.in_double(self.with_doubles(value.args[0]))
+            else:
+                self.rewritten[value] = expr.map_parts(value, self.with_doubles)
+        return self.rewritten[value]
+
+    def in_double(self, value: Int) -> Int:
+        if isinstance(value, int) or self.size(value) < _I64:
+            return call("to_real", value)
+        if isinstance(value, Symbol):
+            return self.twins[value.name]
+        if isinstance(value, Sum):
+            return reduce(partial(call, "fadd"), self._terms_in_double(value))
+        assert isinstance(value, Call)
+        if value.function == "select":
+            return expr.select(value.args[0], *map(self.in_double, value.args[1:]))
+        if value.function == "signed":
+            return self.in_double(value.args[0])
+        return call(_IN_DOUBLE[value.function], *map(self.in_double, value.args))
+
+    def _terms_in_double(self, value: Int) -> Iterator[Int]:
+        for atoms, factor in expr.polynomial(value).items():
+            factors: tuple[Int, ...] = (*atoms, factor) if factor != 1 or not atoms else atoms
+            yield reduce(partial(call, "fmul"), map(self.in_double, factors))
+
+    def fits(self, value: Int) -> Int:
+        """True only if every term and every partial sum fits."""
+        sizes = (call("fabs", term) for term in self._terms_in_double(value))
+        return call("flt", reduce(partial(call, "fadd"), sizes), real(_I64))
+
+
+def _fields(op: Op) -> list[Int]:
+    numbers = [value for value in op.fields().values() if isinstance(value, int)]
+    return [*numbers, *op.expressions(), *(extent for result in op.results for extent in shape_of(result))]
+
+
+def _polynomials(value: Int) -> Iterator[Int]:
+    """The constants and sums in an expression, innermost first."""
+    for part in expr.parts(value):
+        yield from _polynomials(part)
+    if isinstance(value, int | Sum):
+        yield value
+
+
+def _erase_unread_lets(kernel: flow.Kernel) -> None:
+    read = {name for op in kernel.parameters for field in _fields(op) for name in expr.symbols(field)}
+    for op in reversed(ops(kernel.body)):
+        if isinstance(op, flow.Let) and op.var not in read:
+            kernel.body.erase_op(op)
+        else:
+            read.update(*map(expr.symbols, _fields(op)))
