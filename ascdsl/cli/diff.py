@@ -1,5 +1,6 @@
 """`ascdsl diff`."""
 
+from dataclasses import replace
 from functools import partial
 
 import click
@@ -31,9 +32,12 @@ backends_option = click.option(
     "--values",
     metavar="KIND",
     multiple=True,
-    help="Generate only these inputs: normal, positive, offset, ties, extreme or special.",
+    help="Generate only these inputs: normal, domain, positive, offset, ties, extreme or special.",
 )
 @click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Other shapes and inputs.")
+@click.option(
+    "--specialise", metavar="M,N", default="", help="Compile these extents in, as `compile -D` does."
+)
 @click.option("--sanitize", is_flag=True, help="Build the cpu backend with AddressSanitizer.")
 @click.option("--verbose", "-v", is_flag=True, help="A row for every case; name the tasks that none ran.")
 @kernel_options
@@ -43,6 +47,7 @@ def command(
     backends: list[str],
     values: tuple[str, ...],
     seed: int,
+    specialise: str,
     sanitize: bool,
     verbose: bool,
 ) -> None:
@@ -62,14 +67,22 @@ def command(
         raise click.UsageError("--values and --seed are for generated inputs, so they do not go with -i")
     if sanitize and "cpu" not in backends:
         raise click.UsageError("--sanitize is for the cpu backend, which --backends leaves out")
+    names = [name.strip() for name in specialise.split(",") if name]
+    if missing := [name for name in names if name not in selection.defines]:
+        raise click.UsageError(f"--specialise: give {missing[0]} a value with -D")
+    fixed = {name: selection.defines[name] for name in names}
     start = ["ascdsl", "diff", selection.file, *selection.settings.words()]
     if inputs:
         call = selection.call(inputs)
+        call = replace(call, variant=call.variant.specialised(fixed))
         files = [word for name, file in inputs for word in ("-i", f"{name}={file}" if name else file)]
         session = Session([call.variant], backends, start, sanitize, verbose)
         session.show(session.run(call.variant, [call], files + defines(selection.defines)))
     else:
-        chosen = [(kernel.variants(given), given) for kernel, given in selection.kernels()]
+        chosen = [
+            ([v.specialised(fixed) for v in kernel.variants(given)], given)
+            for kernel, given in selection.kernels()
+        ]
         session = Session([v for variants, _ in chosen for v in variants], backends, start, sanitize, verbose)
         jobs = [
             partial(session.sweep, variant, partial(sweep, variant, given, values, seed, part, len(variants)))
@@ -82,6 +95,5 @@ def command(
             runner_for(ascdsl.loads(_SMALLEST)["copy"].variant({}), "cpu", sanitize)
         for summary in (job() for job in jobs) if in_turn else in_parallel(jobs, session.variants):
             session.show(summary)
-    session.finish()
-    if session.failures:
+    if not session.finish():
         click.get_current_context().exit(1)

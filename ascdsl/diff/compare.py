@@ -11,15 +11,20 @@ from ascdsl.api.conversion import element_type
 from ascdsl.api.variant import Variant
 from ascdsl.backends.reference.functions import is_float, widened
 from ascdsl.backends.runner import Array, Runner
+from ascdsl.dialects import tensor
 from ascdsl.dialects.base import dtype_of, walk
 from ascdsl.diff.bounds import Bounds
 from ascdsl.diff.intervals import ACCURACY, Interval
+from ascdsl.diff.narrowing import NarrowedBounds
+from ascdsl.diff.tally import Tally
 from ascdsl.dtypes import FLOATS
 from ascdsl.errors import AscError
 from ascdsl.memory import require_memory
 
 DEFAULT_BACKENDS = ("numpy", "cpu")
 _BYTES_PER_ELEMENT = 160  # of the largest tensor: a few intervals are alive at once
+_NARROWING_BYTES = 400
+_NARROW = 2e-3  # the width of an interval, over its value
 _STEPS = {"f16": 2.0**-10, "bf16": 2.0**-7, "f32": 10 * ACCURACY}
 
 
@@ -29,9 +34,12 @@ class Outcome:
     error: float = 0.0  # the largest difference in any result, over the largest magnitude in that result
     failure: str | None = None  # the first wrong element, or the check that failed
     measured_us: float | None = None  # on a device
+    ties: int = 0  # integers and bools that differ from the reference, where either value is right
+    tally: Tally | None = None  # None if there was nothing to compare with
 
     @property
     def ok(self) -> bool:
+        """Whether nothing was wrong. `tally` says how much that means."""
         return self.failure is None
 
 
@@ -53,21 +61,51 @@ class Expectation:
         require_memory(_BYTES_PER_ELEMENT * largest, f"comparing the results of '{variant}'")
         if variant.level != "tensor":
             return {name: _near(array, variant) for name, array in results.items()}
-        bounds = Bounds(variant.ir, self.call.numbers, self.call.inputs)
-        written = bounds.run()
+        arguments = variant.ir, self.call.numbers, self.call.inputs
+        bounds = self._shaped(Bounds(*arguments).run())
+        plain = self._tally(bounds)
+        if all(2 * plain.judged[name] >= count for name, count in plain.finite.items()):
+            return bounds
+        require_memory(_NARROWING_BYTES * largest, f"comparing the results of '{variant}'")
+        narrowed = self._shaped({name: x.allowed for name, x in NarrowedBounds(*arguments).run().items()})
+        return {name: allowed.within(narrowed[name]) for name, allowed in bounds.items()}
+
+    def _shaped(self, written: Mapping[str, Interval]) -> dict[str, Interval]:
         return {
-            name: bounds.move(lambda x: x.reshape(array.shape), written[name])  # noqa: B023
-            if name in written
-            else Interval.exactly(array)
-            for name, array in results.items()
+            name: written[name].reshaped(array.shape) if name in written else Interval.exactly(array)
+            for name, array in self.results.items()
         }
+
+    @cached_property
+    def tally(self) -> Tally:
+        return self._tally(self.bounds)
+
+    def _tally(self, bounds: Mapping[str, Interval]) -> Tally:
+        tally, inputs = Tally(), self.call.inputs
+        row_stores = [
+            op.operands[0] for op in walk(self.call.variant.ir.body) if isinstance(op, tensor.Scatter)
+        ]
+        with np.errstate(all="ignore"):
+            for name, result in self.results.items():
+                # What a kernel gives when it has nothing to work on shows nothing of its arithmetic.
+                counted = np.ones(result.shape, bool)
+                if self.call.variant.tensors[name].result in row_stores:
+                    counted &= result != inputs[name].reshape(result.shape)
+                elif not all(array.size for array in inputs.values()):
+                    counted &= np.isfinite(result) & (result != 0)
+                finite = counted & np.isfinite(result)
+                tally.elements[name], tally.finite[name] = int(counted.sum()), int(finite.sum())
+                tally.judged[name] = int((finite & _is_narrow(bounds[name], result)).sum())
+        return tally
 
     def run(self, backend: str, runner: Runner) -> Outcome:
         try:
             results = self.call.run(runner)
         except AscError as error:
             return Outcome(backend, failure=str(error))
-        return Outcome(backend, *self.judge(results), getattr(runner, "measured_us", None))
+        whole = [name for name, expected in self.results.items() if not is_float(expected)]
+        ties = sum(int(np.sum(results[name] != self.results[name])) for name in whole)
+        return Outcome(backend, *self.judge(results), getattr(runner, "measured_us", None), ties, self.tally)
 
     def judge(self, results: Mapping[str, Array]) -> tuple[float, str | None]:
         """The worst error, and the first wrong element if there is one."""
@@ -130,6 +168,16 @@ def _near(result: Array, variant: Variant) -> Interval:
     if x.dtype == bool or not any(dtype_of(value) in FLOATS for value in values):
         return Interval.exactly(x)
     return Interval.between(x.astype(np.int64) - 1, x.astype(np.int64) + 1)  # a float was rounded
+
+
+def _is_narrow(allowed: Interval, result: Array) -> Array:
+    """Whether an error of a thousandth would show, or one of two steps in f16 and bf16."""
+    if not is_float(result):
+        return np.asarray(allowed.low == allowed.high)
+    allowed, width = allowed.widened(), max(_NARROW, 2 * _STEPS[element_type(result.dtype)])
+    return np.asarray(
+        (allowed.high - allowed.low <= width * np.abs(widened(result)) + 2.0**-125) & ~allowed.nan
+    )
 
 
 def _error(got: Array, expected: Array, bounded: Array) -> float:

@@ -4,7 +4,7 @@ import shlex
 import sys
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import click
 
@@ -14,10 +14,11 @@ from ascdsl.api.variant import EXTENTS, Variant
 from ascdsl.backends.program import Numbers, TilingFunction
 from ascdsl.diff.blame import blame
 from ascdsl.diff.compare import Outcome, check
+from ascdsl.diff.tally import Tally
 from ascdsl.diff.values import Case
 
 _QUIET_SECONDS = 5  # between lines of progress, when they cannot overwrite each other
-_HEADINGS: tuple[str, ...] = ("kernel", "type", "backend", "cases", "worst error", "at shape")
+_HEADINGS: tuple[str, ...] = ("kernel", "type", "backend", "cases", "judged", "worst error", "at shape")
 
 
 Row = tuple[str, ...]
@@ -30,7 +31,9 @@ class Summary:
     rows: list[Row] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # why a pass says too little
     cases: int = 0
+    ties: int = 0
 
 
 @dataclass
@@ -42,13 +45,12 @@ class Session:
     command: Sequence[str]  # its words up to the choice of kernel
     sanitize: bool = False
     every_case: bool = False
-    failures: list[str] = field(default_factory=list)
+    total: Summary = field(default_factory=Summary)
 
     def __post_init__(self) -> None:
         names = [_HEADINGS, *((v.ir.title, _types(v), name) for v in self.variants for name in self.backends)]
         self._widths = [max(len(row[column]) for row in names) for column in range(3)]
         self._last_output = time.monotonic()
-        self._cases = 0
 
     def sweep(self, variant: Variant, make_cases: Callable[[], list[Case]]) -> Summary:
         self.progress(variant, "compiling")
@@ -66,6 +68,7 @@ class Session:
         summary = Summary()
         worst: dict[str, tuple[Outcome, Numbers]] = {}
         counts: dict[str, int] = {}
+        tallies: dict[str, Tally] = {}
         for case in cases:
             if not (alive := [name for name in self.backends if name not in worst or worst[name][0].ok]):
                 break
@@ -75,6 +78,9 @@ class Session:
             for outcome in check(call, alive, self.sanitize):
                 name = outcome.backend
                 counts[name] = summary.cases
+                summary.ties += outcome.ties
+                if outcome.tally:
+                    tallies[name] = tallies.get(name, Tally()) + outcome.tally
                 if name not in worst or not outcome.ok or outcome.error > worst[name][0].error:
                     worst[name] = outcome, call.numbers
                 if self.every_case:
@@ -83,31 +89,52 @@ class Session:
                     options = _words(case) if isinstance(case, Case) else words
                     summary.failures.append(self._account(outcome, call, options, not summary.failures))
         if not self.every_case:
-            summary.rows = [_row(variant, *worst[name], str(counts[name])) for name in worst]
+            summary.rows = [
+                _row(variant, replace(outcome, tally=tallies.get(name)), numbers, str(counts[name]))
+                for name, (outcome, numbers) in worst.items()
+            ]
+        if not summary.failures and (doubt := next((tally.doubt for tally in tallies.values()), None)):
+            summary.doubts.append(f"Could not judge {variant}: {doubt}.")
         return summary
 
     def show(self, summary: Summary) -> None:
-        for *names, count, error, shape in [_HEADINGS] * (self._cases == 0) + summary.rows:
+        for *names, count, judged, error, shape in [_HEADINGS] * (self.total.cases == 0) + summary.rows:
             left = "  ".join(name.ljust(width) for name, width in zip(names, self._widths, strict=True))
-            self._print(f"{left}  {count:>8}  {error:>11}  {shape}".rstrip())
+            self._print(f"{left}  {count:>8}  {judged:>6}  {error:>11}  {shape}".rstrip())
         for note in summary.notes:
             self._print(note)
-        self._cases += summary.cases
-        self.failures += summary.failures
+        self.total.cases += summary.cases
+        self.total.ties += summary.ties
+        self.total.failures += summary.failures
+        self.total.doubts += summary.doubts
 
-    def finish(self) -> None:
-        for account in self.failures:
+    def finish(self) -> bool:
+        """Print the verdict. True if every kernel passed."""
+        total = self.total
+        for account in (*total.failures, *total.doubts):
             self._print(f"\n{account}")
-        cases = f"{self._cases} case{'s' * (self._cases != 1)}"
-        if self.failures:
-            self._print(f"\n{len(self.failures)} failed, in {cases}.")
-        elif all(variant.level == "tensor" for variant in self.variants):
-            self._print(f"\nNo difference from the reference in {cases}.")
-        else:
-            compared = (
-                "the backends agree" if len(self.backends) > 1 else "one backend ran, so nothing was compared"
-            )
-            self._print(f"\nNo check failed in {cases}. This IR has no reference; {compared}.")
+        self._print(f"\n{self._conclusion()}")
+        return not total.failures and not total.doubts
+
+    def _conclusion(self) -> str:
+        total = self.total
+        cases = f"{total.cases} case{'s' * (total.cases != 1)}"
+        problems = [
+            f"{len(found)} {what}"
+            for found, what in ((total.failures, "failed"), (total.doubts, "could not be judged"))
+            if found
+        ]
+        if problems:
+            return f"{' and '.join(problems)}, in {cases}."
+        ties = "1 integer or bool differs" if total.ties == 1 else f"{total.ties} integers or bools differ"
+        if all(variant.level == "tensor" for variant in self.variants):
+            if total.ties:
+                return f"No wrong result in {cases}. {ties} from the reference, excused by a rounding tie."
+            return f"No difference from the reference in {cases}."
+        compared = f"{ties} by 1 among the backends" if total.ties else "the backends agree"
+        if len(self.backends) == 1:
+            compared = "one backend ran, so nothing was compared"
+        return f"No check failed in {cases}. This IR has no reference; {compared}."
 
     def progress(self, variant: Variant, doing: str) -> None:
         line = f"[{self.variants.index(variant) + 1}/{len(self.variants)}] {variant}: {doing}"
@@ -127,7 +154,15 @@ class Session:
         variant, shape = call.variant, _shape(call.variant, call.numbers)
         # With no reference, a difference needs both backends to show again.
         backends = [outcome.backend] if variant.level == "tensor" else self.backends
-        again = [*self.command, "--kernel", variant.ir.title, *words, "--backends", ",".join(backends)]
+        again = [
+            *self.command,
+            "--kernel",
+            variant.ir.title,
+            *words,
+            *_specialising(variant),
+            "--backends",
+            ",".join(backends),
+        ]
         details = str(outcome.failure).splitlines()
         if with_blame:
             self.progress(variant, "looking for the pass at fault")
@@ -145,7 +180,8 @@ def _row(variant: Variant, outcome: Outcome, numbers: Numbers, cases: str) -> Ro
         estimate = profile(variant.lowered(), numbers).time_us
         notes += f"  measured {outcome.measured_us:.1f} us, estimated {estimate:.1f} us"
     error = "FAILED" if not outcome.ok else f"{outcome.error:.1e}" if outcome.error else "0"
-    return variant.ir.title, _types(variant), outcome.backend, cases, error, notes
+    judged = f"{int(100 * outcome.tally.share)}%" if outcome.tally and outcome.ok else "-"
+    return variant.ir.title, _types(variant), outcome.backend, cases, judged, error, notes
 
 
 def _verdict(suspects: list[str], outcome: Outcome, variant: Variant) -> str:
@@ -169,6 +205,11 @@ def _shape(variant: Variant, numbers: Numbers) -> str:
 
 def defines(values: dict[str, Value]) -> list[str]:
     return [word for name, value in values.items() for word in ("-D", f"{name}={show_value(value)}")]
+
+
+def _specialising(variant: Variant) -> list[str]:
+    fixed = [name for name, op in variant.parameters.items() if op.fixed is not None]
+    return ["--specialise", ",".join(fixed)] if fixed and variant.level == "tensor" else []
 
 
 def _words(case: Case) -> list[str]:

@@ -4,11 +4,9 @@ from collections.abc import Mapping, Sequence
 from itertools import cycle, islice
 from typing import Any
 
-import numpy as np
-
 from ascdsl.api.variant import Variant
 from ascdsl.diff.shapes import LARGEST, Shapes, distinct
-from ascdsl.diff.values import KINDS, Case
+from ascdsl.diff.values import KINDS, Case, ranges_for
 
 _SECONDS = 6  # for one kernel's larger cases; reaching every task may take more
 _MANY_TASKS = 30  # in all of a kernel's variants; beyond it, a small shape runs with one kind of values
@@ -38,8 +36,8 @@ def sweep(
     """
     shapes = Shapes(variant, given or {}, seed * parts + part)
     first, *small = shapes.awkward()
-    plain = _plain_kind(Case(variant, first, seed=seed))
-    others = [kind for kind in KINDS if kind != plain]
+    plain = "normal" if set(ranges_for(variant, first).values()) <= {"any"} else "domain"
+    others = [kind for kind in KINDS if kind not in (plain, "domain")]
     chosen = [(first, kind, 0) for kind in (plain, *others)]
     each = 2 if parts * len(variant.lowered().tasks) <= _MANY_TASKS else 1
     for turn, numbers in enumerate(small, part):
@@ -60,11 +58,3 @@ def sweep(
     if kinds:
         chosen = [(numbers, kind, 0) for numbers in distinct([c[0] for c in chosen]) for kind in kinds]
     return [Case(variant, numbers, kind, seed + step) for numbers, kind, step in chosen]
-
-
-def _plain_kind(case: Case) -> str:
-    """Positive values for a kernel that makes NaN of negative ones: NaN would hide most mistakes."""
-    if case.variant.level != "tensor":
-        return "normal"
-    results = case.call().run(case.variant.runner("reference"))
-    return "positive" if any(np.any(result != result) for result in results.values()) else "normal"

@@ -1,8 +1,9 @@
 """Inputs for a kernel, made from a seed."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.random import Generator
@@ -16,17 +17,21 @@ from ascdsl.backends.reference.functions import convert
 from ascdsl.backends.runner import NUMPY_TYPES, Array
 from ascdsl.dialects import flow, tensor, tile
 from ascdsl.dialects.base import dtype_of, ops, producer, walk
+from ascdsl.diff.domains import RANGES, choose_ranges
+from ascdsl.diff.shapes import Shapes
 from ascdsl.dtypes import BYTES, F32_MAX, F32_MIN_NORMAL, FLOATS, integer_range
+from ascdsl.errors import AscError
 from ascdsl.memory import require_memory
 
 Shape = tuple[int, ...]
-KINDS = ("normal", "positive", "offset", "ties", "extreme", "special")
+KINDS = ("normal", "domain", "positive", "offset", "ties", "extreme", "special")
 # The smallest number, the smallest normal one, and the largest.
 _LIMITS = {
     "f16": (2.0**-24, 2.0**-14, 65504.0),
     "bf16": (2.0**-133, F32_MIN_NORMAL, 2.0**128 - 2.0**120),
     "f32": (2.0**-149, F32_MIN_NORMAL, F32_MAX),
 }
+_chosen: WeakKeyDictionary[Variant, dict[object, dict[str, str]]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,10 @@ class Case:
     seed: int = 0
 
     def call(self) -> Call:
+        return self.call_with(ranges_for(self.variant, self.numbers) if self.values == "domain" else {})
+
+    def call_with(self, ranges: Mapping[str, str]) -> Call:
+        """`ranges` names one of `RANGES` for some inputs."""
         variant, random = self.variant, np.random.default_rng(self.seed)
         shapes = variant.shapes(self.numbers)
         require_memory(32 * sum(map(math.prod, shapes.values())), f"making inputs for '{variant}'")
@@ -50,8 +59,28 @@ class Case:
                     dtype, shape = dtype_of(op.result), shapes[name]
                     make = _floats if dtype in FLOATS else _integers
                     flat = make(self, kernel, op, shape, random)
+                    if ranges.get(name, "any") != "any":
+                        flat = RANGES[ranges[name]](flat) if dtype in FLOATS else np.maximum(flat, 1)
                     inputs[name] = flat.astype(NUMPY_TYPES[dtype], copy=False).reshape(shape)
         return Call(variant, self.numbers, inputs)
+
+
+def ranges_for(variant: Variant, numbers: Numbers) -> dict[str, str]:
+    """Chosen on a small shape of its own, so that it is quick, and the same for every shape."""
+    if variant.level != "tensor":
+        return {}
+    scalars = tuple((name, n) for name, n in numbers.items() if variant.parameters[name].kind not in EXTENTS)
+    known = _chosen.setdefault(variant, {})
+    if scalars not in known:
+        try:
+            probe = Shapes(variant, dict(scalars), 0).awkward()[0]
+        except AscError:  # only the user's extents meet the requirements
+            probe = dict(numbers)
+        indices = _Kernel(variant, probe).rows
+        inputs = [op for op in variant.tensors.values() if op.role != "out" and op.result not in indices]
+        names = [op.title for op in inputs if dtype_of(op.result) != "bool"]
+        known[scalars] = choose_ranges(names, Case(variant, probe).call_with)
+    return known[scalars]
 
 
 class _Kernel:

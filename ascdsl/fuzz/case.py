@@ -59,6 +59,7 @@ class Case:
     pack: str = ""  # the dimension that is a pack wherever it leads a shape
     cores: int | None = None
     sizes: tuple[Sizes, ...] = ()
+    fixed: frozenset[str] = frozenset()  # the dimensions that are compiled in, so alike in all sizes
 
     def pruned(self) -> Case:
         """Without what no store needs."""
@@ -80,6 +81,14 @@ class Case:
         for quotient, (dividend, divisor) in self.facts.quotients.items():
             numbers[show(dividend)] = int(expr.evaluate(expr.symbol(quotient) * divisor, sizes))
         return {name: number for name, number in numbers.items() if name in words(self.source)}
+
+    def compiled_in(self, sizes: Sizes) -> dict[str, int]:
+        """Those of `numbers` that the fixed dimensions decide."""
+        quotients = self.facts.quotients.items()
+        decided = {
+            show(top) for name, (top, bottom) in quotients if {name, *expr.symbols(bottom)} <= self.fixed
+        }
+        return {name: n for name, n in self.numbers(sizes).items() if name in self.fixed | decided}
 
     @cached_property
     def source(self) -> str:

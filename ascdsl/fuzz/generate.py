@@ -7,7 +7,7 @@ from ascdsl.dtypes import FLOATS, LANGUAGE_TYPES
 from ascdsl.fuzz import maths, movement
 from ascdsl.fuzz.case import Case
 from ascdsl.fuzz.draft import Draft
-from ascdsl.fuzz.sizes import choose_sizes
+from ascdsl.fuzz.sizes import choose_sizes, with_fixed_extents
 
 _STATEMENTS = maths.STATEMENTS | movement.STATEMENTS
 # With few cores, a small tensor already takes several trips of each loop.
@@ -15,7 +15,10 @@ _CORES = (None, None, None, None, 1, 2, 3, 5)
 
 
 def generate(seed: int) -> Case:
-    """The program of this seed, with a small, a middling and a large set of sizes."""
+    """The program of this seed, with a small, a middling and a large set of sizes.
+
+    Every third one has extents that are compiled in.
+    """
     random = Random(seed)
     while True:
         case = _program(random)
@@ -23,7 +26,8 @@ def generate(seed: int) -> Case:
         if sizes := [
             found for elements in budgets if (found := choose_sizes(case, random, elements)) is not None
         ]:
-            return replace(case, sizes=tuple(sizes))
+            case = replace(case, sizes=tuple(sizes))
+            return with_fixed_extents(case, random) if seed % 3 == 0 else case
 
 
 def _program(random: Random) -> Case:

@@ -58,6 +58,39 @@ def real_binary(d: Draft) -> None:
     d.let(d.random.choices(forms, (4, 4, 1, 1, 2))[0].format(a.name, b.name), "f32", shape)
 
 
+def exact_quotient(d: Draft) -> None:
+    """A whole quotient that meets a decision, which a reciprocal would spoil."""
+    x = d.value(NUMBERS)
+    divisor = d.random.choice(("41", "7", "47.0", d.parameter("f32", "41")))
+    if d.chance(0.4):
+        divisor = f"(abs(i8({d.partner(x.shape, INTEGERS).name})) + 1)"
+    whole = d.let(f"i8({x.name} * 3)", "i8", x.shape).name
+    quotient = f"{whole} * {divisor} / {divisor}"
+    form, dtype = d.random.choice(
+        (
+            ("floor({})", "f32"),
+            ("i32({})", "i32"),
+            (f"{{}} >= {whole}", "bool"),
+            (f"sign({{}} - {whole})", "f32"),
+        )
+    )
+    d.let(form.format(quotient), dtype, x.shape)
+
+
+def large_scalar(d: Draft) -> None:
+    """A host integer that i64 cannot hold."""
+    x, n = d.value(FLOATS), d.parameter("i32", "100000")
+    form = d.random.choice(("{} ** 4", "({} + 1) ** 5 - 7", "maximum({} ** 4, 3)"))
+    d.let(f"{x.name} * (({form.format(n)}) / 1e20)", "f32", x.shape)
+
+
+def exact_sum(d: Draft) -> None:
+    x = d.value((*INTEGERS, "bool"), min_rank=1)
+    axes, text = _axes(d, len(x.shape))
+    terms = f"{x.name} * 16777213" if d.chance(0.5) else x.name
+    d.let(f"i64(sum({terms}, axis={text}))", "i64", tuple(e for a, e in enumerate(x.shape) if a not in axes))
+
+
 def power(d: Draft) -> None:
     x = d.value(NUMBERS)
     exponent = d.random.choice(("2", "2", "3", "0", "1", "0.5", "-1", "-0.5"))
@@ -70,7 +103,7 @@ def comparison(d: Draft) -> Value:
 
 
 def logic(d: Draft) -> None:
-    kinds = d.random.choice((("bool",), ("bool",), INTEGERS))
+    kinds = d.random.choice((("bool",), ("bool",), ("u8",), INTEGERS))
     x = d.value(kinds)
     other = d.partner(x.shape, kinds)
     form = d.random.choice(("{} & {}", "{} | {}", "~{}", "{} & ~{}"))
@@ -205,5 +238,5 @@ def choice(d: Draft) -> None:
 STATEMENTS: dict[Callable[[Draft], object], float] = {
     unary: 12, binary: 16, real_binary: 6, power: 2, comparison: 2, logic: 2, selection: 5, clamp: 1.5,
     cast: 6, reduction: 16, moments: 1, softmax: 4, norm: 4, adjust_softmax_res: 1, dropout: 2,
-    sub_relu_cast: 1, choice: 1,
+    sub_relu_cast: 1, choice: 1, exact_quotient: 1.5, large_scalar: 0.5, exact_sum: 1.5,
 }  # fmt: skip

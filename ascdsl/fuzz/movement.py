@@ -47,6 +47,9 @@ def sliced(d: Draft) -> None:
         forms = [(f":{d.text(part)}", part), (f"{d.text(part)}:", extent - part)]
         if isinstance(part, int) and part:
             forms += [(f":-{part}", extent - part), (f"-{part}:", part)]
+        elif not isinstance(part, int) and d.chance(0.3):
+            d.require(expr.lt(1, part))
+            forms = [(f":-({d.text(part)} - 1)", extent - part + 1), (f"-({d.text(part)} - 1):", part - 1)]
         text, count = d.random.choice(forms)
     d.let(_subscript(x, axis, text), x.dtype, _with(x.shape, axis, count))
 
@@ -109,6 +112,17 @@ def concatenated(d: Draft) -> None:
     d.let(f"concat([{', '.join(part.name for part in parts)}], axis={axis})", dtype, shape)
 
 
+def rotated(d: Draft) -> None:
+    """Parts whose extents are differences, often inside a further concat."""
+    x = d.value(LANGUAGE_TYPES, min_rank=1)
+    axis = _axis(d, x.shape)
+    cut = d.text(_part(d, x.shape[axis]))
+    parts = ", ".join(_subscript(x, axis, part) for part in (f"{cut}:", f":{cut}"))
+    d.let(f"concat([{parts}], axis={axis})", x.dtype, x.shape)
+    if d.chance(0.6):
+        concatenated(d)
+
+
 def stacked(d: Draft) -> None:
     x = d.value(LANGUAGE_TYPES, max_rank=MAX_RANK - 1)
     parts = [x, *(d.exactly(x.shape, (x.dtype,)) for _ in range(d.random.choice((1, 1, 2))))]
@@ -162,10 +176,12 @@ def store(d: Draft, x: Value | None = None) -> None:
         d.add((target,), f"{target.name} = {x.name}", stores=True)
     elif x.shape and d.chance(0.08):
         split = 1 if d.chance(0.8) else d.random.randint(0, len(x.shape))
-        cache = d.new_input(dtype, (d.extent(), *x.shape[split:]))
+        cache = d.new_input(dtype, (d.extent() if d.chance(0.6) else 17, *x.shape[split:]))
         slot = d.new_input(d.random.choice(("i32", "i64")), x.shape[:split])
-        del d.values[-2:]  # reading the cache back takes rows x slots steps, and slots must stay distinct
+        del d.values[-2:]  # slots must stay distinct
         d.add((cache,), f"{cache.name}[{slot.name}] = {x.name}", stores=True)
+        if isinstance(cache.shape[0], int):  # reading it back takes rows x slots steps
+            d.values.append(cache)
     else:
         stretched = (d.random.choice((8, 16, d.extent())) if e == 1 and d.chance(0.2) else e for e in x.shape)
         shape = tuple(stretched)
@@ -174,7 +190,16 @@ def store(d: Draft, x: Value | None = None) -> None:
         d.values.append(target)
 
 
+def unrelated(d: Draft) -> None:
+    """An output that shares at most an extent with the others, and is padded in one way or another."""
+    like = d.value(LANGUAGE_TYPES)
+    x = d.new_input(like.dtype, (*like.shape[:1], *(d.random.choice((3, 5, 13)) for _ in range(2))))
+    target = Value(f"y{len(d.steps)}", x.dtype, x.shape, nz=d.chance(0.5))
+    d.add((target,), f"{target.name} = {x.name}", stores=True)
+    d.values.remove(x)
+
+
 STATEMENTS: dict[Callable[[Draft], object], float] = {
     sliced: 5, halves: 2, indexed: 1.5, new_axis: 1.5, reshaped: 4, concatenated: 3, stacked: 1.5,
-    positions: 2.5, taken: 3, store: 5,
+    positions: 2.5, taken: 3, store: 5, rotated: 1.5, unrelated: 0.5,
 }  # fmt: skip

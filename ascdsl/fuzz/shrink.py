@@ -16,7 +16,12 @@ def shrink(case: Case, still_fails: Callable[[Case], bool]) -> Case:
     tried: set[object] = set()
     while True:
         for candidate in map(Case.pruned, _candidates(case)):
-            key = (candidate.source, candidate.cores, *candidate.numbers(candidate.sizes[0]).items())
+            key = (
+                candidate.source,
+                candidate.cores,
+                candidate.fixed,
+                *candidate.numbers(candidate.sizes[0]).items(),
+            )
             if key in tried or not is_legal(candidate, candidate.sizes[0]):
                 continue
             tried.add(key)
@@ -48,6 +53,8 @@ def _candidates(case: Case) -> Iterator[Case]:
         if value.nz or (value.dtype in FLOATS and value.dtype != "f32"):
             plain = replace(value, nz=False) if value.nz else replace(value, dtype="f32")
             yield replace(case, inputs=tuple(plain if other is value else other for other in case.inputs))
+    if case.fixed:
+        yield replace(case, fixed=frozenset())
     if case.cores:
         yield replace(case, cores=None)
     (sizes,) = case.sizes

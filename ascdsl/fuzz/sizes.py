@@ -1,6 +1,8 @@
 """Values for a program's dimensions, around the sizes at which the lowering changes course."""
 
 import math
+from dataclasses import replace
+from functools import partial
 from random import Random
 
 from ascdsl.api.variant import Variant
@@ -57,6 +59,23 @@ def choose_sizes(case: Case, random: Random, elements: int) -> Sizes | None:
     return None
 
 
+def with_fixed_extents(case: Case, random: Random) -> Case:
+    """The program with all or some of its dimensions compiled in, often at 0 or 1."""
+    fixed = frozenset(name for name in case.dimensions if random.random() < 0.5 or random.random() < 0.6)
+    chosen = random.choice(case.sizes)
+    for name in sorted(fixed):
+        edge = {**chosen, name: random.randint(0, 1)}
+        chosen = edge if random.random() < 0.2 and is_legal(case, edge) else chosen
+    case = replace(case, fixed=fixed, sizes=(chosen, *case.sizes))
+    sizes = {tuple(found.items()): found for found in map(partial(_keeping_fixed, case), case.sizes)}
+    usable = (s for s in sizes.values() if is_legal(case, s) and largest_tensor(case, s) <= _LARGEST // 4)
+    return replace(case, sizes=tuple(usable) or (chosen,))
+
+
+def _keeping_fixed(case: Case, sizes: Sizes) -> Sizes:
+    return {name: case.sizes[0][name] if name in case.fixed else size for name, size in sizes.items()}
+
+
 def reaching_other_tasks(case: Case, variant: Variant, random: Random) -> list[Sizes]:
     """The smallest drawn sizes at which the tiling picks each task that `case.sizes` miss.
 
@@ -67,7 +86,7 @@ def reaching_other_tasks(case: Case, variant: Variant, random: Random) -> list[S
     def tasks(sizes: Sizes) -> set[object]:
         return {run.task for run in tiling(variant.numbers(case.numbers(sizes))).runs}
 
-    drawn = [_lopsided(case, random) for _ in range(_DRAWS)]
+    drawn = [_keeping_fixed(case, _lopsided(case, random)) for _ in range(_DRAWS)]
     weighed = [(largest_tensor(case, sizes), sizes) for sizes in drawn if is_legal(case, sizes)]
     missed = set(variant.lowered().tasks).difference(*map(tasks, case.sizes))
     found, work = [], 0

@@ -61,9 +61,9 @@ def run_seed(seed: int, backends: Sequence[str], settings: Settings, shrinks: bo
 
 
 @lru_cache(maxsize=1)
-def _compiled(source: str, settings: Settings) -> Variant:
+def _compiled(source: str, settings: Settings, fixed: tuple[tuple[str, int], ...]) -> Variant:
     """Cached, because shrinking the sizes runs one text many times."""
-    return settings.loads(source, "fuzzed.asc")["fuzzed"].variant({})
+    return settings.loads(source, "fuzzed.asc")["fuzzed"].variant({}).specialised(dict(fixed))
 
 
 class _Trial:
@@ -78,17 +78,21 @@ class _Trial:
 
     def every_run(self, backends: Sequence[str]) -> Iterator[tuple[Sizes, str]]:
         random = Random(self.seed)
-        yield from ((sizes, "normal") for sizes in self.case.sizes)
-        yield from ((sizes, random.choice(KINDS[1:])) for sizes in self.case.sizes[:2])
+        yield from ((sizes, "domain") for sizes in self.case.sizes)
+        yield from (
+            (sizes, random.choice([kind for kind in KINDS if kind != "domain"]))
+            for sizes in self.case.sizes[:2]
+        )
         if any(BACKENDS[backend] == "vec" for backend in backends):
             for sizes in reaching_other_tasks(self.case, self.variant, random):
-                yield sizes, random.choice(("normal", "normal", "normal", "ties", "special"))
+                yield sizes, random.choice(("domain", "domain", "normal", "ties", "special"))
 
     def first_failure(self, backends: Sequence[str], runs: Iterator[tuple[Sizes, str]]) -> Failure | None:
         numbers: dict[str, int | float] = {**self.case.numbers(self.sizes)}
         message = None
+        fixed = self.case.compiled_in(self.sizes)
         try:
-            self.variant = _compiled(self.case.source, self.settings)
+            self.variant = _compiled(self.case.source, self.settings, tuple(fixed.items()))
             for run in runs:
                 self.sizes, self.values = run
                 numbers = self.variant.numbers(self.case.numbers(self.sizes))
@@ -101,6 +105,7 @@ class _Trial:
         if message is None:
             return None
         options = [*self.settings.words(), *defines({**numbers}), "--values", self.values]
+        options += ["--specialise", ",".join(fixed)] if fixed else []
         options += ["--seed", str(self.seed), "--backends", self.backend]
         return Failure(self.seed, self.backend, message, self.case.source, tuple(options))
 

@@ -52,7 +52,17 @@ def test_the_default_sweep_prints_a_short_table(cli, tmp_path):
     result = cli("diff", tmp_path / "k.asc")
     assert result.exit_code == 0
     heading, *rows, _, summary = result.stdout.splitlines()
-    assert heading.split() == ["kernel", "type", "backend", "cases", "worst", "error", "at", "shape"]
+    assert heading.split() == [
+        "kernel",
+        "type",
+        "backend",
+        "cases",
+        "judged",
+        "worst",
+        "error",
+        "at",
+        "shape",
+    ]
     assert [row.split()[:3] for row in rows] == [
         ["twice", t, b] for t in ("f16", "i8") for b in ("numpy", "cpu")
     ]
@@ -131,7 +141,8 @@ def test_requirements_that_cannot_be_met(cli, tmp_path):
     ("words", "message"),
     [
         (("--backends", "numpy,gpu"), "'gpu' is not one of"),
-        (("--values", "odd"), "--values: 'odd' is not one of normal, positive"),
+        (("--values", "odd"), "--values: 'odd' is not one of normal, domain"),
+        (("--specialise", "N"), "--specialise: give N a value with -D"),
         (("--backends", "numpy", "--sanitize"), "--sanitize is for the cpu backend"),
         (("-i", __file__, "--seed", "1"), "--values and --seed are for generated inputs"),
     ],

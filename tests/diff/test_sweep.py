@@ -20,7 +20,7 @@ def test_every_task_is_reached(body):
     grid = [{"M": 3**m, "N": 3**n} for m in range(13) for n in range(13 - m)]
     reachable = {run.task for numbers in grid for run in tiling(numbers).runs}
     assert {run.task for case in cases for run in tiling(case.numbers).runs} >= reachable
-    assert {case.values for case in cases} == set(KINDS)
+    assert {case.values for case in cases} == set(KINDS) - {"domain"}
     assert any(0 in case.numbers.values() for case in cases)
 
 
@@ -48,8 +48,23 @@ def test_fixed_extents_may_be_large():
     assert cases[0].numbers["M"] > 0
 
 
-def test_a_kernel_that_needs_positive_values_gets_them():
-    assert sweep(variant_of("kernel k(x: f32[N]) -> (y: f32[]) { y = sum(log(x)) }"))[0].values == "positive"
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "log(a)",
+        "log(a) + log(1 - a) * b",
+        "sqrt(a - b)",
+        "sqrt(1 - a * a)",
+        "log(log(a)) * sqrt(-b)",
+        "a / n",
+        "log(a + b)",
+    ],
+)
+def test_inputs_lie_in_the_domain_that_the_kernel_needs(formula):
+    variant = variant_of(f"kernel k(a: f32[N], b: f32[N], n: i32[N]) -> (y: f32[N]) {{ y = {formula} }}")
+    case = sweep(variant)[0]
+    assert case.values == "domain"
+    assert np.isfinite(case.call().run(variant.runner("reference"))["y"]).all()
 
 
 def test_row_stores_get_distinct_indices_and_a_few_bad_ones():

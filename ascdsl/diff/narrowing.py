@@ -1,0 +1,140 @@
+"""Intervals that are kept from widening, by the gap between runs in f32 and a run in f64.
+
+Plain intervals assume that every error is as large as it may be and that none cancels, so they widen with
+each step of a deep chain. Here the kernel also runs a few times in f32, with a random error of the promised
+size in every op. Where an interval has grown far wider than those runs stray, it is cut back.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ascdsl.backends.program import Numbers
+from ascdsl.backends.reference import fold
+from ascdsl.backends.reference.functions import FUNCTIONS, is_float, widened
+from ascdsl.backends.reference.interpreter import Axes, Interpreter
+from ascdsl.backends.runner import Array
+from ascdsl.dialects import flow
+from ascdsl.diff import intervals
+from ascdsl.diff.bounds import Bounds
+from ascdsl.diff.intervals import ACCURACY, Interval
+
+RUNS = 8  # in f32
+_GAPS = 8  # a cut interval reaches this many root-mean-square gaps to either side
+_TOO_WIDE = 4 * _GAPS  # in gaps; chance alone does not make the gap this small a part of a tight interval
+_STEPS = ("floor", "ceil", "rint", "trunc", "sign")
+_CORNERS = ("relu", "maximum", "minimum", "clamp")
+# These are far more accurate than promised, so the promise is the most that they may stray, not the usual.
+_ACCURATE = ("sqrt", "rsqrt")
+
+
+@dataclass(frozen=True)
+class Traced:
+    allowed: Interval
+    # The run in f64, then those in f32. Integers and rounded values have none, because a value near a tie
+    # may go either way, however well the runs agree.
+    runs: list[Array] | None = None
+
+    def all_runs(self) -> list[Array]:
+        """NaN marks an element about which the runs say nothing."""
+        if self.runs is not None:
+            return self.runs
+        low, high = widened(self.allowed.low), widened(self.allowed.high)
+        return [low if self.allowed.is_point else np.where(low == high, low, np.nan)] * (1 + RUNS)
+
+
+class NarrowedBounds(Interpreter[Traced]):
+    def __init__(self, kernel: flow.Kernel, numbers: Numbers, tensors: Mapping[str, Array]) -> None:
+        super().__init__(kernel, numbers, tensors)
+        self.bounds = Bounds(kernel, numbers, tensors)
+        self.random = np.random.default_rng(0)
+
+    def load(self, array: Array) -> Traced:
+        return Traced(self.bounds.load(array))
+
+    def move(self, function: Callable[..., Array], *values: Traced) -> Traced:
+        allowed = self.bounds.move(function, *(value.allowed for value in values))
+        if all(value.runs is None for value in values):
+            return Traced(allowed)
+        return Traced(allowed, _each_run(function, *values))
+
+    def indices(self, value: Traced) -> Array:
+        return self.bounds.indices(value.allowed)
+
+    def map(self, function: str, *values: Traced) -> Traced:
+        allowed = self.bounds.map(function, *(value.allowed for value in values))
+        if not is_float(allowed.low) or allowed.is_point or function in _STEPS:
+            return Traced(allowed)
+        if function == "where":
+            must, may = values[0].allowed.low, values[0].allowed.high
+            return Traced(
+                allowed, _each_run(lambda a, b: np.where(must, a, np.where(may, np.nan, b)), *values[1:])
+            )
+        runs = _each_run(FUNCTIONS[function], *values)
+        if function in _CORNERS:
+            return self._past_corner(allowed, runs)
+        centres = {id(value): Interval.exactly(value.all_runs()[0]) for value in values}
+        error = _half_width(intervals.apply(function, *(centres[id(value)] for value in values)))
+        return _narrowed(allowed, self._disturbed(runs, error / (_GAPS if function in _ACCURATE else 1)))
+
+    def cast(self, value: Traced, dtype: str) -> Traced:
+        return Traced(self.bounds.cast(value.allowed, dtype), value.runs if dtype == "f32" else None)
+
+    def bitcast(self, value: Traced, source: str, target: str) -> Traced:
+        return Traced(self.bounds.bitcast(value.allowed, source, target))
+
+    def fold(self, function: str, value: Traced, axes: Axes) -> Traced:
+        allowed = self.bounds.fold(function, value.allowed, axes)
+        if not is_float(allowed.low) or allowed.is_point:
+            return Traced(allowed)
+        runs = _each_run(lambda x: fold(function, x, axes), value)
+        if function != "sum":
+            return self._past_corner(allowed, runs)
+        error = fold("sum", np.abs(value.all_runs()[0]), axes) * ACCURACY
+        return _narrowed(allowed, self._disturbed(runs, error / _GAPS))
+
+    def take(self, table: Traced, index: Traced, fill: Traced, dtype: str) -> Traced:
+        allowed = self.bounds.take(table.allowed, index.allowed, fill.allowed, dtype)
+        return Traced(
+            allowed, super().take(table, index, fill, dtype).runs if index.allowed.is_point else None
+        )
+
+    def scatter(self, target: Traced, index: Traced, rows: Traced, dtype: str) -> Traced:
+        return Traced(self.bounds.scatter(target.allowed, index.allowed, rows.allowed, dtype))
+
+    def _disturbed(self, runs: list[Array], error: Array) -> list[Array]:
+        noises = (self.random.standard_normal(np.shape(error), np.float32) for _ in range(RUNS))
+        return [
+            runs[0],
+            *(np.asarray(run + error * n, np.float32) for run, n in zip(runs[1:], noises, strict=True)),
+        ]
+
+    def _past_corner(self, allowed: Interval, runs: list[Array]) -> Traced:
+        """All runs may have fallen on the flat side of a corner that a backend does not."""
+        reach = _half_width(allowed)
+        return Traced(
+            allowed, self._disturbed(runs, np.where(reach > _TOO_WIDE * _gap(runs), reach / _GAPS, 0))
+        )
+
+
+def _each_run(function: Callable[..., Array], *values: Traced) -> list[Array]:
+    return [function(*map(widened, run)) for run in zip(*(value.all_runs() for value in values), strict=True)]
+
+
+def _half_width(x: Interval) -> Array:
+    return np.asarray(np.where(x.low == x.high, 0, (widened(x.high) - widened(x.low)) / 2))
+
+
+def _gap(runs: list[Array]) -> Array:
+    return np.asarray(np.sqrt(sum((run - runs[0]) ** 2 for run in runs[1:]) / RUNS))
+
+
+def _narrowed(allowed: Interval, runs: list[Array]) -> Traced:
+    gap, reach = _gap(runs) + 2.0**-126, _half_width(allowed)
+    cut = (reach > _TOO_WIDE * gap) & np.isfinite(reach) & ~allowed.nan & allowed.holds(runs[0])
+    low = np.where(cut, np.maximum(allowed.low, runs[0] - _GAPS * gap), allowed.low)
+    high = np.where(cut, np.minimum(allowed.high, runs[0] + _GAPS * gap), allowed.high)
+    return Traced(Interval.between(low, high, allowed.nan), runs)
