@@ -17,8 +17,9 @@ from functools import cache
 from pathlib import Path
 
 from ascdsl.backends.ascendc import emit
-from ascdsl.backends.ascendc.driver.cache import cached, run_tool
+from ascdsl.backends.ascendc.driver.cache import cached
 from ascdsl.backends.ascendc.driver.process import DRIVER, Build, Process, adapter
+from ascdsl.backends.ascendc.driver.tools import run_tools
 from ascdsl.backends.program import Numbers
 from ascdsl.backends.runner import Array
 from ascdsl.dialects import flow
@@ -77,7 +78,7 @@ class _Compiler:
 
     def run(self, arguments: list[str], folder: Path, what: str) -> None:
         command = [*self.command, "-std=c++17", f"-I{RUNTIME}", *arguments]
-        run_tool(command, folder, f"{self.command[0]} could not build {what}")
+        run_tools([command], folder, f"{self.command[0]} could not build {what}")
 
 
 @cache
@@ -99,7 +100,8 @@ def _compiler(chosen: str, path: str) -> _Compiler:
 
     def tuned(*tuning: str) -> _Compiler:
         probe = [*command, "-std=c++17", *tuning, "-dM", "-E", "-x", "c++", os.devnull]
-        return _Compiler(command, tuning, run_tool(probe, RUNTIME, f"{name} is not a working C++17 compiler"))
+        macros = run_tools([probe], RUNTIME, f"{name} is not a working C++17 compiler")
+        return _Compiler(command, tuning, macros)
 
     try:
         return tuned("-march=native")
@@ -132,5 +134,7 @@ def _driver(compiler: _Compiler, sanitize: bool) -> Path:
             list(pool.map(compile_one, [path for path in _sources() if path.suffix == ".cpp"]))
         objects = sorted(map(str, folder.glob("*.o")))
         compiler.run([*flags, *objects, "-rdynamic", "-ldl", "-o", "driver"], folder, what)
+        for path in objects:  # every use of an entry reads all its files
+            os.remove(path)
 
     return cached([*compiler.command, compiler.identity, *flags, *optimised, *_sources().values()], build)

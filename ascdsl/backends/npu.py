@@ -10,8 +10,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ascdsl.backends.ascendc import emit
-from ascdsl.backends.ascendc.driver.cache import cached, run_tool
+from ascdsl.backends.ascendc.driver.cache import cached
 from ascdsl.backends.ascendc.driver.process import DRIVER, Build, Process, adapter, pack_numbers, refuse
+from ascdsl.backends.ascendc.driver.tools import run_tools
 from ascdsl.backends.ascendc.interface import c_header, interfaces
 from ascdsl.backends.program import Numbers
 from ascdsl.dialects import flow
@@ -123,16 +124,18 @@ class _Project:
     def _build(self, folder: Path) -> None:
         for name, text in self.files.items():
             (folder / name).write_text(text, "utf-8")
-        for arguments in (["-S", ".", "-B", "build", "-DCMAKE_BUILD_TYPE=Release"], ["--build", "build"]):
-            what = f"CANN at {self.cann} could not build '{self.title}'"
-            run_tool(["cmake", *arguments], folder, what, self.environment)
+        steps = [
+            ["cmake", "-S", ".", "-B", "build", "-DCMAKE_BUILD_TYPE=Release"],
+            ["cmake", "--build", "build"],
+        ]
+        run_tools(steps, folder, f"CANN at {self.cann} could not build '{self.title}'", self.environment)
 
     def require_card(self) -> None:
         if self.cann not in _with_card:
             what = (
                 f"the npu backend found CANN at {self.cann}, but no usable NPU or driver (see `npu-smi info`)"
             )
-            run_tool([self.build().driver], self.cann, what, self.environment)
+            run_tools([[str(self.build().driver)]], self.cann, what, self.environment)
             _with_card.add(self.cann)
 
 

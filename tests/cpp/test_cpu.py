@@ -1,8 +1,11 @@
 """The `cpu` backend: what it reports, how unkind it is, and its cache."""
 
 import os
+import shutil
 import stat
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +14,7 @@ from vec_programs import DRAIN, kernel
 import ascdsl
 from ascdsl.backends import cpu
 from ascdsl.backends.ascendc.driver import cache
+from ascdsl.backends.ascendc.driver.tools import run_tools
 from ascdsl.errors import AscError
 
 # `case` chooses one of these. %a and %b hold x, and y receives %b.
@@ -196,6 +200,65 @@ def test_a_failed_build_leaves_nothing(home):
     with pytest.raises(ZeroDivisionError):
         cache.cached(["a"], lambda folder: 1 / 0)
     assert not list((home / "builds").iterdir())
+
+
+@pytest.mark.parametrize(
+    "cause",
+    [
+        "kernel.cpp:7:5: error: use of undeclared identifier 'Exp'",
+        "kernel.cpp:1:10: fatal error: 'acl/acl.h' file not found",
+        "/usr/bin/ld: cannot find -lascendcl",
+        "kernel.o: undefined reference to `aclInit'",
+        "AttributeError: `np.float_` was removed in the NumPy 2.0 release",
+        "CMake Error at cann.cmake:7 (message):",
+        "/bin/sh: 1: python3: not found",
+    ],
+)
+def test_a_failed_build_shows_its_first_error_and_keeps_its_whole_log(home, cause):
+    noise = [
+        "-- Looking for x - not found",
+        "c++ -Werror -lerror_manager",
+        "a.h:1: warning: cannot inline",
+    ] * 40
+    echoes = ["collect2: error: ld returned 1", *["make[2]: *** [all] Error 2"] * 40]
+    output = "\n".join([*noise, cause, *echoes])
+    steps = [["echo", "configured"], [sys.executable, "-c", "import os; exit(os.environ['OUTPUT'])"]]
+    with pytest.raises(AscError) as raised:
+        cache.cached(["a"], lambda folder: run_tools(steps, folder, "it failed", {"OUTPUT": output}))
+    *shown, last = str(raised.value).splitlines()
+    assert shown[0] == "it failed:" and shown[4] == cause and len(shown) < 20
+    log = Path(last.removeprefix("The whole log is in ")).read_text()
+    assert log.startswith("$ echo configured\nconfigured\n") and output in log
+
+
+DAMAGE = {
+    "cut short": lambda file: os.truncate(file, 2),
+    "overwritten": lambda file: file.write_text("wh0le"),
+    "missing": os.remove,
+    "not executable": lambda file: file.chmod(0o600),
+    "emptied": lambda file: (shutil.rmtree(file.parent), file.parent.mkdir()),
+    "not a folder": lambda file: (shutil.rmtree(file.parent), file.parent.touch()),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_entry_is_built_again_once(home, damage):
+    built = []
+
+    def build(folder):
+        built.append(folder)
+        (folder / "file").write_text("whole")
+        (folder / "file").chmod(0o700)
+
+    file = cache.cached(["a"], build) / "file"
+    DAMAGE[damage](file)
+    assert cache.cached(["a"], build) == cache.cached(["a"], build) == file.parent
+    assert file.read_text() == "whole" and os.access(file, os.X_OK) and len(built) == 2
+
+
+def test_a_kernel_runs_after_its_library_was_cut_short():
+    os.truncate(cpu.prepare(PROGRAM).build().library, 1000)
+    np.testing.assert_array_equal(run(), X)
 
 
 def test_old_builds_go(home, monkeypatch):

@@ -2,60 +2,71 @@
 
 import hashlib
 import os
-import shutil
-import subprocess
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from ascdsl.backends.ascendc.driver.tools import ToolFailure
 from ascdsl.errors import AscError
 from ascdsl.files import reporting
 
-KEPT = 500  # builds; the least recently used go first
+KEPT = 500  # builds and logs; the least recently used go first
+_CHECKSUM = ".checksum"
 
 
 def cached(content: Iterable[str], build: Callable[[Path], None]) -> Path:
     """The folder that `build` fills for this content. It appears whole or not at all, so runs may race."""
     root = _root()
     entry = root / hashlib.sha256("\0".join(content).encode(errors="replace")).hexdigest()[:32]
-    with suppress(FileNotFoundError):
-        os.utime(entry)
-        return entry
+    if _is_intact(entry):
+        with suppress(FileNotFoundError):
+            os.utime(entry)
+            return entry
     with reporting("write", root), tempfile.TemporaryDirectory(prefix="building-", dir=root) as scratch:
+        _evict(root, Path(scratch))
         (folder := Path(scratch, "entry")).mkdir()
-        build(folder)
+        try:
+            build(folder)
+        except ToolFailure as failure:
+            raise AscError(f"{failure}\n{_keep(failure.log, entry.with_suffix('.log'))}") from None
+        (folder / _CHECKSUM).write_bytes(_checksum(folder))
+        if os.path.lexists(entry) and not _is_intact(entry):
+            with suppress(FileNotFoundError):  # another run is replacing it too
+                entry.rename(Path(scratch, "damaged"))
         try:
             folder.rename(entry)
         except OSError:
             if not entry.is_dir():  # otherwise another run was first
                 raise
-        _evict(root, Path(scratch))
     return entry
 
 
-def run_tool(
-    command: Sequence[str | Path], folder: Path, what: str, environment: Mapping[str, str] | None = None
-) -> str:
-    """Run a tool, and return what it prints. `what` starts the message if it fails."""
-    with reporting("run", command[0]):
-        done = subprocess.run(
-            command,
-            cwd=folder,
-            env={**os.environ, **(environment or {})},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            errors="replace",
-        )
-    if done.returncode:
-        raise AscError(f"{what}:\n{excerpt(done.stdout) or f'exit status {done.returncode}'}")
-    return done.stdout
+def _checksum(folder: Path) -> bytes:
+    """Of every file's name, contents and whether it can be run."""
+    crc = 0
+    for path in sorted(folder.rglob("*")):
+        if path.is_file() and path.name != _CHECKSUM:
+            crc = zlib.crc32(f"{path.relative_to(folder)} {os.access(path, os.X_OK)}".encode(), crc)
+            crc = zlib.crc32(path.read_bytes(), crc)
+    return b"%08x" % crc
 
 
-def excerpt(output: str, half: int = 15) -> str:
-    lines = output.strip().splitlines()
-    return "\n".join(lines if len(lines) <= 2 * half else [*lines[:half], "...", *lines[-half:]])
+def _is_intact(entry: Path) -> bool:
+    try:
+        return (entry / _CHECKSUM).read_bytes() == _checksum(entry)
+    except OSError:
+        return False
+
+
+def _keep(log: str, path: Path) -> str:
+    """Write a failed build's log, and say where it is. A full disk must not hide the build's own error."""
+    try:
+        path.write_text(log, "utf-8", "replace")
+    except OSError as error:
+        return f"The whole log could not be written to {path}: {error.strerror}"
+    return f"The whole log is in {path}"
 
 
 def _root() -> Path:
@@ -81,4 +92,4 @@ def _evict(root: Path, scratch: Path) -> None:
         return
     with suppress(OSError):  # another run is doing the same
         for entry in sorted(entries, key=os.path.getmtime)[:-KEPT]:
-            shutil.rmtree(entry.rename(scratch / entry.name))  # never seen half deleted
+            entry.rename(scratch / entry.name)  # it goes with `scratch`, and is never seen half deleted

@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NoReturn
 
-from ascdsl.backends.ascendc.driver.cache import excerpt
+from ascdsl.backends.ascendc.driver.tools import excerpt
 from ascdsl.backends.ascendc.interface import Interface, interfaces
 from ascdsl.backends.program import Numbers, TilingFunction
 from ascdsl.backends.runner import Array
