@@ -29,6 +29,12 @@ class Soc:
     def l2_bytes(self) -> int:
         return self.l2_mib << 20
 
+    @property
+    def cards(self) -> list[str]:
+        """The chips that code for this one may run on: those with as many cores and as much L2."""
+        alike = (soc for soc in SOCS.values() if (soc.cores, soc.l2_mib) == (self.cores, self.l2_mib))
+        return [soc.vendor_name for soc in alike]
+
 
 DEFAULT_SOC = "910b2"
 SOCS = {
@@ -56,3 +62,11 @@ def soc_name(name: str) -> str:
     if key not in SOCS:
         raise AscError(f"unknown chip '{name}'; choose from {', '.join(SOCS)}")
     return key
+
+
+def card_soc(name: str) -> str:
+    """The key in `SOCS` for what `aclrtGetSocName` returns."""
+    for key, soc in SOCS.items():
+        if soc.vendor_name == name:
+            return key
+    raise AscError(f"the card is an {name}, and ascdsl compiles only for Atlas A2 and A3: {', '.join(SOCS)}")

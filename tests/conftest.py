@@ -1,6 +1,10 @@
+import ctypes
+
 import pytest
+import stand_in_cann
 from click.testing import CliRunner
 
+from ascdsl.backends import npu
 from ascdsl.cli import main
 from ascdsl.passes import pipeline
 
@@ -25,6 +29,21 @@ def cli():
         return result
 
     return run
+
+
+@pytest.fixture(scope="session")
+def cann_homes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cann")
+    library = stand_in_cann.build_library(folder)
+    ctypes.CDLL(str(library))  # as torch_npu would have
+    return {name: stand_in_cann.install(folder / name, library, name) for name in ("legacy", "asc")}
+
+
+@pytest.fixture
+def cann(cann_homes, monkeypatch, request):
+    """Sets up the stand-in for CANN: by default for 8.1, or with the parameter "asc" for a later one."""
+    monkeypatch.setenv("ASCEND_HOME_PATH", str(cann_homes[getattr(request, "param", "legacy")]))
+    npu._card.cache_clear()
 
 
 def pytest_runtest_setup(item):

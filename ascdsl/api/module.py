@@ -77,9 +77,9 @@ def loads(
 ) -> Module:
     """Load kernels from text.
 
-    `backend` runs their calls. `soc` is the chip, `cores` the most cores to use, and `l2_bypass=False`
-    keeps every load in the L2 cache. `plugins` are passes, as classes or Python files, and `after_each`
-    is called after each pass with its name and the IR.
+    `backend` runs their calls. `soc` is the chip; without it, a call on an NPU takes the card's. `cores`
+    is the most cores to use, and `l2_bypass=False` keeps every load in the L2 cache. `plugins` are passes,
+    as classes or Python files, and `after_each` is called after each pass with its name and the IR.
     """
     if not isinstance(text, str):
         raise AscError(f"loads takes text, not {type(text).__name__}; load takes a path")

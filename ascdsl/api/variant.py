@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +17,7 @@ from ascdsl.extents import declared_shapes, solve
 from ascdsl.passes.pipeline import Hook, lower
 from ascdsl.passes.plugins import Plugin
 from ascdsl.symbolic.expr import evaluate, product, substitute, symbols
-from ascdsl.target import MAX_ELEMENTS
+from ascdsl.target import DEFAULT_SOC, MAX_ELEMENTS, card_soc
 
 if TYPE_CHECKING:
     from ascdsl.backends.program import Numbers, TilingFunction
@@ -50,6 +50,7 @@ class Variant:
         self.declared = declared_shapes(ir)
         self._lowered: dict[str, flow.Kernel] = {}
         self._runners: dict[object, Runner] = {}
+        self._for_cards: dict[str, Variant] = {}
         self._compiling = threading.RLock()
         self._retarget()
 
@@ -90,6 +91,28 @@ class Variant:
             special.parameters[name].fixed = value
         return special
 
+    def for_card(self, name: str) -> Variant:
+        """This variant for the card that ACL names so, unless its chip is already chosen."""
+        soc = card_soc(name)
+        if self.level == "tensor" and self.options.soc is None and self.ir.soc == DEFAULT_SOC != soc:
+            with self._compiling:
+                if soc not in self._for_cards:
+                    options = replace(self.options, soc=soc)
+                    self._for_cards[soc] = Variant(self.ir.clone(), self.bindings, options)
+            return self._for_cards[soc]
+        if name not in (chip := self.ir.chip).cards:
+            advice = "leave the soc out" if self.level == "tensor" else "compile it again from its source"
+            raise AscError(f"'{self}' is for the {chip.vendor_name}, but the card is an {name}; {advice}")
+        return self
+
+    def for_backends(self, names: Collection[str]) -> Variant:
+        """This variant, for the machine's card if one of these backends runs there."""
+        if "npu" not in names:
+            return self
+        from ascdsl.backends.npu import card
+
+        return self.for_card(card())
+
     def lowered(self, until: str = "vec") -> flow.Kernel:
         """The IR at a level or after a pass. It is shared: clone it before changing it."""
         with self._compiling:
@@ -107,7 +130,8 @@ class Variant:
                 raise AscError(f"the {backend} backend runs {level} IR, and '{self}' is {self.level} IR")
             with self._compiling:
                 if key not in self._runners:  # or another thread was first
-                    self._runners[key] = backends.prepare(backend, self.lowered(level), **options)
+                    kernel = self.for_backends([backend]).lowered(level)
+                    self._runners[key] = backends.prepare(backend, kernel, **options)
         return self._runners[key]
 
     def numbers(self, given: Mapping[str, Any], shapes: Shapes | None = None) -> dict[str, int | float]:

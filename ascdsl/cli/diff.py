@@ -74,13 +74,13 @@ def command(
     start = ["ascdsl", "diff", selection.file, *selection.settings.words()]
     if inputs:
         call = selection.call(inputs)
-        call = replace(call, variant=call.variant.specialised(fixed))
+        call = replace(call, variant=call.variant.specialised(fixed).for_backends(backends))
         files = [word for name, file in inputs for word in ("-i", f"{name}={file}" if name else file)]
         session = Session([call.variant], backends, start, sanitize, verbose)
         session.show(session.run(call.variant, [call], files + defines(selection.defines)))
     else:
         chosen = [
-            ([v.specialised(fixed) for v in kernel.variants(given)], given)
+            ([v.specialised(fixed).for_backends(backends) for v in kernel.variants(given)], given)
             for kernel, given in selection.kernels()
         ]
         session = Session([v for variants, _ in chosen for v in variants], backends, start, sanitize, verbose)

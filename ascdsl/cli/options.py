@@ -192,7 +192,12 @@ def split_key(text: str) -> tuple[str, str | None]:
 
 _FILE = click.Path(exists=True, dir_okay=False)
 _COMPILER_OPTIONS = (
-    click.option("--soc", metavar="NAME", callback=_soc, help=f"The chip.  [default: {DEFAULT_SOC}]"),
+    click.option(
+        "--soc",
+        metavar="NAME",
+        callback=_soc,
+        help=f"The chip.  [default: {DEFAULT_SOC}, or on npu the card's]",
+    ),
     click.option("--cores", type=click.IntRange(min=1), metavar="N", help="Use at most N vector cores."),
     click.option("--no-l2-bypass", is_flag=True, help="Send every load through the L2 cache."),
     click.option(

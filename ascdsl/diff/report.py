@@ -175,9 +175,9 @@ class Session:
 def _row(variant: Variant, outcome: Outcome, numbers: Numbers, cases: str) -> Row:
     notes = _shape(variant, numbers)
     if outcome.measured_us is not None:
-        from ascdsl.profile import profile
+        from ascdsl.backends.npu import estimate_us
 
-        estimate = profile(variant.lowered(), numbers).time_us
+        estimate = estimate_us(variant.lowered(), numbers)
         notes += f"  measured {outcome.measured_us:.1f} us, estimated {estimate:.1f} us"
     error = "FAILED" if not outcome.ok else f"{outcome.error:.1e}" if outcome.error else "0"
     judged = f"{int(100 * outcome.tally.share)}%" if outcome.tally and outcome.ok else "-"

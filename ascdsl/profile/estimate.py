@@ -28,11 +28,14 @@ def profile(
 class Estimate:
     """The slow part of a profile, which no assumption changes."""
 
-    def __init__(self, kernel: flow.Kernel, numbers: Numbers, sample: bool = True) -> None:
+    def __init__(
+        self, kernel: flow.Kernel, numbers: Numbers, sample: bool = True, l2_bypass: bool = True
+    ) -> None:
         self.kernel, self.numbers, self.sample = kernel, dict(numbers), sample
         self.tiling = TilingFunction(kernel)(numbers)
         launches = self.tiling.launches
-        self.traffic = [count_traffic(runs, _COPIES_BUDGET if sample else math.inf) for runs in launches]
+        budget = _COPIES_BUDGET if sample else math.inf
+        self.traffic = [count_traffic(runs, budget, l2_bypass) for runs in launches]
         memories = price_memory(self.traffic, kernel.chip.l2_bytes, USUAL)
         self.timed = list(map(self._time, launches, self.traffic, memories))
 
@@ -54,6 +57,7 @@ class Estimate:
             kernel=kernel,
             numbers=self.numbers,
             assumptions=assumptions,
+            sampled=self.sample,
             launches=[_launch(runs, timed, memory, assumptions) for runs, timed, memory in launches],
             workspace_bytes=self.tiling.workspace_bytes,
             floor_us=floor_us(kernel, traffic, assumptions, range(1, kernel.max_cores + 1)),

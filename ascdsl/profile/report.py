@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any
 
 from ascdsl.dialects import flow
@@ -92,6 +93,7 @@ class Report:
     kernel: flow.Kernel = field(repr=False)
     numbers: dict[str, int | float]
     assumptions: Assumptions = field(repr=False)
+    sampled: bool = field(repr=False)
     launches: list[Launch] = field(repr=False)
     workspace_bytes: int
     floor_us: float  # no tiling of this kernel can be faster in the model
@@ -100,6 +102,20 @@ class Report:
     @property
     def time_us(self) -> float:
         return sum(launch.time_us for launch in self.launches)
+
+    @property
+    def bypasses_l2(self) -> bool:
+        return any(launch.memory.bypassed for launch in self.launches)
+
+    @cached_property
+    def time_without_bypass_us(self) -> float:
+        """The time where the L2 bypass does nothing, as in a build by CANN 8.1."""
+        from ascdsl.profile.estimate import Estimate
+
+        if not self.bypasses_l2:
+            return self.time_us
+        estimate = Estimate(self.kernel, self.numbers, self.sampled, l2_bypass=False)
+        return estimate.report(self.assumptions).time_us
 
     @property
     def vector_cycles(self) -> float:
@@ -144,6 +160,7 @@ class Report:
             "estimate": True,
             "assumptions": asdict(self.assumptions),
             "time_us": self.time_us,
+            "time_without_bypass_us": self.time_without_bypass_us,
             "floor_us": self.floor_us,
             "vector_cycles": self.vector_cycles,
             "limit": self.limit,

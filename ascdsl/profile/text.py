@@ -30,6 +30,10 @@ def size(count: float) -> str:
 
 def text(report: Report) -> str:
     lines = [report.title, headline(report)]
+    if report.bypasses_l2:
+        lines.append(
+            f"estimated {report.time_without_bypass_us:.2f} us on CANN 8.1, where no load goes around L2"
+        )
     if report.workspace_bytes:
         lines.append(f"workspace: {size(report.workspace_bytes)}")
     for number, launch in enumerate(report.launches, 1):

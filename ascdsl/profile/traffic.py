@@ -68,9 +68,9 @@ class Traffic:
     shares: list[Share] = field(default_factory=list)
 
 
-def count_traffic(runs: Sequence[Run], budget: float) -> Traffic:
+def count_traffic(runs: Sequence[Run], budget: float, l2_bypass: bool = True) -> Traffic:
     traffic = Traffic()
-    tasks = [_Task(run, traffic) for run in runs]
+    tasks = [_Task(run, traffic, l2_bypass) for run in runs]
     cores = max(run.cores for run in runs)
     for core in range(cores):
         counter = _Counter(budget / cores, cores)
@@ -87,8 +87,8 @@ def count_traffic(runs: Sequence[Run], budget: float) -> Traffic:
 class _Task:
     """A task with only its copies left."""
 
-    def __init__(self, run: Run, traffic: Traffic) -> None:
-        self.run, self.traffic = run, traffic
+    def __init__(self, run: Run, traffic: Traffic, l2_bypass: bool) -> None:
+        self.run, self.traffic, self.l2_bypass = run, traffic, l2_bypass
         self.indices: set[str] = set()  # names whose values come from a tensor
         self.reads: dict[flow.Read, tuple[Stream, int]] = {}
         self.copying: set[flow.For] = set()
@@ -111,7 +111,7 @@ class _Task:
         return streams.setdefault(tensor, Stream(size))
 
     def describe(self, op: Op) -> Any:
-        if isinstance(op, vec.BypassL2):
+        if isinstance(op, vec.BypassL2) and self.l2_bypass:
             return _Counter.bypass, id(tensor_of(op))
         if not isinstance(op, vec.Transfer):
             return None

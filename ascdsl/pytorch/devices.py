@@ -59,7 +59,7 @@ def launch_on_npu(variant: Variant, numbers: Mapping[str, int | float], tensors:
             raise AscError(f"'{name}' is in a private format; use torch_npu.npu_format_cast({name}, 2)")
     device = device_of(tensors)
     with torch_npu.npu.device(device):
-        launcher = _launcher(variant)
+        launcher = _launcher(variant.for_card(torch_npu.npu.get_device_name(device)))
         # The allocator hands this memory on in stream order, so it may be freed before the kernel ends.
         workspace = torch.empty(launcher.workspace_bytes(numbers), dtype=torch.uint8, device=device)
         pointers = {name: tensor.data_ptr() for name, tensor in tensors.items()}

@@ -1,9 +1,9 @@
+import os
 import sys
 from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
-import stand_in_cann
 
 import ascdsl
 from ascdsl import AscError
@@ -50,12 +50,6 @@ def norm(h):
     return torch.nn.functional.rms_norm(h.float(), h.shape[-1:], eps=1e-6).to(h.dtype)
 
 
-@pytest.fixture(scope="module")
-def cann(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cann")
-    return stand_in_cann.install(folder / "home", stand_in_cann.build_library(folder), "legacy")
-
-
 @pytest.fixture(params=["host", "npu stand-in"])
 def device_path(request, monkeypatch):
     """The second sends CPU tensors down the NPU's path, to the real launcher on a stand-in for CANN."""
@@ -63,11 +57,15 @@ def device_path(request, monkeypatch):
         return None
     from ascdsl.pytorch import devices
 
-    monkeypatch.setenv("ASCEND_HOME_PATH", str(request.getfixturevalue("cann")))
+    request.getfixturevalue("cann")
     stream = SimpleNamespace(npu_stream=0x57EA)
     stand_in = SimpleNamespace(
         get_npu_format=lambda tensor: 2,
-        npu=SimpleNamespace(device=nullcontext, current_stream=lambda: stream),
+        npu=SimpleNamespace(
+            device=nullcontext,
+            current_stream=lambda: stream,
+            get_device_name=lambda device: os.getenv("ACL_CARD", "Ascend910B2"),
+        ),
         launches=[],
     )
 
@@ -127,6 +125,18 @@ def test_npu_tensors_launch_where_they_lie_on_the_current_stream(module, device_
     device_path.get_npu_format = lambda tensor: 29
     with pytest.raises(AscError, match="'x' is in a private format"):
         module["add_norm"].torch()(x, residual)
+
+
+@pytest.mark.parametrize("device_path", ["npu stand-in"], indirect=True)
+def test_the_card_chooses_the_chip_and_a_failed_launch_raises(module, device_path, monkeypatch):
+    monkeypatch.setenv("ACL_CARD", "Ascend910B3")  # which the default chip's launcher would refuse
+    x = torch.randn(4, 32)
+    torch.testing.assert_close(module["gate"].torch()(x), gate(x))
+    with pytest.raises(AscError, match="is for the Ascend910B2, but the card is an Ascend910B3"):
+        ascdsl.loads(SOURCE, soc="910b2")["gate"].torch()(x)
+    monkeypatch.setenv("ACL_FAIL", "launch")
+    with pytest.raises(AscError, match="'gate' failed on npu: the launch failed: as the test asked"):
+        module["gate"].torch()(x)
 
 
 @pytest.mark.parametrize(

@@ -158,3 +158,14 @@ def test_cann_bench_sets_unlike_work_and_unknown_operators_apart(benchmark, caps
     assert "has no kernel for them: other." in printed
     assert f"Like for like, 1 cases: an estimated speed-up of {10 / ours:.2f}" in printed
     assert f"Both together, 2 cases: {100 / ours:.2f}" in printed
+
+
+def test_the_report_also_estimates_a_build_whose_l2_bypass_does_nothing():
+    def report(elements, **options):
+        source = "kernel twice(x: f32[N]) -> (y: f32[N]) { y = 2 * x }"
+        return ascdsl.loads(source, **options)["twice"].profile(N=elements)
+
+    large, through_l2, small = report(1 << 25), report(1 << 25, l2_bypass=False), report(1000)
+    assert large.to_json()["time_without_bypass_us"] == through_l2.time_us > large.time_us
+    assert f"estimated {through_l2.time_us:.2f} us on CANN 8.1" in str(large)
+    assert small.time_without_bypass_us == small.time_us and "CANN" not in str(small)

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from ascdsl.backends.ascendc.host import Step, TilingFunction
-from ascdsl.backends.ascendc.interface import Interface, interfaces
-from ascdsl.backends.ascendc.names import Names, comment
+from ascdsl.backends.ascendc.interface import LAUNCH_FAILED, Interface, interfaces
+from ascdsl.backends.ascendc.names import Names, comment, string
 from ascdsl.backends.ascendc.statements import Statement, function, helpers_for, mentions
 from ascdsl.dialects import flow
 from ascdsl.target import UB_USABLE
 
 _PREAMBLE = """\
+#include "acl/acl.h"
 #include "kernel_operator.h"
 
 #ifndef ASCDSL_LAUNCH  // a build for the host's CPU brings its own
@@ -110,15 +111,19 @@ class _Kernel:
         return function(f'extern "C" __global__ __aicore__ void {name}({", ".join(parameters)})', body)
 
     def _launcher(self) -> str:
-        tiling = self.host.tiling
-        no_workspace = [Statement('return "this call needs a workspace";')]
+        tiling, chip = self.host.tiling, self.interface.kernel.chip
+        other_card = (
+            f"the card is not the {chip.vendor_name} that this code is for; compile it with the card's --soc"
+        )
         body = [
             Statement(f"{tiling.name} t{{}};\nint64_t workspace_bytes = 0;"),
             Statement(
                 f"if (const char* problem = {self._call_tiling('workspace_bytes')})",
                 body=[Statement("return problem;")],
             ),
-            Statement("if (workspace_bytes > 0 && workspace == nullptr)", body=no_workspace),
+            _refuse("workspace_bytes > 0 && workspace == nullptr", "this call needs a workspace"),
+            _refuse(f"!{_HOST}::card_is({', '.join(map(string, chip.cards))})", other_card),
+            Statement(f"{_HOST}::take_error();  // an earlier error is not this call's"),
         ]
         needed: set[str] = set()
         for entry, launch in zip(self.interface.entries, self.launches, strict=True):
@@ -128,11 +133,16 @@ class _Kernel:
             fields = (f"t.{field.name}" for field in tiling.among(_needs(*launch)))
             arguments = [*self._pointers(launch).values(), *fields]
             call = f"ASCDSL_LAUNCH({entry}, static_cast<uint32_t>({cores}), stream, {', '.join(arguments)});"
-            body.append(Statement(f"if ({cores} > 0)", body=[Statement(call)]))
+            checked = [Statement(call), _refuse(f"{_HOST}::take_error()", LAUNCH_FAILED)]
+            body.append(Statement(f"if ({cores} > 0)", body=checked))
             needed |= mentions(call)
         unused = [n for n in [*(t.name for t in self.interface.tensors), "stream"] if n not in needed]
         body = [*(Statement(f"(void){name};") for name in unused), *body, Statement("return nullptr;")]
         return function(f'extern "C" {self.interface.launch_signature}', body)
+
+
+def _refuse(condition: str, message: str) -> Statement:
+    return Statement(f"if ({condition})", body=[Statement(f"return {string(message)};")])
 
 
 def _needs(*steps: Step) -> set[str]:

@@ -1,6 +1,6 @@
-"""The small C++ functions that expressions need. A file holds only those that it uses.
+"""The small C++ functions that expressions and launchers need. A file holds only those that it uses.
 
-Each computes what its namesake in `symbolic.functions` does, for every argument.
+One with a namesake in `symbolic.functions` computes what that does, for every argument.
 """
 
 # A helper comes after those that it calls. `INLINE` differs between the host and a core.
@@ -76,4 +76,15 @@ INLINE int64_t f32_bits(double a)
     __builtin_memcpy(&bits, &rounded, sizeof bits);
     return bits;
 }""",
+    "card_is": """\
+// Whether the card is one of these. A build for the host's CPU has no card to refuse.
+template <typename... Names>
+INLINE bool card_is(Names... names)
+{
+    const char* card = aclrtGetSocName();
+    return card == nullptr || (... || (__builtin_strcmp(card, names) == 0));
+}""",
+    "take_error": """\
+// Whether a launch or an ACL call has failed on this thread since the last time of asking.
+INLINE bool take_error() { return aclrtGetLastError(ACL_RT_THREAD_LEVEL) != ACL_SUCCESS; }""",
 }

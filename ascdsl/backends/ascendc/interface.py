@@ -12,6 +12,7 @@ from ascdsl.dialects.base import dtype_of, shape_of
 from ascdsl.dtypes import BYTES
 from ascdsl.symbolic.text import show
 
+LAUNCH_FAILED = "the launch failed"
 _NUMBER_TYPES = {"extent": "int64_t", "dim": "int64_t", "f32": "double", "i32": "int32_t", "bool": "bool"}
 
 
@@ -38,7 +39,7 @@ class Argument:
 
 
 class Interface:
-    """Both functions return NULL, or else a message that says which requirement is violated."""
+    """Both functions return NULL, or else a message that says what is wrong."""
 
     def __init__(self, kernel: flow.Kernel, file_names: Names) -> None:
         self.kernel = kernel
@@ -81,7 +82,10 @@ class Interface:
             assert isinstance(op, flow.Tensor)
             shape = dtype_of(op.result) + show(op.written or shape_of(op.result))
             lines.append("//   " + comment(f"{argument.name}: {op.role} {shape}")[3:])
-        return "\n".join([*lines, "// Returns NULL, or else the violated requirement, with nothing queued."])
+        returns = (
+            f'Returns NULL, or else why it queued nothing, or "{LAUNCH_FAILED}": see aclGetRecentErrMsg().'
+        )
+        return "\n".join([*lines, comment(returns)])
 
 
 def interfaces(kernels: Sequence[flow.Kernel], file_names: Names | None = None) -> list[Interface]:

@@ -15,7 +15,7 @@ const char* scale_rows_f16_workspace(double gain, int64_t M, int64_t N, int64_t*
 //   x: in f16[M, N]
 //   y: out f16[M, N]
 //   top: out f32[]
-// Returns NULL, or else the violated requirement, with nothing queued.
+// Returns NULL, or else why it queued nothing, or "the launch failed": see aclGetRecentErrMsg().
 const char* scale_rows_f16_launch(const void* x, double gain, void* y, void* top, int64_t M, int64_t N,
     void* workspace, void* stream);
 

@@ -1,2 +1,3 @@
 [ "$1" = --npu-arch=dav-2201 ] || { echo "--npu-arch is mandatory" >&2; exit 1; }
-exec c++ -std=c++17 -fPIC -I"$ASCEND_HOME_PATH/include" -c "$2" -o "$3"
+shift
+exec c++ -std=c++17 -fPIC -I"$ASCEND_HOME_PATH/tikcfw" "$@"

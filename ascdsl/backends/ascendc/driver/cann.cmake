@@ -23,6 +23,19 @@ else()
     set(ASCDSL_LANGUAGES C CXX)
 endif()
 
+# What CANN 8.1's scripts cannot cope with, said before they fail obscurely.
+function(ascdsl_check_legacy_build)
+    if(NOT CMAKE_GENERATOR STREQUAL "Unix Makefiles")  # they read its link.txt
+        message(FATAL_ERROR "This CANN cannot build with ${CMAKE_GENERATOR}. "
+            "Configure a new build folder with -G \"Unix Makefiles\".")
+    endif()
+    foreach(folder "${CMAKE_CURRENT_BINARY_DIR}" "${CMAKE_CURRENT_SOURCE_DIR}" "${ASCEND_CANN_PACKAGE_PATH}")
+        if(folder MATCHES "[ \t]")  # they split commands at spaces
+            message(FATAL_ERROR "This CANN cannot build with a space in a path: '${folder}'. Use another folder.")
+        endif()
+    endforeach()
+endfunction()
+
 # A shared library of the file's kernels. Whatever links to it can also call ACL.
 macro(ascdsl_add_kernels target source)
     if(ASC_FOUND)
@@ -34,11 +47,15 @@ macro(ascdsl_add_kernels target source)
         if(NOT ASCDSL_ASCENDC_CMAKE)
             message(FATAL_ERROR "${ASCEND_CANN_PACKAGE_PATH} has no Ascend C compiler. Install the CANN toolkit.")
         endif()
+        ascdsl_check_legacy_build()
+        # The name is pasted into a C identifier. An Ascend910B4-1 runs what is built for an Ascend910B4.
+        string(REGEX REPLACE "-.*" "" SOC_VERSION "${SOC_VERSION}")
         include("${ASCDSL_ASCENDC_CMAKE}")
         ascendc_library(${target} SHARED ${source})
+        ascendc_include_directories(${target} PRIVATE "${ASCEND_CANN_PACKAGE_PATH}/include")
         set(CMAKE_SKIP_RPATH FALSE)  # which that file turns on
     endif()
-    target_include_directories(${target} INTERFACE "${ASCEND_CANN_PACKAGE_PATH}/include")
-    target_link_directories(${target} INTERFACE "${ASCEND_CANN_PACKAGE_PATH}/lib64")
-    target_link_libraries(${target} INTERFACE ascendcl)
+    target_include_directories(${target} PUBLIC "${ASCEND_CANN_PACKAGE_PATH}/include")
+    target_link_directories(${target} PUBLIC "${ASCEND_CANN_PACKAGE_PATH}/lib64")
+    target_link_libraries(${target} PUBLIC ascendcl)
 endmacro()

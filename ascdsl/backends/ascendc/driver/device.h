@@ -1,6 +1,9 @@
 // One ACL session. Every status is checked, and whatever was acquired is released, also after an error.
 #pragma once
 
+#include <stdio.h>
+#include <stdlib.h>
+
 #include <functional>
 #include <stdexcept>
 #include <string>
@@ -12,22 +15,33 @@
 
 namespace ascdsl {
 
+constexpr int kMostSeconds = 60;  // of waiting for a stream: far longer than any kernel that fits the card takes
+
+inline std::string with_acl_detail(const std::string& message)
+{
+    const char* detail = aclGetRecentErrMsg();
+    return detail ? message + ": " + detail : message;
+}
+
 inline void check(aclError status, const char* call)
 {
     if (status == ACL_SUCCESS) return;
-    const char* detail = aclGetRecentErrMsg();
-    throw std::runtime_error(
-        call + (" failed with ACL status " + std::to_string(status)) + (detail ? std::string(": ") + detail : ""));
+    throw std::runtime_error(with_acl_detail(call + (" failed with ACL status " + std::to_string(status))));
 }
 
-// For what a kernel's C functions return.
+// These two take what a kernel's C functions return.
 struct Refusal : std::runtime_error {
     using std::runtime_error::runtime_error;
 };
 
-inline void check_call(const char* problem)
+inline void check_requirements(const char* problem)
 {
     if (problem) throw Refusal(problem);
+}
+
+inline void check_launch(const char* problem)
+{
+    if (problem) throw std::runtime_error(with_acl_detail(problem));
 }
 
 class Device {
@@ -89,7 +103,16 @@ public:
         if (bytes) ASCDSL_ACL(aclrtMemcpy, to, bytes, from, bytes, ACL_MEMCPY_DEVICE_TO_HOST);
     }
 
-    void wait() { ASCDSL_ACL(aclrtSynchronizeStream, stream); }
+    void wait()
+    {
+        const aclError status = aclrtSynchronizeStreamWithTimeout(stream, 1000 * kMostSeconds);
+        if (status == ACL_ERROR_RT_STREAM_SYNC_TIMEOUT) {
+            fprintf(stderr, "the kernel hangs: it has not finished after %d s\n", kMostSeconds);
+            fflush(nullptr);
+            _Exit(1);  // releasing the stream would wait for it again, and the process's end releases everything
+        }
+        check(status, "aclrtSynchronizeStreamWithTimeout");
+    }
 
     // The mean time of so many calls, queued back to back.
     double microseconds(int calls, const std::function<void()>& launch)
@@ -102,6 +125,12 @@ public:
         float milliseconds = 0;
         ASCDSL_ACL(aclrtEventElapsedTime, &milliseconds, start, end);
         return 1000.0 * milliseconds / calls;
+    }
+
+    static const char* card()
+    {
+        const char* name = aclrtGetSocName();
+        return name ? name : "none";
     }
 
     aclrtStream stream = nullptr;

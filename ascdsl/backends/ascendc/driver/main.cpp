@@ -4,7 +4,7 @@
 //
 // It receives two counts, the numbers, a Tensor for each tensor, and the bytes of those that are read.
 // It sends the bytes of those that are written, and then the time of a call in microseconds.
-// Without arguments, it only tries to open the device.
+// Without arguments, it only opens the device and prints the card's name.
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -42,23 +42,32 @@ std::vector<T> receive(size_t count)
     return items;
 }
 
-template <typename Function>
-Function* find(const char* path, const char* name)
+// Loading registers the device code. If that fails, CANN 8.1's launches do nothing and report no error.
+void* load(const char* path)
 {
+    aclrtGetLastError(ACL_RT_THREAD_LEVEL);  // an earlier error is not the library's
     void* library = dlopen(path, RTLD_NOW);
-    void* function = library ? dlsym(library, name) : nullptr;
+    if (!library) throw std::runtime_error(dlerror());
+    ascdsl::check(aclrtGetLastError(ACL_RT_THREAD_LEVEL), "loading the kernel");
+    return library;
+}
+
+template <typename Function>
+Function* find(void* library, const char* name)
+{
+    void* function = dlsym(library, name);
     if (!function) throw std::runtime_error(dlerror());
     return reinterpret_cast<Function*>(function);
 }
 
-void serve(ascdsl::Device& device, const char* library, int timed_calls)
+void serve(ascdsl::Device& device, void* library, int timed_calls)
 {
     const auto counts = receive<uint64_t>(2);
     const auto numbers = receive<uint64_t>(counts[0]);
     const auto tensors = receive<Tensor>(counts[1]);
 
     int64_t workspace_bytes = 0;
-    ascdsl::check_call(find<Workspace>(library, "ascdsl_adapted_size")(numbers.data(), &workspace_bytes));
+    ascdsl::check_requirements(find<Workspace>(library, "ascdsl_adapted_size")(numbers.data(), &workspace_bytes));
     void* workspace = device.allocate(workspace_bytes, true);
 
     std::vector<char> chunk(kChunk);
@@ -74,7 +83,7 @@ void serve(ascdsl::Device& device, const char* library, int timed_calls)
 
     Launch* function = find<Launch>(library, "ascdsl_adapted_call");
     const auto launch = [&] {
-        ascdsl::check_call(function(pointers.data(), numbers.data(), workspace, device.stream));
+        ascdsl::check_launch(function(pointers.data(), numbers.data(), workspace, device.stream));
     };
     launch();
     device.wait();
@@ -94,10 +103,12 @@ void serve(ascdsl::Device& device, const char* library, int timed_calls)
 
 int main(int count, char** arguments)
 {
+    setvbuf(stdout, nullptr, _IONBF, 0);  // the vendor's code prints its errors, and a crash must not lose them
     try {
         ascdsl::Device device;
         device.open();
-        if (count == 3) serve(device, arguments[1], atoi(arguments[2]));
+        if (count == 3) serve(device, load(arguments[1]), atoi(arguments[2]));
+        else printf("card: %s\n", device.card());
         device.close();
         return 0;
     } catch (const std::exception& error) {

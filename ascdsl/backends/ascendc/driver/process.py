@@ -11,6 +11,7 @@ import signal
 import socket
 import struct
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -69,10 +70,13 @@ def refuse(kernel: flow.Kernel, numbers: Numbers, message: str) -> NoReturn:
 
 
 class Process:
-    """A `Runner`. With `timed_calls`, each run leaves the measured time of one call in `measured_us`."""
+    """A `Runner`. What the child prints is part of the error if it fails, and otherwise goes to stderr."""
 
-    def __init__(self, kernel: flow.Kernel, backend: str, build: Callable[[], Build], timed_calls: int = 0):
-        self.kernel, self.backend, self.timed_calls = kernel, backend, timed_calls
+    timed_calls = 0  # if any, each run leaves the measured time of one call in `measured_us`
+    most_seconds: float | None = None  # of waiting for the child to answer
+
+    def __init__(self, kernel: flow.Kernel, backend: str, build: Callable[[], Build]):
+        self.kernel, self.backend = kernel, backend
         self.interface: Interface = interfaces([kernel])[0]
         self.roles = {op.title: op.role for op in kernel.parameters if isinstance(op, flow.Tensor)}
         self.measured_us: float | None = None
@@ -85,6 +89,7 @@ class Process:
         with ours, theirs, tempfile.TemporaryFile() as log:
             for end in (ours, theirs):  # on a busy machine, each refill waits for a time slice
                 end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 << 20)
+            ours.settimeout(self.most_seconds)
             with reporting("run", build.driver):
                 child = subprocess.Popen(
                     [str(build.driver), str(build.library), str(self.timed_calls)],
@@ -95,20 +100,27 @@ class Process:
                 )
             theirs.close()
             try:
-                complete = self._exchange(ours, numbers, tensors)
-                status = child.wait()
+                complete, status = self._exchange(ours, numbers, tensors), child.wait(self.most_seconds)
+            except (TimeoutError, subprocess.TimeoutExpired):
+                complete, status = False, None
             finally:
                 child.kill()
                 child.wait()
-            if status == 0 and complete:
-                return
             log.seek(0)
-            output = excerpt(log.read().decode(errors="replace"))
+            output = log.read().decode(errors="replace")
+        if status == 0 and complete:
+            sys.stderr.write(output)
+            return
         if status == _REFUSED:
-            refuse(self.kernel, numbers, output)
-        crash = f"the process died of {signal.Signals(-status).name}" if status < 0 else ""
-        cause = "\n".join(filter(None, [crash, output])) or f"exit status {status}"
+            refuse(self.kernel, numbers, excerpt(output))
+        cause = "\n".join(filter(None, [self._ending(status), excerpt(output)])) or f"exit status {status}"
         raise AscError(f"'{self.kernel.title}' failed on {self.backend}: {cause}")
+
+    def _ending(self, status: int | None) -> str:
+        """What happened to a child that could not say so itself."""
+        if status is None:
+            return f"the process hangs: no answer after {self.most_seconds:g} s"
+        return f"the process died of {signal.Signals(-status).name}" if status < 0 else ""
 
     def _exchange(self, child: socket.socket, numbers: Numbers, tensors: Mapping[str, Array]) -> bool:
         """False if the child hung up early."""
@@ -119,12 +131,12 @@ class Process:
         data = {name: tensors[name].reshape(-1).view("u1").data for name in self.roles}
         time = memoryview(bytearray(8))
         try:
-            for part in [
+            for rest in [
                 memoryview(header),
                 *(data[name] for name, role in self.roles.items() if role != "out"),
             ]:
-                if len(part):
-                    child.sendall(part)
+                while len(rest):  # `sendall` would have to finish within one timeout
+                    rest = rest[child.send(rest) :]
             for rest in [*(data[name] for name, role in self.roles.items() if role != "in"), time]:
                 while len(rest):
                     if not (received := child.recv_into(rest)):

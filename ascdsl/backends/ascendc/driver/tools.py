@@ -26,21 +26,29 @@ class ToolFailure(AscError):
 
 
 def run_tools(
-    commands: Sequence[Sequence[str]], folder: Path, what: str, environment: Mapping[str, str] | None = None
+    commands: Sequence[Sequence[str]],
+    folder: Path,
+    what: str,
+    environment: Mapping[str, str] | None = None,
+    seconds: float | None = None,
 ) -> str:
     """Run the commands in turn, and return what the last prints. `what` starts the message if one fails."""
     log = ""
     for command in commands:
-        with reporting("run", command[0]):
-            done = subprocess.run(
-                command,
-                cwd=folder,
-                env={**os.environ, **(environment or {})},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                errors="replace",
-            )
+        try:
+            with reporting("run", command[0]):
+                done = subprocess.run(
+                    command,
+                    cwd=folder,
+                    env={**os.environ, **(environment or {})},
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT,
+                    errors="replace",
+                    timeout=seconds,
+                )
+        except subprocess.TimeoutExpired:
+            raise AscError(f"{what}:\nno answer after {seconds:g} s") from None
         log += f"$ {shlex.join(command)}\n{done.stdout}"
         if done.returncode:
             cause = first_error(done.stdout) or f"exit status {done.returncode}"

@@ -50,12 +50,15 @@ size_t ascdsl_machine::bytes_after(const void* pointer)
 aclError aclInit(const char*) { return ACL_SUCCESS; }
 aclError aclFinalize() { return device_is_set || allocations ? kInvalidParameter : ACL_SUCCESS; }
 const char* aclGetRecentErrMsg() { return nullptr; }
+aclError aclrtGetLastError(aclrtLastErrLevel) { return ACL_SUCCESS; }  // a fault ends the process
+const char* aclrtGetSocName() { return nullptr; }
 aclError aclrtGetDeviceCount(uint32_t* count) { return *count = 1, ACL_SUCCESS; }
 aclError aclrtSetDevice(int32_t id) { return (device_is_set = id == 0) ? ACL_SUCCESS : kInvalidParameter; }
 aclError aclrtResetDevice(int32_t) { return device_is_set = false, ACL_SUCCESS; }
 aclError aclrtCreateStream(aclrtStream* stream) { return create<char>(stream); }
 aclError aclrtDestroyStream(aclrtStream stream) { return delete static_cast<char*>(stream), ACL_SUCCESS; }
 aclError aclrtSynchronizeStream(aclrtStream) { return ACL_SUCCESS; }
+aclError aclrtSynchronizeStreamWithTimeout(aclrtStream, int32_t) { return ACL_SUCCESS; }
 
 aclError aclrtMalloc(void** pointer, size_t bytes, aclrtMemMallocPolicy)
 {

@@ -90,7 +90,7 @@ bool passes(ascdsl::Device& device, const Case& call, const std::string& folder)
     printf("%s\n", call.title);
     fflush(stdout);  // in case the kernel brings the process down
     int64_t workspace_bytes = 0;
-    ascdsl::check_call(call.workspace(&workspace_bytes));
+    ascdsl::check_requirements(call.workspace(&workspace_bytes));
     void* workspace = device.allocate(workspace_bytes, true);
     std::vector<char*> pointers;
     for (const Tensor& tensor : call.tensors) {
@@ -100,7 +100,7 @@ bool passes(ascdsl::Device& device, const Case& call, const std::string& folder)
         device.upload(pointers.back(), read_file(folder + tensor.name + ".input.bin", bytes).data(), bytes);
     }
 
-    const auto launch = [&] { ascdsl::check_call(call.launch(pointers.data(), workspace, device.stream)); };
+    const auto launch = [&] { ascdsl::check_launch(call.launch(pointers.data(), workspace, device.stream)); };
     launch();
     device.wait();
 
@@ -124,6 +124,7 @@ int main(int count, char** arguments)
         if (count != 2) throw std::runtime_error("usage: self_test DATA_FOLDER");
         ascdsl::Device device;
         device.open();
+        printf("card: %s\n", device.card());
         size_t passed = 0;
         for (size_t i = 0; i < cases.size(); ++i) {
             passed += passes(device, cases[i], arguments[1] + ("/" + std::to_string(i + 1) + "/"));
