@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ascdsl.dialects import flow
-from ascdsl.dialects.base import Shape, shape_of
+from ascdsl.dialects.base import Shape, dtype_of, shape_of
 from ascdsl.errors import AscError
 from ascdsl.symbolic import expr
 from ascdsl.symbolic.expr import Call, Int
@@ -59,6 +59,16 @@ def _is_ready(step: Step, found: set[str]) -> bool:
     return step.unknown not in found and all(expr.symbols(part) <= found for part in step[3:])
 
 
+def _nz_advice(kernel: flow.Kernel, name: str, axis: int) -> str:
+    """What may explain a wrong extent on this axis, counted from the end, if the tensor is `nz`."""
+    (tensor,) = (op for op in kernel.parameters if isinstance(op, flow.Tensor) and op.title == name)
+    if tensor.matrix is None or axis < -4:
+        return ""
+    if axis < -2:
+        return "; an nz tensor can have padding only along a 'dim'"
+    return "; a fractal of {} is {} x {}".format(dtype_of(tensor.result), *shape_of(tensor.result)[-2:])
+
+
 def solve(
     kernel: flow.Kernel, shapes: Mapping[str, Sequence[int]], given: Mapping[str, int | float]
 ) -> dict[str, int]:
@@ -94,14 +104,18 @@ def solve(
     def mismatch(name: str, axis: int, problem: str) -> AscError:
         extent = declared[name][axis]
         sources = [f"{n} = {numbers[n]} {origins[n]}" for n in sorted(expr.symbols(extent) & numbers.keys())]
-        counts_fractals = declared[name][-2:] == (16, 16) and show(extent).endswith("// 16")
         return AscError(
             f"{name} has extent {shapes[name][axis]} on axis {axis}, but its shape {show(declared[name])} "
             f"needs {problem}"
             + (f" ({', '.join(sources)})" if sources else "")
-            + "; an nz tensor can have padding only along a 'dim'" * counts_fractals
+            + _nz_advice(kernel, name, axis - len(declared[name]))
         )
 
+    # The fixed extents come first, because a wrong one makes nonsense of what is solved from the others.
+    for name, shape in shapes.items():
+        for axis, extent in enumerate(declared[name]):
+            if isinstance(extent, int) and shape[axis] != extent:
+                raise mismatch(name, axis, str(extent))
     for step in solving_order(kernel, shapes, numbers):
         factor = evaluate(step.factor)
         multiple = shapes[step.tensor][step.axis] * evaluate(step.scale) - evaluate(step.rest)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ascdsl.dtypes import BYTES
 from ascdsl.errors import AscError
 
 BLOCK = 32  # bytes: the unit of on-chip alignment and of vector strides
@@ -16,6 +17,11 @@ GM_LINE = 512  # kernel pointers are aligned to this, and copies are fastest on 
 MAX_EXTENT = 2**62
 MAX_ELEMENTS = 2**56  # of a tensor, so that offsets in bytes, or in bits, fit 64 bits
 EVENT_IDS = 6  # for each pair of pipes; two more are reserved
+
+
+def fractal_of(dtype: str) -> tuple[int, int]:
+    """The rows and columns of one fractal of FRACTAL_NZ, as torch_npu stores it."""
+    return 16, 32 if BYTES[dtype] == 1 else 16
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from xdsl.ir import Block, Dialect, Operation, SSAValue
 from xdsl.irdl import traits_def
 from xdsl.traits import IsolatedFromAbove, NoTerminator
 
-from ascdsl.dialects.base import Field, FieldAttr, Op, Shape, ValueType, ops, walk
+from ascdsl.dialects.base import Field, FieldAttr, Op, Shape, ValueType, ops, shape_of, walk
 from ascdsl.errors import Place
 from ascdsl.symbolic.expr import Int, calls_in, minimum, symbol
 from ascdsl.symbolic.functions import FUNCTIONS
@@ -112,7 +112,7 @@ class Tensor(Op):
     A "workspace" tensor is the compiler's own: each one that the host code reaches takes the next
     512-byte-aligned stretch of the workspace. `pack` is the axis, if any, that stands for any number
     of the caller's axes. `written` is the shape as the author wrote it, where the type's is a rewriting
-    of that in other symbols (`C` as `G * C_per_G`).
+    of that in other symbols (`C` as `G * C_per_G`). An `nz` tensor has its rows and columns in `matrix`.
     """
 
     name = "flow.tensor"
@@ -121,9 +121,11 @@ class Tensor(Op):
     role = Field[str]("in")
     pack = Field[int | None](None)
     written = Field[Shape | None](None)
+    matrix = Field[tuple[Int, Int] | None](None)
 
     def check(self) -> None:
         self.expect(self.role in ("in", "out", "inout", "workspace"), f"unknown role '{self.role}'")
+        self.expect(not self.matrix or len(shape_of(self.result)) >= 4, "an nz tensor has at least four axes")
 
 
 class Require(Op):

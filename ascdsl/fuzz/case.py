@@ -12,6 +12,7 @@ from ascdsl.grammar.facts import Facts
 from ascdsl.symbolic import expr
 from ascdsl.symbolic.expr import Int
 from ascdsl.symbolic.text import show
+from ascdsl.target import fractal_of
 
 Sizes = Mapping[str, int]
 
@@ -128,7 +129,9 @@ class Case:
         padded: list[Int] = []
         for value in self.inputs:
             for axis, extent in enumerate(value.shape, start=-len(value.shape)):
-                is_padded = value.nz and axis >= -2 and not expr.multiple_of(extent, 16)
+                is_padded = (
+                    value.nz and axis >= -2 and not expr.multiple_of(extent, fractal_of(value.dtype)[axis])
+                )
                 (padded if is_padded else plain).append(self.facts.authored(extent))
         return _symbols(filter(_is_linear, plain)) - _symbols(padded)
 

@@ -8,6 +8,7 @@ from ascdsl.fuzz import maths, movement
 from ascdsl.fuzz.case import Case
 from ascdsl.fuzz.draft import Draft
 from ascdsl.fuzz.sizes import choose_sizes, with_fixed_extents
+from ascdsl.target import fractal_of
 
 _STATEMENTS = maths.STATEMENTS | movement.STATEMENTS
 # With few cores, a small tensor already takes several trips of each loop.
@@ -34,7 +35,7 @@ def _program(random: Random) -> Case:
     d = Draft(random)
     dtype = d.dtype(FLOATS if d.chance(0.8) else LANGUAGE_TYPES)
     if d.chance(0.06):
-        matrix = (d.multiple(16), d.multiple(16)) if d.chance(0.5) else d.shape(2)
+        matrix = tuple(map(d.multiple, fractal_of(dtype))) if d.chance(0.5) else d.shape(2)
         d.new_input(dtype, d.shape(random.choice((0, 0, 1))) + matrix, nz=True)
     else:
         d.new_input(dtype, d.shape())

@@ -11,10 +11,11 @@ from ascdsl.grammar import limits, syntax
 from ascdsl.grammar.declaration import Binding, Declaration, value_of
 from ascdsl.grammar.evaluator import Evaluator
 from ascdsl.grammar.source import Mistake, did_you_mean
-from ascdsl.grammar.tensors import FRACTAL, DeviceTensor
+from ascdsl.grammar.tensors import DeviceTensor
 from ascdsl.grammar.values import Scalar, as_integer, as_scalar
 from ascdsl.symbolic import expr
 from ascdsl.symbolic.expr import Int
+from ascdsl.target import fractal_of
 
 
 class Signature:
@@ -65,20 +66,20 @@ class Signature:
         authored = tuple(map(self._extent, axes))
         self.evaluator.go_to(parameter.at)
         b.check_shape(authored)
-        written = self._fractals(authored, name, role) if parameter.layout else authored
+        dtype = str(self.bound.get(parameter.type, parameter.type))
+        written = self._fractals(authored, dtype, name, role) if parameter.layout else authored
         shape = tuple(map(b.facts.rewritten, written))
         op = flow.Tensor(
-            type=value_type(str(self.bound.get(parameter.type, parameter.type)), shape),
+            type=value_type(dtype, shape),
             title=name,
             role=role,
             pack=next((axis for axis, item in enumerate(axes) if isinstance(item, syntax.Pack)), None),
             written=None if shape == written else written,
+            matrix=authored[-2:] if parameter.layout else None,
             line=b.line,
         )
         op.result.name_hint = name
-        self.frame.tensors[name] = DeviceTensor(
-            op, tuple(map(b.facts.rewritten, authored)), bool(parameter.layout)
-        )
+        self.frame.tensors[name] = DeviceTensor(op, tuple(map(b.facts.rewritten, authored)))
         return op
 
     def _extent(self, axis: syntax.Expression | syntax.Pack) -> Int:
@@ -99,19 +100,20 @@ class Signature:
         self.b.require_extent(self.b.facts.rewritten(extent))
         return extent
 
-    def _fractals(self, shape: Shape, name: str, role: str) -> Shape:
+    def _fractals(self, shape: Shape, dtype: str, name: str, role: str) -> Shape:
         """The shape of a FRACTAL_NZ tensor as it is stored."""
 
-        def count(extent: Int) -> Int:
+        def count(extent: Int, side: int) -> Int:
             if role == "out" or expr.symbols(extent) <= self.given:
-                return expr.ceildiv(extent, FRACTAL)
-            message = f"{extent} must be a multiple of {FRACTAL} in the nz tensor {name}, unless it is a dim"
-            self.b.require(expr.eq(self.b.facts.rewritten(extent) % FRACTAL, 0), message)
-            self.b.requirements.setdefault(expr.eq(extent % FRACTAL, 0), (message, self.b.line))
-            return extent // FRACTAL
+                return expr.ceildiv(extent, side)
+            message = f"{extent} must be a multiple of {side} in the nz tensor {name}, unless it is a dim"
+            self.b.require(expr.eq(self.b.facts.rewritten(extent) % side, 0), message)
+            self.b.requirements.setdefault(expr.eq(extent % side, 0), (message, self.b.line))
+            return extent // side
 
         *batch, rows, columns = shape
-        return (*batch, count(columns), count(rows), FRACTAL, FRACTAL)
+        height, width = fractal_of(dtype)
+        return (*batch, count(columns, width), count(rows, height), height, width)
 
     def check_extents(self, kernel: flow.Kernel) -> None:
         """Every extent must follow from the inputs' shapes."""

@@ -13,17 +13,18 @@ from ascdsl.grammar.values import FALSE, Number, Value, shape
 from ascdsl.grammar.views import iota, joined, row_index, sliced, taken
 from ascdsl.symbolic import expr
 
-FRACTAL = 16
-
 
 @dataclass
 class DeviceTensor:
     op: flow.Tensor
     shape: Shape  # as the kernel's body sees it
-    nz: bool
     assigned_at: int = 0
     value: SSAValue | None = None
     row_store: tensor.Scatter | None = None
+
+    @property
+    def nz(self) -> bool:
+        return self.op.matrix is not None
 
     def read(self, b: Emitter) -> SSAValue:
         name = self.op.title
@@ -85,20 +86,18 @@ class DeviceTensor:
         return b.add(tensor.Transpose(value, type=type, order=order)).result
 
     def _from_fractals(self, b: Emitter, value: SSAValue) -> SSAValue:
-        *batch, columns, rows, _, _ = shape_of(value)
-        padded = b.reshape(
-            self._transposed(b, value, (1, 2, 0, 3)), (*batch, FRACTAL * rows, FRACTAL * columns)
-        )
+        *batch, columns, rows, height, width = shape_of(value)
+        padded = b.reshape(self._transposed(b, value, (1, 2, 0, 3)), (*batch, height * rows, width * columns))
         return sliced(b, padded, [(0, extent, 1) for extent in self.shape])
 
     def _to_fractals(self, b: Emitter, value: SSAValue) -> SSAValue:
-        *batch, columns, rows, _, _ = shape_of(self.op.result)
-        for axis, count in ((len(batch) + 1, columns), (len(batch), rows)):
+        *batch, columns, rows, height, width = shape_of(self.op.result)
+        for axis, padded in ((len(batch) + 1, width * columns), (len(batch), height * rows)):
             before, extent, after = shape_of(value)[:axis], shape_of(value)[axis], shape_of(value)[axis + 1 :]
-            if (padding := FRACTAL * count - extent) != 0:
+            if (padding := padded - extent) != 0:
                 zeros = b.broadcast(stored(b, FALSE, dtype_of(value), ""), (*before, padding, *after))
                 value = joined(b, [value, zeros], axis)
-        return self._transposed(b, b.reshape(value, (*batch, rows, FRACTAL, columns, FRACTAL)), (2, 0, 1, 3))
+        return self._transposed(b, b.reshape(value, (*batch, rows, height, columns, width)), (2, 0, 1, 3))
 
 
 def _with_rows(b: Emitter, old: SSAValue, index: SSAValue, rows: SSAValue) -> SSAValue:

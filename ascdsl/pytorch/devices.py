@@ -15,7 +15,10 @@ from ascdsl.api.variant import Variant
 from ascdsl.backends import DEFAULT_BACKEND, npu
 from ascdsl.backends.runner import NUMPY_TYPES, Array
 from ascdsl.errors import AscError
-from ascdsl.pytorch.fake import device_of, empty_outputs
+from ascdsl.pytorch.fake import device_of, output_layouts
+from ascdsl.pytorch.fractals import as_matrices, check_matrix, empty_matrix, stored_shapes
+from ascdsl.symbolic.expr import evaluate
+from ascdsl.symbolic.text import show
 
 Tensors = Mapping[str, torch.Tensor]
 
@@ -26,16 +29,26 @@ def run(variant: Variant, tensors: Tensors, given: Mapping[str, Any]) -> list[to
     device = device_of(tensors)
     if device.type not in DEVICES:
         raise AscError(f"'{variant}' runs on npu and cpu tensors, not on {device.type}")
-    shapes, packs = fold(variant, {name: tensor.shape for name, tensor in tensors.items()})
+    run_on, matrices = DEVICES[device.type], as_matrices(variant, tensors)
+    if matrices and run_on is run_on_host:
+        name = min(matrices & tensors.keys())
+        raise AscError(
+            f"'{name}' is nz, so on the CPU it must hold its fractals, {show(variant.declared[name])}"
+        )
+    shapes, packs = fold(variant, stored_shapes(variant, tensors))
     numbers = variant.numbers(given, shapes)
-    outputs = empty_outputs(variant, variant.shapes(numbers), packs, device)
+    variant.shapes(numbers)  # which refuses a negative extent
+    outputs = {
+        name: (empty_matrix if name in matrices else torch.empty)(shape, dtype=dtype, device=device)
+        for name, (shape, dtype) in output_layouts(variant, numbers, packs, matrices).items()
+    }
     updated = {name: tensor for name, tensor in tensors.items() if variant.tensors[name].role == "inout"}
     check_disjoint({name: _addresses(tensor) for name, tensor in updated.items()})
-    dense = {name: tensor.contiguous() for name, tensor in tensors.items()}
+    dense = {name: tensor if name in matrices else tensor.contiguous() for name, tensor in tensors.items()}
     for name in dense.keys() - updated.keys():
         if any(np.may_share_memory(_addresses(dense[name]), _addresses(dense[other])) for other in updated):
             dense[name] = dense[name].clone()
-    DEVICES[device.type](variant, numbers, dense | outputs)
+    run_on(variant, numbers, dense | outputs)
     for name, tensor in updated.items():
         if dense[name] is not tensor:
             tensor.copy_(dense[name])
@@ -54,8 +67,17 @@ def run_on_host(variant: Variant, numbers: Mapping[str, int | float], tensors: T
 def launch_on_npu(variant: Variant, numbers: Mapping[str, int | float], tensors: Tensors) -> None:
     import torch_npu
 
+    matrices = as_matrices(variant, tensors)
     for name, tensor in tensors.items():
-        if int(torch_npu.get_npu_format(tensor)) not in _ROW_MAJOR_FORMATS:
+        if name in matrices:
+            check_matrix(
+                name, tensor, [int(evaluate(n, numbers)) for n in variant.tensors[name].matrix or ()]
+            )
+        elif int(torch_npu.get_npu_format(tensor)) not in _ROW_MAJOR_FORMATS:
+            if variant.tensors[name].matrix:
+                raise AscError(
+                    f"'{name}' is in a private format, but has the shape of a plain tensor of fractals"
+                )
             raise AscError(f"'{name}' is in a private format; use torch_npu.npu_format_cast({name}, 2)")
     device = device_of(tensors)
     with torch_npu.npu.device(device):

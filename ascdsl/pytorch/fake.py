@@ -1,16 +1,17 @@
 """A kernel's outputs without running it, for sizes that may be PyTorch's symbolic integers."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import torch
 
 from ascdsl.api.packs import Packs, fold, unfold
-from ascdsl.api.variant import Shapes, Variant
+from ascdsl.api.variant import Variant
 from ascdsl.backends.runner import NUMPY_TYPES
 from ascdsl.dialects.base import dtype_of
 from ascdsl.extents import solving_order
+from ascdsl.pytorch.fractals import Sizes, as_matrices, stored_shapes
 from ascdsl.symbolic.expr import Call, Int, Real, Sum, Symbol
 from ascdsl.symbolic.functions import FUNCTIONS
 
@@ -19,27 +20,27 @@ def fake_outputs(
     variant: Variant, tensors: Mapping[str, torch.Tensor], given: Mapping[str, Any]
 ) -> list[torch.Tensor]:
     """Shapes and requirements are checked by the real run: here a check would pin each size."""
-    shapes, packs = fold(variant, {name: tensor.shape for name, tensor in tensors.items()})
+    shapes, packs = fold(variant, stored_shapes(variant, tensors))
     sizes = dict(given)
     for step in solving_order(variant.ir, shapes, sizes):
         multiple = shapes[step.tensor][step.axis] * _size(step.scale, sizes) - _size(step.rest, sizes)
         sizes[step.unknown] = FUNCTIONS["floordiv"].evaluate(multiple, _size(step.factor, sizes))
-    shapes = {name: tuple(_size(n, sizes) for n in shape) for name, shape in variant.declared.items()}
-    return list(empty_outputs(variant, shapes, packs, device_of(tensors)).values())
+    layouts = output_layouts(variant, sizes, packs, as_matrices(variant, tensors))
+    return [torch.empty(shape, dtype=dtype, device=device_of(tensors)) for shape, dtype in layouts.values()]
 
 
-def empty_outputs(
-    variant: Variant, shapes: Shapes, packs: Packs, device: torch.device
-) -> dict[str, torch.Tensor]:
-    return {
-        name: torch.empty(
-            unfold(variant, name, tuple(shapes[name]), packs),
-            dtype=getattr(torch, NUMPY_TYPES[dtype_of(op.result)].name),
-            device=device,
-        )
-        for name, op in variant.tensors.items()
-        if op.role == "out"
-    }
+def output_layouts(
+    variant: Variant, sizes: Mapping[str, Any], packs: Packs, matrices: Collection[str]
+) -> dict[str, tuple[Sizes, torch.dtype]]:
+    """Each output's shape as the caller sees it, and its type."""
+    layouts = {}
+    for name, op in variant.tensors.items():
+        if op.role == "out":
+            declared = variant.declared[name]
+            extents = (*declared[:-4], *op.matrix) if op.matrix and name in matrices else declared
+            shape = unfold(variant, name, tuple(_size(extent, sizes) for extent in extents), packs)
+            layouts[name] = shape, getattr(torch, NUMPY_TYPES[dtype_of(op.result)].name)
+    return layouts
 
 
 def device_of(tensors: Mapping[str, torch.Tensor]) -> torch.device:

@@ -56,3 +56,10 @@ def test_mismatch(shapes, given, message):
 def test_a_padded_nz_tensor_needs_a_dim():
     with pytest.raises(AscError, match="an nz tensor can have padding only along a 'dim'"):
         solved("x: nz f16[M, N], g: f16[N]", {"x": (1, 1, 16, 16), "g": (4,)})
+    with pytest.raises(AscError, match="an nz tensor can have padding only along a 'dim'"):
+        solved("x: nz i8[M, N], g: f16[N]", {"x": (1, 1, 16, 32), "g": (4,)})
+
+
+def test_the_size_of_a_fractal_is_named():
+    with pytest.raises(AscError, match=r"x has extent 16 on axis 3, .* needs 32; a fractal of i8 is 16 x 32"):
+        solved("x: nz i8[M, N], g: f16[N]", {"x": (2, 1, 16, 16), "g": (32,)})

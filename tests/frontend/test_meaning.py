@@ -205,6 +205,24 @@ def test_nz_round_trip_pads_with_zeros():
     np.testing.assert_array_equal(call(unpack.format(""), packed), packed[:, 0, 0])
 
 
+@pytest.mark.parametrize(
+    ("dtype", "width"), [("i8", 32), ("u8", 32), ("bool", 32), ("i16", 16), ("i32", 16), ("i64", 16)]
+)
+@pytest.mark.parametrize("backend", ["reference", "numpy"])
+def test_a_fractal_is_32_wide_for_one_byte_types_and_otherwise_16(dtype, width, backend):
+    module = ascdsl.loads(
+        f"""kernel pack(x: {dtype}[M, N]) -> (y: nz {dtype}[M, N]) {{ y = x }}
+        kernel unpack(x: nz {dtype}[M, N], M: dim, N: dim) -> (y: {dtype}[M, N]) {{ y = x }}""",
+        backend,
+    )
+    x = np.random.default_rng(0).integers(0, 2 if dtype == "bool" else 100, (20, 70))
+    expected = np.zeros((-(-70 // width), 2, 16, width), int)
+    for (i, j), value in np.ndenumerate(x):
+        expected[j // width, i // 16, i % 16, j % width] = value
+    assert np.array_equal(module["pack"](x), expected)
+    assert np.array_equal(module["unpack"](expected, 20, 70), x)
+
+
 def test_a_long_chain_of_host_arithmetic_stays_small():
     body = "v = s; n = N\n" + "v = (v + v) / 2.0001 + 1; n = (n * n - 3) % 1000 - 5\n" * 150
     source = f"kernel k(x: f32[N], s: f32) -> (y: f32[N]) {{ {body} y = x * v + n }}"

@@ -27,6 +27,11 @@ kernel summary(x: f32[M, N], K: dim, const sign: f32 = 1) -> (total: f32[], step
     steps = iota(K)
     big = x > 0
 }
+kernel quantise(x: nz f16[*B, M, N], bias: f16[N], M: dim, N: dim) -> (y: nz i8[*B, M, N], top: f16[*B, M]) {
+    y = i8(x + bias)
+    top = max(x, axis=-1)
+}
+kernel count_up(inout w: nz i8[M, N]) { w = w + iota(N) }
 """
 
 
@@ -50,6 +55,42 @@ def norm(h):
     return torch.nn.functional.rms_norm(h.float(), h.shape[-1:], eps=1e-6).to(h.dtype)
 
 
+class TorchNpu:
+    """A stand-in for the module, on CPU tensors. An NZ one has the matrix's shape over its fractals."""
+
+    def __init__(self):
+        self.launches, self.nz = [], {}  # the second by the address of the storage
+        self.npu = SimpleNamespace(
+            device=nullcontext,
+            current_stream=lambda: SimpleNamespace(npu_stream=0x57EA),
+            get_device_name=lambda device: os.getenv("ACL_CARD", "Ascend910B2"),
+        )
+        self._C = SimpleNamespace(_tensor_construct_from_storage=lambda storage: self.nz[storage.data_ptr()])
+
+    def get_npu_format(self, tensor):
+        return 29 if tensor.untyped_storage().data_ptr() in self.nz else 2
+
+    def empty_with_format(self, shape, dtype, device, acl_format):
+        assert acl_format == 29
+        return self.as_nz(torch.ones(shape, dtype=dtype))
+
+    def as_nz(self, matrix):
+        storage = fractals(matrix).flatten()
+        self.nz[storage.data_ptr()] = storage[: matrix.numel()].view(matrix.shape)
+        return self.nz[storage.data_ptr()]
+
+
+def fractals(matrix):
+    width = 32 // min(matrix.element_size(), 2)
+    rows, columns = matrix.shape[-2:]
+    padded = torch.nn.functional.pad(matrix, (0, -columns % width, 0, -rows % 16))
+    return torch.stack([strip.unflatten(-2, (-1, 16)) for strip in padded.split(width, -1)], -4)
+
+
+def storage_of(tensor):
+    return torch.empty(0, dtype=tensor.dtype).set_(tensor.untyped_storage())
+
+
 @pytest.fixture(params=["host", "npu stand-in"])
 def device_path(request, monkeypatch):
     """The second sends CPU tensors down the NPU's path, to the real launcher on a stand-in for CANN."""
@@ -58,17 +99,7 @@ def device_path(request, monkeypatch):
     from ascdsl.pytorch import devices
 
     request.getfixturevalue("cann")
-    stream = SimpleNamespace(npu_stream=0x57EA)
-    stand_in = SimpleNamespace(
-        get_npu_format=lambda tensor: 2,
-        npu=SimpleNamespace(
-            device=nullcontext,
-            current_stream=lambda: stream,
-            get_device_name=lambda device: os.getenv("ACL_CARD", "Ascend910B2"),
-        ),
-        launches=[],
-    )
-
+    stand_in = TorchNpu()
     real_launch = Launcher.launch
 
     def launch(self, numbers, pointers, workspace, stream):
@@ -137,6 +168,48 @@ def test_the_card_chooses_the_chip_and_a_failed_launch_raises(module, device_pat
     monkeypatch.setenv("ACL_FAIL", "launch")
     with pytest.raises(AscError, match="'gate' failed on npu: the launch failed: as the test asked"):
         module["gate"].torch()(x)
+
+
+@pytest.mark.parametrize("device_path", ["npu stand-in"], indirect=True)
+def test_nz_parameters_take_and_give_torch_npus_own_tensors(module, device_path):
+    quantise = module["quantise"].torch()
+    x, bias = torch.randint(-50, -1, (2, 3, 20, 40)).half(), torch.arange(40).half()
+    y, top = quantise(device_path.as_nz(x), bias, 20, 40)
+    assert y.shape == x.shape and device_path.get_npu_format(y) == 29
+    assert storage_of(y).equal(fractals((x + bias).char()).flatten()) and top.equal(x.amax(-1))
+    assert [out.shape for out in quantise(x.to("meta"), bias.to("meta"), 20, 40)] == [y.shape, top.shape]
+
+    w = device_path.as_nz(torch.zeros(16, 64, dtype=torch.int8))
+    module["count_up"].torch()(w)
+    assert storage_of(w).equal(fractals(torch.arange(64).char().expand(16, 64)).flatten())
+
+
+def test_nz_parameters_take_and_give_plain_tensors_of_fractals(module, device_path):
+    x, bias = torch.randint(-50, 50, (20, 40)).half(), torch.arange(40).half()
+    y, _ = module["quantise"].torch()(fractals(x), bias, 20, 40)
+    assert y.shape == (2, 2, 16, 32) and y.equal(fractals((x + bias).char()))
+    with pytest.raises(
+        AscError, match=r"'x' is nz, (so on the CPU it must hold its fractals|but is not stored as)"
+    ):
+        module["quantise"].torch()(x, bias, 20, 40)
+
+
+@pytest.mark.parametrize("device_path", ["npu stand-in"], indirect=True)
+def test_a_fractal_nz_tensor_that_would_be_misread_is_refused(module, device_path):
+    def zeros(*shape, dtype=torch.int8):
+        return device_path.as_nz(torch.zeros(shape, dtype=dtype))
+
+    count_up, quantise, bias = module["count_up"].torch(), module["quantise"].torch(), torch.zeros(16).half()
+    for view in (zeros(64, 64)[:32], zeros(64, 64).t(), zeros(64, 64).view(32, 128)):
+        with pytest.raises(AscError, match="'w' is a view of a FRACTAL_NZ tensor"):
+            count_up(view)
+    with pytest.raises(AscError, match="'w' is 20 x 64, but the kernel takes it as 32 x 64"):
+        count_up(zeros(20, 64))
+    with pytest.raises(AscError, match="'x' is 20 x 16, but the kernel takes it as 21 x 16"):
+        quantise(zeros(20, 16, dtype=torch.half), bias, 21, 16)
+    with pytest.raises(AscError, match="private format, but has the shape of a plain tensor of fractals"):
+        quantise(zeros(1, 1, 16, 16, dtype=torch.half), bias, 16, 16)
+    assert not device_path.launches
 
 
 @pytest.mark.parametrize(
