@@ -100,6 +100,20 @@ class Operand:
         base = max(self.start, other.start)
         return first_run((self.bytes >> base - self.start) & (other.bytes >> base - other.start), base)
 
+    def shared_block(self, other: Operand) -> range:
+        """The bytes of the first block in which both touch something; empty if there is none."""
+        base = min(self.start, other.start) // BLOCK * BLOCK
+        shared = _repeated(
+            1, -(-(min(self.stop, other.stop) - base) // BLOCK), BLOCK
+        )  # each block's first byte
+        for operand in (self, other):
+            touched = operand.bytes << operand.start - base
+            for distance in (1, 2, 4, 8, 16):  # gathers the 32 bits of each block into its first
+                touched |= touched >> distance
+            shared &= touched
+        first = first_run(shared, base)
+        return range(first.start, first.start + BLOCK) if first else first
+
 
 class Blocks(NamedTuple):
     """A coarse footprint, a bit for each block: it rules out most conflicts at once."""
@@ -129,11 +143,18 @@ class Call:
         return self._blocks
 
     def conflict(self, other: Call) -> tuple[Operand, Operand, range] | None:
-        """Bytes that both calls touch and either writes."""
+        """Bytes that both calls touch and either writes, or else a block of which both write a part.
+
+        No source says that a masked write leaves the rest of its block alone while another call writes it.
+        """
         for mine in self.operands if self.blocks.may_conflict(other.blocks) else ():
             for theirs in other.operands:
                 if (mine.writes or theirs.writes) and (shared := mine.overlap(theirs)):
                     return mine, theirs, shared
+        if self.blocks.written & other.blocks.written:
+            mine, theirs = self.operands[0], other.operands[0]
+            if shared := mine.shared_block(theirs):
+                return mine, theirs, shared
         return None
 
 

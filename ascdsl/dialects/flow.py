@@ -181,7 +181,7 @@ class If(RegionOp):
 
 
 class For(Binding, RegionOp):
-    """A loop on a core. No trip of a `parallel` loop touches bytes that another writes.
+    """A loop on a core. No trip of a `parallel` loop touches a block that another writes.
 
     A loop over tiles has a `slot`: which of the `slots` copies of its stores' buffers a trip uses. Its
     loads' buffers have `load_slots` copies, which is 1 or the same number.

@@ -264,3 +264,29 @@ def test_a_total_repeated_between_unpadded_rows_and_their_elements():
     kernel, x = kernel_of(source, cores=3), normal(9, 300, 19)
     assert variants(kernel, M=9, J=300, N=19) == [["seamless columns"]]
     assert np.array_equal(kernel(x), np.repeat(x.max(0)[:, None], 3, axis=1))
+
+
+@pytest.mark.parametrize("backend", ["numpy", "cpu"])
+@pytest.mark.parametrize(
+    "shape", [(4096, 4096), (1, 64), (2, 3000), (12, 2049), (16, 100), (3072, 100), (7, 33)]
+)
+def test_a_fold_with_nothing_to_do_stays_inside_its_buffers(shape, backend):
+    x = RNG.integers(-4, 5, shape).astype(np.float32)
+    kernel = kernel_of("kernel k(x: f32[M, N]) -> (y: f32[N]) { y = sum(x, axis=0) }", backend=backend)
+    assert np.array_equal(kernel(x), x.sum(0))
+
+
+@pytest.mark.parametrize("backend", ["numpy", "cpu"])
+@pytest.mark.parametrize("columns", [3, 100, 255])
+def test_a_small_source_is_gathered_in_several_calls(columns, backend):
+    x, b = normal(3000, columns), normal(columns)
+    kernel = kernel_of("kernel k(x: f32[M, N], b: f32[N]) -> (y: f32[M, N]) { y = x + b }", backend=backend)
+    assert np.array_equal(kernel(x, b), x + b)
+
+
+@pytest.mark.parametrize("columns", [1, 2, 3, 4, 5, 6, 7, 9, 100])
+def test_unpadded_rows_that_share_a_block_have_a_barrier_between_their_writes(columns):
+    kernel = kernel_of("kernel k(x: f32[M, N], b: f32[M]) -> (y: f32[M, N]) { y = x + b[:, None] }")
+    x, b = normal(3000, columns), normal(3000)
+    assert variants(kernel, M=3000, N=columns) == [["seamless map"]]
+    assert np.array_equal(kernel(x, b), x + b[:, None])

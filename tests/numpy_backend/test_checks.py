@@ -24,6 +24,7 @@ BUFFERS = """
 """
 LOAD, STORE = "vec.load %a, %x (length=512, line=2)", "vec.store %s, %a (length=512, line=4)"
 EXP = "vec.Exp %a, %a (count=128, line=3)"
+LOW_HALF, HIGH_HALF = "vec.Duplicate %a (scalar=1.0, mask=4)", "vec.Duplicate %a (scalar=2.0, bits=[240, 0])"
 
 
 def task(*lines, title="t", cores=1, launch=0):
@@ -57,6 +58,25 @@ def clean(*tasks, **arrays):
             "512..1027 (dst %b), outside that buffer's bytes 512..1023",
         ),
         ("vec.load %a, %x (bursts=17, length=4)", "out of bounds", "writes on-chip bytes 0..543 (dst %a)"),
+        ("vec.Abs %b, %a (at=[0, 128], count=0)", "out of bounds", "points at byte 512 of %a, which has 512"),
+        ("vec.Abs %b, %a (at=[-8, 0], mask=8, repeats=0)", "out of bounds", "points at byte -32 of %b"),
+        (
+            "vec.Abs %h, %h (at=[256, 0], mask=0)",
+            "out of bounds",
+            "does nothing, but points at byte 512 of %a",
+        ),
+        ("vec.load %a, %x (at=[128, 0], length=0)", "out of bounds", "points at byte 512 of %a"),
+        ("vec.store %s, %a (at=[0, 128], bursts=0, length=4)", "out of bounds", "points at byte 512 of %a"),
+        (
+            "vec.Gather %a, %b, %o (at=[0, 64, 0], count=128)",
+            "out of bounds",
+            "has a source of 256 bytes, and its repeats need 288",
+        ),
+        (
+            "vec.Gather %a, %b, %o (at=[0, 120, 0], mask=1, repeats=2)",
+            "out of bounds",
+            "has a source of 32 bytes, and its repeats need 36",
+        ),
         ("vec.Brcb %b, %a (repeats=3)", "out of bounds", "writes on-chip bytes 512..1279"),
         ("vec.Abs %a, %a (count=47105)", "out of bounds", "in the reserved 8 KiB that start at 188416"),
         ("vec.Abs %a, %a (count=49153)", "out of bounds", "outside the 196608 bytes of on-chip memory"),
@@ -139,7 +159,12 @@ def test_a_faulty_instruction_is_named(line, kind, words):
         "vec.Add %a, %b, %a (mask=8, repeats=2, strides=[0, 8, 0])",
         "vec.WholeReduceSum %b, %a (at=[1, 0], mask=8)",
         "vec.Abs %a, %a (mask=8, repeats=8, strides=[2, 2])\nvec.Abs %a, %a (at=[8, 8], mask=8)",
-        "vec.Abs %b, %a (at=[999, 3], count=0)\nvec.load %a, %x (at=[0, 999], length=0)",
+        "vec.Abs %b, %a (at=[120, 8], count=0)\nvec.load %a, %x (at=[120, 999], length=0)",
+        f"vec.Duplicate %o (scalar=0, count=128)\n{DRAIN}\nvec.Gather %a, %b, %o (at=[0, 56, 0], count=128)",
+        f"vec.Duplicate %o (scalar=0, count=128)\n{DRAIN}\nvec.Gather %a, %b, %o (at=[0, 64, 0], count=127)",
+        f"{LOW_HALF}\nvec.barrier\n{HIGH_HALF}",
+        f"{LOW_HALF}\nvec.Duplicate %a (scalar=1.0, bits=[65280, 0])",  # no lane of the first block is on
+        "vec.Abs %a, %b (count=65)\nvec.Abs %a, %b (at=[72, 0], count=8)",
         flag("MTE2_V") + flag("V_MTE2") + flag("MTE2_V"),
     ],
 )
@@ -178,6 +203,14 @@ def test_a_race_names_both_parties_and_the_source_line():
             "reads on-chip bytes 0..31 (src %a), which vec.Exp (line 3) writes",
         ),
         (["vec.Abs %b, %a (count=8)", EXP], "which vec.Abs reads, and no V barrier lies between them"),
+        (
+            [LOW_HALF, HIGH_HALF],
+            "part of the block at on-chip bytes 0..31 (dst %a), vec.Duplicate writes another",
+        ),
+        (
+            ["vec.Abs %a, %b (count=65)", "vec.WholeReduceSum %a, %b (at=[71, 0], mask=8)"],
+            "writes part of the block at on-chip bytes 256..287",
+        ),
         ([LOAD, LOAD], "no MTE2 barrier lies between them"),
         ([LOAD, flag("MTE2_V"), EXP, STORE], "no V_MTE3 flag orders them"),
         ([EXP, flag("V_MTE3"), STORE, flag("V_MTE2"), LOAD], "no MTE3_MTE2 flag orders them"),

@@ -9,6 +9,7 @@ from mutants import CHANGED, INPUTS, PADDING, REPORTED, SURVIVED, Mutant, Subjec
 from vec_programs import DRAIN
 
 import ascdsl
+from ascdsl.backends.numpy.simulator import Simulator
 from ascdsl.dialects import vec
 from ascdsl.dialects.base import walk
 
@@ -39,6 +40,17 @@ def test_no_mutant_survives(file, name, numbers):
     outcomes = {str(mutant): lowered.outcome(mutant) for mutant in disturbances}
     assert [mutant for mutant, outcome in outcomes.items() if outcome == SURVIVED] == []
     assert Counter(outcomes.values())[REPORTED]
+
+
+def test_the_barrier_between_writes_to_one_block_survives_pruning_and_is_missed():
+    source = "kernel k(x: f32[M, N], b: f32[M]) -> (y: f32[M, N]) { y = x + b[:, None] }"
+    lowered = Subject(ascdsl.loads(source)["k"].variant({}), {"M": 3000, "N": 100})
+    messages = []
+    for barrier in [op for op in walk(lowered.kernel.body) if isinstance(op, vec.Barrier)]:
+        with Mutant(barrier).applied(), pytest.raises(ascdsl.AscError) as raised:
+            lowered.call(*INPUTS[0]).run(Simulator(lowered.kernel))
+        messages.append(raised.value.message)
+    assert sum("writes part of the block" in message for message in messages) == 1
 
 
 def test_the_mutation_test_can_fail(monkeypatch):

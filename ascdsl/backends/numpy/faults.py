@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from xdsl.ir import SSAValue
+
 from ascdsl.backends.access import Operand
 from ascdsl.backends.numpy.stream import Group, Step
 from ascdsl.backends.program import Run
@@ -25,7 +27,7 @@ class Fault(Exception):
     def error(self, run: Run, core: int) -> AscError:
         op = self.step.op
         lines = [f"{self.kind}: {instruction(op)} on {core_name(run, core)} {self.problem}"]
-        lines += ["  " + _with_numbers(step) for step in (self.step, self.other) if step and step.operands]
+        lines += ["  " + _with_numbers(step) for step in (self.step, self.other) if step and step.call]
         return AscError("\n".join(lines), flow.kernel_of(op).place(op.line))
 
 
@@ -51,7 +53,7 @@ def span(where: range) -> str:
 
 def on_chip(operand: Operand, where: range | None = None) -> str:
     where = where or range(operand.start, operand.stop)
-    return f"on-chip {span(where)} ({operand.role} {_name(vec.storage(operand.value))})"
+    return f"on-chip {span(where)} ({operand.role} {name_of(operand.value)})"
 
 
 def in_memory(tensor: flow.Tensor, where: range) -> str:
@@ -62,7 +64,8 @@ def verb(operand: Operand) -> str:
     return "writes" if operand.writes else "reads"
 
 
-def _name(storage: Op) -> str:
+def name_of(value: SSAValue) -> str:
+    storage = vec.storage(value)
     return "%" + (storage.result.name_hint or getattr(storage, "title", "buffer"))
 
 
@@ -78,5 +81,5 @@ def _with_numbers(step: Step) -> str:
     fields = op.fields()
     if counter := vec.Counter.around(op):
         fields["counter"] = counter.count
-    operands = ", ".join(_name(vec.storage(operand)) for operand in op.operands)
+    operands = ", ".join(map(name_of, op.operands))
     return f"{op.name} {operands} ({', '.join(f'{k}={show(v)}' for k, v in fields.items() if k != 'line')})"

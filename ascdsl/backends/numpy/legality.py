@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ascdsl.backends import access
 from ascdsl.backends.access import BLOCKS, COMPARES, REDUCTIONS, Operand
-from ascdsl.backends.numpy.faults import Fault, on_chip, span, verb
+from ascdsl.backends.numpy.faults import Fault, name_of, on_chip, span, verb
 from ascdsl.backends.numpy.stream import Step, is_shift
 from ascdsl.dialects import vec
 from ascdsl.dialects.base import dtype_of
@@ -15,6 +15,7 @@ from ascdsl.target import BLOCK, EVENT_IDS, MAX_REPEATS, UB_BYTES, UB_USABLE
 
 _U16, _U32, _U64 = 2**16 - 1, 2**32 - 1, 2**64 - 1
 _MAX_BURSTS, _MAX_BURST_BYTES = 4095, 2**21 - 1
+_ABORTS = "the vendor's CPU-debug mode aborts on that"
 _NEVER_IN_PLACE = (Form.BRCB, Form.GATHER, Form.GATHER_MASK, *COMPARES, *REDUCTIONS)
 
 
@@ -28,7 +29,11 @@ def check_step(step: Step) -> None:
         _check_vector_fields(step, op)
     for operand in step.operands:
         _check_place(step, operand)
+    if isinstance(op, vec.Vector | vec.Transfer) and not step.operands:
+        _check_idle_offsets(step, op)
     if isinstance(op, vec.Vector) and step.operands:
+        if op.instruction.form is Form.GATHER:
+            _check_gather_source(step)
         _check_destination(step, op)
         for source in step.operands[1:]:
             _check_overlap(step, op, source)
@@ -91,6 +96,28 @@ def _check_place(step: Step, operand: Operand) -> None:
     else:
         return
     raise Fault(kind, step, f"{verb(operand)} {on_chip(operand)}, {problem}")
+
+
+def _check_idle_offsets(step: Step, op: vec.Vector | vec.Transfer) -> None:
+    """The vendor's CPU-debug mode aborts on `buffer[at]` outside the buffer, before it sees a count of 0."""
+    if isinstance(op, vec.Transfer):
+        offsets = [(op.buffer, op.at[1 - op.memory_operand])]
+    else:
+        offsets = list(zip(op.operands, op.offsets, strict=True))
+    for value, at in offsets:
+        size, byte = len(access.buffer_bytes(value, step.values)), step.number(at) * BYTES[dtype_of(value)]
+        if at != 0 and not 0 <= byte < size:
+            problem = f"does nothing, but points at byte {byte} of {name_of(value)}, which has {size}"
+            raise Fault("out of bounds", step, f"{problem}; {_ABORTS}")
+
+
+def _check_gather_source(step: Step) -> None:
+    """The vendor checks it as if each repeat read it in order, one block after the last repeat's start."""
+    target, source, _ = step.operands
+    needed = (target.repeats - bool(target.tail) - 1) * BLOCK + target.width * target.item
+    if (size := source.buffer.stop - source.start) < needed:
+        problem = f"has a source of {size} bytes, and its repeats need {needed} whatever the offsets"
+        raise Fault("out of bounds", step, f"{problem}; {_ABORTS}")
 
 
 def folds(op: vec.Vector, destination: Operand, source: Operand) -> bool:

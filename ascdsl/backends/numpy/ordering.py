@@ -2,7 +2,7 @@
 
 Each pipe has a clock: for every pipe, the position in the stream below which that pipe's work is known to
 have finished. A flag carries its source's clock, and all its source's own work, to its target. Two steps
-race if they touch the same bytes, either writes, and the later one's clock has not passed the earlier.
+race if they conflict (`Call.conflict`) and the later one's clock has not passed the earlier.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -128,6 +128,11 @@ def _check_apart(step: Step, others: Iterable[Step]) -> None:
         if step.call and other.call and (found := step.call.conflict(other.call)):
             mine, theirs, shared = found
             problem = f"{verb(mine)} {on_chip(mine, shared)}, which {instruction(other.op)} {verb(theirs)}"
+            if not mine.overlap(theirs):
+                problem = (
+                    f"writes part of the block at {on_chip(mine, shared)}, "
+                    f"{instruction(other.op)} writes another part"
+                )
             raise Fault("race", step, f"{problem}, and {missing_order(other.pipe, step.pipe)}", other)
 
 

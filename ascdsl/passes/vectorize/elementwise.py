@@ -43,7 +43,7 @@ def elementwise(
         count = emitter.lanes(dense, 8 if any(at) or dst.layout != dense else 64) * (per_block // 8)
         emitter.instruction(name, *buffers, at=at, count=count, **fields)
     elif by_phases:
-        with phases(layouts, dst.axes, per_block) as phase:
+        with phases(layouts, dst.axes, per_block, writes_rows=True) as phase:
             places = [_in_phase(layouts, phase, operand) for operand in operands]
             starts, blocks, strides = zip(*places, strict=True)
             at = [base + start * (per_block // 8) for base, start in zip(at, starts, strict=True)]

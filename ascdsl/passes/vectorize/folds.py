@@ -10,7 +10,7 @@ from ascdsl.passes.vectorize.emitter import Emitter, Local
 from ascdsl.passes.vectorize.gathers import gather
 from ascdsl.passes.vectorize.layout import Layout
 from ascdsl.passes.vectorize.moves import copy
-from ascdsl.symbolic.expr import Int, call, ceildiv, every, le, lt, maximum, minimum, negate, product
+from ascdsl.symbolic.expr import Int, call, ceildiv, every, le, lt, maximum, minimum, negate, product, select
 from ascdsl.target import MAX_REPEATS
 
 COMBINE = {"sum": "Add", "max": "Max", "min": "Min"}
@@ -82,9 +82,10 @@ def across_rows(emitter: Emitter, function: str, value: Local, axis: Int) -> Loc
     halves = Runs(emitter.scratch("f32", all_groups * room, "halves"), room)
     rows, folder, label = Runs(value.buffer, size * width), Folder(emitter, function, groups), emitter.group()
 
-    paired = count // 2 * width
-    folder.combine(halves, rows, rows.plus(ceildiv(count, 2) * width), paired, label)
-    folder.copy(halves.plus(paired), rows.plus(paired), count % 2 * width, label)
+    # Either call may have nothing to do, and must then still point inside its buffers.
+    partners, middle = minimum(ceildiv(count, 2), count - 1) * width, (count - 1) // 2 * width
+    folder.combine(halves, rows, rows.plus(partners), count // 2 * width, label)
+    folder.copy(halves.plus(middle), rows.plus(middle), count % 2 * width, label)
     folder.fold(halves, ceildiv(count, 2), width)
 
     axes = value.axes[:place] + value.axes[place + 1 :]
@@ -111,8 +112,11 @@ def _across_seamless_rows(emitter: Emitter, function: str, value: Local) -> Loca
     eights = scope.let("eights", ceildiv(count, 16))
     paired = scope.let("paired", maximum(count - 8 * eights, 0) * length)
     alone = paired // 8 * 8  # the block in which the rows without a partner start
-    folder.copy(halves.plus(alone), rows.plus(alone), 8 * eights * length - alone)
-    folder.combine(halves, rows, rows.plus(8 * eights * length), paired)
+    half = scope.let("half", 8 * eights * length)
+    # Either call may have nothing to do, and must then still point inside its buffers.
+    start, partners = minimum(alone, half - 8), select(lt(8, count), half, 0)
+    folder.copy(halves.plus(start), rows.plus(start), half - alone)
+    folder.combine(halves, rows, rows.plus(partners), paired)
     folder.fold(halves, eights, 8 * length)
 
     axes = (*outer, layouts.extra_axis("last", 8, minimum(count, 8)), lane)

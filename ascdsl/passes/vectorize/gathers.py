@@ -6,11 +6,13 @@ from typing import Any
 
 from xdsl.ir import SSAValue
 
+from ascdsl.backends.access import buffer_of
 from ascdsl.dtypes import BYTES
 from ascdsl.passes.vectorize.counting import positions
 from ascdsl.passes.vectorize.emitter import PROLOGUE, Emitter, Local
 from ascdsl.passes.vectorize.layout import Layout
-from ascdsl.symbolic.expr import Int, align, call, real
+from ascdsl.symbolic.expr import Int, align, call, minimum, real
+from ascdsl.target import BLOCK, REPEAT
 
 
 def gather(emitter: Emitter, source: Local, layout: Layout) -> Local:
@@ -33,9 +35,14 @@ def gather(emitter: Emitter, source: Local, layout: Layout) -> Local:
         if (table := scope.cached(key)) is None:
             table = scope.frames[-1].cache[key] = _offsets(emitter, source.layout, layout, width)
     result = emitter.buffer(source.dtype, layout)
-    emitter.instruction(
-        "Gather", result.buffer, source.buffer, table, count=emitter.lanes(layout, 256 // width)
-    )
+    count, per_repeat = emitter.lanes(layout, REPEAT // width), REPEAT // width
+    # The vendor's CPU-debug mode wants a repeat of the source, and a block for each further repeat of a
+    # call. So a small source takes several calls.
+    spare = buffer_of(source.buffer).size - REPEAT
+    most = scope.let("gather_lanes", (1 + spare // BLOCK) * per_repeat)
+    with scope.loop("first", count, step=most, parallel=True) as first:
+        operands = (result.buffer, source.buffer, table)
+        emitter.instruction("Gather", *operands, at=(first, 0, first), count=minimum(count - first, most))
     return result
 
 

@@ -135,18 +135,25 @@ def walk(
 
 
 @contextmanager
-def phases(layouts: Layouts, axes: Shape, per_block: int) -> Iterator[Phase]:
+def phases(layouts: Layouts, axes: Shape, per_block: int, writes_rows: bool = False) -> Iterator[Phase]:
     """Opens loops over the seamless rows of a tile. Every eighth row starts at the same place in a block,
     so a call takes one repeat's width of every eighth row, and masks off what belongs to its neighbours.
+
+    Calls that write parts of one block need a barrier between them. So with `writes_rows` the rows go in
+    waves that share no block: the even rows and then the odd, or more waves if a block meets more rows.
     """
     scope = layouts.scope
     *outer, row, lane = axes
     rows, length = layouts.count(row), layouts.size[lane]
+    waves = scope.let("waves", 2 + 6 // length) if writes_rows else 1
     with ExitStack() as stack:
+        wave = stack.enter_context(scope.loop("wave", minimum(rows, waves) if writes_rows else 1))
         index = {
             axis: stack.enter_context(scope.loop("i", layouts.count(axis), parallel=True)) for axis in outer
         }
-        index[row] = stack.enter_context(scope.loop("phase", minimum(rows, 8), parallel=True))
+        index[row] = stack.enter_context(
+            scope.loop("phase", minimum(rows, 8), start=wave, step=waves, parallel=True)
+        )
         skipped = scope.let("skipped", index[row] * length % 8)
         strip = stack.enter_context(scope.loop("strip", ceildiv(skipped + length, 64), parallel=True))
         low, high = ((end - 64 * strip) * (per_block // 8) for end in (skipped, skipped + length))

@@ -156,6 +156,14 @@ uint8_t* on_chip(const char* user, uint32_t address, uint64_t bytes, uint32_t al
     return core->ub + address;
 }
 
+uint32_t offset_within(uint64_t offset, uint32_t bytes)
+{
+    if (offset >= bytes) {
+        fault("byte %llu lies outside a local tensor of %u bytes", static_cast<unsigned long long>(offset), bytes);
+    }
+    return offset;
+}
+
 void* memory(void* tensor, uint64_t start, uint64_t bytes)
 {
     const size_t size = bytes_after(tensor);

@@ -36,10 +36,14 @@ inline int64_t GetBlockIdx() { return machine::core_index(); }
 
 template <typename T>
 struct LocalTensor {
-    uint32_t address;
-    LocalTensor operator[](uint32_t offset) const { return {address + offset * uint32_t{sizeof(T)}}; }
+    uint32_t address, bytes;
+    LocalTensor operator[](uint32_t offset) const
+    {
+        const uint32_t skipped = machine::offset_within(offset * sizeof(T), bytes);
+        return {address + skipped, bytes - skipped};
+    }
     template <typename U>
-    LocalTensor<U> ReinterpretCast() const { return {address}; }
+    LocalTensor<U> ReinterpretCast() const { return {address, bytes}; }
 };
 
 template <typename T>
@@ -60,7 +64,10 @@ template <TPosition>
 struct TBuf {
     uint32_t address;
     template <typename T>
-    LocalTensor<T> GetWithOffset(uint32_t /* size */, uint32_t offset) { return {address + offset}; }
+    LocalTensor<T> GetWithOffset(uint32_t size, uint32_t offset)
+    {
+        return {address + offset, size * uint32_t{sizeof(T)}};
+    }
 };
 
 class TPipe {
@@ -256,7 +263,7 @@ void Brcb(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint8_t repeats,
         uint8_t repeats, uint16_t dstRep)                                                               \
     {                                                                                                   \
         machine::gather({machine::Op::Name, ASCDSL_TYPES(T, T), dst.address, src.address + base,        \
-            offsets.address}, {true, mask}, repeats, dstRep);                                           \
+            offsets.address}, {true, mask}, repeats, dstRep, src.bytes);                                \
     }
 ASCDSL_WITH_EITHER_MASK(ASCDSL_GATHER, Gather, uint64_t)
 

@@ -91,6 +91,9 @@ void set_counter_mode(bool on);
 void set_mask(uint64_t high, uint64_t low);
 void reset_mask();
 
+// The offset, after checking that it lies inside a local tensor of this size, as the vendor's CPU-debug mode does.
+uint32_t offset_within(uint64_t offset, uint32_t bytes);
+
 // The address of these bytes of a tensor, after checking that they lie within its allocation.
 void* memory(void* tensor, uint64_t start, uint64_t bytes);
 void load(uint32_t dst, void* tensor, uint64_t start, const Bursts& bursts);
@@ -99,7 +102,7 @@ void store(void* tensor, uint64_t start, uint32_t src, const Bursts& bursts);
 void run(const Call& call, const Mask& mask, uint32_t repeats, const Strides& strides);
 void run_count(const Call& call, uint32_t count);
 void broadcast(const Call& call, uint32_t repeats, const Strides& strides);
-void gather(const Call& call, const Mask& mask, uint32_t repeats, uint32_t dst_stride);
+void gather(const Call& call, const Mask& mask, uint32_t repeats, uint32_t dst_stride, uint32_t src_bytes);
 uint64_t pack(const Call& call, bool counted, uint32_t mask, uint32_t repeats, const Strides& strides);
 void reduce(const Call& call, const Mask& mask, uint32_t repeats, const Strides& strides);
 

@@ -232,11 +232,15 @@ void broadcast(const Call& call, uint32_t repeats, const Strides& strides)
     }
 }
 
-void gather(const Call& call, const Mask& mask, uint32_t repeats, uint32_t dst_stride)
+void gather(const Call& call, const Mask& mask, uint32_t repeats, uint32_t dst_stride, uint32_t src_bytes)
 {
     require_16_or_32_bits(call);
     const Sweep sweep(call, mask, repeats);
-    if (sweep.repeats) (size_of(call.from) == 2 ? gather_as<uint16_t> : gather_as<uint32_t>)(call, sweep, dst_stride);
+    if (sweep.repeats == 0) return;
+    // The vendor's CPU-debug mode wants this much, whatever the offsets.
+    const uint32_t least = (sweep.repeats - 1) * kBlock + sweep.width * size_of(call.from);
+    if (src_bytes < least) fault("Gather: a source of %u bytes, where its repeats need %u", src_bytes, least);
+    (size_of(call.from) == 2 ? gather_as<uint16_t> : gather_as<uint32_t>)(call, sweep, dst_stride);
 }
 
 uint64_t pack(const Call& call, bool counted, uint32_t mask, uint32_t repeats, const Strides& strides)
