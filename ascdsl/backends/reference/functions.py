@@ -61,11 +61,12 @@ def _sigmoid(x: Array) -> Array:
 _SAME_NAME = "maximum minimum exp log sqrt floor ceil rint trunc exp2 expm1 log2 log10 log1p tanh sign abs"
 
 FUNCTIONS: dict[str, Callable[..., Array]] = {
-    **{name: getattr(np, name) for name in f"{_SAME_NAME} add pow isnan where".split()},
+    **{name: getattr(np, name) for name in f"{_SAME_NAME} add isnan where".split()},
     "sub": np.subtract,
     "mul": np.multiply,
     "div": np.divide,
     "true_div": np.divide,
+    "pow": np.power,
     "neg": np.negative,
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "erf": _one_by_one(math.erf),
