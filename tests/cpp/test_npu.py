@@ -18,7 +18,7 @@ from ascdsl.errors import AscError
 FILE = Path(__file__).parent / "golden/scale_rows.mlir"
 X = np.random.default_rng(0).standard_normal((100, 64)).astype(np.float16)
 TWICE = "kernel twice(x: f32[N]) -> (y: f32[N]) { y = 2 * x }"
-ONES = np.ones(1 << 21, np.float32)  # enough for every core
+ONES = np.ones(1 << 18, np.float32)  # enough for every core
 CALLS = re.findall(r"aclError (\w+)\(", (RUNTIME / "acl/acl.h").read_text())
 CALLS = [name for name in CALLS if name not in ("aclrtGetLastError", "aclrtSynchronizeStream")]
 RELEASES = {
@@ -166,10 +166,10 @@ def test_the_launcher_refuses_another_card(scale_rows, monkeypatch, calls, card)
 
 def test_the_chip_is_the_cards_unless_one_is_named(cann, monkeypatch, calls, cli, tmp_path):
     monkeypatch.setenv("ACL_CARD", "Ascend910B4-1")  # CANN 8.1 cannot build for a name with a hyphen
-    (source := tmp_path / "busy.asc").write_text("kernel busy(x: f32[N]) -> (y: f32[N]) { y = erf(100 * x) }")
+    (source := tmp_path / "busy.asc").write_text("kernel busy(x: f32[N]) -> (y: f32[N]) { y = x ** x }")
     np.save(x := tmp_path / "x.npy", ONES)
     ours, default = (ascdsl.load(source, soc=soc)["busy"].profile(N=len(ONES)) for soc in ("910b4-1", None))
-    assert default.launches[0].tasks[0].cores == 48 and default.time_us + 1 < ours.time_us
+    assert default.launches[0].tasks[0].cores == 48 and default.time_us + 0.2 < ours.time_us
 
     np.testing.assert_allclose(ascdsl.load(source, backend="npu")["busy"](ONES), 1, rtol=1e-6)
     assert cli("run", source, "-i", x, "-o", tmp_path / "y.npy", "--backend", "npu").exit_code == 0

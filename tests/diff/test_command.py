@@ -101,6 +101,7 @@ def test_a_measured_time_stands_beside_the_estimate(cli, source, monkeypatch):
     runner = reference.prepare(ascdsl.load(source)["norm"].variant({"T": "f32"}).ir)
     runner.measured_us = 12.34
     monkeypatch.setattr("ascdsl.backends.npu.prepare", lambda kernel: runner)
+    monkeypatch.setattr("ascdsl.backends.npu.card", lambda: "Ascend910B2")
     assert "measured 12.3 us, estimated " in cli("diff", source, *ONE_SHAPE[:-1], "npu").stdout
 
 

@@ -18,6 +18,18 @@ flow.kernel (title="halves") {
   }
 }
 
+// Two writes to one block keep their barrier, though they share no byte.
+// CHECK-LABEL: title="one_block"
+// CHECK: vec.barrier
+flow.kernel (title="one_block") {
+  flow.task (title="t") {
+    %a = vec.buffer : f32 (size=32, address=0)
+    vec.Duplicate %a (scalar=1.0, mask=4)
+    vec.barrier
+    vec.Duplicate %a (scalar=2.0, bits=[240, 0])
+  }
+}
+
 // CHECK-LABEL: title="open_extent"
 // CHECK: vec.barrier
 flow.kernel (title="open_extent") {

@@ -277,5 +277,7 @@ def test_what_is_no_dense_tensor_is_refused(module):
     for arguments, name in [((None, x), "x"), ((x, None), "residual"), ((x.to("meta"), None), "residual")]:
         with pytest.raises(AscError, match=f"'{name}' must be a tensor, not None"):
             add_norm(*arguments)
-    with pytest.raises(AscError, match="'x' must be a dense tensor"):
+    ours, pytorchs = (AscError, "'x' must be a dense tensor"), (NotImplementedError, "SparseTensorImpl")
+    error, message = ours if torch.__version__ >= "2.6" else pytorchs  # 2.5 refuses it before calling us
+    with pytest.raises(error, match=message):
         module["gate"].torch()(x.to_sparse())

@@ -42,15 +42,14 @@ def test_no_mutant_survives(file, name, numbers):
     assert Counter(outcomes.values())[REPORTED]
 
 
-def test_the_barrier_between_writes_to_one_block_survives_pruning_and_is_missed():
+def test_one_barrier_before_all_the_writes_of_unpadded_rows_is_not_enough():
     source = "kernel k(x: f32[M, N], b: f32[M]) -> (y: f32[M, N]) { y = x + b[:, None] }"
     lowered = Subject(ascdsl.loads(source)["k"].variant({}), {"M": 3000, "N": 100})
-    messages = []
-    for barrier in [op for op in walk(lowered.kernel.body) if isinstance(op, vec.Barrier)]:
-        with Mutant(barrier).applied(), pytest.raises(ascdsl.AscError) as raised:
-            lowered.call(*INPUTS[0]).run(Simulator(lowered.kernel))
-        messages.append(raised.value.message)
-    assert sum("writes part of the block" in message for message in messages) == 1
+    barrier = [op for op in walk(lowered.kernel.body) if isinstance(op, vec.Barrier)][-1]
+    waves = barrier.parent_op()
+    waves.parent.insert_op_before(waves.body.detach_op(barrier), waves)
+    with pytest.raises(ascdsl.AscError, match=r"race: vec\.Add .* writes part of the block"):
+        lowered.call(*INPUTS[0]).run(Simulator(lowered.kernel))
 
 
 def test_the_mutation_test_can_fail(monkeypatch):
