@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-torch lint clean
+.PHONY: demo test test-numpy1 test-torch lint clean
 
 demo: $(VENV)/installed
 	$(BIN)/ascdsl compile examples/softmax.asc -D T=f16 -o build/softmax.cpp
@@ -13,6 +13,16 @@ demo: $(VENV)/installed
 test: $(VENV)/installed-test
 	@$(BIN)/python -m compileall -q ascdsl
 	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m "not torch"
+
+# CANN 8.1 needs NumPy 1.x. These tests cover the code that computes with NumPy.
+NUMPY1_TESTS := tests/frontend/test_meaning.py tests/maths/test_reference.py tests/maths/test_accuracy.py \
+	tests/numpy_backend/test_instructions.py tests/numpy_backend/test_checks.py tests/diff/test_tolerance.py \
+	tests/interfaces/test_api.py tests/interfaces/test_run.py tests/fuzz
+
+test-numpy1:
+	$(PYTHON) -m venv $(VENV)/numpy1
+	$(VENV)/numpy1/bin/python -m pip install -q -e ".[test]" "numpy==1.26.*"
+	$(VENV)/numpy1/bin/python -m pytest -q -n 2 --dist worksteal -m "not torch" $(NUMPY1_TESTS)
 
 test-torch: $(VENV)/installed-test
 	$(BIN)/python -m pip install -q torch==2.13.0

@@ -196,6 +196,11 @@ def test_ops_carry_their_line_and_values_their_names():
     assert kernel.source[5] == " e = f(x)"
 
 
+def test_a_tensor_with_no_axes_wraps_as_any_other_does():
+    source = "kernel k(a: i32[]) -> (y: i32[]) { y = relu(a) + relu(a) }"
+    assert call(source, np.array(2**31 - 1, np.int32)) == -2
+
+
 def test_nz_round_trip_pads_with_zeros():
     packed = call("kernel k(x: f32[B, M, N]) -> (y: nz f32[B, M, N]) { y = x }", X[None])
     assert packed.shape == (1, 1, 1, 16, 16)

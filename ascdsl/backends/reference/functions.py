@@ -76,7 +76,7 @@ FUNCTIONS: dict[str, Callable[..., Array]] = {
     "gelu": lambda x: x * _erfc(x * -math.sqrt(0.5)) / 2,
     "gelu_tanh": lambda x: x * _sigmoid(2 * math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)),
     "softplus": lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
-    "relu": lambda x: np.maximum(x, 0),
+    "relu": lambda x: np.maximum(x, x.dtype.type(0)),  # beside a plain 0, NumPy 1 widens a scalar i32
     "clamp": lambda x, low, high: np.minimum(np.maximum(x, low), high),
     "lt": np.less,
     "le": np.less_equal,
