@@ -139,3 +139,11 @@ def test_any_extents_fit_the_chip_and_cover_each_element_once(name, seed):
     assert fingerprints(subject.lowered(), numbers, sizes) == {
         title: series(1, size) for title, size in sizes.items()
     }
+
+
+def test_an_extent_that_must_be_a_multiple_is_given_as_the_author_wrote_it():
+    source = "kernel k(x: nz i8[M, N]) -> (y: i8[M, N]) { y = x }"
+    lowered = ascdsl.loads(source)["k"].variant({}).lowered()
+    check_addresses(lowered, {"M": 1 << 20, "N": 1 << 13})
+    with pytest.raises(AscError, match="N must be a multiple of 32"):
+        check_addresses(lowered, {"M": 16, "N": 16})

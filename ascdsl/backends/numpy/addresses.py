@@ -23,7 +23,8 @@ def check_addresses(kernel: flow.Kernel, numbers: Numbers, trips: int | None = 3
     tiling = simulator.tiling(numbers)
     sizes = {tensor: len(place) for tensor, place in tiling.workspaces.items()}
     for tensor in simulator.tensors:
-        elements = math.prod(int(evaluate(extent, numbers)) for extent in shape_of(tensor.result))
+        shape = tensor.written or shape_of(tensor.result)
+        elements = math.prod(int(evaluate(extent, numbers)) for extent in shape)
         sizes[tensor] = elements * BYTES[dtype_of(tensor.result)]
     turn = slot_turn(kernel.body)  # skipping whole turns keeps the flags in step
 
