@@ -10,6 +10,9 @@ BYTES = {
     "i16": 2, "u16": 2, "i32": 4, "u32": 4, "i64": 8, "bool": 1,
 }  # fmt: skip
 
+MAX_EXTENT = 2**62
+MAX_ELEMENTS = 2**56  # of a tensor, so that offsets in bytes, or in bits, fit 64 bits
+
 F32_MAX = 3.4028234663852886e38
 F32_MIN_NORMAL = 2.0**-126
 
@@ -18,3 +21,8 @@ def integer_range(dtype: str) -> tuple[int, int]:
     """The lowest and highest value of an integer type."""
     bits = 8 * BYTES[dtype]
     return (0, 2**bits - 1) if dtype.startswith("u") else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
+
+
+def fractal_of(dtype: str) -> tuple[int, int]:
+    """The rows and columns of one fractal of FRACTAL_NZ, as torch_npu stores it."""
+    return 16, 32 if BYTES[dtype] == 1 else 16

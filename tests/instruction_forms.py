@@ -7,8 +7,8 @@ import numpy as np
 from vec_programs import DRAIN, kernel
 
 from ascdsl.backends.runner import NUMPY_TYPES
-from ascdsl.dialects.isa import INSTRUCTIONS, Form
 from ascdsl.dtypes import BYTES, integer_range
+from ascdsl.targets.instructions import INSTRUCTIONS, Form
 
 SLOT = 2048  # bytes of each form's destination
 _POOL = 4096  # bytes of the sources of each type

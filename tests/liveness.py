@@ -12,9 +12,9 @@ from ascdsl.backends.numpy.shadow import Shadow
 from ascdsl.backends.numpy.simulator import Simulator
 from ascdsl.backends.numpy.stream import Step
 from ascdsl.dialects import vec
-from ascdsl.dialects.isa import Form
 from ascdsl.errors import AscError
-from ascdsl.target import BLOCK
+from ascdsl.targets.atlas_a2 import BLOCK
+from ascdsl.targets.instructions import Form
 
 
 def _addresses(operand):

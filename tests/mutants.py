@@ -12,7 +12,7 @@ from ascdsl.dialects.base import Op, dtype_of, walk
 from ascdsl.diff import Case
 from ascdsl.dtypes import BYTES
 from ascdsl.errors import AscError
-from ascdsl.target import BLOCK
+from ascdsl.targets.atlas_a2 import BLOCK
 
 # Tried in turn, until one shows the mutant up.
 INPUTS = [(kind, seed) for seed in range(24) for kind in ("normal", "positive", "ties", "special", "extreme")]

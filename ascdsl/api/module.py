@@ -15,7 +15,7 @@ from ascdsl.errors import AscError
 from ascdsl.files import plain_text, read_source
 from ascdsl.passes.pipeline import Hook
 from ascdsl.passes.plugins import PluginSource, load_plugins
-from ascdsl.target import soc_name
+from ascdsl.targets import soc_name
 
 __all__ = ["Kernel", "Module", "load", "loads"]
 

@@ -6,9 +6,8 @@ from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any
 
-from ascdsl.dtypes import integer_range
+from ascdsl.dtypes import MAX_EXTENT, integer_range
 from ascdsl.errors import AscError
-from ascdsl.target import MAX_EXTENT
 
 Value = str | int | float | bool
 

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any
 from ascdsl import backends
 from ascdsl.api.values import Value, number, show_value
 from ascdsl.dialects import flow
-from ascdsl.dialects.module import level_of
+from ascdsl.dialects.module import LEVELS, level_of
+from ascdsl.dtypes import MAX_ELEMENTS
 from ascdsl.errors import AscError
 from ascdsl.extents import declared_shapes, solve
 from ascdsl.passes.pipeline import Hook, lower
 from ascdsl.passes.plugins import Plugin
 from ascdsl.symbolic.expr import evaluate, product, substitute, symbols
-from ascdsl.target import DEFAULT_SOC, MAX_ELEMENTS, card_soc
+from ascdsl.targets import DEFAULT_SOC, card_soc, cards_for
 
 if TYPE_CHECKING:
     from ascdsl.backends.program import Numbers, TilingFunction
@@ -100,7 +101,7 @@ class Variant:
                     options = replace(self.options, soc=soc)
                     self._for_cards[soc] = Variant(self.ir.clone(), self.bindings, options)
             return self._for_cards[soc]
-        if name not in (chip := self.ir.chip).cards:
+        if name not in cards_for(chip := self.ir.chip):
             advice = "leave the soc out" if self.level == "tensor" else "compile it again from its source"
             raise AscError(f"'{self}' is for the {chip.vendor_name}, but the card is an {name}; {advice}")
         return self
@@ -126,7 +127,9 @@ class Variant:
         key = (backend, *options.items())
         if key not in self._runners:
             level = backends.level_for(backend)
-            if self.level not in ("tensor", level) and level != "vec":
+            if LEVELS.index(self.level) > LEVELS.index(level) or (
+                level == self.level == "tile" and self.ir.after
+            ):
                 raise AscError(f"the {backend} backend runs {level} IR, and '{self}' is {self.level} IR")
             with self._compiling:
                 if key not in self._runners:  # or another thread was first

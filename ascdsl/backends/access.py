@@ -19,10 +19,10 @@ from xdsl.ir import Block, SSAValue
 
 from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import Op, dtype_of, walk
-from ascdsl.dialects.isa import Form
 from ascdsl.dtypes import BYTES
 from ascdsl.symbolic.expr import Expr, Int
-from ascdsl.target import BLOCK, REPEAT
+from ascdsl.targets.atlas_a2 import BLOCK, REPEAT
+from ascdsl.targets.instructions import Form
 
 BLOCKS = REPEAT // BLOCK
 COMPARES = (Form.COMPARE, Form.COMPARE_SCALAR)

@@ -20,7 +20,7 @@ from ascdsl.errors import AscError
 from ascdsl.symbolic.expr import Call, Expr, Int, align, product
 from ascdsl.symbolic.functions import FUNCTIONS, largest
 from ascdsl.symbolic.text import AND, ATOM, MULTIPLY, OR, Notation, Rendered
-from ascdsl.target import GM_LINE
+from ascdsl.targets.atlas_a2 import GM_LINE
 
 Numbers = Mapping[str, int | float]
 # What to evaluate each time an op is reached: an expression, or nested tuples of them. None skips the op.
@@ -158,6 +158,8 @@ class _Writer:
     def block(self, block: Block, depth: int) -> None:
         self.lines.append("    " * depth + "pass")
         for op in ops(block):
+            if isinstance(op, flow.For) and op.results and self.describe:
+                self.lines.append("    " * depth + f"visit({self.constant(op)}, ())")
             if line := self.statement(op):
                 self.lines.append("    " * depth + line)
             if isinstance(op, flow.If):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -47,12 +47,14 @@ def _describe(op: Op) -> Any:
     if isinstance(op, tile.Access):
         counts = shape_of(op.result if isinstance(op, tile.Load) else op.operands[1])
         index = (op.index_offset, op.index_strides, op.rows, op.row_stride)
-        return counts, op.offset, op.strides, index, getattr(op, "fill", 0)
+        return counts, op.offset, op.strides, index, op.masks, getattr(op, "fill", 0)
     if isinstance(op, tile.Iota):
         return shape_of(op.result), 0, (op.stride,)
-    if isinstance(op, tile.Value | tile.Variable):
+    if isinstance(op, tile.Reindex):
+        return shape_of(op.result), op.offset, op.strides
+    if isinstance(op, tile.Value):
         return shape_of(op.result), getattr(op, "value", 0)
-    return () if isinstance(op, tile.Assign) else None
+    return () if isinstance(op, flow.Yield) else None
 
 
 def _grid(counts: tuple[int, ...], offset: int, strides: tuple[int, ...]) -> Array:
@@ -66,8 +68,8 @@ class _Core:
 
     def visit(self, op: Op, fields: Any) -> None:
         try:
-            if isinstance(op, tile.Assign):
-                self.values[op.operands[0]] = self.values[op.operands[1]]
+            if isinstance(op, flow.For | flow.Yield):
+                self.carry(op)
             elif isinstance(op, tile.Store):
                 value = self.values[op.operands[1]]
                 at, valid = self.addresses(op, *fields[:-1])
@@ -78,15 +80,25 @@ class _Core:
         except IndexError:
             raise AscError(f"{op.name} is out of bounds", self.kernel.place(op.line)) from None
 
+    def carry(self, op: flow.For | flow.Yield) -> None:
+        """A loop's results follow its arguments, so that they are right after any number of trips."""
+        owner = op if isinstance(op, flow.For) else cast(Op, op.parent_op())
+        values = [self.values[operand] for operand in op.operands]
+        self.values |= zip(owner.results, values, strict=True)
+        self.values |= zip(owner.body.args, values, strict=False)
+
     def addresses(
-        self, op: tile.Access, counts: Any, offset: int, strides: Any, index: Any
+        self, op: tile.Access, counts: Any, offset: int, strides: Any, index: Any, masks: Any
     ) -> tuple[Array, Array]:
-        at = _grid(counts, offset, strides)
+        at, valid = _grid(counts, offset, strides), np.ones(counts, bool)
+        for start, steps, limit in masks:
+            position = _grid(counts, start, steps)
+            valid &= (position >= 0) & (position < limit)
         index_offset, index_strides, rows, row_stride = index
         if rows is None:
-            return at, np.ones(counts, bool)
+            return at, valid
         row = self.values[op.operands[-1]][_grid(counts, index_offset, index_strides)].astype(np.int64)
-        return np.asarray(at + row * row_stride), np.asarray((row >= 0) & (row < rows))
+        return np.asarray(at + row * row_stride), np.asarray(valid & (row >= 0) & (row < rows))
 
     def load(self, op: tile.Load, fill: float, at: Array, valid: Array) -> Array:
         memory = self.values[op.operands[0]]
@@ -103,10 +115,13 @@ class _Core:
                 return self.load(op, fields[-1], *self.addresses(op, counts, *fields[:-1]))
             case tile.Iota():
                 return _grid(counts, *fields)
-            case tile.Constant() | tile.Variable():
+            case tile.Constant():
                 return fields[0]
             case tile.Map():
                 return _apply(op, [self.aligned(operand, axes) for operand in op.operands])
+            case tile.Reindex():
+                rows = [np.indices(counts, sparse=True)[axes.index(axis)] for axis in shape_of(op.input)[:-1]]
+                return self.values[op.input][(*rows, _grid(counts, *fields))]
             case tile.Join():
                 (along,) = (place for place, axis in enumerate(axes) if axis not in shape_of(op.operands[0]))
                 return np.stack([self.values[operand] for operand in op.operands], along)

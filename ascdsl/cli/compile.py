@@ -11,7 +11,7 @@ from ascdsl.cli.options import Selection, kernel_options, output_option
 @click.command("compile")
 @output_option
 @click.option(
-    "--emit", "until", metavar="LEVEL", help="Write IR: at tensor, tile or vec, or after a named pass."
+    "--emit", "until", metavar="LEVEL", help="Write IR: at tensor, nest, tile or vec, or after a named pass."
 )
 @kernel_options
 def command(selection: Selection, output: Path | None, until: str | None) -> None:
@@ -23,9 +23,9 @@ def command(selection: Selection, output: Path | None, until: str | None) -> Non
     from ascdsl.api.kernel import emit
     from ascdsl.api.variant import EXTENTS
     from ascdsl.dialects.module import LEVELS
-    from ascdsl.passes.pipeline import steps
+    from ascdsl.passes.pipeline import names_in, steps
 
-    known = [*LEVELS, *(step.name for step in steps(selection.settings.plugins))]
+    known = [*LEVELS, *names_in(steps(selection.settings.plugins))]
     if until is not None and until not in known:
         raise click.UsageError(
             f"--emit: the pipeline has no level or pass '{until}'{suggestion(until, known)}"

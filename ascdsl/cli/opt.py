@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,23 +27,23 @@ if TYPE_CHECKING:
 def command(selection: Selection, passes: tuple[str, ...], output: Path | None) -> None:
     """Run just the named passes on FILE, and print the IR.
 
-    A pass takes options as in xDSL: -p 'my-pass{factor=2}'.
+    xDSL's own cse and dce may be named too. A pass takes options as in xDSL: -p 'my-pass{factor=2}'.
     """
     from xdsl.dialects.builtin import ModuleOp
 
     from ascdsl.dialects import flow
-    from ascdsl.dialects.module import to_text, verify
-    from ascdsl.passes.pipeline import apply, stage_of
+    from ascdsl.dialects.module import LEVELS, level_of, to_text, verify
+    from ascdsl.passes.pipeline import apply
 
     chosen = list(_parse(",".join(passes), selection.settings.plugins))
     variants = [variant for kernel, given in selection.kernels() for variant in kernel.specialised(given)]
     module = ModuleOp([variant.ir.clone() for variant in variants])
     for step, instance in chosen:
         for kernel in flow.kernels(module):
-            if (stage := stage_of(kernel)) < step.stage:
+            if LEVELS.index(level := level_of(kernel)) < LEVELS.index(step.level):
                 raise AscError(
-                    f"the pass '{step.name}' needs {step.stage.level} IR, and '{kernel.title}' is "
-                    f"{stage.level} IR; `ascdsl passes` lists what comes before it"
+                    f"the pass '{step.name}' needs {step.level} IR, and '{kernel.title}' is "
+                    f"{level} IR; `ascdsl passes` lists what comes before it"
                 )
         apply(step, module, instance)
         verify(module)
@@ -55,13 +56,23 @@ def _parse(text: str, plugins: tuple[Plugin, ...]) -> Iterator[tuple[Step, Modul
     from xdsl.utils.arg_spec import parse_pipeline
     from xdsl.utils.exceptions import ArgSpecParseError
 
-    from ascdsl.passes.pipeline import BUILT_IN, Stage, Step
+    from ascdsl.passes.pipeline import BUILT_IN, Step, names_in
 
-    known = {step.name: step for step in (*BUILT_IN, *(Step(p.name, Stage.TENSOR, p) for p in plugins))}
+    available = [*BUILT_IN, *(Step(p.name, "tensor", plugin=p) for p in (*plugins, *_stock_passes()))]
+    known = names_in(available)
     try:
         for spec in parse_pipeline(text.replace(", ", ",")):
             if spec.name not in known:
                 raise ValueError(f"the pipeline has no pass '{spec.name}'{suggestion(spec.name, known)}")
-            yield known[spec.name], known[spec.name].definition.from_spec(spec)
+            for step in available:
+                if spec.name in (step.name, step.group):
+                    yield step, step.definition.from_spec(replace(spec, name=step.name))
     except (ArgSpecParseError, ValueError, TypeError) as error:
         raise click.UsageError(f"-p: {error}") from None
+
+
+def _stock_passes() -> tuple[Plugin, ...]:
+    from xdsl.transforms.common_subexpression_elimination import CommonSubexpressionElimination
+    from xdsl.transforms.dead_code_elimination import DeadCodeElimination
+
+    return CommonSubexpressionElimination, DeadCodeElimination

@@ -18,7 +18,7 @@ from ascdsl.api.values import Value, parse_value, suggestion
 from ascdsl.backends import BACKENDS
 from ascdsl.errors import AscError
 from ascdsl.files import Content, check_targets, decode_source, read_source, write_files
-from ascdsl.target import DEFAULT_SOC, soc_name
+from ascdsl.targets import DEFAULT_SOC, soc_name
 
 if TYPE_CHECKING:
     from ascdsl.api.call import Call
@@ -52,11 +52,11 @@ class Settings:
 
     @functools.cached_property
     def plugins(self) -> tuple[Plugin, ...]:
-        from ascdsl.passes.pipeline import BUILT_IN
+        from ascdsl.passes.pipeline import BUILT_IN, names_in
         from ascdsl.passes.plugins import load_plugins
 
         plugins = load_plugins(self.plugin_files)
-        known = ["all", *(step.name for step in BUILT_IN), *(plugin.name for plugin in plugins)]
+        known = ["all", *names_in(BUILT_IN), *(plugin.name for plugin in plugins)]
         for name in self.print_after:
             if name not in known:
                 raise click.UsageError(
@@ -78,7 +78,11 @@ class Settings:
         )
 
     def print_ir(self, name: str, kernel: flow.Kernel) -> None:
-        if name in self.print_after or "all" in self.print_after:
+        from ascdsl.passes.pipeline import BUILT_IN
+
+        if name in self.print_after or (
+            "all" in self.print_after and name not in (s.group for s in BUILT_IN)
+        ):
             from ascdsl.dialects.module import to_text
 
             click.echo(f"// after {name}\n{to_text(kernel)}", err=True)

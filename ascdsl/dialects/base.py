@@ -1,4 +1,4 @@
-"""What the ops of every dialect share: one value type, typed fields and one syntax.
+"""What the ops of every dialect share: one value type, typed fields, a source line and one syntax.
 
     %result = dialect.op %a, %b : f32[M, N] (field=2 * N, line=7) { ... } else { ... }
 
@@ -8,17 +8,20 @@ they simplify as they are built, and the IR stays short enough to read and to wr
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from enum import Flag, auto
+from functools import cache, cached_property
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast, get_args, get_origin
 
-from xdsl.ir import Block, Data, Operation, OpResult, Region, SSAValue, TypeAttribute
-from xdsl.irdl import irdl_attr_definition, traits_def
+from xdsl.dialects.builtin import FileLineColLoc, IntAttr, StringAttr
+from xdsl.ir import Block, Data, Operation, Region, SSAValue, TypeAttribute
+from xdsl.irdl import BaseAttr, IRDLOperation, OptPropertyDef, irdl_attr_definition, irdl_op_definition
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
+from xdsl.transforms.dead_code_elimination import is_trivially_dead
 from xdsl.utils.exceptions import VerifyException
 
+from ascdsl.dialects import syntax
 from ascdsl.dtypes import BYTES
 from ascdsl.symbolic import text
 from ascdsl.symbolic.expr import Expr, Int
@@ -31,7 +34,7 @@ class _Literal(Data[T]):
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> T:
         with parser.in_angle_brackets():
-            return cast(T, _parse_bracketed(parser)[0])
+            return cast(T, syntax.parse_bracketed(parser)[0])
 
     def print_parameter(self, printer: Printer) -> None:
         printer.print_string(f"<{text.show((self.data,))}>")
@@ -48,9 +51,23 @@ class ValueType(_Literal[tuple[str, Shape]], TypeAttribute):
 
     name = "flow.value"
 
+    def short(self) -> str:
+        dtype, shape = self.data
+        return dtype + (text.show(shape) if shape else "")
+
+    @staticmethod
+    def parse_short(parser: Parser) -> ValueType:
+        if (dtype := parser.parse_identifier()) not in BYTES:
+            parser.raise_error(f"unknown element type '{dtype}'")
+        return value_type(dtype, syntax.parse_bracketed(parser) if syntax.next_is(parser, "[") else ())
+
 
 def value_type(dtype: str, shape: Sequence[Int] = ()) -> ValueType:
     return ValueType((dtype, tuple(shape)))
+
+
+def type_of(value: SSAValue) -> ValueType:
+    return cast(ValueType, value.type)
 
 
 def dtype_of(value: SSAValue) -> str:
@@ -62,17 +79,39 @@ def shape_of(value: SSAValue) -> Shape:
 
 
 def producer(value: SSAValue) -> Op:
-    return cast(Op, value.owner)
+    """The op that has the value as a result, or as an argument of its region."""
+    owner = value.owner
+    return cast(Op, owner.parent_op() if isinstance(owner, Block) else owner)
+
+
+class Within(Flag):
+    """Where an op may stand."""
+
+    MODULE = auto()
+    KERNEL = auto()  # directly in its body
+    HOST_BRANCH = auto()
+    NEST = auto()
+    TASK = auto()
+    HOST = KERNEL | HOST_BRANCH
+
+
+class Illegal(VerifyException):
+    def __init__(self, op: Operation, message: str) -> None:
+        super().__init__(f"{op.name}: {message}")
+        self.op = op
 
 
 _REQUIRED: Any = object()
 
 
-class Field(Generic[T]):
-    """A named property of an op. One that has its default value is not stored or printed."""
+class Field(property, Generic[T]):
+    """An IRDL property that reads and writes as a Python value. Its default is not stored or printed.
 
-    def __init__(self, default: T = _REQUIRED) -> None:
-        self.default = default
+    Its expressions are integers, unless `real` lets them be either.
+    """
+
+    def __init__(self, default: T = _REQUIRED, real: bool = False) -> None:
+        self.default, self.real = default, real
 
     @cached_property
     def kind(self) -> Any:
@@ -81,7 +120,9 @@ class Field(Generic[T]):
     def __set_name__(self, owner: type, key: str) -> None:
         self.key = key
 
-    def __get__(self, op: Op, owner: type | None = None) -> T:
+    def __get__(self, op: Op, owner: type | None = None) -> T:  # type: ignore[override]
+        if op is None:
+            return self
         stored = op.properties.get(self.key)
         return self.default if stored is None else cast(T, stored.data)  # type: ignore[attr-defined]
 
@@ -92,33 +133,47 @@ class Field(Generic[T]):
             op.properties[self.key] = FieldAttr(value)
 
 
-class Op(Operation):
-    traits = traits_def()
-    declared: ClassVar[dict[str, Field[Any]]] = {}
-    arity: ClassVar[tuple[int, int]] = (0, 0)  # the fewest and the most operands
-    result_count: ClassVar[int] = 0
-    region_count: ClassVar[int] = 0
-    pure: ClassVar[bool] = False  # may be removed if unused, or merged with an equal op
+@cache
+def _location(line: int) -> FileLineColLoc:
+    return FileLineColLoc(StringAttr(""), IntAttr(line), IntAttr(0))  # the kernel names the file
 
-    line = Field[int](0)  # in the `.asc` file; 0 if unknown
 
-    def __init_subclass__(cls) -> None:
-        found = (item for base in reversed(cls.__mro__) for item in vars(base).items())
-        cls.declared = {key: field for key, field in found if isinstance(field, Field)}
+class Op(IRDLOperation):
+    FIELDS: ClassVar[dict[str, Field[Any]]] = {}
+    REGIONS: ClassVar[tuple[str, ...]] = ()  # the word in front of each region, in the text
+    WITHIN: ClassVar[Within] = Within.TASK
 
     def __init__(
-        self, *operands: SSAValue, type: ValueType | Sequence[ValueType] = (), **fields: Any
+        self,
+        *operands: SSAValue,
+        type: ValueType | Sequence[ValueType] = (),
+        line: int | None = 0,
+        **fields: Any,
     ) -> None:
-        super().__init__(
+        Operation.__init__(
+            self,
             operands=operands,
             result_types=(type,) if isinstance(type, ValueType) else type,
-            regions=[Region(Block()) for _ in range(self.region_count)],
+            regions=[Region(Block()) for _ in self.REGIONS],
+            location=_location(line or 0),
         )
         for key, value in fields.items():
-            self.declared[key].__set__(self, value)
+            self.FIELDS[key].__set__(self, value)
+
+    def __post_init__(self) -> None:
+        """IRDL would look through every field for a default to store, which is slow and finds none."""
 
     @property
-    def result(self) -> OpResult:
+    def line(self) -> int:
+        """In the `.asc` file; 0 if unknown. It is the op's location, so that it does not hinder CSE."""
+        return self.location.line.data if isinstance(self.location, FileLineColLoc) else 0
+
+    @line.setter
+    def line(self, line: int) -> None:
+        self.location = _location(line)
+
+    @property
+    def result(self) -> SSAValue:
         return self.results[0]
 
     @property
@@ -126,35 +181,43 @@ class Op(Operation):
         return self.regions[0].block
 
     def fields(self) -> dict[str, Any]:
-        """The fields that differ from their defaults."""
-        return {key: getattr(self, key) for key in self.declared if key in self.properties}
+        """The fields that differ from their defaults, and the line: what makes another such op."""
+        found = {key: getattr(self, key) for key in self.FIELDS if key in self.properties}
+        return found | {"line": self.line} if self.line else found
 
     def expressions(self) -> Iterator[Expr]:
         """Every expression in this op's fields."""
         for stored in self.properties.values():
-            yield from _expressions(cast(FieldAttr, stored).data)
+            yield from expressions_in(cast(FieldAttr, stored).data)
 
     def map_expressions(self, change: Callable[[Expr], Int]) -> None:
-        for key, value in self.fields().items():
+        for key, stored in list(self.properties.items()):
+            value = cast(FieldAttr, stored).data
             if (changed := _map(value, change)) != value:
                 setattr(self, key, changed)
 
     def check(self) -> None:
-        """Raise VerifyException, through `expect`, if this op is not legal."""
+        """Raise through `expect` if this op is not legal. Its operands and fields are known to be there."""
+
+    def check_in_place(self) -> None:
+        """As `check`, for what depends on the ops around this one, which are known to be legal."""
+
+    def wants_real(self) -> bool:
+        """False if the fields that may hold a real must hold an integer here."""
+        return True
 
     def expect(self, condition: object, message: str) -> None:
         if not condition:
-            raise VerifyException(f"{self.name}: {message}")
+            raise Illegal(self, message)
 
     def verify_(self) -> None:
-        low, high = self.arity
-        self.expect(low <= len(self.operands) <= high, f"wrong number of operands ({len(self.operands)})")
-        self.expect(len(self.results) == self.result_count, f"needs {self.result_count} result type(s)")
-        for key, field in self.declared.items():
+        for key, field in self.FIELDS.items():
             self.expect(field.default is not _REQUIRED or key in self.properties, f"needs the field '{key}'")
             self.expect(_conforms(getattr(self, key), field.kind), f"the field '{key}' has the wrong type")
-        for result in self.results:
-            self.expect(_conforms(shape_of(result), Shape), "a shape must be a list of extents")
+        for value in (*self.results, *(arg for region in self.regions for arg in region.block.args)):
+            shape = shape_of(value)
+            self.expect(_conforms(shape, Shape), "a shape must be a list of extents")
+            self.expect(all(isinstance(n, Expr) or n >= 0 for n in shape), "an extent is negative")
         self.check()
 
     def print(self, printer: Printer) -> None:
@@ -162,34 +225,51 @@ class Op(Operation):
             printer.print_string(" ")
             printer.print_list(self.operands, printer.print_ssa_value)
         if self.results:
-            types = (dtype_of(r) + (text.show(shape_of(r)) if shape_of(r) else "") for r in self.results)
-            printer.print_string(" : " + ", ".join(types))
-        if fields := sorted(self.fields().items(), key=lambda item: item[0] == "line"):
-            printer.print_string(" (" + ", ".join(f"{key}={text.show(value)}" for key, value in fields) + ")")
-        for index, region in enumerate(self.regions):
-            if index == 0 or region.block.first_op:
-                printer.print_string(" else " if index else " ")
+            printer.print_string(" : " + ", ".join(type_of(result).short() for result in self.results))
+        if fields := self.fields():
+            listed = ", ".join(f"{key}={text.show(value)}" for key, value in fields.items())
+            printer.print_string(f" ({listed})")
+        for word, region in zip(self.REGIONS, self.regions, strict=True):
+            if word != "else" or region.block.first_op:
+                printer.print_string(f" {word} " if word else " ")
+                for index, argument in enumerate(region.block.args):
+                    printer.print_string(", " if index else "with ")
+                    printer.print_ssa_value(argument)
+                    printer.print_string(f" : {type_of(argument).short()}")
+                printer.print_string(" " if region.block.args else "")
                 printer.print_region(region, print_entry_block_args=False, print_empty_block=False)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        operands: list[SSAValue] = []
-        while cls.arity[1] and (not operands or parser.parse_optional_punctuation(",")):
-            operands.append(_parse_defined_operand(parser))
-        types: list[ValueType] = []
+        operands, types = syntax.parse_operands(parser), list[ValueType]()
         while parser.parse_optional_punctuation("," if types else ":"):
-            if (dtype := parser.parse_identifier()) not in BYTES:
-                parser.raise_error(f"unknown element type '{dtype}'")
-            types.append(value_type(dtype, _parse_bracketed(parser) if _next_is(parser, "[") else ()))
-        fields = _parse_bracketed(parser) if _next_is(parser, "(") else {}
-        if not isinstance(fields, dict) or fields.keys() - cls.declared.keys():
-            parser.raise_error(f"{cls.name} has the fields {', '.join(cls.declared)}")
+            types.append(ValueType.parse_short(parser))
+        fields = syntax.parse_bracketed(parser) if syntax.next_is(parser, "(") else {}
+        if isinstance(fields, dict):
+            renamed = getattr(parser, "renamed_fields", {}).get(cls.name, {})
+            fields = {renamed.get(key, key): value for key, value in fields.items()}
+        if not isinstance(fields, dict) or fields.keys() - {*cls.FIELDS, "line"}:
+            parser.raise_error(f"{cls.name} has the fields {', '.join([*cls.FIELDS, 'line'])}")
+        if type(fields.get("line", 0)) is not int:
+            parser.raise_error("a line must be a number")
         op = cls(*operands, type=types, **fields)
-        for index, region in enumerate(op.regions):
-            if index == 0 or parser.parse_optional_keyword("else"):
-                for block in parser.parse_region().blocks:
-                    region.block.add_ops([block.detach_op(inner) for inner in list(block.ops)])
+        for word, region in zip(cls.REGIONS, op.regions, strict=True):
+            if not word or parser.parse_optional_keyword(word):
+                syntax.parse_region_into(region, parser, ValueType.parse_short)
         return op
+
+
+AnyOp = TypeVar("AnyOp", bound=Op)
+_ANY_FIELD = OptPropertyDef(BaseAttr(FieldAttr))
+
+
+def op_definition(cls: type[AnyOp]) -> type[AnyOp]:
+    """`irdl_op_definition`, with each `Field` declared as a property."""
+    found = (item for base in reversed(cls.__mro__) for item in vars(base).items())
+    fields = {key: field for key, field in found if isinstance(field, Field)}
+    irdl_op_definition(cls).get_irdl_definition().properties |= dict.fromkeys(fields, _ANY_FIELD)
+    cls.FIELDS = fields
+    return cls
 
 
 def walk(block: Block) -> Iterator[Op]:
@@ -204,26 +284,30 @@ def ops(block: Block) -> list[Op]:
     return cast(list[Op], list(block.ops))
 
 
-def _expressions(value: Any) -> Iterator[Expr]:
+def erase(op: Operation) -> None:
+    assert op.parent is not None
+    op.parent.erase_op(op)
+
+
+def erase_unused(block: Block) -> None:
+    """xDSL's DCE, in one walk from the end, and quickly past the many ops that have no result."""
+    for op in reversed(list(walk(block))):
+        if op.results and is_trivially_dead(op):
+            erase(op)
+
+
+def expressions_in(value: Any) -> Iterator[Expr]:
     if isinstance(value, Expr):
         yield value
     elif isinstance(value, tuple):
         for item in value:
-            yield from _expressions(item)
+            yield from expressions_in(item)
 
 
 def _map(value: Any, change: Callable[[Expr], Int]) -> Any:
     if isinstance(value, tuple):
         return tuple(_map(item, change) for item in value)
     return change(value) if isinstance(value, Expr) else value
-
-
-def _parse_defined_operand(parser: Parser) -> SSAValue:
-    operand = parser.parse_unresolved_operand()
-    defined = parser.ssa_values.get(operand.operand_name, ())
-    if operand.index >= len(defined):
-        parser.raise_error(f"%{operand.operand_name} is not defined", operand.span)
-    return defined[operand.index]
 
 
 def _conforms(value: Any, kind: Any) -> bool:
@@ -234,22 +318,3 @@ def _conforms(value: Any, kind: Any) -> bool:
     if options:
         return get_origin(kind) is not tuple and any(_conforms(value, option) for option in options)
     return isinstance(value, kind)
-
-
-def _next_is(parser: AttrParser, bracket: str) -> bool:
-    return parser.lexer.input.content.startswith(bracket, parser.pos)
-
-
-def _parse_bracketed(parser: AttrParser) -> Any:
-    """Read from the current bracket to its match. xDSL's lexer cannot: it takes `//` for a comment."""
-    source, start, depth = parser.lexer.input.content, parser.pos, 0
-    for match in re.compile(r'"(?:[^"\\\n]|\\.)*"|[][()]').finditer(source, start):
-        depth += (match[0] in "([") - (match[0] in ")]")
-        if depth == 0:
-            try:
-                value = text.parse(source[start : match.end()])
-            except ValueError as error:
-                parser.raise_error(str(error))
-            parser._resume_from(match.end())
-            return value
-    parser.raise_error("this bracket is never closed")

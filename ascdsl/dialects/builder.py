@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 from xdsl.ir import Block, Operation, SSAValue
 
 from ascdsl.dialects import tensor
-from ascdsl.dialects.base import Op, Shape, dtype_of, shape_of, value_type
+from ascdsl.dialects.base import AnyOp, Shape, dtype_of, shape_of, value_type
 from ascdsl.symbolic.expr import Expr, Int, real
 
-AnyOp = TypeVar("AnyOp", bound=Op)
 Operand = SSAValue | Expr | int | float
 
 

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ascdsl.dtypes import BYTES, INTEGERS, LANGUAGE_TYPES
+
 
 @dataclass(frozen=True)
 class Signature:
@@ -57,3 +59,41 @@ ELEMENTWISE: dict[str, Signature] = {
 
 # What each reduction of floats gives for no elements.
 IDENTITY = {"sum": 0.0, "max": -math.inf, "min": math.inf}
+
+# For each reduction, the pairs of operand type and result type. A `sum` of i32 wraps, unless its result is
+# i64; `sum_high` is the high word of that exact sum.
+_KEPT = {("f32", "f32"), ("i32", "i32")}
+REDUCTIONS: dict[str, set[tuple[str, str]]] = {
+    "sum": _KEPT | {("i32", "i64")},
+    "sum_high": {("i32", "i32")},
+    **dict.fromkeys(("max", "min"), _KEPT),
+    **{name: {("f32", "f32")} for name in ("mean", "var", "logsumexp")},
+    **{name: {("bool", "bool")} for name in ("any", "all")},
+    "argmax": {("f32", "i32"), ("i32", "i32")},
+}
+SUB_RELU_CASTS = (("f32", "f16"), ("f16", "i8"), ("i16", "i8"))
+
+
+def conversion_is_legal(function: str, operands: Sequence[str], result: str) -> bool:
+    """For `cast`, `bitcast` and `sub_relu_cast`."""
+    if not {*operands, result} <= set(LANGUAGE_TYPES):
+        return False
+    if function == "sub_relu_cast":
+        return len(operands) == 2 and operands[0] == operands[1] and (operands[0], result) in SUB_RELU_CASTS
+    if len(operands) != 1:
+        return False
+    if function == "bitcast":
+        return BYTES[operands[0]] == BYTES[result] in (2, 4)
+    return operands[0] != "i64" or result in INTEGERS  # the chip narrows an i64 before anything else
+
+
+def primitive_is_legal(function: str, operands: Sequence[str], result: str) -> bool:
+    """For what a `nest.map` or a `tile.map` may compute."""
+    if function == "broadcast":
+        return list(operands) == [result]
+    if (signature := ELEMENTWISE.get(function)) is None:
+        return function in ("cast", "bitcast", "sub_relu_cast") and conversion_is_legal(
+            function, operands, result
+        )
+    known = len(operands) == signature.arity and operands[-1] in signature.primitive
+    return known and signature.result(operands) == result

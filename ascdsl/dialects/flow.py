@@ -1,4 +1,4 @@
-"""The frame that all three levels share: a kernel, its parameters, its tiling and its control flow.
+"""The frame that all levels share: a kernel, its parameters, its tiling and its control flow.
 
 The body of a kernel is host code: the tiling function. It runs once for each call, top to bottom, and
 the tasks that it reaches are then launched. The body of a task is device code, and sees every name
@@ -8,22 +8,38 @@ its block.
 
 from __future__ import annotations
 
-from typing import cast
+from collections.abc import Sequence
+from typing import ClassVar, cast
 
 from xdsl.ir import Block, Dialect, Operation, SSAValue
-from xdsl.irdl import traits_def
-from xdsl.traits import IsolatedFromAbove, NoTerminator
+from xdsl.irdl import operand_def, region_def, result_def, traits_def, var_operand_def, var_result_def
+from xdsl.traits import IsolatedFromAbove, IsTerminator, NoMemoryEffect, NoTerminator
 
-from ascdsl.dialects.base import Field, FieldAttr, Op, Shape, ValueType, ops, shape_of, walk
+from ascdsl.dialects.base import (
+    Field,
+    FieldAttr,
+    Op,
+    Shape,
+    ValueType,
+    Within,
+    dtype_of,
+    op_definition,
+    producer,
+    shape_of,
+)
+from ascdsl.dtypes import INTEGERS
 from ascdsl.errors import Place
-from ascdsl.symbolic.expr import Int, calls_in, minimum, symbol
-from ascdsl.symbolic.functions import FUNCTIONS
-from ascdsl.target import DEFAULT_SOC, SOCS, Soc
+from ascdsl.symbolic.expr import Int, constant, minimum, symbol
+from ascdsl.targets import DEFAULT_SOC, SOCS
+from ascdsl.targets.chip import Chip
+
+FORMAT_VERSION = 1  # of saved IR; `dialects/migration.py` reads the earlier ones
 
 
 class RegionOp(Op):
     traits = traits_def(NoTerminator())
-    region_count = 1
+    region = region_def("single_block")
+    REGIONS: ClassVar[tuple[str, ...]] = ("",)
 
 
 class Binding(Op):
@@ -32,20 +48,24 @@ class Binding(Op):
     var = Field[str]()
 
 
+@op_definition
 class Kernel(RegionOp):
     """One kernel, with every type variable and constant bound."""
 
     name = "flow.kernel"
-    traits = traits_def(NoTerminator(), IsolatedFromAbove())
+    traits = traits_def(IsolatedFromAbove())
+    WITHIN: ClassVar[Within] = Within.MODULE
     title = Field[str]()  # the author's name for it
     bindings = Field[tuple[tuple[str, str], ...]](())  # type variables and constants, as (name, text)
     file = Field[str]("")
     soc = Field[str](DEFAULT_SOC)
     cores = Field[int](0)  # the most cores to use; 0 for all of the chip's
     l2_bypass = Field[bool](True)
+    after = Field[str]("")  # the last pass that has run, if its level has further passes
+    version = Field[int](0)
 
     @property
-    def chip(self) -> Soc:
+    def chip(self) -> Chip:
         return SOCS[self.soc]
 
     @property
@@ -63,7 +83,7 @@ class Kernel(RegionOp):
 
     @property
     def tasks(self) -> list[Task]:
-        return [op for op in walk(self.body) if isinstance(op, Task)]
+        return _tasks_in(self.body)
 
     @property
     def source(self) -> dict[int, str]:
@@ -77,19 +97,27 @@ class Kernel(RegionOp):
     def check(self) -> None:
         self.expect(self.soc in SOCS, f"unknown chip '{self.soc}'")
         self.expect(0 <= self.cores <= self.chip.cores, f"{self.soc} has {self.chip.cores} cores")
-        parameters = {op.var for op in self.body.ops if isinstance(op, Parameter)}
-        _check_scope(
-            self.body, parameters, set(), {name: function.arity for name, function in FUNCTIONS.items()}
-        )
+        names = [op.title if isinstance(op, Tensor) else op.var for op in self.parameters]
+        self.expect(len(set(names)) == len(names), "two parameters have the same name")
 
 
+def _tasks_in(block: Block) -> list[Task]:
+    found: list[Task] = []
+    for op in block.ops:
+        found += [op] if isinstance(op, Task) else (t for r in op.regions for t in _tasks_in(r.block))
+    return found
+
+
+@op_definition
 class Source(Op):
     """A line of the `.asc` file, kept for comments and messages."""
 
     name = "flow.source"
+    WITHIN: ClassVar[Within] = Within.KERNEL
     text = Field[str]()
 
 
+@op_definition
 class Parameter(Binding):
     """A run-time number, visible in the whole kernel.
 
@@ -98,14 +126,18 @@ class Parameter(Binding):
     """
 
     name = "flow.parameter"
+    WITHIN: ClassVar[Within] = Within.KERNEL
     kind = Field[str]("extent")
-    default = Field[Int | None](None)
+    default = Field[Int | None](None, real=True)
     fixed = Field[int | None](None)
 
     def check(self) -> None:
         self.expect(self.kind in ("extent", "dim", "f32", "i32", "bool"), f"unknown kind '{self.kind}'")
+        self.expect(self.default is None or constant(self.default) is not None, "a default is a number")
+        self.expect((self.fixed or 0) >= 0, "an extent is negative")
 
 
+@op_definition
 class Tensor(Op):
     """A dense row-major tensor in device memory. Its type has the shape as stored.
 
@@ -116,7 +148,8 @@ class Tensor(Op):
     """
 
     name = "flow.tensor"
-    result_count = 1
+    WITHIN: ClassVar[Within] = Within.HOST
+    memory = result_def(ValueType)
     title = Field[str]()
     role = Field[str]("in")
     pack = Field[int | None](None)
@@ -124,70 +157,136 @@ class Tensor(Op):
     matrix = Field[tuple[Int, Int] | None](None)
 
     def check(self) -> None:
+        rank = len(shape_of(self.result))
         self.expect(self.role in ("in", "out", "inout", "workspace"), f"unknown role '{self.role}'")
-        self.expect(not self.matrix or len(shape_of(self.result)) >= 4, "an nz tensor has at least four axes")
+        if self.role != "workspace":
+            self.expect(isinstance(self.parent_op(), Kernel), "a parameter cannot stand in a branch")
+        self.expect(not self.matrix or rank >= 4, "an nz tensor has at least four axes")
+        self.expect(self.pack is None or 0 <= self.pack < rank, "the pack is not one of its axes")
+        self.expect(self.written is None or len(self.written) == rank, "'written' must have the same rank")
 
 
+def role_of(value: SSAValue) -> str:
+    """That of a `flow.tensor`, and "" for any other value."""
+    return owner.role if isinstance(owner := value.owner, Tensor) else ""
+
+
+@op_definition
 class Require(Op):
     """Refuse the call, before any launch, unless the condition holds."""
 
     name = "flow.require"
+    WITHIN: ClassVar[Within] = Within.HOST
     condition = Field[Int]()
     message = Field[str]()
 
 
+@op_definition
 class Let(Binding):
     name = "flow.let"
-    value = Field[Int]()
+    WITHIN: ClassVar[Within] = Within.HOST | Within.TASK
+    value = Field[Int](real=True)
 
 
+@op_definition
 class Define(Op):
     """A condition or a real, as a function of integers, for later host code to call by its title."""
 
     name = "flow.define"
+    WITHIN: ClassVar[Within] = Within.HOST
     title = Field[str]()
     parameters = Field[tuple[str, ...]](())
-    value = Field[Int]()
+    value = Field[Int](real=True)
+
+    def check(self) -> None:
+        self.expect(len(set(self.parameters)) == len(self.parameters), "two parameters have the same name")
 
 
+@op_definition
 class Largest(Binding):
-    """Bind the largest value in `low..high` that meets the condition, or else `low`. Host only.
+    """Bind the largest value in `low..high` that meets the condition, or else `low`.
 
     The condition must not turn true again once it is false; the search is by bisection.
     """
 
     name = "flow.largest"
+    WITHIN: ClassVar[Within] = Within.HOST
     low = Field[Int]()
     high = Field[Int]()
     condition = Field[Int]()
 
 
+@op_definition
 class Read(Binding):
-    """Bind one integer of a tensor, read by the scalar unit. It may be negative. Device only."""
+    """Bind one integer of a tensor, read by the scalar unit. It may be negative."""
 
     name = "flow.read"
-    arity = (1, 1)
+    tensor = operand_def(ValueType)
     at = Field[Int]()
 
+    def check(self) -> None:
+        source = self.tensor
+        while not role_of(source) and producer(source).name == "vec.view":
+            source = producer(source).operands[0]
+        self.expect(role_of(source) and dtype_of(self.tensor) in INTEGERS, "needs a flow.tensor of integers")
 
+
+@op_definition
+class Yield(Op):
+    """Ends a region, and gives its values to the op that holds it."""
+
+    name = "flow.yield"
+    traits = traits_def(IsTerminator(), NoMemoryEffect())
+    WITHIN: ClassVar[Within] = Within.NEST | Within.TASK
+    values = var_operand_def(ValueType)
+
+    def check(self) -> None:
+        self.expect(self.next_op is None, "must end its region")
+        self.expect((parent := self.parent_op()) and parent.results, "the op around it has no results")
+
+
+def yielded(block: Block) -> Sequence[SSAValue]:
+    return block.last_op.operands if isinstance(block.last_op, Yield) else ()
+
+
+def same_types(first: Sequence[SSAValue], *others: Sequence[SSAValue]) -> bool:
+    return all([value.type for value in values] == [value.type for value in first] for values in others)
+
+
+@op_definition
 class If(RegionOp):
+    """In a task it may have results, which the branch taken yields."""
+
     name = "flow.if"
-    region_count = 2
+    WITHIN: ClassVar[Within] = Within.HOST | Within.TASK
+    REGIONS: ClassVar[tuple[str, ...]] = ("", "else")
+    else_region = region_def("single_block")
+    chosen = var_result_def(ValueType)
     condition = Field[Int]()
 
     @property
     def otherwise(self) -> Block:
         return self.regions[1].block
 
+    def check(self) -> None:
+        agree = same_types(self.results, yielded(self.body), yielded(self.otherwise))
+        self.expect(agree, "each branch must yield values of the results' types")
 
+
+@op_definition
 class For(Binding, RegionOp):
     """A loop on a core. No trip of a `parallel` loop touches a block that another writes.
+
+    It may carry values: its operands start them, its body takes them as arguments and yields the next,
+    and its results are the last.
 
     A loop over tiles has a `slot`: which of the `slots` copies of its stores' buffers a trip uses. Its
     loads' buffers have `load_slots` copies, which is 1 or the same number.
     """
 
     name = "flow.for"
+    initial = var_operand_def(ValueType)
+    final = var_result_def(ValueType)
     start = Field[Int](0)
     stop = Field[Int]()
     step = Field[Int](1)
@@ -202,7 +301,15 @@ class For(Binding, RegionOp):
         slot = next(named, self.slot or 0)
         return minimum(slot, self.load_slots - 1) if loads and self.load_slots != self.slots else slot
 
+    def check(self) -> None:
+        self.expect(self.step != 0, "the step must not be 0")
+        counts = (self.slots, self.load_slots)
+        self.expect(all(n in (1, 2) for n in counts if isinstance(n, int)), "a buffer has one slot or two")
+        agree = same_types(self.operands, self.body.args, yielded(self.body), self.results)
+        self.expect(agree, "its operands, arguments, yielded values and results must have the same types")
 
+
+@op_definition
 class Task(RegionOp):
     """Device code for cores `0..cores-1`, which know themselves as `core()`.
 
@@ -212,6 +319,7 @@ class Task(RegionOp):
     """
 
     name = "flow.task"
+    WITHIN: ClassVar[Within] = Within.HOST
     title = Field[str]()
     variant = Field[str]("")  # the iteration structure, for people
     launch = Field[int](0)
@@ -232,37 +340,8 @@ def kernels(module: Operation) -> list[Kernel]:
     return [op for op in module.regions[0].block.ops if isinstance(op, Kernel)]
 
 
-def _check_scope(
-    block: Block, outer_names: set[str], outer_values: set[SSAValue], functions: dict[str, int]
-) -> None:
-    """Everything is defined before it is used, which xDSL's verifier does not check."""
-    names, values = set(outer_names), set(outer_values)
-    for op in ops(block):
-        own = set(op.parameters) if isinstance(op, Define) else set()
-        if isinstance(op, Largest | For):
-            own.add(op.var)
-        for value in op.expressions():
-            if unknown := value.symbols - names - own:
-                op.expect(False, f"'{min(unknown)}' is not defined here")
-            for called in calls_in(value):
-                count = functions.get(called.function)
-                op.expect(
-                    count in (-1, len(called.args)), f"no function '{called.function}' takes these arguments"
-                )
-        op.expect(values.issuperset(op.operands), "an operand is used before it is defined")
-        if isinstance(op, Binding) and not isinstance(op, Parameter):
-            op.expect(op.var not in names, f"'{op.var}' is already defined")
-        for region in op.regions:
-            _check_scope(region.block, names | own, values, functions)
-        if isinstance(op, Binding) and not isinstance(op, For):
-            names.add(op.var)
-        if isinstance(op, Define):
-            functions = functions | {op.title: len(op.parameters)}
-        values.update(op.results)
-
-
 FLOW = Dialect(
     "flow",
-    [Kernel, Source, Parameter, Tensor, Require, Let, Define, Largest, Read, If, For, Task],
+    [Kernel, Source, Parameter, Tensor, Require, Let, Define, Largest, Read, Yield, If, For, Task],
     [FieldAttr, ValueType],
 )

@@ -7,14 +7,17 @@ is a `tensor.cast`. Views work on any element type. Axes are never negative.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from xdsl.ir import Dialect, SSAValue
+from xdsl.irdl import operand_def, result_def, traits_def, var_operand_def
+from xdsl.traits import MemoryWriteEffect, Pure
 
-from ascdsl.dialects.base import Field, Op, Shape, dtype_of, shape_of
-from ascdsl.dialects.elementwise import ELEMENTWISE, Signature
-from ascdsl.dtypes import BYTES
-from ascdsl.symbolic.expr import Int, product
+from ascdsl.dialects.base import Field, Op, Shape, ValueType, Within, dtype_of, op_definition, shape_of
+from ascdsl.dialects.elementwise import ELEMENTWISE, REDUCTIONS, Signature, conversion_is_legal
+from ascdsl.dialects.flow import role_of
+from ascdsl.dtypes import FLOATS, LANGUAGE_TYPES
+from ascdsl.symbolic.expr import Int, le, lt, product, total
 
 
 def broadcast_shapes(shapes: Sequence[Shape]) -> Shape | None:
@@ -28,228 +31,406 @@ def broadcast_shapes(shapes: Sequence[Shape]) -> Shape | None:
     return tuple(result)
 
 
+def _stretches(shape: Shape, target: Shape) -> bool:
+    return broadcast_shapes([shape, target]) == target
+
+
 class Value(Op):
     """An op that only computes a result."""
 
-    arity = (1, 1)
-    result_count = 1
-    pure = True
+    traits = traits_def(Pure())
+    WITHIN: ClassVar[Within] = Within.KERNEL
+    value_result = result_def(ValueType)
 
     @property
     def input(self) -> SSAValue:
         return self.operands[0]
 
+    def verify_(self) -> None:
+        self.expect(isinstance(self, Read) or not any(map(role_of, self.operands)), "takes a tensor.read")
+        super().verify_()
 
-class Read(Value):
+    def expect_result(self, dtype: str, shape: Shape | None) -> None:
+        self.expect(dtype_of(self.result) == dtype, f"the result must be of {dtype}")
+        self.expect(shape_of(self.result) == shape, "the result's shape does not follow from the operands'")
+
+    def expect_axes(self, axes: tuple[int, ...]) -> None:
+        legal = axes and list(axes) == sorted(set(axes) & set(range(len(shape_of(self.input)))))
+        self.expect(legal, "the axes must be some of the operand's, in ascending order")
+
+
+class Unary(Value):
+    source = operand_def(ValueType)
+
+
+@op_definition
+class Read(Unary):
     """What a `flow.tensor` held when the kernel started."""
 
     name = "tensor.read"
 
     def check(self) -> None:
+        self.expect(role_of(self.input) in ("in", "inout"), "needs a flow.tensor that the caller fills")
+        self.expect(dtype_of(self.input) in LANGUAGE_TYPES, "only vec IR has this element type")
         self.expect(self.input.type == self.result.type, "the result must have the tensor's type")
 
 
-class Write(Op):
-    """Operands: a `flow.tensor` and a value of its element type, which broadcasts to its shape."""
+class Store(Op):
+    traits = traits_def(MemoryWriteEffect())
+    WITHIN: ClassVar[Within] = Within.KERNEL
+
+    def expect_stored(self, roles: tuple[str, ...], shape: Shape) -> None:
+        target, *_, value = self.operands
+        self.expect(role_of(target) in roles, f"needs a flow.tensor that is {' or '.join(roles)}")
+        self.expect(not any(map(role_of, self.operands[1:])), "takes a tensor.read")
+        self.expect(dtype_of(target) == dtype_of(value), "the element types differ")
+        self.expect(_stretches(shape_of(value), shape), "the value does not broadcast to the tensor")
+
+
+@op_definition
+class Write(Store):
+    """The value has the target's element type, and broadcasts to its shape."""
 
     name = "tensor.write"
-    arity = (2, 2)
+    target = operand_def(ValueType)
+    value = operand_def(ValueType)
 
     def check(self) -> None:
-        target, value = self.operands
-        self.expect(dtype_of(target) == dtype_of(value), "the element types differ")
-        shape = broadcast_shapes([shape_of(target), shape_of(value)])
-        self.expect(shape == shape_of(target), "the value does not broadcast to the tensor")
+        self.expect_stored(("out", "inout"), shape_of(self.target))
 
 
-class Scatter(Op):
+@op_definition
+class Scatter(Store):
     """`target[index] = rows`, skipping an index out of range. Rows broadcast to `index + target[1:]`."""
 
     name = "tensor.scatter"
-    arity = (3, 3)
+    target = operand_def(ValueType)
+    index = operand_def(ValueType)
+    rows = operand_def(ValueType)
+
+    def check(self) -> None:
+        self.expect(dtype_of(self.index) in ("i32", "i64"), "an index is i32 or i64")
+        self.expect(shape_of(self.target), "the target needs an axis")
+        self.expect_stored(("inout",), shape_of(self.index) + shape_of(self.target)[1:])
 
 
+@op_definition
 class Constant(Value):
     """A 0-d value that the host computes: f32 (a real expression, rounded here), i32 or bool."""
 
     name = "tensor.constant"
-    arity = (0, 0)
-    value = Field[Int]()
+    value = Field[Int](real=True)
+
+    def wants_real(self) -> bool:
+        return dtype_of(self.result) == "f32"
+
+    def check(self) -> None:
+        legal = dtype_of(self.result) in ("f32", "i32", "bool") and not shape_of(self.result)
+        self.expect(legal, "is one f32, i32 or bool")
 
 
+@op_definition
 class Iota(Value):
     """0, 1, 2, ... as i32, along the result's one axis."""
 
     name = "tensor.iota"
-    arity = (0, 0)
+
+    def check(self) -> None:
+        self.expect(
+            dtype_of(self.result) == "i32" and len(shape_of(self.result)) == 1, "is i32, with one axis"
+        )
 
 
 class Elementwise(Value):
     """A row of `ELEMENTWISE`. Each has a class of its own: `elementwise["exp"]` is `tensor.exp`."""
 
-    function: ClassVar[str]
-    signature: ClassVar[Signature]
+    arguments = var_operand_def(ValueType)
+    if TYPE_CHECKING:
+        function: ClassVar[str]
+        signature: ClassVar[Signature]
 
     def check(self) -> None:
         types = [dtype_of(operand) for operand in self.operands]
+        self.expect(len(types) == self.signature.arity, f"wrong number of operands ({len(types)})")
         self.expect(self.signature.result(types) == dtype_of(self.result), f"illegal element types {types}")
         shape = broadcast_shapes([shape_of(operand) for operand in self.operands])
         self.expect(shape == shape_of(self.result), "the operands do not broadcast to the result")
+        if self.function in ("shift_left", "shift_right"):
+            self.expect(isinstance(self.operands[1].owner, Constant), "shifts by a tensor.constant")
 
 
-elementwise: dict[str, type[Elementwise]] = {
-    function: type(
-        function,
-        (Elementwise,),
-        {"name": f"tensor.{function}", "function": function, "signature": row, "arity": (row.arity,) * 2},
-    )
-    for function, row in ELEMENTWISE.items()
-}
+def _elementwise(function: str, signature: Signature) -> type[Elementwise]:
+    cls: type[Elementwise] = op_definition(type(function, (Elementwise,), {"name": f"tensor.{function}"}))
+    cls.function, cls.signature = function, signature
+    return cls
 
 
-class Cast(Value):
+elementwise = {function: _elementwise(function, row) for function, row in ELEMENTWISE.items()}
+
+
+class Conversion(Value):
+    def check(self) -> None:
+        types = [dtype_of(operand) for operand in self.operands]
+        legal = conversion_is_legal(self.name.removeprefix("tensor."), types, dtype_of(self.result))
+        self.expect(legal, f"cannot make {dtype_of(self.result)} of {' and '.join(types)}")
+        self.expect({shape_of(o) for o in self.operands} == {shape_of(self.result)}, "keeps the shape")
+
+
+@op_definition
+class Cast(Conversion, Unary):
     """To a float: nearest even. To an integer: truncating and saturating, NaN giving 0. To bool: `!= 0`."""
 
     name = "tensor.cast"
 
-    def check(self) -> None:
-        self.expect(shape_of(self.input) == shape_of(self.result), "a cast keeps the shape")
 
-
-class Bitcast(Value):
+@op_definition
+class Bitcast(Conversion, Unary):
     """The same bits as another type of the same width."""
 
     name = "tensor.bitcast"
 
-    def check(self) -> None:
-        self.expect(BYTES[dtype_of(self.input)] == BYTES[dtype_of(self.result)], "the widths differ")
+
+@op_definition
+class SubReluCast(Conversion):
+    """The chip's instruction: two f32 to f16, two f16 to i8, or two i16 to i8."""
+
+    name = "tensor.sub_relu_cast"
+    minuend = operand_def(ValueType)
+    subtrahend = operand_def(ValueType)
 
 
-class Reduce(Value):
-    """`sum max min mean var logsumexp any all argmax`. The reduced axes stay, with extent 1.
-
-    A `sum` of i32 wraps, unless its result is i64. `sum_high` is the high word of that exact sum.
-    """
+@op_definition
+class Reduce(Unary):
+    """A row of `REDUCTIONS`. The reduced axes stay, with extent 1."""
 
     name = "tensor.reduce"
     function = Field[str]()
     axes = Field[tuple[int, ...]]()
 
     def check(self) -> None:
+        self.expect(self.function in REDUCTIONS, f"unknown reduction '{self.function}'")
+        types = dtype_of(self.input), dtype_of(self.result)
+        self.expect(
+            types in REDUCTIONS[self.function], f"{self.function} cannot make {types[1]} of {types[0]}"
+        )
+        self.expect_axes(self.axes)
         kept = tuple(1 if axis in self.axes else extent for axis, extent in enumerate(shape_of(self.input)))
         self.expect(kept == shape_of(self.result), "the result must keep the reduced axes, with extent 1")
 
 
-class Broadcast(Value):
+class View(Value):
+    """It only picks and rearranges elements."""
+
+    def verify_(self) -> None:
+        super().verify_()
+        self.expect(dtype_of(self.input) == dtype_of(self.result), "a view keeps the element type")
+
+
+@op_definition
+class Broadcast(View, Unary):
     name = "tensor.broadcast"
 
+    def check(self) -> None:
+        self.expect(_stretches(shape_of(self.input), shape_of(self.result)), "only a literal 1 stretches")
 
-class Reshape(Value):
+
+@op_definition
+class Reshape(View, Unary):
     name = "tensor.reshape"
 
     def check(self) -> None:
         self.expect(product(shape_of(self.input)) == product(shape_of(self.result)), "the sizes differ")
 
 
-class Slice(Value):
-    """`result[i, ...] = input[starts[0] + steps[0] * i, ...]`, at the same rank."""
+@op_definition
+class Slice(View, Unary):
+    """`result[i, ...] = input[starts[0] + steps[0] * i, ...]`, at the same rank.
+
+    Where the names do not show that it stays within its operand, a `flow.require` must see to that.
+    """
 
     name = "tensor.slice"
     starts = Field[Shape]()
     steps = Field[tuple[int, ...]]()
 
+    def check(self) -> None:
+        axes = self.starts, self.steps, shape_of(self.result), shape_of(self.input)
+        self.expect(len(set(map(len, axes))) == 1, "needs a start, a step and an extent for each axis")
+        for start, step, count, extent in zip(*axes, strict=True):
+            self.expect(step >= 1, "a step must be positive")
+            outside = lt(start, 0) == 1 or le(extent, start + step * (count - 1)) == 1
+            self.expect(count == 0 or not outside, "reaches past the end of its operand")
 
-class Transpose(Value):
+
+@op_definition
+class Transpose(View, Unary):
     """As `np.transpose(input, order)`. It expresses FRACTAL_NZ."""
 
     name = "tensor.transpose"
     order = Field[tuple[int, ...]]()
 
+    def check(self) -> None:
+        shape = shape_of(self.input)
+        self.expect(sorted(self.order) == list(range(len(shape))), "the order must name each axis once")
+        self.expect_result(dtype_of(self.input), tuple(shape[axis] for axis in self.order))
 
-class Concat(Value):
+
+@op_definition
+class Concat(View):
     name = "tensor.concat"
-    arity = (1, 1 << 16)
+    parts = var_operand_def(ValueType)
     axis = Field[int]()
 
+    def check(self) -> None:
+        shape, axis = shape_of(self.result), self.axis
+        self.expect(self.operands and 0 <= axis < len(shape), "needs parts, and an axis of the result")
+        for part in self.operands:
+            alike = [extent for k, extent in enumerate(shape_of(part)) if k != axis]
+            self.expect(len(shape_of(part)) == len(shape), "the parts must have the result's rank")
+            self.expect(alike == [*shape[:axis], *shape[axis + 1 :]], "the parts differ on another axis")
+            self.expect(dtype_of(part) == dtype_of(self.result), "the element types differ")
+        self.expect(total(shape_of(part)[axis] for part in self.operands) == shape[axis], "the sizes differ")
 
-class Take(Value):
-    """Operands: a table and an i32 or i64 index. A row out of range reads `fill`.
+
+@op_definition
+class Take(View):
+    """Rows of a table, by an i32 or i64 index. A row out of range reads `fill`.
 
     `fill` is a real for a float table and an integer otherwise, already rounded to the table's type.
     """
 
     name = "tensor.take"
-    arity = (2, 2)
-    fill = Field[Int]()
+    table = operand_def(ValueType)
+    index = operand_def(ValueType)
+    fill = Field[Int](real=True)
+
+    def wants_real(self) -> bool:
+        return dtype_of(self.result) in FLOATS
+
+    def check(self) -> None:
+        self.expect(dtype_of(self.index) in ("i32", "i64"), "an index is i32 or i64")
+        self.expect(shape_of(self.table), "the table needs an axis")
+        self.expect_result(dtype_of(self.table), shape_of(self.index) + shape_of(self.table)[1:])
 
 
-class UnpackBits(Value):
+@op_definition
+class UnpackBits(Unary):
     """The first bits of each u8 row, as many as the result's last extent, as bool."""
 
     name = "tensor.unpack_bits"
     msb_first = Field[bool](False)
 
+    def check(self) -> None:
+        packed, bits = shape_of(self.input), shape_of(self.result)
+        self.expect(dtype_of(self.input) == "u8" and packed and bits, "takes rows of u8")
+        self.expect_result("bool", (*packed[:-1], bits[-1]))
+        self.expect(le(bits[-1], 8 * packed[-1]) != 0, "the rows do not have that many bits")
 
-class SubReluCast(Value):
-    """The chip's instruction: two f32 to f16, two f16 to i8, or two i16 to i8."""
 
-    name = "tensor.sub_relu_cast"
-    arity = (2, 2)
+class OnRows(Value):
+    """An operation whose first operand and first result are f32, of one shape."""
+
+    def verify_(self) -> None:
+        self.expect(dtype_of(self.input) == "f32" and shape_of(self.input), "takes f32 with an axis")
+        self.expect_result("f32", shape_of(self.input))
+        super().verify_()
 
 
-class Softmax(Value):
+@op_definition
+class Softmax(OnRows, Unary):
     name = "tensor.softmax"
     axes = Field[tuple[int, ...]]()
 
+    def check(self) -> None:
+        self.expect_axes(self.axes)
 
-class LogSoftmax(Value):
+
+@op_definition
+class LogSoftmax(OnRows, Unary):
     name = "tensor.log_softmax"
     axes = Field[tuple[int, ...]]()
-    base = Field[Int | None](None)  # a real expression; None for e
+    base = Field[Int | None](None, real=True)  # None for e
+
+    def check(self) -> None:
+        self.expect_axes(self.axes)
 
 
-class AdjustSoftmaxRes(Value):
+@op_definition
+class AdjustSoftmaxRes(OnRows):
     """Operands: f32 `y[.., K]`, and `max[.., 1]` in its stored type. Results: `y` and the 0-d flag."""
 
     name = "tensor.adjust_softmax_res"
-    arity = (2, 2)
-    result_count = 2
+    rows = operand_def(ValueType)
+    peaks = operand_def(ValueType)
+    found = result_def(ValueType)
     from_bits = Field[Int]()  # only the low 16 or 32 bits count
-    to = Field[Int]()  # a real expression
+    to = Field[Int](real=True)
+
+    def check(self) -> None:
+        one_a_row = shape_of(self.peaks) == (*shape_of(self.input)[:-1], 1)
+        self.expect(one_a_row and dtype_of(self.peaks) in FLOATS, "takes one float maximum for each row")
+        self.expect(self.results[1].type == ValueType(("bool", ())), "its second result is one bool")
 
 
-class Norm(Value):
+class Norm(OnRows):
     """Over the last axis. The last operands are gamma and beta, where the flags say so."""
 
+    values = operand_def(ValueType)
+    others = var_operand_def(ValueType)
     gamma = Field[bool](False)
     beta = Field[bool](False)
-    eps = Field[Int]()  # a real expression
+    eps = Field[Int](real=True)
+
+    def expect_operands(self, statistics: int) -> None:
+        self.expect(len(self.others) == statistics + self.gamma + self.beta, "wrong number of operands")
+        self.expect(all(dtype_of(other) == "f32" for other in self.others), "takes f32")
+        for weights in self.others[statistics:]:
+            self.expect(_stretches(shape_of(weights), shape_of(self.input)), "gamma and beta must broadcast")
 
 
+@op_definition
 class Normalize(Norm):
     """Operands: `x[.., R]`, then `mean[..]` and `variance[..]`. Results: `y[.., R]` and `rstd[..]`."""
 
     name = "tensor.normalize"
-    arity = (3, 5)
-    result_count = 2
+    rstd = result_def(ValueType)
+
+    def check(self) -> None:
+        self.expect_operands(2)
+        per_row = {value.type for value in (*self.others[:2], self.results[1])}
+        self.expect(per_row == {ValueType(("f32", shape_of(self.input)[:-1]))}, "has one statistic a row")
 
 
+@op_definition
 class LayerNorm(Norm):
     name = "tensor.layer_norm"
-    arity = (1, 3)
+
+    def check(self) -> None:
+        self.expect_operands(0)
 
 
+@op_definition
 class RmsNorm(Norm):
     name = "tensor.rms_norm"
-    arity = (1, 2)
+
+    def check(self) -> None:
+        self.expect(not self.beta, "has no beta")
+        self.expect_operands(0)
 
 
+@op_definition
 class Dropout(Value):
-    """Operands: f32 `x` and a bool mask."""
-
     name = "tensor.dropout"
-    arity = (2, 2)
-    keep_prob = Field[Int]()  # a real expression
+    values = operand_def(ValueType)
+    mask = operand_def(ValueType)
+    keep_prob = Field[Int](real=True)
+
+    def check(self) -> None:
+        self.expect(
+            (dtype_of(self.values), dtype_of(self.mask)) == ("f32", "bool"), "takes f32 and a bool mask"
+        )
+        self.expect(_stretches(shape_of(self.mask), shape_of(self.values)), "the mask must broadcast")
+        self.expect_result("f32", shape_of(self.values))
 
 
 TENSOR = Dialect(

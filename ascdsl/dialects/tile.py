@@ -1,4 +1,4 @@
-"""One tile's worth of work: small arrays over named axes, with no layout, mask or buffer yet.
+"""One tile's worth of work: small arrays over named axes, with no mask or buffer yet.
 
 The shape of a tile value lists symbols, each bound to the number of elements that this tile has along
 one axis. Operands are matched by those names, so a value broadcasts along every axis that it lacks.
@@ -6,38 +6,86 @@ one axis. Operands are matched by those names, so a value broadcasts along every
 
 from __future__ import annotations
 
-from xdsl.ir import Dialect
+from xdsl.ir import Dialect, Operation, SSAValue
+from xdsl.irdl import operand_def, opt_operand_def, result_def, traits_def, var_operand_def
+from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, Pure
 
-from ascdsl.dialects.base import Field, Op, Shape, dtype_of, shape_of
-from ascdsl.symbolic.expr import Int
+from ascdsl.dialects import flow
+from ascdsl.dialects.base import Field, Op, Shape, ValueType, dtype_of, op_definition, shape_of
+from ascdsl.dialects.elementwise import primitive_is_legal
+from ascdsl.dtypes import BYTES, FLOATS, INTEGERS
+from ascdsl.symbolic.expr import Int, symbol
 
 
+@op_definition
 class Axis(Op):
-    """Declares an axis of a task's tiles. The last one declared runs along the vector lanes.
+    """Declares an axis of a task's tiles. A value lists its axes in the order of their declarations.
 
-    `size` is the count in a full tile; `whole` says that it always is the count. Where `tight` holds of the
-    lane axis, its rows are whole blocks and get no padding. Along a `seamless` axis, rows get none even
-    though they are not.
+    `size` is the count in a full tile; `whole` says that it always is the count. The last axis declared
+    runs along the vector lanes, and so does any other that says `lanes`. Rows along the lanes are padded,
+    unless `aligned` holds, which says that they are whole blocks as they are. Along a `contiguous` axis,
+    rows follow each other with no padding even though they are not whole blocks.
     """
 
     name = "tile.axis"
     var = Field[str]()
     size = Field[Int]()
     whole = Field[bool](False)
-    tight = Field[Int](0)
-    seamless = Field[bool](False)
+    lanes = Field[bool](False)
+    aligned = Field[Int](0)
+    contiguous = Field[bool](False)
+
+    def check(self) -> None:
+        self.expect(isinstance(self.parent_op(), flow.Task), "must stand directly in a task")
+
+    def check_in_place(self) -> None:
+        axes = axes_of(self)
+        self.expect([axis.var for axis in axes].count(self.var) == 1, f"'{self.var}' is declared twice")
+        self.expect(
+            not self.contiguous or (axes[-1] is not self and axes[-1].whole), "needs a whole last axis"
+        )
 
 
-class Value(Op):
-    result_count = 1
-    pure = True
+def axes_of(op: Operation) -> list[Axis]:
+    """Those of the task around an op."""
+    while not isinstance(op, flow.Task):
+        op = op.parent_op()  # type: ignore[assignment]
+    return [inner for inner in op.body.ops if isinstance(inner, Axis)]
 
 
-class Access(Op):
+def is_tile_value(value: SSAValue) -> bool:
+    return not flow.role_of(value) and not (
+        isinstance(value.owner, Op) and value.owner.dialect_name() == "vec"
+    )
+
+
+class TileOp(Op):
+    def check_in_place(self) -> None:
+        declared = [symbol(axis.var) for axis in axes_of(self)]
+        for result in self.results:
+            in_order = [axis for axis in declared if axis in shape_of(result)]
+            self.expect(
+                list(shape_of(result)) == in_order, "a shape must list axes of the task, in their order"
+            )
+
+
+class Value(TileOp):
+    traits = traits_def(Pure())
+    value_result = result_def(ValueType)
+
+    def verify_(self) -> None:
+        self.expect(all(map(is_tile_value, self.operands)), "its operands must be tile values")
+        super().verify_()
+
+
+class Access(TileOp):
     """Element `[i, j]` of the tile is at `offset + i * strides[0] + j * strides[1]` in the tensor.
 
     With an index tensor as the last operand, `row_stride` times that tensor's element at `index_offset`
-    and `index_strides` is added. An index outside `0..rows-1` reads `fill`, or skips the write.
+    and `index_strides` is added. An index outside `0..rows-1` reads `fill`, or skips the write. So does an
+    element for which one of the `masks`, each an offset, strides and a limit, is outside `0..limit-1`.
+
+    A tensor of i64, or of a 16-bit type, may be read and written as i32.
     """
 
     offset = Field[Int](0)
@@ -46,93 +94,210 @@ class Access(Op):
     row_stride = Field[Int](0)
     index_offset = Field[Int](0)
     index_strides = Field[Shape](())
+    masks = Field[tuple[tuple[Int, Shape, Int], ...]](())
+
+    def expect_access(self, value: SSAValue, index: SSAValue | None, as_bits: bool = False) -> None:
+        stored, rank = dtype_of(self.operands[0]), len(shape_of(value))
+        as_words = dtype_of(value) == "i32" and BYTES[stored] in (2, 8)
+        same = (
+            (stored, dtype_of(value)) == ("u8", "bool") if as_bits else stored == dtype_of(value) or as_words
+        )
+        self.expect(same, "the element types differ")
+        self.expect((index is None) == (self.rows is None), "an index tensor and 'rows' go together")
+        self.expect(
+            index is None or (flow.role_of(index) and dtype_of(index) in INTEGERS),
+            "an index is a flow.tensor of integers",
+        )
+        every = [
+            self.strides,
+            *(strides for _, strides, _ in self.masks),
+            *[self.index_strides] * bool(index),
+        ]
+        self.expect(all(len(strides) == rank for strides in every), "needs a stride for each axis")
 
 
-class Load(Access, Value):
+@op_definition
+class Load(Access):
     """With `bits` ("lsb" or "msb" first) it reads bools from a u8 tensor, and addresses count bits.
 
-    A tensor of i64, or of a 16-bit type, may be read and written as i32.
+    It sees what earlier ops of its task have stored. The trips of a loop are independent of each other's
+    stores, unless the load is `fresh`.
     """
 
     name = "tile.load"
-    arity = (1, 2)
-    fill = Field[Int](0)
+    traits = traits_def(MemoryReadEffect())
+    tensor = operand_def(ValueType)
+    index = opt_operand_def(ValueType)
+    loaded = result_def(ValueType)
+    fill = Field[Int](0, real=True)
     bits = Field[str]("")
     once = Field[bool](False)  # the kernel reads these bytes only here
+    fresh = Field[bool](False)
+
+    def wants_real(self) -> bool:
+        return dtype_of(self.result) in FLOATS
+
+    def check(self) -> None:
+        self.expect(flow.role_of(self.tensor), "needs a flow.tensor")
+        self.expect(self.bits in ("", "lsb", "msb"), "the bits come 'lsb' or 'msb' first")
+        plain = self.strides[-1:] == (1,) and not self.index and not self.masks
+        self.expect(plain or not self.bits, "bits are read along the last axis, with no index or mask")
+        self.expect_access(self.result, self.index, bool(self.bits))
 
 
+@op_definition
 class Store(Access):
-    """Operands: the tensor, the value, and perhaps the index tensor."""
-
     name = "tile.store"
-    arity = (2, 3)
+    traits = traits_def(MemoryWriteEffect())
+    tensor = operand_def(ValueType)
+    value = operand_def(ValueType)
+    index = opt_operand_def(ValueType)
+
+    def check(self) -> None:
+        self.expect(flow.role_of(self.tensor) not in ("", "in"), "needs a flow.tensor that may be written")
+        self.expect(is_tile_value(self.value), "stores a tile value")
+        self.expect_access(self.value, self.index)
 
 
+@op_definition
 class Constant(Value):
     name = "tile.constant"
-    value = Field[Int]()
+    value = Field[Int](real=True)
+
+    def wants_real(self) -> bool:
+        return dtype_of(self.result) == "f32"
+
+    def check(self) -> None:
+        legal = dtype_of(self.result) in ("f32", "i32", "bool") and not shape_of(self.result)
+        self.expect(legal, "is one f32, i32 or bool")
 
 
+@op_definition
 class Iota(Value):
     """`i * stride` along the result's one axis, as i32."""
 
     name = "tile.iota"
     stride = Field[Int](1)
 
+    def check(self) -> None:
+        self.expect(
+            dtype_of(self.result) == "i32" and len(shape_of(self.result)) == 1, "is i32, with one axis"
+        )
 
+
+def check_map(op: Op, function: str) -> None:
+    """The rules of `tile.map`, which `nest.map` shares."""
+    types = [dtype_of(operand) for operand in op.operands]
+    legal = primitive_is_legal(function, types, dtype_of(op.result))
+    op.expect(legal, f"no primitive '{function}' makes {dtype_of(op.result)} of {types}")
+    axes, used = set(shape_of(op.result)), {axis for operand in op.operands for axis in shape_of(operand)}
+    op.expect(used <= axes if function == "broadcast" else used == axes, "must have its operands' axes")
+    if function in ("shift_left", "shift_right"):
+        op.expect(getattr(op.operands[1].owner, "name", "").endswith(".constant"), "shifts by a constant")
+
+
+def check_reduce(op: Op, function: str, functions: tuple[str, ...]) -> None:
+    (operand,) = op.operands
+    op.expect(function in functions, f"the function is one of {', '.join(functions)}")
+    op.expect(set(shape_of(op.result)) < set(shape_of(operand)), "reduces no axis")
+    op.expect(dtype_of(op.result) == dtype_of(operand) in ("f32", "i32"), "only f32 and i32 reduce")
+
+
+def check_one_axis_apart(op: Op, wide: SSAValue, narrow: SSAValue) -> None:
+    """The rules of parts and joins."""
+    op.expect(dtype_of(wide) == dtype_of(narrow) in ("f32", "i32"), "takes f32 or i32, and keeps it")
+    wider, narrower = set(shape_of(wide)), set(shape_of(narrow))
+    op.expect(narrower < wider and len(wider - narrower) == 1, "the shapes must differ by one axis")
+
+
+@op_definition
 class Map(Value):
     """A primitive element-wise function, or `cast`, `bitcast`, `sub_relu_cast` or `broadcast`."""
 
     name = "tile.map"
-    arity = (1, 3)
+    arguments = var_operand_def(ValueType)
     function = Field[str]()
 
     def check(self) -> None:
-        axes = set(shape_of(self.result))
-        self.expect(all(axes.issuperset(shape_of(o)) for o in self.operands), "an operand has more axes")
+        check_map(self, self.function)
+        self.expect(self.function != "join_words", "an i64 is stored one word at a time")
 
 
+@op_definition
 class Reduce(Value):
     """`sum`, `max` or `min` over the axes that the result lacks."""
 
     name = "tile.reduce"
-    arity = (1, 1)
+    input = operand_def(ValueType)
     function = Field[str]()
 
     def check(self) -> None:
-        self.expect(set(shape_of(self.result)) < set(shape_of(self.operands[0])), "reduces no axis")
-        self.expect(dtype_of(self.result) == "f32", "only f32 reduces")
+        check_reduce(self, self.function, ("sum", "max", "min"))
 
 
+@op_definition
 class Part(Value):
     """Position `index` along the axis that the result lacks."""
 
     name = "tile.part"
-    arity = (1, 1)
+    input = operand_def(ValueType)
     index = Field[int]()
 
+    def check(self) -> None:
+        check_one_axis_apart(self, self.input, self.result)
 
+    def check_in_place(self) -> None:
+        super().check_in_place()
+        self.expect(0 <= self.index < _length(self, self.input, self.result), "has no such position")
+
+
+@op_definition
 class Join(Value):
     """The operands side by side, along the axis that they lack."""
 
     name = "tile.join"
-    arity = (2, 64)
-
-
-class Variable(Op):
-    """A value that `tile.assign` changes: it carries a reduction from one piece of a row to the next."""
-
-    name = "tile.variable"
-    result_count = 1
-    value = Field[Int]()
-
-
-class Assign(Op):
-    name = "tile.assign"
-    arity = (2, 2)
+    parts = var_operand_def(ValueType)
 
     def check(self) -> None:
-        self.expect(self.operands[0].type == self.operands[1].type, "the types differ")
+        self.expect(len({part.type for part in self.parts}) == 1, "needs parts of one type")
+        check_one_axis_apart(self, self.result, self.parts[0])
+
+    def check_in_place(self) -> None:
+        super().check_in_place()
+        self.expect(len(self.parts) == _length(self, self.result, self.parts[0]), "needs a part a position")
 
 
-TILE = Dialect("tile", [Axis, Load, Store, Constant, Iota, Map, Reduce, Part, Join, Variable, Assign])
+def _length(op: Op, wide: SSAValue, narrow: SSAValue) -> int:
+    (along,) = set(shape_of(wide)) - set(shape_of(narrow))
+    axis = next(axis for axis in axes_of(op) if symbol(axis.var) == along)
+    op.expect(axis.whole and isinstance(axis.size, int), "its axis must be whole, and of a fixed size")
+    return int(axis.size)  # type: ignore[arg-type]
+
+
+@op_definition
+class Reindex(Value):
+    """Picks from each row of the operand. Its last axis holds the row, and must be whole.
+
+    The result has the operand's other axes, and some of its own. Its element `[i, j]` is at position
+    `offset + i * strides[0] + j * strides[1]` of the row; the strides of the operand's axes are 0.
+    """
+
+    name = "tile.reindex"
+    input = operand_def(ValueType)
+    offset = Field[Int](0)
+    strides = Field[Shape]()
+
+    def check(self) -> None:
+        source, axes = shape_of(self.input), shape_of(self.result)
+        self.expect(dtype_of(self.input) == dtype_of(self.result) in ("f32", "i32"), "takes f32 or i32")
+        self.expect(source and len(self.strides) == len(axes), "needs a row, and a stride for each axis")
+        kept = {axis for axis, stride in zip(axes, self.strides, strict=True) if stride == 0}
+        self.expect(kept.issuperset(source[:-1]), "must keep the operand's other axes, with strides of 0")
+
+    def check_in_place(self) -> None:
+        super().check_in_place()
+        row = next(axis for axis in axes_of(self) if symbol(axis.var) == shape_of(self.input)[-1])
+        self.expect(row.whole, "the row must be whole")
+
+
+TILE = Dialect("tile", [Axis, Load, Store, Constant, Iota, Map, Reduce, Part, Join, Reindex])

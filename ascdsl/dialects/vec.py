@@ -5,39 +5,62 @@ One op is one call of the Ascend C API, with the same units.
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from xdsl.ir import Dialect, SSAValue
+from xdsl.ir import Dialect, Operation, SSAValue
+from xdsl.irdl import operand_def, result_def, traits_def, var_operand_def
+from xdsl.traits import (
+    EffectInstance,
+    MemoryEffect,
+    MemoryEffectKind,
+    MemoryReadEffect,
+    MemoryWriteEffect,
+    Pure,
+)
 
-from ascdsl.dialects.base import Field, Op, Shape, dtype_of, producer
+from ascdsl.dialects.base import Field, Op, Shape, ValueType, Within, dtype_of, op_definition, producer
 from ascdsl.dialects.flow import RegionOp, Tensor
-from ascdsl.dialects.isa import INSTRUCTIONS, Form, Instruction
-from ascdsl.dtypes import BYTES
+from ascdsl.dtypes import BYTES, FLOATS
 from ascdsl.symbolic.expr import Int
-from ascdsl.target import REPEAT
+from ascdsl.targets.atlas_a2 import REPEAT
+from ascdsl.targets.instructions import INSTRUCTIONS, Form, Instruction
 
 PIPES = ("S", "V", "MTE2", "MTE3")
 
 
+class _AllocatesResult(MemoryEffect):
+    """So that DCE removes an unused buffer, and CSE does not merge two."""
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> set[EffectInstance]:
+        return {EffectInstance(MemoryEffectKind.ALLOC, op.results[0])}
+
+
+@op_definition
 class Buffer(Op):
     """`size` bytes of on-chip memory. Between two barriers, only buffers of one `place` share bytes."""
 
     name = "vec.buffer"
-    result_count = 1
-    pure = True
+    traits = traits_def(_AllocatesResult())
+    buffer = result_def(ValueType)
     size = Field[Int]()
     address = Field[Int | None](None)  # None until allocated
     place = Field[int | None](None)
     small = Field[bool](False)  # beside a tile, so not worth a barrier to reuse
 
 
+@op_definition
 class View(Op):
     """A buffer, or a `flow.tensor`, as another element type."""
 
     name = "vec.view"
-    arity = (1, 1)
-    result_count = 1
-    pure = True
+    traits = traits_def(Pure())
+    WITHIN: ClassVar[Within] = Within.HOST | Within.TASK
+    source = operand_def(ValueType)
+    view = result_def(ValueType)
+
+    def check(self) -> None:
+        self.expect(isinstance(storage(self.source), Buffer | Tensor), "needs a buffer or a flow.tensor")
 
 
 def storage(value: SSAValue) -> Op:
@@ -61,9 +84,12 @@ class Vector(Op):
     Successive instructions with the same nonzero `group` promise `synchronize` not to need a barrier.
     """
 
-    instruction: ClassVar[Instruction]
+    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
+    buffers = var_operand_def(ValueType)
+    if TYPE_CHECKING:
+        instruction: ClassVar[Instruction]
     at = Field[Shape](())
-    scalar = Field[Int | None](None)  # of the source's type: a real expression for a float
+    scalar = Field[Int | None](None, real=True)  # of the source's type: a real expression for a float
     mode = Field[str]("")
     mask = Field[Int | None](None)
     bits = Field[tuple[Int, Int] | None](None)
@@ -103,8 +129,12 @@ class Vector(Op):
             for role, operand in zip(form.roles, self.operands, strict=True)
         )
 
+    def wants_real(self) -> bool:
+        return self.source_type in FLOATS
+
     def check(self) -> None:
         instruction, form = self.instruction, self.instruction.form
+        self.expect(len(self.operands) == len(form.roles), f"wrong number of operands ({len(self.operands)})")
         self.expect(all(isinstance(storage(o), Buffer) for o in self.operands), "operands must be buffers")
         pair = (self.source_type, dtype_of(self.operands[0]))
         self.expect(pair in instruction.types, f"the chip has no form from {pair[0]} to {pair[1]}")
@@ -133,14 +163,17 @@ class Vector(Op):
 _COUNTED = (Form.UNARY, Form.BINARY, Form.SCALAR, Form.CAST, Form.DUPLICATE)
 _UNMASKED = (Form.BRCB, Form.GATHER_MASK)
 
-vector: dict[str, type[Vector]] = {
-    name: type(
-        name, (Vector,), {"name": f"vec.{name}", "instruction": row, "arity": (len(row.form.roles),) * 2}
-    )
-    for name, row in INSTRUCTIONS.items()
-}
+
+def _vector(instruction: Instruction) -> type[Vector]:
+    cls: type[Vector] = op_definition(type(instruction.name, (Vector,), {"name": f"vec.{instruction.name}"}))
+    cls.instruction = instruction
+    return cls
 
 
+vector = {name: _vector(row) for name, row in INSTRUCTIONS.items()}
+
+
+@op_definition
 class Counter(RegionOp):
     """Counter mode: each instruction inside covers `count` lanes in all, with its own strides."""
 
@@ -165,15 +198,23 @@ class Transfer(Op):
     `memory_gap` in bytes, `chip_gap` in blocks. A load fills the rest of a burst's last block with filler.
     """
 
-    arity = (2, 2)
-    pipe: ClassVar[str]
-    memory_operand: ClassVar[int]
+    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
+    destination = operand_def(ValueType)
+    source = operand_def(ValueType)
     at = Field[tuple[Int, Int]]((0, 0))
     bursts = Field[Int](1)
     length = Field[Int]()
     memory_gap = Field[Int](0)
     chip_gap = Field[Int](0)
     indexed = Field[bool](False)  # its address comes from a tensor, so two stores may meet
+
+    @property
+    def pipe(self) -> str:
+        return "MTE2" if isinstance(self, Load) else "MTE3"
+
+    @property
+    def memory_operand(self) -> int:
+        return int(isinstance(self, Load))
 
     @property
     def memory(self) -> SSAValue:
@@ -190,23 +231,25 @@ class Transfer(Op):
         self.expect(memory_type == dtype_of(self.buffer), "the element types differ (a bool is a u8 on chip)")
 
 
+@op_definition
 class Load(Transfer):
     name = "vec.load"
-    pipe = "MTE2"
-    memory_operand = 1
 
 
+@op_definition
 class Store(Transfer):
     name = "vec.store"
-    pipe = "MTE3"
-    memory_operand = 0
 
 
+@op_definition
 class BypassL2(Op):
     """The task's later loads from this `flow.tensor`, and from later views of it, go around L2."""
 
     name = "vec.bypass_l2"
-    arity = (1, 1)
+    tensor = operand_def(ValueType)
+
+    def check(self) -> None:
+        self.expect(isinstance(storage(self.tensor), Tensor), "needs a flow.tensor")
 
 
 class Flag(Op):
@@ -218,14 +261,17 @@ class Flag(Op):
         self.expect(source in PIPES and target in PIPES and source != target, f"no event '{self.event}'")
 
 
+@op_definition
 class SetFlag(Flag):
     name = "vec.set"
 
 
+@op_definition
 class WaitFlag(Flag):
     name = "vec.wait"
 
 
+@op_definition
 class Barrier(Op):
     name = "vec.barrier"
     pipe = Field[str]("V")

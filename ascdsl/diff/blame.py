@@ -1,7 +1,6 @@
 """Finding the first pass after which a call goes wrong."""
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp
 
 from ascdsl import backends
 from ascdsl.api.call import Call
@@ -12,9 +11,7 @@ from ascdsl.dialects import flow
 from ascdsl.dialects.module import level_of
 from ascdsl.diff.compare import Expectation
 from ascdsl.errors import AscError
-from ascdsl.passes.pipeline import Step, apply, lower, stage_of, steps
-
-_OPTIONAL = "prune-barriers"  # vec IR runs without it
+from ascdsl.passes.pipeline import Step, lower, remaining, steps
 
 
 class Rounded(reference.Reference):
@@ -28,44 +25,47 @@ class Rounded(reference.Reference):
 def blame(call: Call) -> list[str]:
     """The name of the first pass after which the call fails; none if the finished program is right.
 
-    Vec IR cannot run until it is allocated and synchronised. If it is wrong from the start, the passes
-    that finish it follow as further suspects.
+    Only tensor IR, plain tile IR and finished vec IR can run. Any other is first taken there by the
+    built-in passes, so where one of those is at fault, all up to that point are named.
     """
     variant = call.variant
-    order = [step for step in steps(variant.options.plugins) if step.stage >= stage_of(variant.ir)]
-    snapshots: list[flow.Kernel] = []
-    lower(variant.ir, "vec", variant.options.plugins, lambda _, kernel: snapshots.append(kernel.clone()))
-    if variant.level == "tensor":
-        expectation = Expectation(call)
-    else:
+    order = remaining(variant.ir, steps(variant.options.plugins))
+    snapshots: dict[str, flow.Kernel] = {}
+    lower(variant.ir, "vec", variant.options.plugins, lambda name, ir: snapshots.update({name: ir.clone()}))
+    try:
+        first = None if variant.level == "tensor" else call.run(_runner(variant.ir))
+    except AscError:
+        return []
+    expectation, judged = Expectation(call, first), variant.level
+    for index, step in enumerate(order):
+        kernel = snapshots[step.name]
+        level = _runs_as(kernel)
+        if not step.plugin and level == judged != "tensor":
+            continue  # it was part of finishing the IR for the last run
         try:
-            expectation = Expectation(call, call.run(_runner(variant.ir.clone(), order)))
-        except AscError:
-            return []
-    finished_before = variant.level == "vec"
-    for index, (step, kernel) in enumerate(zip(order, snapshots, strict=True)):
-        is_vec, later = level_of(kernel) == "vec", order[index + 1 :]
-        try:
-            is_right = expectation.run(step.name, _runner(kernel, later)).ok
+            is_right = expectation.run(step.name, _runner(kernel)).ok
         except AscError:
             is_right = False
         if not is_right:
-            untried = _finishing(later) if is_vec and not finished_before else []
-            return [suspect.name for suspect in (step, *untried)]
-        finished_before = is_vec
+            return [
+                suspect.name
+                for suspect in (step, *([] if step.plugin else _finishing(order[index + 1 :], level)))
+            ]
+        judged = level
     return []
 
 
-def _finishing(later: list[Step]) -> list[Step]:
-    return [step for step in later if not step.plugin and step.name != _OPTIONAL]
+def _runs_as(kernel: flow.Kernel) -> str:
+    level = level_of(kernel)
+    return "tile" if level == "nest" else "vec" if level == "tile" and kernel.after else level
 
 
-def _runner(kernel: flow.Kernel, later: list[Step]) -> Runner:
-    if level_of(kernel) == "tensor":
+def _finishing(later: list[Step], level: str) -> list[Step]:
+    taken = {"tensor": (), "tile": ("nest",), "vec": ("tile", "vec")}[level]
+    return [step for step in later if not step.plugin and step.level in taken]
+
+
+def _runner(kernel: flow.Kernel) -> Runner:
+    if (level := _runs_as(kernel)) == "tensor":
         return reference.prepare(kernel, Rounded)
-    if level_of(kernel) == "tile":
-        return backends.prepare("tiles", kernel)
-    module = ModuleOp([kernel])
-    for step in _finishing(later):
-        apply(step, module)
-    return backends.prepare("numpy", flow.kernels(module)[0])
+    return backends.prepare("tiles" if level == "tile" else "numpy", lower(kernel, level))

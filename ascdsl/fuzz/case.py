@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ascdsl.dialects.base import Shape
+from ascdsl.dtypes import fractal_of
 from ascdsl.grammar.facts import Facts
 from ascdsl.symbolic import expr
 from ascdsl.symbolic.expr import Int
 from ascdsl.symbolic.text import show
-from ascdsl.target import fractal_of
 
 Sizes = Mapping[str, int]
 

@@ -3,12 +3,11 @@
 from dataclasses import replace
 from random import Random
 
-from ascdsl.dtypes import FLOATS, LANGUAGE_TYPES
+from ascdsl.dtypes import FLOATS, LANGUAGE_TYPES, fractal_of
 from ascdsl.fuzz import maths, movement
 from ascdsl.fuzz.case import Case
 from ascdsl.fuzz.draft import Draft
 from ascdsl.fuzz.sizes import choose_sizes, with_fixed_extents
-from ascdsl.target import fractal_of
 
 _STATEMENTS = maths.STATEMENTS | movement.STATEMENTS
 # With few cores, a small tensor already takes several trips of each loop.

@@ -7,9 +7,10 @@ from random import Random
 
 from ascdsl.api.variant import Variant
 from ascdsl.backends.program import TilingFunction
-from ascdsl.fuzz.case import Case, Sizes
+from ascdsl.dtypes import fractal_of
+from ascdsl.fuzz.case import Case, Sizes, Value
 from ascdsl.symbolic import expr
-from ascdsl.target import BLOCK, MAX_REPEATS, REPEAT, UB_USABLE
+from ascdsl.targets.atlas_a2 import BLOCK, MAX_REPEATS, REPEAT, UB_USABLE
 
 _LANES = REPEAT // 4
 _BOUNDARIES = (
@@ -30,7 +31,14 @@ _WORK = 3_000_000  # elements, in all the runs that only reach a task
 def largest_tensor(case: Case, sizes: Sizes) -> int:
     """In elements. An empty axis counts as 1, so that it hides no huge one."""
     extents = {extent: max(1, int(expr.evaluate(extent, sizes))) for v in case.values for extent in v.shape}
-    return max(math.prod(map(extents.__getitem__, value.shape)) for value in case.values)
+
+    def stored(value: Value) -> int:
+        units = (
+            (*[1] * (len(value.shape) - 2), *fractal_of(value.dtype)) if value.nz else [1] * len(value.shape)
+        )
+        return math.prod(-(-extents[e] // unit) * unit for e, unit in zip(value.shape, units, strict=True))
+
+    return max(map(stored, case.values))
 
 
 def is_legal(case: Case, sizes: Sizes) -> bool:

@@ -7,6 +7,7 @@ from xdsl.ir import SSAValue
 
 from ascdsl.dialects import tensor
 from ascdsl.dialects.base import dtype_of, shape_of, value_type
+from ascdsl.dialects.elementwise import SUB_RELU_CASTS
 from ascdsl.dtypes import BYTES, FLOATS
 from ascdsl.grammar.conversions import as_f32, as_tensor, promote, stored
 from ascdsl.grammar.emitter import Emitter
@@ -29,7 +30,6 @@ from ascdsl.symbolic import expr
 from ascdsl.symbolic.expr import call, real
 
 _EPS = Scalar("f32", real(1e-5))
-_SUB_RELU_CASTS = (("f32", "f16"), ("f16", "i8"), ("i16", "i8"))
 
 
 def _rows(b: Emitter, x: Value, function: str) -> SSAValue:
@@ -98,7 +98,7 @@ def _check_width(bits: int, hex_digits: int, dtype: str) -> None:
 def _norm(
     b: Emitter, kind: type[tensor.Norm], operands: list[SSAValue], gamma: Value, beta: Value, eps: Value
 ) -> tensor.Norm:
-    types = [_like(operand) for operand in operands[: kind.result_count]]
+    types = [_like(operand) for operand in operands[: 1 + (kind is tensor.Normalize)]]
     for name, given in (("gamma", gamma), ("beta", beta)):
         if given is not None:
             operands.append(as_f32(b, given, name))
@@ -173,7 +173,7 @@ def _sub_relu_cast(emitter: Emitter, a: Value, b: Value, dtype: Value) -> Value:
     sources = [dtype_of(number) for number in numbers if isinstance(number, SSAValue)]
     if not sources:
         sources = ["f32" if dtype == "f16" else "f16" if "f32" in map(type_of, numbers) else "i16"]
-    if len(set(sources)) > 1 or (sources[0], dtype) not in _SUB_RELU_CASTS:
+    if len(set(sources)) > 1 or (sources[0], dtype) not in SUB_RELU_CASTS:
         found = " and ".join(dict.fromkeys(sources))
         raise Mistake(f"sub_relu_cast converts f32 to f16, f16 to i8 or i16 to i8, not {found} to {dtype}")
     values = [stored(emitter, number, sources[0], "the other operand") for number in numbers]

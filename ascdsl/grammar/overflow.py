@@ -17,13 +17,13 @@ from functools import partial, reduce
 from ascdsl.dialects import flow
 from ascdsl.dialects.base import Op, ops, shape_of
 from ascdsl.dialects.builder import Builder
+from ascdsl.dtypes import MAX_ELEMENTS, MAX_EXTENT
 from ascdsl.errors import AscError
 from ascdsl.grammar import limits
 from ascdsl.grammar.emitter import Emitter
 from ascdsl.symbolic import expr
 from ascdsl.symbolic.expr import Call, Expr, Int, Sum, Symbol, call, real
 from ascdsl.symbolic.functions import FUNCTIONS
-from ascdsl.target import MAX_ELEMENTS, MAX_EXTENT
 
 _I64 = 2**63
 _SCALAR_SIZES = {"i32": 2**31, "bool": 1, "f32": 0}
@@ -91,7 +91,7 @@ class _HostIntegers:
                 return 2**62
             case "wrap32", _:
                 return 2**31
-            case "floordiv", _:
+            case (("floordiv" | "ceildiv"), _):
                 return min(self.size(value.args[0]), _I64 - 1)
             case "mod", _:
                 return min(self.size(value.args[1]), _I64 - 1)

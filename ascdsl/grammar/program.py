@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from xdsl.ir import Block
 
 from ascdsl.dialects import flow
-from ascdsl.dialects.base import Op, ops
+from ascdsl.dialects.base import Op, erase_unused, ops
 from ascdsl.dtypes import LANGUAGE_TYPES
 from ascdsl.errors import AscError
 from ascdsl.grammar import syntax
@@ -17,7 +17,6 @@ from ascdsl.grammar.overflow import prevent_overflow
 from ascdsl.grammar.parser import parse_definitions
 from ascdsl.grammar.signature import Signature
 from ascdsl.grammar.source import Mistake, Source, closest, did_you_mean
-from ascdsl.passes.kernel_pass import erase_unused
 
 
 def parse(text: str, file: str = "<source>") -> "Program":
@@ -56,7 +55,13 @@ class Program:
         texts = tuple((key, str(value).lower()) for key, value in bound.items())
         facts, steps, at = Facts(), 0, declaration.syntax.at
         while True:
-            kernel = flow.Kernel(title=name, bindings=texts, file=self.source.file, line=at.line)
+            kernel = flow.Kernel(
+                title=name,
+                bindings=texts,
+                file=self.source.file,
+                version=flow.FORMAT_VERSION,
+                line=at.line or 0,
+            )
             evaluator = Evaluator(self.source, self.functions, Emitter(kernel.body, facts, steps), at)
             try:
                 signature = Signature(declaration, bound, evaluator)

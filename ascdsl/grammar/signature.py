@@ -7,6 +7,7 @@ from lark import Token
 from ascdsl import extents
 from ascdsl.dialects import flow
 from ascdsl.dialects.base import Op, Shape, value_type
+from ascdsl.dtypes import fractal_of
 from ascdsl.grammar import limits, syntax
 from ascdsl.grammar.declaration import Binding, Declaration, value_of
 from ascdsl.grammar.evaluator import Evaluator
@@ -15,7 +16,6 @@ from ascdsl.grammar.tensors import DeviceTensor
 from ascdsl.grammar.values import Scalar, as_integer, as_scalar
 from ascdsl.symbolic import expr
 from ascdsl.symbolic.expr import Int
-from ascdsl.target import fractal_of
 
 
 class Signature:

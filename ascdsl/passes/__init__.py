@@ -1,1 +1,1 @@
-"""The lowering passes, one a file. `pipeline.py` puts them in order."""
+"""The lowering passes, in a folder for the level of IR that each takes. `pipeline.py` puts them in order."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from enum import IntEnum
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -19,54 +18,48 @@ from ascdsl.passes.plugins import Plugin, describe_failure, keeping_lines
 # Plug-ins are always verified. The built-in passes are only where this is set, as the tests do.
 verify_built_in = False
 
-# Called after each pass with its name and the kernel, which later passes go on to change.
+# Called after each pass, and each group, with its name and the kernel, which later passes go on to change.
 Hook = Callable[[str, flow.Kernel], None]
-
-
-class Stage(IntEnum):
-    """How far a kernel has come. The vec level has two stages: without addresses, and with."""
-
-    TENSOR, TILE, UNALLOCATED, FINISHED = range(4)
-
-    @property
-    def level(self) -> str:
-        return LEVELS[min(self, Stage.UNALLOCATED)]
 
 
 @dataclass(frozen=True)
 class Step:
     name: str
-    stage: Stage  # a kernel that arrives at a later stage skips this step
+    level: str  # of the IR that it takes
+    group: str = ""  # a name for it and its neighbours, which works wherever a pass's name does
     plugin: Plugin | None = None
 
     @property
     def definition(self) -> type[ModulePass]:
         if self.plugin:
             return self.plugin
-        module = importlib.import_module("ascdsl.passes." + self.name.replace("-", "_"))
+        module = importlib.import_module(f"ascdsl.passes.{self.level}.{self.name.replace('-', '_')}")
         return getattr(module, self.name.title().replace("-", ""))  # type: ignore[no-any-return]
 
 
 BUILT_IN = (
     # First, while the author's casts and arithmetic are still there to be recognised.
-    Step("fuse-instructions", Stage.TENSOR),
+    Step("fuse-instructions", "tensor"),
     # Nothing after this knows which operator it is compiling.
-    Step("decompose", Stage.TENSOR),
+    Step("decompose", "tensor"),
     # Expansions repeat each other's work, and every op that is left costs on-chip memory.
-    Step("simplify", Stage.TENSOR),
+    Step("simplify", "tensor"),
     # Needs primitives, to see the reductions and broadcasts that decide the iteration structure.
-    Step("schedule", Stage.TENSOR),
+    Step("schedule", "tensor"),
     # Needs tiles, to know each value's layout, masks and tails.
-    Step("vectorize", Stage.TILE),
+    Step("vectorize", "tile"),
     # Only now are all buffers known. Their footprint completes the tiling function.
-    Step("allocate", Stage.UNALLOCATED),
+    Step("allocate", "vec"),
     # Fixed extents can be folded through the tiling only once it is complete.
-    Step("fold", Stage.UNALLOCATED),
+    Step("fold", "vec"),
     # Hazards follow from addresses, and a branch that was folded away needs no flags.
-    Step("synchronize", Stage.UNALLOCATED),
+    Step("synchronize", "vec"),
     # Last, because whether a barrier is needed depends on every flag around it.
-    Step("prune-barriers", Stage.UNALLOCATED),
+    Step("prune-barriers", "vec"),
 )
+_NAMES = [step.name for step in BUILT_IN]
+# The pass after which `--emit` prints each level.
+_REACHES = {"nest": "simplify", "tile": "schedule", "vec": _NAMES[-1]}
 
 
 class PassError(AscError):
@@ -77,37 +70,38 @@ class PassError(AscError):
         self.name = name
 
 
-def stage_of(kernel: flow.Kernel) -> Stage:
-    """Vec IR whose buffers all have addresses is finished: its synchronisation is its author's."""
-    level = level_of(kernel)
-    if level != "vec":
-        return Stage(LEVELS.index(level))
-    unallocated = any(isinstance(op, vec.Buffer) and op.address is None for op in walk(kernel.body))
-    return Stage.UNALLOCATED if unallocated else Stage.FINISHED
-
-
 def steps(plugins: Iterable[Plugin] = ()) -> list[Step]:
     """The built-in passes, with each plug-in where its `after` or `before` says."""
     order, waiting = list(BUILT_IN), list(plugins)
     while waiting:
-        names = [step.name for step in order]
-        plugin = next((p for p in waiting if _anchor(p) in names), None)
+        taken = names_in(order)
+        plugin = next((p for p in waiting if _anchor(p) in taken), None)
         if plugin is None:
             raise AscError(
                 f"the plug-in pass '{waiting[0].name}' is placed by '{_anchor(waiting[0])}', "
-                f"which is not in the pipeline: {', '.join(names)}"
+                f"which is not in the pipeline: {', '.join(taken)}"
             )
-        if plugin.name in names or plugin.name in LEVELS:
+        if plugin.name in taken or plugin.name in LEVELS:
             raise AscError(f"the plug-in pass '{plugin.name}' needs a name that is not taken")
-        index = names.index(_anchor(plugin))
-        if hasattr(plugin, "after"):
-            index += 1
-            while index < len(order) and hasattr(order[index].plugin, "after"):  # keep the order of loading
-                index += 1
-        stage = order[index].stage if index < len(order) else Stage.FINISHED
-        order.insert(index, Step(plugin.name, stage, plugin))
+        anchor = _span(order, _anchor(plugin))
+        index = anchor.stop if hasattr(plugin, "after") else anchor.start
+        while hasattr(plugin, "after") and index < len(order) and hasattr(order[index].plugin, "after"):
+            index += 1  # keep the order of loading
+        order.insert(
+            index, Step(plugin.name, order[index].level if index < len(order) else "vec", "", plugin)
+        )
         waiting.remove(plugin)
     return order
+
+
+def names_in(order: Iterable[Step]) -> list[str]:
+    """Those of the passes and of their groups."""
+    return list(dict.fromkeys(name for step in order for name in (step.group, step.name) if name))
+
+
+def _span(order: list[Step], name: str) -> range:
+    places = [index for index, step in enumerate(order) if name in (step.name, step.group)]
+    return range(places[0], places[-1] + 1)
 
 
 def _anchor(plugin: Plugin) -> str:
@@ -120,34 +114,46 @@ def _anchor(plugin: Plugin) -> str:
     return str(anchors[0])
 
 
+def remaining(kernel: flow.Kernel, order: list[Step]) -> list[Step]:
+    """The steps that are still to come for this IR.
+
+    Vec IR whose buffers all have addresses is finished, and its synchronisation its author's, unless it
+    says after which pass it was saved.
+    """
+    level = level_of(kernel)
+    if kernel.after:
+        if kernel.after not in _NAMES:
+            raise AscError(f"'{kernel.title}' was saved after '{kernel.after}', which is not a pass")
+        return order[_span(order, kernel.after).stop :]
+    if level == "vec" and not any(
+        isinstance(op, vec.Buffer) and op.address is None for op in walk(kernel.body)
+    ):
+        return order[_span(order, _NAMES[-1]).stop :]
+    return order[next(index for index, step in enumerate(order) if step.level == level) :]
+
+
 def lower(
     kernel: flow.Kernel, until: str = "vec", plugins: Iterable[Plugin] = (), after_each: Hook | None = None
 ) -> flow.Kernel:
-    """A copy of the kernel, taken from whatever stage it is at to a level, or to the end of a pass."""
-    order, start = steps(plugins), stage_of(kernel)
-    names = [step.name for step in order]
-    if until in names:
-        order, reached = order[: names.index(until) + 1], order[names.index(until)].stage
-    elif until in LEVELS:
-        reached = Stage.FINISHED if until == "vec" else Stage(LEVELS.index(until))
-        order = [] if until == "tensor" else [step for step in order if _precedes(step, reached)]
-    else:
-        raise AscError(f"no level or pass is called '{until}'; choose from {', '.join([*LEVELS, *names])}")
-    if LEVELS.index(start.level) > LEVELS.index(reached.level):
-        raise AscError(f"'{kernel.title}' is {start.level} IR, which is already past '{until}'")
+    """A copy of the kernel, taken from wherever it is to a level, or to the end of a pass."""
+    order = steps(plugins)
+    if until not in (known := [*LEVELS, *names_in(order)]):
+        raise AscError(f"no level or pass is called '{until}'; choose from {', '.join(known)}")
+    end = 0 if until == "tensor" else _span(order, _REACHES.get(until, until)).stop
+    reached = order[end - 1].level if until not in LEVELS else until
+    while until in _REACHES and end < len(order) and order[end].plugin:
+        end += 1
+    if LEVELS.index(level := level_of(kernel)) > LEVELS.index(reached):
+        raise AscError(f"'{kernel.title}' is {level} IR, which is already past '{until}'")
     module = ModuleOp([kernel.clone()])
-    for step in order:
-        if step.stage >= start:
-            apply(step, module)
-            if after_each:
-                after_each(step.name, flow.kernels(module)[0])
+    for index in range(len(order) - len(remaining(kernel, order)), end):
+        apply(step := order[index], module)
+        ends_group = step.group and _span(order, step.group).stop == index + 1
+        for name in [step.name, step.group][: 1 + bool(ends_group)] if after_each else ():
+            after_each(name, flow.kernels(module)[0])  # type: ignore[misc]
     lowered = flow.kernels(module)[0]
     module.body.block.detach_op(lowered)
     return lowered
-
-
-def _precedes(step: Step, stage: Stage) -> bool:
-    return step.stage < stage or (step.stage == stage and step.plugin is not None)
 
 
 def apply(step: Step, module: ModuleOp, instance: ModulePass | None = None) -> None:
@@ -167,6 +173,8 @@ def apply(step: Step, module: ModuleOp, instance: ModulePass | None = None) -> N
         raise AscError(f"{who}: {error.message}", error.place) from error
     except (Exception, SystemExit) as error:
         raise PassError(f"{who} crashed: {describe_failure(error, step.plugin)}", step.name) from error
+    for kernel in () if step.plugin else flow.kernels(module):
+        kernel.after = step.name if _is_midway(step) else ""
     if step.plugin or verify_built_in:
         try:
             verify(module)
@@ -174,3 +182,9 @@ def apply(step: Step, module: ModuleOp, instance: ModulePass | None = None) -> N
             raise PassError(f"after {who}: {error}", step.name) from error
         if len(flow.kernels(module)) != count:
             raise PassError(f"{who} added or removed a kernel", step.name)
+
+
+def _is_midway(step: Step) -> bool:
+    """Whether the ops alone would not tell which pass is next. Tensor passes may safely run again."""
+    following = BUILT_IN[_NAMES.index(step.name) + 1 :]
+    return step.level != "tensor" and bool(following) and following[0].level == step.level

@@ -10,8 +10,7 @@ from typing import Any
 from xdsl.ir import Block
 
 from ascdsl.dialects import flow
-from ascdsl.dialects.base import Op, walk
-from ascdsl.dialects.builder import AnyOp
+from ascdsl.dialects.base import AnyOp, Op, walk
 from ascdsl.symbolic.expr import Int, Real, Symbol, symbol, symbols
 
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ascdsl.profile.parameters import BANK_BYTES, PARTIAL_CONFLICT, WORST_CONFLICT
-from ascdsl.target import BANK_PERIOD, BLOCK
+from ascdsl.targets.atlas_a2 import BANK_PERIOD, BLOCK
 
 GROUPS = BANK_PERIOD // BLOCK
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 from ascdsl.backends import access
 from ascdsl.dialects import vec
 from ascdsl.dialects.base import dtype_of
-from ascdsl.dialects.isa import Form
 from ascdsl.profile import parameters
 from ascdsl.profile.banks import Walk, conflict
-from ascdsl.target import BLOCK, REPEAT
+from ascdsl.targets.atlas_a2 import BLOCK, REPEAT
+from ascdsl.targets.instructions import Form
 
 # Operands that do not move whole blocks by their strides, and so have no part in bank conflicts.
 _UNBANKED = {

@@ -1,6 +1,6 @@
 """The cost model's figures for a 910B2. None was measured by this project; docs/profiling.md has the sources.
 
-Each instruction's rate and latency is in `dialects/isa.py`, and each chip's clock and L2 in `target.py`.
+Each instruction's rate and latency is in `targets/instructions.py`.
 """
 
 from dataclasses import dataclass

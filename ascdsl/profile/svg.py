@@ -8,7 +8,7 @@ from ascdsl.profile.parameters import BANK_BYTES
 from ascdsl.profile.pipes import PIPE_NAMES, Span
 from ascdsl.profile.report import Buffer, Launch, Report, Task
 from ascdsl.profile.text import headline, size
-from ascdsl.target import UB_BYTES, UB_USABLE
+from ascdsl.targets.atlas_a2 import UB_BYTES, UB_USABLE
 
 _LEFT, _WIDTH, _ROW, _LETTER = 76, 800, 22, 6.2
 _COLOURS = ("#3b75af", "#e8872b", "#3f9b5c", "#c8504b", "#8d69b8", "#2aa5b0", "#b8962e", "#cf6fae")

@@ -2,7 +2,7 @@
 
 from ascdsl.profile.pipes import PIPE_NAMES
 from ascdsl.profile.report import Launch, Report
-from ascdsl.target import UB_USABLE
+from ascdsl.targets.atlas_a2 import UB_USABLE
 
 LIMITS = {
     "launch": "the fixed cost of a launch",

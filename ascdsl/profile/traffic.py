@@ -17,7 +17,7 @@ from ascdsl.dtypes import BYTES
 from ascdsl.profile.parameters import SHORT_BURST_ALIGNMENT
 from ascdsl.profile.sampling import Code, Sampler
 from ascdsl.symbolic.expr import product, symbols
-from ascdsl.target import GM_LINE
+from ascdsl.targets.atlas_a2 import GM_LINE
 
 _SAMPLING_ERROR = 0.03
 

@@ -12,8 +12,8 @@ import torch
 
 from ascdsl.api.variant import Variant
 from ascdsl.dialects.base import dtype_of
+from ascdsl.dtypes import fractal_of
 from ascdsl.errors import AscError
-from ascdsl.target import fractal_of
 
 FRACTAL_NZ = 29  # ACL_FORMAT_FRACTAL_NZ
 

@@ -137,3 +137,9 @@ FUNCTIONS: dict[str, Function] = {
     "fle": Function(2, "bool", operator.le),
     "feq": Function(2, "bool", operator.eq),
 }
+
+
+def takes_reals(function: str) -> bool:
+    if function not in FUNCTIONS:
+        return False
+    return FUNCTIONS[function].result == "real" or function in ("to_int", "f32_bits", "flt", "fle", "feq")

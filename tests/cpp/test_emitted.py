@@ -104,5 +104,5 @@ def test_what_a_core_cannot_run_is_refused(body, message):
 
 
 def test_device_ops_on_the_host_are_refused():
-    with pytest.raises(AscError, match=r"vec\.barrier cannot be printed as host code"):
+    with pytest.raises(AscError, match=r"vec\.barrier: cannot stand in a kernel's host code"):
         emit([kernel("vec.barrier")])

@@ -8,7 +8,7 @@ from vec_programs import DRAIN, kernel
 from ascdsl.backends import cpu
 from ascdsl.backends import numpy as simulator
 from ascdsl.backends.runner import NUMPY_TYPES
-from ascdsl.dialects.isa import INSTRUCTIONS
+from ascdsl.targets.instructions import INSTRUCTIONS
 
 # The two backends have their own maths for these: the largest relative difference, in f32 and in f16.
 INEXACT = {"Exp": (2.4e-7, 1e-3), "Ln": (2.4e-7, 1e-3), "Reciprocal": (2**-7,) * 2, "Rsqrt": (2**-7,) * 2}

@@ -15,7 +15,8 @@ kernel norm<T: f16 | f32>(x: T[M, N], eps: f32 = 1e-6) -> (y: T[M, N]) {
 """
 PLUGIN = """
 from ascdsl.dialects.base import walk
-from ascdsl.passes.kernel_pass import KernelPass, erase
+from ascdsl.passes.kernel_pass import KernelPass
+from ascdsl.dialects.base import erase
 from ascdsl.symbolic.expr import real
 
 class Wrong(KernelPass):

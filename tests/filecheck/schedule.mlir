@@ -33,9 +33,8 @@ flow.kernel (title="row_sum") {
 // CHECK:       flow.task (title="rows"
 // CHECK:       tile.reduce {{.*}} : f32[M_count] (function="sum")
 // CHECK:       flow.task (title="streamed_rows"
-// CHECK:       tile.variable : f32 (value=0.0)
-// CHECK:       flow.for (var="piece"
-// CHECK:       tile.assign
+// CHECK:       flow.for {{.*}} : f32 (var="piece"
+// CHECK:       flow.yield
 // CHECK:       flow.tensor : f32[M, chunks] (title="sum_spill", role="workspace")
 // CHECK:       flow.task (title="partial_results"
 // CHECK:       flow.task (title="store_totals", variant="rows across cores", launch=1

@@ -12,9 +12,8 @@ from xdsl.passes import ModulePass
 import ascdsl
 from ascdsl import AscError
 from ascdsl.dialects import vec
-from ascdsl.dialects.base import walk
+from ascdsl.dialects.base import erase, walk
 from ascdsl.dialects.module import to_text
-from ascdsl.passes.kernel_pass import erase
 from ascdsl.passes.pipeline import BUILT_IN, lower, steps
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "reduce_first.py"

@@ -9,8 +9,8 @@ import pytest
 from vec_programs import execute
 
 from ascdsl.backends.runner import NUMPY_TYPES
-from ascdsl.dialects.isa import CASTS
 from ascdsl.errors import AscError
+from ascdsl.targets.instructions import CASTS
 
 f16, f32, nan, inf = np.float16, np.float32, math.nan, math.inf
 same = np.testing.assert_array_equal

@@ -8,8 +8,8 @@ from ascdsl.backends.numpy import check_addresses
 from ascdsl.dialects import vec
 from ascdsl.dialects.base import walk
 from ascdsl.errors import AscError
-from ascdsl.passes.prune_barriers import PruneBarriers
-from ascdsl.passes.prune_barriers.spans import Span, Values
+from ascdsl.passes.vec.prune_barriers import PruneBarriers
+from ascdsl.passes.vec.prune_barriers.spans import Span, Values
 from ascdsl.symbolic import text
 from ascdsl.symbolic.expr import evaluate, symbol
 

@@ -6,8 +6,8 @@ from ascdsl.backends.ascendc.names import C_TYPES
 from ascdsl.backends.ascendc.scalars import CoreScope
 from ascdsl.dialects import vec
 from ascdsl.dialects.base import dtype_of
-from ascdsl.dialects.isa import Form
 from ascdsl.symbolic.expr import Int
+from ascdsl.targets.instructions import Form
 
 _TWO_TYPES = ("Cast", "SubReluCast", "Axpy")  # their templates take the destination's and the source's
 _PATTERNS = {"EVEN": "1", "ODD": "2"}

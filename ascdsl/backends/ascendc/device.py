@@ -16,7 +16,7 @@ from ascdsl.dtypes import BYTES
 from ascdsl.errors import AscError
 from ascdsl.symbolic.expr import Symbol
 from ascdsl.symbolic.text import ADD
-from ascdsl.target import EVENT_IDS
+from ascdsl.targets.atlas_a2 import EVENT_IDS
 
 _WORK = (vec.Vector, vec.Transfer, vec.Counter)  # what gets a source comment
 

@@ -11,7 +11,7 @@ from typing import Any
 from ascdsl.backends.ascendc.names import Names
 from ascdsl.backends.ascendc.statements import Statement
 from ascdsl.symbolic.expr import Call, Expr, Int, Real, Sum, Symbol, nonnegative, parts, real
-from ascdsl.symbolic.functions import FUNCTIONS
+from ascdsl.symbolic.functions import FUNCTIONS, takes_reals
 from ascdsl.symbolic.text import ADD, AND, ATOM, COMPARE, MULTIPLY, OR, Notation, Rendered
 
 CHOICE = OR - 1  # `c ? a : b` binds loosest of all
@@ -245,9 +245,3 @@ class Scope(Notation):
 
 def special_real(value: float) -> str:
     return {"inf": "kInfinity", "-inf": "-kInfinity", "nan": "kNan"}.get(repr(value), "")
-
-
-def takes_reals(function: str) -> bool:
-    if function not in FUNCTIONS:
-        return False
-    return FUNCTIONS[function].result == "real" or function in ("to_int", "f32_bits", "flt", "fle", "feq")

@@ -10,7 +10,8 @@ from ascdsl.backends.ascendc.interface import LAUNCH_FAILED, Interface, interfac
 from ascdsl.backends.ascendc.names import Names, comment, string
 from ascdsl.backends.ascendc.statements import Statement, function, helpers_for, mentions
 from ascdsl.dialects import flow
-from ascdsl.target import UB_USABLE
+from ascdsl.targets import cards_for
+from ascdsl.targets.atlas_a2 import UB_USABLE
 
 _PREAMBLE = """\
 #include "acl/acl.h"
@@ -122,7 +123,7 @@ class _Kernel:
                 body=[Statement("return problem;")],
             ),
             _refuse("workspace_bytes > 0 && workspace == nullptr", "this call needs a workspace"),
-            _refuse(f"!{_HOST}::card_is({', '.join(map(string, chip.cards))})", other_card),
+            _refuse(f"!{_HOST}::card_is({', '.join(map(string, cards_for(chip)))})", other_card),
             Statement(f"{_HOST}::take_error();  // an earlier error is not this call's"),
         ]
         needed: set[str] = set()

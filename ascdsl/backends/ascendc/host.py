@@ -20,7 +20,7 @@ from ascdsl.dialects.base import Op, dtype_of, ops, shape_of
 from ascdsl.dtypes import BYTES
 from ascdsl.errors import AscError
 from ascdsl.symbolic.expr import Int, align, negate, product, symbols
-from ascdsl.target import GM_LINE
+from ascdsl.targets.atlas_a2 import GM_LINE
 
 
 @dataclass

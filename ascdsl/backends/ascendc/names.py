@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import cache
 
 from ascdsl.backends.ascendc.helpers import HELPERS
-from ascdsl.dialects.isa import INSTRUCTIONS
+from ascdsl.targets.instructions import INSTRUCTIONS
 
 C_TYPES = {
     "f16": "half", "bf16": "bfloat16_t", "f32": "float", "i8": "int8_t", "u8": "uint8_t", "i16": "int16_t",

@@ -10,14 +10,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ascdsl.backends.ascendc.expressions import Scope, special_real, takes_reals
+from ascdsl.backends.ascendc.expressions import Scope, special_real
 from ascdsl.backends.ascendc.names import C_TYPES, Names
 from ascdsl.backends.ascendc.tiling import Site, Tiling
 from ascdsl.dialects.base import Op
 from ascdsl.dtypes import FLOATS
 from ascdsl.errors import AscError
 from ascdsl.symbolic.expr import CORE, Call, Int, Real, Sum, Symbol, call, parts
-from ascdsl.symbolic.functions import FUNCTIONS
+from ascdsl.symbolic.functions import FUNCTIONS, takes_reals
 from ascdsl.symbolic.text import ATOM, Rendered
 
 _REAL_ON_A_CORE = ("to_real", "fadd", "fsub", "fmul", "fdiv", "flt", "fle", "feq")

@@ -20,8 +20,8 @@ from ascdsl.backends.numpy.stream import Step
 from ascdsl.backends.runner import NUMPY_TYPES, Array
 from ascdsl.dialects import vec
 from ascdsl.dialects.base import dtype_of
-from ascdsl.dialects.isa import Form
-from ascdsl.target import BLOCK
+from ascdsl.targets.atlas_a2 import BLOCK
+from ascdsl.targets.instructions import Form
 
 Action = Callable[[Any], object]  # called with the step's argument on each core
 Function = Callable[..., Array]

@@ -10,7 +10,7 @@ import numpy as np
 
 from ascdsl.backends.access import Operand
 from ascdsl.backends.runner import Array
-from ascdsl.target import BLOCK
+from ascdsl.targets.atlas_a2 import BLOCK
 
 POISON = 0xFF  # NaN in every float type, and every bit garbage in the shadow
 

@@ -8,10 +8,10 @@ from ascdsl.backends.numpy.faults import Fault, name_of, on_chip, span, verb
 from ascdsl.backends.numpy.stream import Step, is_shift
 from ascdsl.dialects import vec
 from ascdsl.dialects.base import dtype_of
-from ascdsl.dialects.isa import Form
 from ascdsl.dtypes import BYTES
 from ascdsl.symbolic.expr import Int
-from ascdsl.target import BLOCK, EVENT_IDS, MAX_REPEATS, UB_BYTES, UB_USABLE
+from ascdsl.targets.atlas_a2 import BLOCK, EVENT_IDS, MAX_REPEATS, UB_BYTES, UB_USABLE
+from ascdsl.targets.instructions import Form
 
 _U16, _U32, _U64 = 2**16 - 1, 2**32 - 1, 2**64 - 1
 _MAX_BURSTS, _MAX_BURST_BYTES = 4095, 2**21 - 1

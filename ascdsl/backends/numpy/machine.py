@@ -19,7 +19,7 @@ from ascdsl.backends.numpy.lanes import POISON
 from ascdsl.backends.numpy.stream import Group, Step
 from ascdsl.backends.runner import Array
 from ascdsl.dialects import flow, vec
-from ascdsl.target import BLOCK, REPEAT, UB_BYTES
+from ascdsl.targets.atlas_a2 import BLOCK, REPEAT, UB_BYTES
 
 _LONGEST_STRETCH = 512
 

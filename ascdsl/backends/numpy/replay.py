@@ -10,12 +10,13 @@ from itertools import dropwhile, groupby
 from xdsl.ir import Block
 
 from ascdsl.dialects import flow, vec
-from ascdsl.dialects.base import Field, Op, ops, walk
+from ascdsl.dialects.base import Field, Op, op_definition, ops, walk
 from ascdsl.symbolic.expr import CORE, Expr, Int, calls_in, symbol
 
 Uses = Callable[[Op], Iterable[Int]]  # the expressions that an op evaluates
 
 
+@op_definition
 class Key(Op):
     """All that the steps of the next `Replayed` loop depend on."""
 

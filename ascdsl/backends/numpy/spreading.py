@@ -13,7 +13,7 @@ from ascdsl.backends.numpy.instructions import Function, Piece, data_type, pack,
 from ascdsl.backends.numpy.machine import control_operands
 from ascdsl.backends.numpy.stream import is_shift
 from ascdsl.backends.runner import Array
-from ascdsl.dialects.isa import Form
+from ascdsl.targets.instructions import Form
 
 # Applies a function, which picks out what matters, to the real values of the piece's control operands.
 Consult = Callable[[Function], Array]

@@ -17,9 +17,9 @@ from ascdsl.backends.numpy.replay import Key, Replayed, mark_replays
 from ascdsl.backends.program import Run, TaskFunction, Trips
 from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import Op, dtype_of, walk
-from ascdsl.dialects.isa import Form
 from ascdsl.dtypes import BYTES
 from ascdsl.symbolic.expr import Expr, Int
+from ascdsl.targets.instructions import Form
 
 
 @dataclass(frozen=True, slots=True)

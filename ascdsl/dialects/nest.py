@@ -1,0 +1,537 @@
+"""Loop nests over whole tensors, in the spirit of `linalg.generic`: what each element is, with no tiles yet.
+
+    nest.generic {
+      nest.iterator (var="m", extent=M)
+      nest.iterator (var="n", extent=N, kind="reducing")
+      %x = nest.load %input : f32[m, n] (at=N * m + n)
+      %top = nest.reduce %x : f32[m] (function="max")
+      %shifted = nest.map %x, %top : f32[m, n] (function="sub")
+      nest.store %output, %shifted (at=N * m + n)
+    }
+
+A value's shape lists, in alphabetical order, the iterators that it depends on. A store runs over the
+iterators of its value and its address. Addresses count elements, and are affine in the iterators.
+
+A load of a parameter gives what it held when the kernel started, and a load of a workspace tensor gives
+what the stores to it leave. So loads are pure, and the pass `fuse` finds an order that keeps this true.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import ClassVar
+
+from xdsl.ir import Block, Dialect, Operation, SSAValue
+from xdsl.irdl import (
+    operand_def,
+    opt_operand_def,
+    region_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.traits import MemoryWriteEffect, NoTerminator, Pure
+
+from ascdsl.dialects import flow, tile
+from ascdsl.dialects.base import (
+    Field,
+    Op,
+    Shape,
+    ValueType,
+    Within,
+    dtype_of,
+    op_definition,
+    shape_of,
+    value_type,
+    walk,
+)
+from ascdsl.dtypes import BYTES, FLOATS, INTEGERS
+from ascdsl.symbolic.expr import Int, divide, symbol, symbols
+
+Axes = frozenset[str]  # names of iterators
+
+KINDS = {
+    "parallel": "its tiles may go to different cores",
+    "reducing": "a reduction crosses it, so one core does, or several that then combine their results",
+    "scanning": "a `nest.scan` runs along it",
+    "sequential": "one core takes its positions in order, one at a time",
+    "whole": "every tile holds all of it",
+}
+ARRANGEMENTS = ("padded", "contiguous", "transposed")
+CROSSINGS = ("resident", "streamed", "split")
+COMBINERS = {"sum": "add", "max": "maximum", "min": "minimum"}
+
+
+def axes_of(value: SSAValue) -> Axes:
+    return frozenset(map(str, shape_of(value)))
+
+
+def over(dtype: str, axes: Iterable[str]) -> ValueType:
+    return value_type(dtype, [symbol(axis) for axis in sorted(axes)])
+
+
+@op_definition
+class Generic(flow.RegionOp):
+    """Its body declares the iterators, outermost in memory first, and then computes and stores.
+
+    Nests with the same `launch` are independent. The other fields describe a variant: one way to run a
+    nest, which applies where `condition` holds. docs/architecture.md explains them.
+    """
+
+    name = "nest.generic"
+    WITHIN: ClassVar[Within] = Within.HOST
+    launch = Field[int](0)
+    why = Field[str]("")  # why it cannot be part of an earlier launch
+    variant = Field[str]("")  # a title, for people
+    task = Field[str]("")  # a title for this part of a variant that has several
+    condition = Field[Int](1)
+    arrangement = Field[str]("padded")
+    crossing = Field[str]("resident")
+    on_chip = Field[tuple[str, ...]](())  # the iterators as a tile is laid out; the last runs along the lanes
+    # What the host has chosen for it.
+    fits = Field[str]("")  # the `flow.define` that says whether tiles of some sizes fit on chip
+    aligned = Field[Int](0)  # whether rows go without padding
+    chunks = Field[Int](1)  # how many cores share one reduction
+    cores = Field[Int](0)
+    slots = Field[tuple[Int, Int]]((1, 1))  # for the buffers of loads, and of stores
+
+    @property
+    def iterators(self) -> list[Iterator]:
+        return [op for op in self.body.ops if isinstance(op, Iterator)]
+
+    @property
+    def stores(self) -> list[Store]:
+        return [op for op in self.body.ops if isinstance(op, Store)]
+
+    def check(self) -> None:
+        self.expect(self.arrangement in ARRANGEMENTS, f"the arrangement is one of {', '.join(ARRANGEMENTS)}")
+        self.expect(self.crossing in CROSSINGS, f"the crossing is one of {', '.join(CROSSINGS)}")
+        names = sorted(op.var for op in self.iterators)
+        self.expect(not self.on_chip or sorted(self.on_chip) == names, "'on_chip' must list each iterator")
+        self.expect(not self.body.args, "its region takes no arguments")
+
+    def check_in_place(self) -> None:
+        names = frozenset(op.var for op in self.iterators)
+        for iterator in self.iterators:
+            iterator.expect(not symbols(iterator.extent) & names, "an extent cannot depend on an iterator")
+        for op in walk(self.body):
+            for value in (*op.results, *(arg for region in op.regions for arg in region.block.args)):
+                in_order = value.type == over(dtype_of(value), axes_of(value) & names)
+                op.expect(in_order, "a shape must list iterators, in alphabetical order")
+            if isinstance(op, NestOp):
+                op.check_iterators(names)
+
+
+@op_definition
+class Choice(flow.RegionOp):
+    """The variants of one nest, of which the host is to take one."""
+
+    name = "nest.choice"
+    WITHIN: ClassVar[Within] = Within.KERNEL
+
+    @property
+    def variants(self) -> list[Generic]:
+        return [op for op in self.body.ops if isinstance(op, Generic)]
+
+    def check(self) -> None:
+        variants = self.variants
+        self.expect(variants and len(variants) == len(self.body.ops), "holds one or more nest.generic")
+        self.expect(all(variant.variant for variant in variants), "each of its nests must be a variant")
+
+
+@op_definition
+class Iterator(flow.Binding):
+    """A loop over `0..extent-1`, of one of the `KINDS`. `size` is its count in a full tile, once chosen."""
+
+    name = "nest.iterator"
+    WITHIN: ClassVar[Within] = Within.NEST
+    extent = Field[Int]()
+    kind = Field[str]("parallel")
+    size = Field[Int | None](None)
+
+    def check(self) -> None:
+        self.expect(self.kind in KINDS, f"the kind is one of {', '.join(KINDS)}")
+        self.expect(isinstance(self.parent_op(), Generic), "must stand directly in a nest.generic")
+
+
+class NestOp(Op):
+    WITHIN: ClassVar[Within] = Within.NEST
+
+    def check_iterators(self, names: Axes) -> None:
+        """`names` are the nest's iterators."""
+        self.expect(not any(symbols(value) & names for value in self.expressions()), "cannot use an iterator")
+
+    def expect_affine(self, values: Iterable[Int], names: Axes) -> Axes:
+        """The iterators that these use."""
+        used: set[str] = set()
+        for value in values:
+            for name in symbols(value) & names:
+                stride, rest = divide(value, symbol(name))
+                self.expect(
+                    not symbols(stride) & names and name not in symbols(rest), f"is not affine in {name}"
+                )
+                used.add(name)
+        return frozenset(used)
+
+    def kind_of(self, name: str) -> str:
+        return next((op.kind for op in nest_of(self).iterators if op.var == name), "")
+
+
+def nest_of(op: Operation) -> Generic:
+    while not isinstance(op, Generic):
+        op = op.parent_op()  # type: ignore[assignment]
+    return op
+
+
+class Value(NestOp):
+    traits = traits_def(Pure())
+    value_result = result_def(ValueType)
+
+    def verify_(self) -> None:
+        self.expect(not any(map(flow.role_of, self.operands)), "its operands must be values of the nest")
+        super().verify_()
+
+
+class Access(NestOp):
+    """An element of a tensor, at the address `at`.
+
+    With an index tensor, `row_stride` times that tensor's element at `index_at` is added. An index outside
+    `0..rows-1` reads `fill`, or skips the write. So does an element for which one of the `masks`, each a
+    position and a limit, is outside `0..limit-1`.
+
+    A tensor of i64, or of a 16-bit type, may be read and written as i32.
+    """
+
+    at = Field[Int](0)
+    index_at = Field[Int](0)
+    rows = Field[Int | None](None)
+    row_stride = Field[Int](0)
+    masks = Field[tuple[tuple[Int, Int], ...]](())
+
+    @property
+    def addresses(self) -> Shape:
+        """All that may depend on iterators."""
+        return (
+            self.at,
+            *[self.index_at] * (self.rows is not None),
+            *(position for position, _ in self.masks),
+        )
+
+    def expect_access(self, dtype: str, index: SSAValue | None, as_bits: bool = False) -> None:
+        stored = dtype_of(self.operands[0])
+        as_words = dtype == "i32" and BYTES[stored] in (2, 8)
+        self.expect(
+            (stored, dtype) == ("u8", "bool") if as_bits else stored == dtype or as_words,
+            "the element types differ",
+        )
+        self.expect((index is None) == (self.rows is None), "an index tensor and 'rows' go together")
+        readable = index is None or (
+            flow.role_of(index) in ("in", "workspace") and dtype_of(index) in INTEGERS
+        )
+        self.expect(readable, "an index is an input or a workspace tensor of integers")
+
+    def used_iterators(self, names: Axes) -> Axes:
+        limits = (self.rows or 0, self.row_stride, getattr(self, "fill", 0), *(n for _, n in self.masks))
+        self.expect(not any(symbols(limit) & names for limit in limits), "only addresses may use iterators")
+        return self.expect_affine(self.addresses, names)
+
+
+@op_definition
+class Load(Access):
+    """With `bits` ("lsb" or "msb" first) it reads bools from a u8 tensor, and addresses count bits.
+
+    A `fresh` load instead sees what its own nest has stored so far.
+    """
+
+    name = "nest.load"
+    traits = traits_def(Pure())
+    tensor = operand_def(ValueType)
+    index = opt_operand_def(ValueType)
+    loaded = result_def(ValueType)
+    fill = Field[Int](0, real=True)
+    bits = Field[str]("")
+    once = Field[bool](False)  # the kernel reads these bytes only here
+    fresh = Field[bool](False)
+
+    def wants_real(self) -> bool:
+        return dtype_of(self.result) in FLOATS
+
+    def check(self) -> None:
+        self.expect(flow.role_of(self.tensor) not in ("", "out"), "needs a flow.tensor that holds something")
+        self.expect(self.bits in ("", "lsb", "msb"), "the bits come 'lsb' or 'msb' first")
+        self.expect(not self.bits or not (self.index or self.masks), "bits are read with no index or mask")
+        self.expect_access(dtype_of(self.result), self.index, bool(self.bits))
+
+    def check_iterators(self, names: Axes) -> None:
+        self.expect(self.used_iterators(names) == axes_of(self.result), "must have its address's iterators")
+
+
+@op_definition
+class Store(Access):
+    """With `combine` ("sum", "max" or "min"), the value is combined with what is there, as often as it comes.
+
+    Stores to one tensor must not overlap, unless they have different `turn`s, which run in ascending order.
+    """
+
+    name = "nest.store"
+    traits = traits_def(MemoryWriteEffect())
+    tensor = operand_def(ValueType)
+    value = operand_def(ValueType)
+    index = opt_operand_def(ValueType)
+    combine = Field[str]("")
+    turn = Field[int](0)
+    partial = Field[bool](False)  # each chunk of a split nest stores its own, `chunk_stride` after the last
+    chunk_stride = Field[Int](0)
+
+    def check(self) -> None:
+        self.expect(flow.role_of(self.tensor) not in ("", "in"), "needs a flow.tensor that may be written")
+        self.expect(not flow.role_of(self.value), "stores a value of the nest")
+        self.expect(isinstance(self.parent_op(), Generic), "must stand directly in a nest.generic")
+        self.expect_access(dtype_of(self.value), self.index)
+        if self.combine:
+            legal = flow.role_of(self.tensor) == "inout" and dtype_of(self.tensor) in ("f32", "i32")
+            self.expect(
+                legal and self.combine in COMBINERS, "combines by sum, max or min, in an inout of f32 or i32"
+            )
+
+    def check_iterators(self, names: Axes) -> None:
+        used = self.used_iterators(names)
+        self.expect(self.combine or axes_of(self.value) <= used, "several elements would go to one address")
+
+
+@op_definition
+class Constant(Value):
+    name = "nest.constant"
+    value = Field[Int](real=True)
+
+    def wants_real(self) -> bool:
+        return dtype_of(self.result) == "f32"
+
+    def check(self) -> None:
+        legal = dtype_of(self.result) in ("f32", "i32", "bool") and not shape_of(self.result)
+        self.expect(legal, "is one f32, i32 or bool")
+
+
+@op_definition
+class Iota(Value):
+    """The value of `at`, which is affine in one iterator, as i32."""
+
+    name = "nest.iota"
+    at = Field[Int]()
+
+    def check_iterators(self, names: Axes) -> None:
+        used = self.expect_affine([self.at], names)
+        self.expect(len(used) == 1 and self.result.type == over("i32", used), "is i32, along one iterator")
+
+
+@op_definition
+class Map(Value):
+    """A primitive element-wise function, or `cast`, `bitcast`, `sub_relu_cast` or `broadcast`."""
+
+    name = "nest.map"
+    arguments = var_operand_def(ValueType)
+    function = Field[str]()
+
+    def check(self) -> None:
+        tile.check_map(self, self.function)
+
+
+@op_definition
+class Reduce(Value):
+    """`sum`, `max`, `min` or `sum_high` over the iterators that the result lacks."""
+
+    name = "nest.reduce"
+    input = operand_def(ValueType)
+    function = Field[str]()
+
+    @property
+    def reduced(self) -> Axes:
+        return axes_of(self.input) - axes_of(self.result)
+
+    def check(self) -> None:
+        special = ("sum_high",) if dtype_of(self.result) == "i32" else ("sum_error",) * _in_combine(self)
+        tile.check_reduce(self, self.function, (*COMBINERS, *special))
+
+
+def _in_combine(op: Op) -> bool:
+    return isinstance(fold := op.parent_op(), Fold) and op.parent is fold.combine
+
+
+@op_definition
+class Count(Value):
+    """In the `piece` of a `nest.fold`: how many elements the piece has in each row, as f32."""
+
+    name = "nest.count"
+
+    def check(self) -> None:
+        self.expect(
+            isinstance(fold := self.parent_op(), Fold) and self.parent is fold.piece, "must be in a piece"
+        )
+        self.expect(self.result.type == value_type("f32"), "is one f32")
+
+
+@op_definition
+class Fold(NestOp):
+    """A reduction whose rows may come in pieces, with a state of several values.
+
+    `piece` gives the state of any stretch of the operand's rows, and `init` is that of an empty one.
+    `combine` takes states that lie along one further iterator, and reduces them to one; its
+    `nest.reduce (function="sum_error")` is what rounding loses of a sum. `finish` makes the results of the
+    state of whole rows.
+    """
+
+    name = "nest.fold"
+    traits = traits_def(Pure(), NoTerminator())
+    REGIONS: ClassVar[tuple[str, ...]] = ("piece", "combine", "finish")
+    input = operand_def(ValueType)
+    totals = var_result_def(ValueType)
+    piece_region = region_def("single_block")
+    combine_region = region_def("single_block")
+    finish_region = region_def("single_block")
+    init = Field[Shape](real=True)
+
+    @property
+    def piece(self) -> Block:
+        return self.regions[0].block
+
+    @property
+    def combine(self) -> Block:
+        return self.regions[1].block
+
+    @property
+    def finish(self) -> Block:
+        return self.regions[2].block
+
+    @property
+    def reduced(self) -> Axes:
+        return axes_of(self.input) - axes_of(self.result)
+
+    def check(self) -> None:
+        state = flow.yielded(self.piece)
+        self.expect(flow.same_types(self.operands, self.piece.args), "'piece' takes the operand")
+        self.expect(
+            state and len(self.init) == len(state) == len(self.combine.args), "the states differ in length"
+        )
+        self.expect(
+            flow.same_types(state, flow.yielded(self.combine), self.finish.args), "the states differ in type"
+        )
+        self.expect(
+            self.results and flow.same_types(self.results, flow.yielded(self.finish)),
+            "'finish' gives the results",
+        )
+        self.expect(
+            len({shape_of(value) for value in (*state, *self.results)}) == 1, "has one state for each row"
+        )
+        self.expect(axes_of(self.result) < axes_of(self.input), "reduces no iterator")
+
+
+@op_definition
+class Scan(Value):
+    """The inclusive running `sum`, `max` or `min` along a scanning iterator."""
+
+    name = "nest.scan"
+    input = operand_def(ValueType)
+    function = Field[str]()
+    along = Field[str]()
+
+    def check(self) -> None:
+        self.expect(self.function in COMBINERS, "the function is sum, max or min")
+        self.expect(
+            self.input.type == self.result.type and dtype_of(self.result) in ("f32", "i32"),
+            "keeps f32 or i32",
+        )
+        self.expect(self.along in axes_of(self.input), "must run along an iterator of its operand")
+
+    def check_iterators(self, names: Axes) -> None:
+        self.expect(self.kind_of(self.along) == "scanning", f"'{self.along}' must be scanning")
+
+
+@op_definition
+class Carry(NestOp):
+    """A recurrence along a sequential iterator. Each result is a carried value after each step.
+
+    The body takes the values that the step before left, or else the operands, and yields the next. They
+    have the results' types. What the body reduces must be whole.
+    """
+
+    name = "nest.carry"
+    traits = traits_def(Pure(), NoTerminator())
+    REGIONS: ClassVar[tuple[str, ...]] = ("",)
+    initial = var_operand_def(ValueType)
+    steps = var_result_def(ValueType)
+    region = region_def("single_block")
+    along = Field[str]()
+
+    def check(self) -> None:
+        agree = flow.same_types(self.results, self.body.args, flow.yielded(self.body))
+        self.expect(
+            self.results and agree, "its arguments, yielded values and results must have the same types"
+        )
+        self.expect(isinstance(self.parent_op(), Generic), "must stand directly in a nest.generic")
+        self.expect(len(self.operands) == len(self.results), "needs an operand for each result")
+        for first, steps in zip(self.operands, self.results, strict=True):
+            fits = self.along in axes_of(steps) and axes_of(first) <= axes_of(steps) - {self.along}
+            self.expect(fits and not flow.role_of(first), "an operand is a result without its iterator")
+            self.expect(dtype_of(first) == dtype_of(steps) in ("f32", "i32"), "carries f32 or i32")
+
+    def check_iterators(self, names: Axes) -> None:
+        self.expect(self.kind_of(self.along) == "sequential", f"'{self.along}' must be sequential")
+        for op in walk(self.body):
+            op.expect(not isinstance(op, Scan | Fold | Reindex), "cannot stand in a nest.carry")
+            if isinstance(op, Reduce):
+                op.expect(
+                    {*map(self.kind_of, op.reduced)} == {"whole"},
+                    "in a nest.carry, reduces only whole iterators",
+                )
+
+
+@op_definition
+class Part(Value):
+    """Position `index` along the whole iterator that the result lacks."""
+
+    name = "nest.part"
+    input = operand_def(ValueType)
+    index = Field[int]()
+
+    def check(self) -> None:
+        tile.check_one_axis_apart(self, self.input, self.result)
+
+
+@op_definition
+class Join(Value):
+    """The operands side by side, along the whole iterator that they lack."""
+
+    name = "nest.join"
+    parts = var_operand_def(ValueType)
+
+    def check(self) -> None:
+        self.expect(len({part.type for part in self.parts}) == 1, "needs parts of one type")
+        tile.check_one_axis_apart(self, self.result, self.parts[0])
+
+
+@op_definition
+class Reindex(Value):
+    """The operand at position `at` along the iterator `along`: a row that is computed once and read often."""
+
+    name = "nest.reindex"
+    input = operand_def(ValueType)
+    along = Field[str]()
+    at = Field[Int]()
+
+    def check(self) -> None:
+        self.expect(dtype_of(self.input) == dtype_of(self.result) in ("f32", "i32"), "takes f32 or i32")
+        self.expect(self.along in axes_of(self.input), "must read along an iterator of its operand")
+
+    def check_iterators(self, names: Axes) -> None:
+        rows, own = axes_of(self.input) - {self.along}, self.expect_affine([self.at], names)
+        self.expect(not rows & own and rows | own == axes_of(self.result), "must stay within each row")
+
+
+NEST = Dialect(
+    "nest",
+    [
+        Generic, Choice, Iterator, Load, Store, Constant, Iota, Map, Reduce, Count, Fold, Scan, Carry,
+        Part, Join, Reindex,
+    ],
+)  # fmt: skip

@@ -1,0 +1,133 @@
+"""Reductions and high-level operations as sums, maxima and element-wise functions.
+
+The scheduler streams a long row in two reads where it finds `sum(exp(x - max(x)))`, or `sum(d * d)` with
+`d = x - sum(x) / count`, so those forms are kept exactly.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+from ascdsl.dialects import tensor
+from ascdsl.dialects.base import value_type
+from ascdsl.dtypes import BYTES, F32_MAX
+from ascdsl.passes.tensor.simplify.sweep import Replacement
+from ascdsl.passes.tensor.simplify.term import Site, Term
+from ascdsl.symbolic.expr import Int, call, constant, product, real
+
+Axes = Sequence[int]
+_SMALLEST_NORMAL_BITS = 1 << 23
+
+
+def expand(site: Site, op: tensor.Value) -> Replacement:
+    if not op.operands:
+        return None
+    x, *others = map(site, op.operands)
+    match op:
+        case tensor.Reduce() if op.function in _REDUCTIONS:
+            return _REDUCTIONS[op.function](x, op.axes)
+        case tensor.Softmax():
+            exps, total = _exponentials(_shifted(x, op.axes)[0], op.axes)
+            return exps / total
+        case tensor.LogSoftmax():
+            return _log_softmax(x, op.axes, op.base)
+        case tensor.AdjustSoftmaxRes():
+            return _adjust_softmax_res(op, x, others[0])
+        case tensor.Norm():
+            return _norm(op, x, others)
+        case tensor.Dropout():
+            return others[0].map("where", (x / site.constant(op.keep_prob)).named("scaled"), 0)
+    return None
+
+
+def _mean(x: Term, axes: Axes) -> Term:
+    count = call("to_real", product(x.shape[axis] for axis in axes))
+    return x.reduce("sum", axes).named("row_sum") / x.site.constant(count)
+
+
+def _centred(x: Term, axes: Axes) -> Term:
+    return (x - _mean(x, axes).named("row_mean")).named("centred")
+
+
+def _mean_square(x: Term, axes: Axes) -> Term:
+    return _mean((x * x).named("squares"), axes)
+
+
+def _shifted(x: Term, axes: Axes) -> tuple[Term, Term]:
+    peak = x.reduce("max", axes).named("row_max")
+    return (x - peak).named("shifted"), peak
+
+
+def _exponentials(shifted: Term, axes: Axes) -> tuple[Term, Term]:
+    exps = shifted.map("exp").named("exps")
+    return exps, exps.reduce("sum", axes).named("row_sum")
+
+
+def _logsumexp(x: Term, axes: Axes) -> Term:
+    shifted, peak = _shifted(x, axes)
+    result = _exponentials(shifted, axes)[1].map("log") + peak
+    return peak.map("abs").map("lt", math.inf).map("where", result, peak)
+
+
+def _log_softmax(x: Term, axes: Axes, base: "Int | None") -> Term:
+    shifted, peak = _shifted(x, axes)
+    logarithm = _exponentials(shifted, axes)[1].map("log").named("log_sum")
+    if base is None:
+        return shifted - logarithm
+    scale = call("fdiv", real(1), call("flog", base))
+    if 2 * x.range.most <= F32_MAX or abs(constant(scale) or 0) >= 1:
+        return (shifted - logarithm) * x.site.constant(scale)
+    # `x - max` can overflow although the scaled result is finite. Halving is exact.
+    halved = (x * 0.5 - peak * 0.5) - logarithm * 0.5
+    return halved * x.site.constant(call("fmul", scale, real(2)))
+
+
+def _argmax(x: Term, axes: Axes) -> Term:
+    """The least position that holds the maximum. Read as floats, positive integers keep their order."""
+    hit = x.map("eq", x.reduce("max", axes).named("row_max"))
+    if x.dtype == "f32":
+        hit |= x.map("isnan")
+    shape = tuple(extent if axis in axes else 1 for axis, extent in enumerate(x.shape))
+    position = x.site(x.site.add(tensor.Iota(type=value_type("i32", (product(shape),)))).result)
+    key = (position.named("position").reshape(shape) + _SMALLEST_NORMAL_BITS).bitcast("f32")
+    first = hit.named("hit").map("where", key, math.inf).reduce("min", axes).named("first_hit")
+    return first.bitcast("i32") + -_SMALLEST_NORMAL_BITS
+
+
+def _adjust_softmax_res(op: tensor.AdjustSoftmaxRes, y: Term, peak: Term) -> tuple[Term, Term]:
+    width = 8 * BYTES[peak.dtype]
+    sign_bit = 1 << (width - 1)
+    pattern = (op.from_bits + sign_bit) % (2 * sign_bit) - sign_bit
+    matches = (
+        peak.bitcast(f"i{width}").cast("i32").map("eq", y.site.constant(pattern, "i32")).named("matches")
+    )
+    adjusted = (~matches).map("where", y, y.site.constant(op.to))
+    return adjusted, matches.reduce("any", range(len(matches.shape))).reshape(())
+
+
+def _norm(op: tensor.Norm, x: Term, others: list[Term]) -> Replacement:
+    last = (len(x.shape) - 1,)
+    if isinstance(op, tensor.Normalize):
+        mean, variance, *others = others
+        x = (x - mean.reshape((*mean.shape, 1))).named("centred")
+    else:
+        x = _centred(x, last) if isinstance(op, tensor.LayerNorm) else x
+        variance = _mean_square(x, last).named(
+            "variance" if isinstance(op, tensor.LayerNorm) else "mean_square"
+        )
+    rstd = (variance + x.site.constant(op.eps)).map("rsqrt").named("rstd")
+    y = (x * (rstd.reshape((*rstd.shape, 1)) if isinstance(op, tensor.Normalize) else rstd)).named(
+        "normalized"
+    )
+    y = y * others[0] if op.gamma else y
+    y = y + others[-1] if op.beta else y
+    return (y, rstd) if isinstance(op, tensor.Normalize) else y
+
+
+_REDUCTIONS: dict[str, Callable[[Term, Axes], Term]] = {
+    "mean": _mean,
+    "var": lambda x, axes: _mean_square(_centred(x, axes), axes),
+    "logsumexp": _logsumexp,
+    "any": lambda x, axes: x.cast("f32").reduce("max", axes).map("gt", 0),
+    "all": lambda x, axes: x.cast("f32").reduce("min", axes).map("gt", 0),
+    "argmax": _argmax,
+}

@@ -1,0 +1,190 @@
+"""Replace plain code that means exactly `sub_relu_cast` with that one instruction.
+
+Needs the tensor level, before `decompose`. Guarantees the same bits for every input: code that differs in
+its rounding, its overflow or its NaN is left alone. `f16(relu(a - b))`, for one, keeps NaN and overflows.
+
+    i8(rint(relu(f16(a - b))))    =>    sub_relu_cast(a, b, i8)        for f16 `a` and `b`
+
+No spelling is listed. The code after the subtraction is run on each stretch of differences that the
+instruction treats alike, and must do there what the instruction does.
+"""
+
+import math
+import operator
+from dataclasses import dataclass
+
+from xdsl.ir import SSAValue
+
+from ascdsl.dialects import flow, tensor
+from ascdsl.dialects.base import dtype_of, producer, shape_of
+from ascdsl.dtypes import F32_MAX, FLOATS, integer_range
+from ascdsl.passes.kernel_pass import KernelPass
+from ascdsl.passes.tensor.simplify.match import is_constant, kind, literal, operands_of
+from ascdsl.passes.tensor.simplify.sweep import sweep
+from ascdsl.passes.tensor.simplify.term import Site, Term
+from ascdsl.symbolic.functions import FUNCTIONS
+
+_LONGEST_CHAIN = 24  # ops between the subtraction and the cast
+_TINY = 2.0**-149
+
+
+class FuseInstructions(KernelPass):
+    name = "fuse-instructions"
+
+    def rewrite(self, kernel: flow.Kernel) -> None:
+        sweep(kernel, _fuse)
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The differences from `low` to `high` after some roundings; or, with equal ends, one number."""
+
+    low: float
+    high: float
+    roundings: tuple[str, ...] = ()
+
+    @property
+    def is_nan(self) -> bool:
+        return math.isnan(self.low)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.roundings[-1:] in (("frint",), ("ftrunc",))
+
+
+def _number(value: float) -> Stretch:
+    return Stretch(value, value)
+
+
+_FLOAT_EDGES = {_number(math.nan): _number(0), Stretch(-math.inf, -_TINY): _number(0), _number(0): _number(0)}
+# (source type, result type) -> what the instruction makes of each stretch of differences.
+_MEANINGS = {
+    ("f32", "f16"): _FLOAT_EDGES
+    | {
+        Stretch(_TINY, 65504): Stretch(0, 65504, ("round_f16",)),
+        Stretch(65504, F32_MAX): _number(65504),
+        _number(math.inf): _number(math.inf),
+    },
+    ("f16", "i8"): _FLOAT_EDGES
+    | {Stretch(2.0**-24, 127): Stretch(0, 127, ("round_f16", "frint")), Stretch(127, math.inf): _number(127)},
+    ("i16", "i8"): {
+        Stretch(-65535, -1, ("frint",)): _number(0),
+        _number(0): _number(0),
+        Stretch(1, 127, ("frint",)): Stretch(1, 127, ("frint",)),
+        Stretch(127, 65535, ("frint",)): _number(127),
+    },
+}
+
+
+class _Undecided(Exception):
+    """The code does something that the instruction does not, or treats one stretch in two ways."""
+
+
+def _fuse(site: Site, op: tensor.Value) -> Term | None:
+    if not isinstance(op, tensor.Cast) or dtype_of(op.result) not in ("f16", "i8"):
+        return None
+    difference = _only_difference(op.result)
+    if difference is None or shape_of(difference) != shape_of(op.result):
+        return None
+    a, b = producer(difference).operands
+    if dtype_of(op.result) == "i8":
+        a, b = _stored(a), _stored(b)
+    meaning = _MEANINGS.get((dtype_of(a), dtype_of(op.result)))
+    if meaning is None or dtype_of(a) != dtype_of(b) or is_constant(a) or is_constant(b):
+        return None
+    try:
+        if any(_run(op.result, {difference: given}) != result for given, result in meaning.items()):
+            return None
+    except _Undecided:
+        return None
+    return site(site.add(tensor.SubReluCast(a, b, type=op.result.type)).result)  # type: ignore[arg-type]
+
+
+def _stored(value: SSAValue) -> SSAValue:
+    """The value before it was widened for arithmetic."""
+    source = next(iter(operands_of("cast", value)), value)
+    return source if (dtype_of(source), dtype_of(value)) != ("f16", "i32") else value
+
+
+def _only_difference(result: SSAValue) -> SSAValue | None:
+    """The subtraction that the result is a short function of, if nothing else goes into it."""
+    reached, differences = [result], []
+    for value in reached:
+        op = producer(value)
+        if len(reached) > _LONGEST_CHAIN or not isinstance(op, tensor.Value):
+            return None
+        if kind(op) == "sub":
+            differences.append(value)
+        else:
+            reached += [operand for operand in dict.fromkeys(op.operands) if operand not in reached]
+    return differences[0] if len(differences) == 1 else None
+
+
+def _run(value: SSAValue, known: dict[SSAValue, Stretch]) -> Stretch:
+    if value not in known:
+        op, number = producer(value), literal(value)
+        operands = [_run(operand, known) for operand in op.operands]
+        known[value] = _apply(kind(op), operands, dtype_of(value)) if number is None else _number(number)
+    return known[value]
+
+
+def _apply(function: str, operands: list[Stretch], dtype: str) -> Stretch:
+    match function, operands:
+        case "relu", [x]:
+            return _limit("maximum", x, _number(0))
+        case (("maximum" | "minimum"), [a, b]):
+            return _limit(function, a, b)
+        case "clamp", [x, low, high]:
+            return _limit("minimum", _limit("maximum", x, low), high)
+        case "rint", [x]:
+            return _rounded("frint", x)
+        case "cast", [x] if dtype in FLOATS:
+            return x if dtype == "f32" else _rounded(f"round_{dtype}", x)
+        case "cast", [x] if dtype != "bool":
+            low, high = map(_number, integer_range(dtype))
+            return _number(0) if x.is_nan else _saturated(_rounded("ftrunc", x), low, high)
+        case "where", [condition, a, b]:
+            return a if condition.low else b
+        case "isnan", [x]:
+            return _number(x.is_nan)
+        case "not", [x] if dtype == "bool":
+            return _number(not x.low)
+        case (("lt" | "le" | "gt" | "ge" | "eq" | "ne"), [a, b]):
+            return _number(_compare(function, a, b))
+    raise _Undecided
+
+
+def _compare(function: str, a: Stretch, b: Stretch) -> bool:
+    compare = getattr(operator, function)
+    if a is b or a.is_nan or b.is_nan:
+        return bool(compare(a.low, b.low))
+    outcomes = {compare(x, y) for x in (a.low, a.high) for y in (b.low, b.high)}
+    if len(outcomes) > 1 or (a.low < b.high and b.low < a.high):
+        raise _Undecided
+    return bool(outcomes.pop())
+
+
+def _limit(function: str, a: Stretch, b: Stretch) -> Stretch:
+    if a.is_nan or b.is_nan:
+        return _number(math.nan)
+    if a.low < b.high and b.low < a.high:
+        raise _Undecided
+    smaller, larger = (a, b) if a.high <= b.low else (b, a)
+    return larger if function == "maximum" else smaller
+
+
+def _saturated(x: Stretch, low: Stretch, high: Stretch) -> Stretch:
+    """A stretch that saturates in part stays in order, but is no longer the rounded difference."""
+    ends = [min(max(end, low.low), high.low) for end in (x.low, x.high)]
+    if ends[0] == ends[1]:
+        return _number(ends[0])
+    return x if ends == [x.low, x.high] else Stretch(ends[0], ends[1], ("saturated", "ftrunc"))
+
+
+def _rounded(function: str, x: Stretch) -> Stretch:
+    low, high = (FUNCTIONS[function].evaluate(end) for end in (x.low, x.high))
+    if low == high or x.is_nan:
+        return _number(low)
+    # Every type here holds the integers up to 127, and larger ones are told apart only by their ends.
+    changes_nothing = x.is_whole or x.roundings[-1:] == (function,)
+    return Stretch(low, high, x.roundings if changes_nothing else (*x.roundings, function))

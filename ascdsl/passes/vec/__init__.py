@@ -1,0 +1,1 @@
+"""The passes that take vec IR: addresses and synchronisation."""
