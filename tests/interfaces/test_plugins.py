@@ -177,7 +177,8 @@ def test_an_installed_package_adds_its_pass(tmp_path):
     (record := Path("mine-1.0.dist-info")).mkdir()
     (record / "METADATA").write_text("Metadata-Version: 2.1\nName: mine\nVersion: 1.0\n")
     (record / "entry_points.txt").write_text("[ascdsl.passes]\nmine = mine:Mine\n")
-    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    tested = Path(ascdsl.__file__).parents[1]  # another copy may be the installed one
+    environment = os.environ | {"PYTHONPATH": f"{tmp_path}{os.pathsep}{tested}"}
     listed = subprocess.check_output([sys.executable, "-m", "ascdsl", "passes"], env=environment, text=True)
     assert listed.splitlines()[3].split()[:3] == ["mine", "tensor", "(plug-in)"]
 
