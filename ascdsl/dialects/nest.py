@@ -19,7 +19,8 @@ what the stores to it leave. So loads are pure, and the pass `fuse` finds an ord
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import ClassVar
+from functools import lru_cache
+from typing import ClassVar, cast
 
 from xdsl.ir import Block, Dialect, Operation, SSAValue
 from xdsl.irdl import (
@@ -54,6 +55,7 @@ Axes = frozenset[str]  # names of iterators
 KINDS = {
     "parallel": "its tiles may go to different cores",
     "reducing": "a reduction crosses it, so one core does, or several that then combine their results",
+    "inner": "it runs within the rows of a reduction over other iterators, as a slice of a norm does",
     "scanning": "a `nest.scan` runs along it",
     "sequential": "one core takes its positions in order, one at a time",
     "whole": "every tile holds all of it",
@@ -64,7 +66,12 @@ COMBINERS = {"sum": "add", "max": "maximum", "min": "minimum"}
 
 
 def axes_of(value: SSAValue) -> Axes:
-    return frozenset(map(str, shape_of(value)))
+    return _names(shape_of(value))
+
+
+@lru_cache(maxsize=1024)
+def _names(shape: Shape) -> Axes:
+    return frozenset().union(*map(symbols, shape))
 
 
 def over(dtype: str, axes: Iterable[str]) -> ValueType:
@@ -89,6 +96,9 @@ class Generic(flow.RegionOp):
     arrangement = Field[str]("padded")
     crossing = Field[str]("resident")
     on_chip = Field[tuple[str, ...]](())  # the iterators as a tile is laid out; the last runs along the lanes
+    lanes = Field[tuple[str, ...]](())  # further ones that run along the lanes, in values that lack the last
+    held = Field[tuple[str, ...]](())  # those of which every tile holds all
+    single = Field[tuple[str, ...]](())  # those of which a tile holds one position, so they are not its axes
     # What the host has chosen for it.
     fits = Field[str]("")  # the `flow.define` that says whether tiles of some sizes fit on chip
     aligned = Field[Int](0)  # whether rows go without padding
@@ -107,17 +117,25 @@ class Generic(flow.RegionOp):
     def check(self) -> None:
         self.expect(self.arrangement in ARRANGEMENTS, f"the arrangement is one of {', '.join(ARRANGEMENTS)}")
         self.expect(self.crossing in CROSSINGS, f"the crossing is one of {', '.join(CROSSINGS)}")
-        names = sorted(op.var for op in self.iterators)
-        self.expect(not self.on_chip or sorted(self.on_chip) == names, "'on_chip' must list each iterator")
+        names = {op.var for op in self.iterators}
+        self.expect(sorted(self.on_chip) == sorted(names & {*self.on_chip}), "'on_chip' lists iterators")
+        self.expect(
+            {*self.lanes, *self.held, *self.single} <= {*self.on_chip},
+            "names an iterator that is not on chip",
+        )
         self.expect(not self.body.args, "its region takes no arguments")
+        self.expect(
+            self.variant or isinstance(self.parent_op(), flow.Kernel), "only a variant stands in a branch"
+        )
 
     def check_in_place(self) -> None:
         names = frozenset(op.var for op in self.iterators)
         for iterator in self.iterators:
             iterator.expect(not symbols(iterator.extent) & names, "an extent cannot depend on an iterator")
+        with_pieces = names | {op.var for op in self.body.ops if isinstance(op, Fold)}
         for op in walk(self.body):
             for value in (*op.results, *(arg for region in op.regions for arg in region.block.args)):
-                in_order = value.type == over(dtype_of(value), axes_of(value) & names)
+                in_order = value.type == over(dtype_of(value), axes_of(value) & with_pieces)
                 op.expect(in_order, "a shape must list iterators, in alphabetical order")
             if isinstance(op, NestOp):
                 op.check_iterators(names)
@@ -153,6 +171,8 @@ class Iterator(flow.Binding):
     def check(self) -> None:
         self.expect(self.kind in KINDS, f"the kind is one of {', '.join(KINDS)}")
         self.expect(isinstance(self.parent_op(), Generic), "must stand directly in a nest.generic")
+        if self.kind == "whole" and not nest_of(self).variant:
+            self.expect(isinstance(self.extent, int) and self.extent > 0, "needs a fixed extent to be whole")
 
 
 class NestOp(Op):
@@ -210,12 +230,31 @@ class Access(NestOp):
     masks = Field[tuple[tuple[Int, Int], ...]](())
 
     @property
+    def element(self) -> SSAValue:
+        """What is loaded or stored."""
+        return self.result if self.results else self.operands[1]
+
+    @property
     def addresses(self) -> Shape:
         """All that may depend on iterators."""
         return (
             self.at,
             *[self.index_at] * (self.rows is not None),
             *(position for position, _ in self.masks),
+        )
+
+    @property
+    def place(self) -> tuple[object, ...]:
+        """Equal for two accesses that touch the same element at each point of the nest."""
+        tensors = [operand for operand in self.operands if flow.role_of(operand)]
+        return (
+            *tensors,
+            dtype_of(self.element),
+            self.at,
+            self.index_at,
+            self.rows,
+            self.row_stride,
+            self.masks,
         )
 
     def expect_access(self, dtype: str, index: SSAValue | None, as_bits: bool = False) -> None:
@@ -234,6 +273,9 @@ class Access(NestOp):
     def used_iterators(self, names: Axes) -> Axes:
         limits = (self.rows or 0, self.row_stride, getattr(self, "fill", 0), *(n for _, n in self.masks))
         self.expect(not any(symbols(limit) & names for limit in limits), "only addresses may use iterators")
+        if getattr(self, "combine", "") or (getattr(self, "fresh", False) and self.rows is not None):
+            in_turn = map(self.kind_of, symbols(self.index_at) & names)
+            self.expect("whole" not in in_turn, "an update's indices come in turn, so they cannot be whole")
         return self.expect_affine(self.addresses, names)
 
 
@@ -241,7 +283,8 @@ class Access(NestOp):
 class Load(Access):
     """With `bits` ("lsb" or "msb" first) it reads bools from a u8 tensor, and addresses count bits.
 
-    A `fresh` load instead sees what its own nest has stored so far.
+    A `fresh` load instead sees what has been stored so far. Outside a variant, it may only read what an
+    update is about to overwrite, as `expand-scans` shows.
     """
 
     name = "nest.load"
@@ -261,17 +304,24 @@ class Load(Access):
         self.expect(flow.role_of(self.tensor) not in ("", "out"), "needs a flow.tensor that holds something")
         self.expect(self.bits in ("", "lsb", "msb"), "the bits come 'lsb' or 'msb' first")
         self.expect(not self.bits or not (self.index or self.masks), "bits are read with no index or mask")
+        self.expect(isinstance(self.parent_op(), Generic), "must stand directly in a nest.generic")
         self.expect_access(dtype_of(self.result), self.index, bool(self.bits))
 
     def check_iterators(self, names: Axes) -> None:
         self.expect(self.used_iterators(names) == axes_of(self.result), "must have its address's iterators")
+        if self.fresh and not nest_of(self).variant:
+            update = self.result.get_user_of_unique_use()
+            store = update.result.get_user_of_unique_use() if isinstance(update, Map) else None
+            legal = isinstance(store, Store) and store.place == self.place
+            self.expect(legal, "a fresh load needs one nest.map that is stored to the same place")
 
 
 @op_definition
 class Store(Access):
     """With `combine` ("sum", "max" or "min"), the value is combined with what is there, as often as it comes.
 
-    Stores to one tensor must not overlap, unless they have different `turn`s, which run in ascending order.
+    But for its index, a store's address must differ for each element. Stores to one tensor must not overlap,
+    unless they have different `turn`s, which run in ascending order.
     """
 
     name = "nest.store"
@@ -281,8 +331,7 @@ class Store(Access):
     index = opt_operand_def(ValueType)
     combine = Field[str]("")
     turn = Field[int](0)
-    partial = Field[bool](False)  # each chunk of a split nest stores its own, `chunk_stride` after the last
-    chunk_stride = Field[Int](0)
+    chunk_stride = Field[Int](0)  # in a nest that cores share, each chunk stores this far after the last
 
     def check(self) -> None:
         self.expect(flow.role_of(self.tensor) not in ("", "in"), "needs a flow.tensor that may be written")
@@ -372,11 +421,11 @@ class Count(Value):
 
 
 @op_definition
-class Fold(NestOp):
+class Fold(NestOp, flow.Binding):
     """A reduction whose rows may come in pieces, with a state of several values.
 
     `piece` gives the state of any stretch of the operand's rows, and `init` is that of an empty one.
-    `combine` takes states that lie along one further iterator, and reduces them to one; its
+    `combine` takes states that lie along an iterator of its own, `var`, and reduces them to one; its
     `nest.reduce (function="sum_error")` is what rounding loses of a sum. `finish` makes the results of the
     state of whole rows.
     """
@@ -424,6 +473,18 @@ class Fold(NestOp):
             len({shape_of(value) for value in (*state, *self.results)}) == 1, "has one state for each row"
         )
         self.expect(axes_of(self.result) < axes_of(self.input), "reduces no iterator")
+        self.expect(isinstance(self.parent_op(), Generic), "must stand directly in a nest.generic")
+        stacked = [over(dtype_of(part), axes_of(part) | {self.var}) for part in state]
+        self.expect(list(self.combine.arg_types) == stacked, f"'combine' takes the states along '{self.var}'")
+        for block, reduced in ((self.piece, self.reduced), (self.combine, {self.var}), (self.finish, None)):
+            for op in walk(block):
+                op.expect(
+                    isinstance(op, Constant | Count | Map | Reduce | flow.Yield),
+                    "cannot stand in a nest.fold",
+                )
+                op.expect(not isinstance(op, Reduce) or op.reduced == reduced, "reduces the wrong iterators")
+                own = all(value.owner is block or value.owner.parent is block for value in op.operands)
+                op.expect(own, "in a nest.fold, an operand must come from the same region")
 
 
 @op_definition
@@ -497,6 +558,9 @@ class Part(Value):
     def check(self) -> None:
         tile.check_one_axis_apart(self, self.input, self.result)
 
+    def check_iterators(self, names: Axes) -> None:
+        self.expect(0 <= self.index < _length(self, self.input, self.result), "has no such position")
+
 
 @op_definition
 class Join(Value):
@@ -508,6 +572,15 @@ class Join(Value):
     def check(self) -> None:
         self.expect(len({part.type for part in self.parts}) == 1, "needs parts of one type")
         tile.check_one_axis_apart(self, self.result, self.parts[0])
+
+    def check_iterators(self, names: Axes) -> None:
+        self.expect(len(self.parts) == _length(self, self.result, self.parts[0]), "needs a part a position")
+
+
+def _length(op: Op, wide: SSAValue, narrow: SSAValue) -> int:
+    along = next(each for each in nest_of(op).iterators if each.var in axes_of(wide) - axes_of(narrow))
+    op.expect(along.kind == "whole" and isinstance(along.extent, int), f"'{along.var}' must be whole")
+    return cast(int, along.extent)
 
 
 @op_definition
@@ -525,6 +598,8 @@ class Reindex(Value):
 
     def check_iterators(self, names: Axes) -> None:
         rows, own = axes_of(self.input) - {self.along}, self.expect_affine([self.at], names)
+        self.expect(self.kind_of(self.along) != "whole", "a whole iterator is read with nest.part")
+        self.expect(self.along not in own, "needs another iterator for its result")
         self.expect(not rows & own and rows | own == axes_of(self.result), "must stay within each row")
 
 

@@ -61,7 +61,7 @@ def _check_block(block: Block, visible: _Visible) -> None:
     for op in ops(block):
         op.expect(visible.within & op.WITHIN, f"cannot stand {_PLACES[visible.within]}")
         op.expect(visible.values.issuperset(op.operands), "an operand is used before it is defined")
-        own = [op.var] if isinstance(op, flow.Largest | flow.For) else []
+        own = [op.var] if isinstance(op, flow.Largest | flow.For | nest.Fold) else []
         real = _check_fields(
             op, visible.with_integers(*(op.parameters if isinstance(op, flow.Define) else own))
         )
@@ -73,7 +73,7 @@ def _check_block(block: Block, visible: _Visible) -> None:
             _check_block(region.block, visible.inside(op).with_integers(*own))
         if isinstance(op, flow.Define):
             visible.functions[op.title] = len(op.parameters), real
-        elif isinstance(op, flow.Binding) and not isinstance(op, flow.For | flow.Parameter):
+        elif isinstance(op, flow.Binding) and not isinstance(op, flow.For | flow.Parameter | nest.Fold):
             visible.is_real[op.var] = real
         visible.values.update(op.results)
 

@@ -45,7 +45,31 @@ BUILT_IN = (
     # Expansions repeat each other's work, and every op that is left costs on-chip memory.
     Step("simplify", "tensor"),
     # Needs primitives, to see the reductions and broadcasts that decide the iteration structure.
-    Step("schedule", "tensor"),
+    Step("index", "tensor", "schedule"),
+    # So that `fuse` knows only one way to run in order.
+    Step("expand-scans", "nest", "schedule"),
+    Step("fuse", "nest", "schedule"),
+    # Only `fuse` can tell whether all readers of a row share a nest.
+    Step("forward-rows", "nest", "schedule"),
+    # After `fuse`, which would otherwise see the pieces of a select as separate values to keep.
+    Step("cheapen-conditions", "nest", "schedule"),
+    # Iterators can be merged only once it is known which ops share them.
+    Step("arrange", "nest", "schedule"),
+    Step("mark-single-reads", "nest", "schedule"),
+    # The innermost iterator decides which arrangements are worth having.
+    Step("propose-variants", "nest", "schedule"),
+    Step("choose", "nest", "schedule"),
+    # Each variant's sizes are worked out in its own branch of the host code.
+    Step("size-tiles", "nest", "schedule"),
+    # After the two passes that count a variant's work, so that they see it as it was written.
+    Step("stream", "nest", "schedule"),
+    # Cores share a row by combining the states of folds.
+    Step("split", "nest", "schedule"),
+    Step("tile", "nest", "schedule"),
+    # Reductions of integers are exact only for as many elements as a tile has.
+    Step("lower-integers", "tile"),
+    # After the last pass that adds arithmetic, and before buffers are shared by lifetime.
+    Step("order-arithmetic", "tile"),
     # Needs tiles, to know each value's layout, masks and tails.
     Step("vectorize", "tile"),
     # Only now are all buffers known. Their footprint completes the tiling function.
@@ -59,7 +83,7 @@ BUILT_IN = (
 )
 _NAMES = [step.name for step in BUILT_IN]
 # The pass after which `--emit` prints each level.
-_REACHES = {"nest": "simplify", "tile": "schedule", "vec": _NAMES[-1]}
+_REACHES = {"nest": "mark-single-reads", "tile": "schedule", "vec": _NAMES[-1]}
 
 
 class PassError(AscError):

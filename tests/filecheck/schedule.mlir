@@ -14,9 +14,9 @@ flow.kernel (title="second_half") {
 // CHECK-LABEL: title="second_half"
 // CHECK:       flow.if (condition=0 < M * N)
 // CHECK:       flow.task (title="map"
-// CHECK:       tile.load %x : f32[i_count] (offset=M * N + i_start, strides=[1], once=true)
+// CHECK:       tile.load %x : f32[n_count] (offset=M * N + n_start, strides=[1], once=true)
 // CHECK-NEXT:  tile.map {{.*}} (function="exp")
-// CHECK-NEXT:  tile.store %y, %e (offset=i_start, strides=[1])
+// CHECK-NEXT:  tile.store %y, %e (offset=n_start, strides=[1])
 // CHECK-NOT:   flow.task
 
 // A reduction gets a variant for each way to cross its axis.
@@ -35,6 +35,6 @@ flow.kernel (title="row_sum") {
 // CHECK:       flow.task (title="streamed_rows"
 // CHECK:       flow.for {{.*}} : f32 (var="piece"
 // CHECK:       flow.yield
-// CHECK:       flow.tensor : f32[M, chunks] (title="sum_spill", role="workspace")
+// CHECK:       flow.tensor : f32[M, chunks] (title="sum_kept", role="workspace")
 // CHECK:       flow.task (title="partial_results"
 // CHECK:       flow.task (title="store_totals", variant="rows across cores", launch=1

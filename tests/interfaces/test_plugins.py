@@ -54,7 +54,7 @@ def idle(name, **place):
 def passes_run(kernel, until="vec", plugins=()):
     seen = []
     lower(kernel, until, plugins, lambda name, _: seen.append(name))
-    return seen
+    return [name for name in seen if name not in {step.group for step in BUILT_IN}]
 
 
 def test_lowering_starts_where_the_ir_is():
@@ -62,7 +62,8 @@ def test_lowering_starts_where_the_ir_is():
     text, names = to_text(kernel), [step.name for step in BUILT_IN]
     assert passes_run(kernel) == names
     assert passes_run(kernel, "tensor") == []
-    assert passes_run(lower(kernel, "tile")) == names[names.index("vectorize") :]
+    assert passes_run(lower(kernel, "tile")) == names[names.index("tile") + 1 :]
+    assert passes_run(lower(kernel, "nest")) == names[names.index("propose-variants") :]
     assert passes_run(lower(kernel, "vectorize")) == names[names.index("allocate") :]
     assert to_text(kernel) == text
     with pytest.raises(AscError, match="'confidence' is tile IR, which is already past 'tensor'"):

@@ -48,14 +48,14 @@ COLUMNS = "kernel k(x: f32[M, N]) -> (y: f32[M, N]) { y = softmax(x, axis=0) }"
     ("source", "shape", "expected"),
     [
         (SOFTMAX, (300, 1000), ["rows"]),
-        (SOFTMAX, (100003, 2), ["packed rows"]),
-        (SOFTMAX, (9001, 101), ["seamless rows"]),
+        (SOFTMAX, (100003, 2), ["transposed rows"]),
+        (SOFTMAX, (9001, 101), ["contiguous rows"]),
         (SOFTMAX, (48, 20011), ["streamed rows"]),
         (SOFTMAX, (2, 400009), ["rows across cores"] * 2),
         (COLUMNS, (50, 8192), ["columns"]),
         (COLUMNS, (200, 6144), ["streamed columns"]),
         (COLUMNS, (9000, 128), ["columns across cores"] * 2),
-        (COLUMNS, (50001, 19), ["seamless columns across cores"] * 2),
+        (COLUMNS, (50001, 19), ["contiguous columns across cores"] * 2),
     ],
 )
 def test_one_compiled_kernel_picks_its_variant_from_the_shape(source, shape, expected):
@@ -136,7 +136,7 @@ def test_a_reduction_over_axes_that_are_not_neighbours(shape):
 def test_a_reshape_that_no_address_can_express_goes_through_the_workspace():
     x, r, kernel = normal(21, 50), normal(21), module()["reshape_across_rows"]
     close(kernel(x, r), (x * r[:, None]).reshape(50, 21) - x.reshape(50, 21).max(1, keepdims=True))
-    assert "not an address" in kernel.profile(M=21, N=50).launches[-1].tasks[0].why
+    assert "read out of order" in kernel.profile(M=21, N=50).launches[-1].tasks[0].why
 
 
 def test_a_reduction_over_a_concat():
@@ -262,7 +262,7 @@ def test_a_broadcast_over_many_planes_of_few_rows(shape):
 def test_a_total_repeated_between_unpadded_rows_and_their_elements():
     source = "kernel k(x: f32[M, J, N]) -> (y: f32[J, 3, N]) { y = max(x, axis=0)[:, None] }"
     kernel, x = kernel_of(source, cores=3), normal(9, 300, 19)
-    assert variants(kernel, M=9, J=300, N=19) == [["seamless columns"]]
+    assert variants(kernel, M=9, J=300, N=19) == [["contiguous columns"]]
     assert np.array_equal(kernel(x), np.repeat(x.max(0)[:, None], 3, axis=1))
 
 
@@ -288,5 +288,5 @@ def test_a_small_source_is_gathered_in_several_calls(columns, backend):
 def test_unpadded_rows_that_share_a_block_have_a_barrier_between_their_writes(columns):
     kernel = kernel_of("kernel k(x: f32[M, N], b: f32[M]) -> (y: f32[M, N]) { y = x + b[:, None] }")
     x, b = normal(3000, columns), normal(3000)
-    assert variants(kernel, M=3000, N=columns) == [["seamless map"]]
+    assert variants(kernel, M=3000, N=columns) == [["contiguous map"]]
     assert np.array_equal(kernel(x, b), x + b[:, None])

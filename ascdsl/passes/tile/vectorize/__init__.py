@@ -65,7 +65,7 @@ class _Lowering:
                 for first, argument, last in zip(op.operands, op.body.args, op.results, strict=True):
                     emitter.hint = last.name_hint
                     carried = emitter.buffer(dtype_of(last), shape_of(last))
-                    copy(emitter, carried, self.values[producer(first).operands[0]])
+                    copy(emitter, carried, self.values[next(iter(producer(first).operands), first)])
                     self.values[argument] = self.values[last] = carried
                 with scope.inside(flow.For(**op.fields())):
                     self.block(op.body)

@@ -1,0 +1,140 @@
+"""A rough count of a variant's work, as expressions in the extents."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from ascdsl.analysis.nests import inputs_of, stride
+from ascdsl.analysis.variants import WIDEST_COLUMNS, Variant
+from ascdsl.dialects import nest
+from ascdsl.dialects.base import dtype_of
+from ascdsl.dialects.nest import Axes, axes_of
+from ascdsl.dtypes import BYTES
+from ascdsl.symbolic.expr import Int, align, ceildiv, either, eq, every, le, maximum, minimum, select, total
+
+TYPICAL_TILE = 8192  # elements; Gather's tables take half of that room
+LATENCY_CYCLES = 24  # of an instruction whose result the next one needs
+CALLS_CYCLES = 30  # for the scalar unit to issue a few short calls
+REDUCTION_STEPS = 5  # instructions, each of which waits for the last
+
+
+@dataclass(frozen=True)
+class Effort:
+    cycles: Int  # of the vector pipe, were one core to do it all
+    loaded: Int  # bytes
+    stored: Int
+    traffic: Int  # what all that weighs on the chip's memory, in bytes of HBM
+    tile_cycles: int  # paid for each tile, however small
+    stores: int
+
+
+def effort_of(variant: Variant, aligned: bool = False) -> Effort:
+    """With `aligned`, rows are not padded."""
+    costs, readings = variant.chip.costs, variant.readings
+    loads = [load for load in variant.loads if not load.bits]
+    read, written = (
+        total(variant.count(variant.axes(a)) * _size(a) for a in each) for each in (loads, variant.stores)
+    )
+    # A second reading finds its data in L2 if all that is read in between fits there.
+    rows = variant.row_length * WIDEST_COLUMNS * variant.kernel.max_cores
+    between = read if variant.op.crossing == "split" else minimum(read, rows)
+    again = select(le(between, variant.chip.l2_bytes), read // round(costs.l2_rate / costs.hbm_rate), read)
+    copies = [*((load, readings) for load in loads), *((store, 1) for store in variant.stores)]
+    off_line = 0 if aligned else total(_bursts_off_line(variant, access) * times for access, times in copies)
+    missed = read + (readings - 1) * again + costs.misaligned_bytes * off_line
+    # Written bytes reach HBM as reads push them out of L2; here in sixteenths.
+    traffic = missed + written * minimum(missed // (costs.spill_bytes // 16), 16) // 16
+    steps = sum(REDUCTION_STEPS if isinstance(op, nest.Reduce) else _rate(op) > 0 for op in variant.ops)
+    tile_cycles = LATENCY_CYCLES * max(steps, 1) * min(readings, 2)
+    cycles = _vector_cycles(variant, aligned, copies)
+    return Effort(cycles, read * readings, written, traffic, tile_cycles, len(variant.stores))
+
+
+def _size(access: nest.Access) -> int:
+    return BYTES[dtype_of(access.element)]
+
+
+def _rate(op: nest.NestOp) -> int:
+    """In cycles a repeat."""
+    function = op.function if isinstance(op, nest.Map) else ""
+    if (
+        isinstance(op, nest.Constant | nest.Count | nest.Access | nest.Part)
+        or op.regions
+        or function == "bitcast"
+    ):
+        return 0
+    return 2 if function in ("exp", "log", "sqrt", "div", "true_div") else 1
+
+
+def _vector_cycles(variant: Variant, aligned: bool, copies: list[tuple[nest.Access, int]]) -> Int:
+    count, geometry, masked = variant.count, variant.geometry, variant.chip.costs.partial_mask_cycles
+    gather = 2 * int(variant.chip.instructions["Gather"].rate[0])
+    per_repeat: Counter[Axes] = Counter()  # in half cycles
+    per_row: dict[Axes, Int] = defaultdict(int)
+    per_plane: Counter[Axes] = Counter()  # for calls that cannot span the last two axes
+    per_tile: Int = 0
+    for op in (op for op in variant.ops if isinstance(op, nest.Value)):
+        shapes = [axes_of(value) for value in (op.result, *inputs_of(op))]
+        if isinstance(op, nest.Reindex):
+            per_repeat[shapes[0]] += gather
+            continue
+        axes, is_reduction = frozenset().union(*shapes), isinstance(op, nest.Reduce)
+        per_repeat[axes] += _rate(op) * (1 + variant.readings)
+        lane, plane = variant.lane_of(axes), frozenset(variant.order_around(axes)[-2:])
+        narrow = next((plane & shape for shape in shapes if len(plane & shape) == 1), None)
+        if not plane <= axes or narrow is None:
+            continue  # neither a broadcast nor a reduction within the plane
+        is_per_row = lane not in narrow
+        if not variant.is_contiguous:
+            per_plane[axes - plane] += CALLS_CYCLES * (not variant.is_transposed and not is_per_row)
+            per_row[axes - {lane}] += int(lane not in shapes[0]) if is_reduction else masked * aligned
+        elif is_per_row:  # a partial repeat at either end of each row
+            per_plane[axes - plane] += CALLS_CYCLES * REDUCTION_STEPS
+            per_row[axes - {lane}] += 2 + 2 * count({lane}) // geometry.lanes()
+            per_tile += 2 * geometry.per_block() * masked
+        else:  # a block's worth of rows is gathered for each reduction, and again to use its result
+            per_plane[axes - plane] += 2 * CALLS_CYCLES
+            per_repeat[axes] += 6 * variant.readings if is_reduction else 4
+            per_tile += 4 * count({lane}) * is_reduction
+    for access, times in copies:
+        per_repeat[variant.axes(access)] += gather * times * _is_gathered(variant, access)
+
+    def elements(axes: Axes) -> Int:
+        padded = set() if variant.is_contiguous else {variant.lane_of(axes)} & axes
+        return count(axes - padded) * (align(count(padded), geometry.per_block()) if padded else 1)
+
+    return (
+        total(elements(axes) * number for axes, number in per_repeat.items()) // (2 * geometry.lanes())
+        + total(count(axes) * number for each in (per_row, per_plane) for axes, number in each.items())
+        + variant.elements // TYPICAL_TILE * per_tile
+    )
+
+
+def _is_gathered(variant: Variant, access: nest.Access) -> bool:
+    """Whether the chip must rearrange what this access copies."""
+    axes, length = variant.axes(access), variant.count(variant.op.on_chip[-1:])
+    steps = [stride(access.at, axis) for axis in variant.op.on_chip if axis in axes - variant.single]
+    if variant.is_contiguous and axes.issuperset(variant.order[-2:]):
+        return steps[-2:] != [length, 1]
+    return steps[-1:] not in ([], [1]) or (variant.is_transposing and length in steps[:-2])
+
+
+def _bursts_off_line(variant: Variant, access: nest.Access) -> Int:
+    """How many of a reading's bursts start off a line of memory."""
+    axes, count, line, size = variant.axes(access), variant.count, variant.geometry.line, _size(access)
+    lane, is_dense = variant.lane_of(axes), variant.has_dense_rows(access)
+    is_one_burst = (is_dense and variant.op.arrangement != "padded") or (
+        variant.is_transposing and not variant.inner
+    )
+    if len(axes) < 2 or lane not in axes or is_one_burst:
+        return 0
+    if variant.is_transposed:
+        return count(axes - variant.held)
+    length = count({lane})
+    width: Int = TYPICAL_TILE
+    if variant.inner and lane in variant.parallel:
+        room = align(TYPICAL_TILE // maximum(variant.row_length, 1), line // size)
+        width = maximum(room, line // size) if variant.is_resident else WIDEST_COLUMNS
+    on_lines = every(*(eq(stride(access.at, axis) * size % line, 0) for axis in sorted(axes - {lane})))
+    unpadded = every(int(is_dense), le(length, width), eq(length % variant.geometry.lanes(), 0))
+    bursts = count(axes - {lane}) * (1 if lane in variant.held else ceildiv(length, width))
+    return select(either(on_lines, unpadded), 0, bursts)

@@ -1,0 +1,108 @@
+"""What follows from a variant's fields: which iterators are tiled, and in what steps."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+
+from ascdsl.analysis.nests import Nest
+from ascdsl.analysis.stages import readings
+from ascdsl.dialects import flow, nest
+from ascdsl.dialects.base import dtype_of
+from ascdsl.dialects.nest import Axes
+from ascdsl.dtypes import BYTES
+from ascdsl.symbolic.expr import Int, Symbol, call, eq, every, le, minimum
+
+WIDEST_COLUMNS = 1024  # elements, of a tile that reduces across rows and so must hold several of them
+
+
+class Variant(Nest):
+    def __init__(self, op: nest.Generic) -> None:
+        super().__init__(op)
+        self.kernel = flow.kernel_of(op)
+        self.chip = self.kernel.chip
+        self.geometry = self.chip.geometry
+        self.held, self.single = frozenset(op.held), frozenset(op.single)
+        self.lane = op.on_chip[-1] if op.on_chip else ""
+        self.lanes = frozenset((*op.lanes, self.lane))
+        self.is_resident = op.crossing == "resident"
+        self.is_transposed = op.arrangement == "transposed"
+        self.is_contiguous = op.arrangement == "contiguous"
+        self.name = op.variant.replace(" ", "_")
+
+    def label(self, axis: str) -> str:
+        """What the names of its counts and sizes start with."""
+        return extent.name if isinstance(extent := self.extents[axis], Symbol) else axis
+
+    def lane_of(self, axes: Axes) -> str:
+        return min(self.lanes & axes, default=self.lane)
+
+    @cached_property
+    def tiled(self) -> list[str]:
+        """The axes that loops cross, innermost in memory first."""
+        return [axis for axis in reversed(self.order) if axis not in self.held]
+
+    @cached_property
+    def sized(self) -> list[str]:
+        """The axes whose tile size the host chooses."""
+        return [axis for axis in self.tiled if axis not in self.single]
+
+    @cached_property
+    def readings(self) -> int:
+        """How often it reads its inputs."""
+        return 1 if self.is_resident else readings(self, self.held)
+
+    @property
+    def parallel_lanes(self) -> Int:
+        """The lane axis's extent, if different cores may take parts of it."""
+        return self.count({self.lane} & self.parallel - self.held)
+
+    @property
+    def has_columns(self) -> bool:
+        """Whether it reduces across rows, and its tiles may take any number of columns."""
+        return bool(self.inner) and self.lane in self.parallel and self.op.arrangement == "padded"
+
+    @cached_property
+    def line(self) -> int:
+        """A number of lanes that keeps every copy on a line of memory."""
+        sizes = [BYTES[dtype_of(a.operands[0])] for a in self.accesses if self.lanes & self.axes(a)]
+        return self.geometry.line // min(sizes, default=BYTES["f32"])
+
+    def step(self, axis: str) -> int:
+        """A tile that does not cover an axis has a multiple of this along it."""
+        if axis not in self.lanes:
+            return 1
+        if any(load.bits for load in self.loads):
+            return self.geometry.block * 8  # bits in a block
+        return self.geometry.per_block() if self.is_transposed else self.geometry.lanes()
+
+    @cached_property
+    def smallest(self) -> dict[str, Int]:
+        """The least tile that is worth running."""
+        least = {axis: self.step(axis) for axis in self.sized}
+        if self.has_columns and self.is_resident and self.groups:
+            least[self.lane] = self.line
+        return {axis: minimum(self.extents[axis], size) for axis, size in least.items()}
+
+    @property
+    def least_doubled(self) -> int:
+        """One slot for a buffer is better than reading a row twice, though not better than a smaller tile."""
+        return 0 if self.inner and self.is_resident else 2
+
+    def fits(self, sizes: Mapping[str, Int], doubled: Int) -> Int:
+        """`doubled` says which buffers have a second slot: 0 none, 1 those of stores, 2 all."""
+        return call(self.op.fits, *(sizes[axis] for axis in self.sized), doubled)
+
+    @cached_property
+    def may_be_aligned(self) -> Int:
+        """When rows can go without padding: all must then start on blocks, wherever a copy starts one."""
+        lane, held = self.lane, self.lane in self.held
+        rows = [a for a in self.accesses if len(self.axes(a) - self.single) > 1 and lane in self.axes(a)]
+        if self.op.arrangement != "padded" or self.needs_rows or not rows or any(o.bits for o in self.loads):
+            return 0
+        unit = self.geometry.per_block()
+        for access in rows:
+            if not (len(self.axes(access) - self.single) == 2 and held and self.has_dense_rows(access)):
+                unit = max(unit, self.geometry.per_block(dtype_of(access.operands[0])))
+        length = self.extents[lane]
+        return every(eq(length % unit, 0), 1 if held else le(length, WIDEST_COLUMNS))

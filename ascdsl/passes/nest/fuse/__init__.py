@@ -1,0 +1,108 @@
+"""Divide the work among nests and launches, fusing all that can share loops, and give iterators their kinds.
+
+Needs nests with no scan left. Guarantees that no reduction is repeated along an iterator that it does not
+need, that nests of one launch are independent, and that no update in place overtakes a load. A reduction
+that cannot share its user's loops is kept in the workspace by an earlier launch:
+
+    nest.generic {                                       nest.generic {                 // n is reducing
+      %x = nest.load ... : f32[m, n]                       ... nest.store %rows_kept, %rows (at=m)
+      %rows = nest.reduce %x : f32[m]            =>      }
+      %all = nest.reduce %rows : f32                     nest.generic (launch=1) {      // m is reducing
+      nest.store %y, %all                                  %rows = nest.load %rows_kept : f32[m] (at=m) ...
+    }                                                    }
+
+`loops` plans each output alone, and `launches` puts outputs together.
+"""
+
+from xdsl.ir import SSAValue
+
+from ascdsl.analysis.nests import Nest, dense_address, inputs_of, memory_order, nests_in
+from ascdsl.dialects import flow, nest
+from ascdsl.dialects.base import dtype_of, erase, ops, producer
+from ascdsl.dialects.nest import axes_of
+from ascdsl.dialects.nest_builder import NestBuilder, declare, workspace
+from ascdsl.passes.kernel_pass import KernelPass
+from ascdsl.passes.nest.fuse.launches import Fused, Fusion
+from ascdsl.passes.nest.rewriting import clean_up, rename_iterators
+from ascdsl.passes.scope import Names
+from ascdsl.symbolic.expr import Int
+
+Kept = dict[SSAValue, tuple[SSAValue, Int]]  # for each kept value, its workspace tensor and its address
+
+
+class Fuse(KernelPass):
+    name = "fuse"
+
+    def rewrite(self, kernel: flow.Kernel) -> None:
+        if not (generics := nests_in(kernel)):
+            return
+        names = Names.outside(kernel.body)
+        source = Nest(_as_one(generics, names))
+        fusion = Fusion(source)
+        nests = fusion.nests()
+        kept: Kept = {}
+        for value, output in fusion.kept.items():
+            order = memory_order(fusion.planner.patterns(output), output.axes)
+            title = names.fresh(f"{value.name_hint or 'value'}_kept")
+            kernel.body.add_op(
+                tensor := workspace(title, dtype_of(value), tuple(source.extents[axis] for axis in order))
+            )
+            kept[value] = tensor.result, dense_address(order, source.extents)
+        for fused in nests:
+            kernel.body.add_op(generic := nest.Generic(launch=fused.launch, why=fused.why))
+            _fill(generic, fused, kept)
+            _declare_iterators(generic, fused, source)
+        erase(source.op)
+
+
+def _as_one(generics: list[nest.Generic], names: Names) -> nest.Generic:
+    """Loads are pure, so hand-written nests can be poured into one."""
+    *others, last = generics
+    for generic in reversed(others):
+        bound = [op.var for op in ops(generic.body) if isinstance(op, flow.Binding)]
+        rename_iterators(generic, {name: names.fresh(name) for name in bound})
+        assert last.body.first_op is not None
+        last.body.insert_ops_before(
+            [generic.body.detach_op(op) for op in ops(generic.body)], last.body.first_op
+        )
+        erase(generic)
+    return last
+
+
+def _fill(generic: nest.Generic, fused: Fused, kept: Kept) -> None:
+    build = NestBuilder(generic.body)
+    copies: dict[object, list[SSAValue]] = {}  # by the op and its new inputs
+    for output in fused.outputs:
+        values: dict[SSAValue, SSAValue] = {}
+        for value in (value for value in kept if value in output.loaded):
+            build.line = producer(value).line
+            values[value] = build.value(
+                nest.Load, dtype_of(value), axes_of(value), kept[value][0], at=kept[value][1]
+            )
+            values[value].name_hint = value.name_hint
+        for value in output.computed:
+            op = producer(value)
+            key = (op, *(values[each] for each in inputs_of(op)))
+            if key not in copies:
+                copies[key] = list(build.copy(op, dict(values) if op.regions else values).results)
+            values[value] = copies[key][list(op.results).index(value)]  # type: ignore[arg-type]
+        if output.store:
+            build.copy(output.store, values).turn = 0  # type: ignore[attr-defined]
+        else:
+            tensor, at = kept[output.value]
+            build.add(nest.Store(tensor, values[output.value], at=at, line=producer(output.value).line))
+
+
+def _declare_iterators(generic: nest.Generic, fused: Fused, source: Nest) -> None:
+    loops, values = fused.loops, Nest(generic).values
+    used = frozenset().union(*map(axes_of, values), *(output.axes for output in fused.outputs))
+    reduced = frozenset().union(
+        *(op.reduced for op in ops(generic.body) if isinstance(op, nest.Reduce | nest.Fold))
+    )
+    kinds = dict.fromkeys(loops.whole, "whole")
+    for group in loops.groups:
+        kinds |= dict.fromkeys(
+            group, "sequential" if loops.is_sequential else "reducing" if group & reduced else "inner"
+        )
+    declare(generic, {axis: extent for axis, extent in source.extents.items() if axis in used}, kinds)
+    clean_up(generic)

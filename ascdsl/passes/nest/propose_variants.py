@@ -1,0 +1,201 @@
+"""List the ways to run each nest. Needs arranged nests. Guarantees that for any extents one applies.
+
+A variant has an arrangement, which is how a tile lies on the chip:
+
+    padded       the last iterator runs along the lanes, and the copies pad each row to whole blocks
+    contiguous   unaligned rows are copied as one burst and never padded; masks tell them apart
+    transposed   rows too short to fill the lanes trade places with the iterator before them
+
+and a crossing, which is how it gets through a row: `resident` on chip, `streamed` in pieces by one core, or
+`split` among cores.
+
+    nest.generic { ... }    =>    nest.choice {
+                                    nest.generic (variant="rows", held=["n"], condition=0 < N, ...) { ... }
+                                    nest.generic (variant="streamed rows", crossing="streamed", ...) { ... }
+                                    nest.generic (variant="rows across cores", crossing="split", ...) { ... }
+                                  }
+"""
+
+from collections.abc import Iterator
+
+from ascdsl.analysis.nests import Nest, nests_in, stride
+from ascdsl.analysis.stages import MOST_READINGS, readings
+from ascdsl.dialects import flow, nest
+from ascdsl.dialects.base import erase
+from ascdsl.dialects.builder import Builder
+from ascdsl.dialects.nest import Axes, axes_of
+from ascdsl.passes.kernel_pass import KernelPass
+from ascdsl.passes.nest.rewriting import merge_iterators, remove_iterator
+from ascdsl.passes.nest.windows import form_windows
+from ascdsl.passes.scope import Names
+from ascdsl.symbolic.expr import Int, eq, every, le, lt, ne, product, symbol, symbols
+from ascdsl.targets.chip import Geometry
+
+TRANSPOSE_BELOW = 32  # elements in a row
+TRANSPOSE_PLANES_BELOW = 256  # elements in the last two axes together, whose loops would be too short
+WINDOW_UP_TO = 256  # elements: longer slices make good bursts by themselves
+
+
+class ProposeVariants(KernelPass):
+    name = "propose-variants"
+
+    def rewrite(self, kernel: flow.Kernel) -> None:
+        names = Names.outside(kernel.body)
+        for generic in nests_in(kernel):
+            choice = Builder(generic).add(nest.Choice())
+            choice.body.add_ops(_variants(Nest(generic), names, kernel.chip.geometry))
+            erase(generic)
+
+
+def _variants(structure: Nest, names: Names, geometry: Geometry) -> Iterator[nest.Generic]:
+    condition: Int = 1
+    is_simple = bool(structure.order) and not structure.needs_rows and not structure.sequential
+    may_gather = is_simple and not any(
+        a.rows is not None or a.masks or getattr(a, "bits", "") for a in structure.accesses
+    )
+    if is_simple:
+        length = structure.count(structure.order[-1:])
+        if may_gather and (shorter := _without_last_iterator(structure)):
+            yield from _Proposals(shorter, geometry).arranged(eq(length, 1), may_gather)
+            condition = ne(length, 1)
+        if form_windows(windowed := structure.op.clone(), names, interleaved=False):
+            short = every(condition, le(length, WINDOW_UP_TO))
+            yield from _Proposals(Nest(windowed), geometry, only_resident=True).arranged(short, may_gather)
+            may_gather = False
+        windowed.drop_all_references()
+    yield from _Proposals(structure, geometry).arranged(condition, may_gather)
+
+
+def _without_last_iterator(structure: Nest) -> Nest | None:
+    """The nest for when its innermost extent is 1, if that extent is a product of names."""
+    last = structure.order[-1]
+    ones: dict[str, Int] = dict.fromkeys(symbols(structure.extents[last]), 1)
+    is_folded = any(isinstance(op, nest.Fold) for op in structure.ops)
+    if (
+        len(structure.order) < 3
+        or structure.whole
+        or is_folded
+        or not ones
+        or structure.extents[last] != product(map(symbol, ones))
+    ):
+        return None
+    remove_iterator(shorter := structure.op.clone(), last, ones)
+    merge_iterators(shorter)
+    return Nest(shorter)
+
+
+class _Proposals:
+    def __init__(self, structure: Nest, geometry: Geometry, only_resident: bool = False) -> None:
+        self.nest, self.geometry, self.only_resident = structure, geometry, only_resident
+        self.shapes = set(map(axes_of, structure.values))
+
+    def arranged(self, condition: Int, may_gather: bool) -> Iterator[nest.Generic]:
+        structure, order, count = self.nest, self.nest.order, self.nest.count
+        if may_gather and len(order) >= 3 and structure.inner and structure.inner <= set(order[-2:]):
+            yield from self.crossed(
+                "transposed", every(condition, lt(count(order[-2:]), TRANSPOSE_PLANES_BELOW)), 2
+            )
+        if may_gather and len(order) >= 2 and not structure.is_transposing:
+            length = count(order[-1:])
+            unaligned = every(condition, ne(length % self.geometry.block, 0))
+            # Masks cost a repeat for each row, however short.
+            if (
+                any(order[-2] in axes and order[-1] not in axes for axes in self.shapes)
+                or structure.broadcast_axes
+            ):
+                yield from self.crossed("transposed", every(unaligned, lt(length, TRANSPOSE_BELOW)), 1)
+            if any(len(structure.axes(a)) > 1 and structure.has_dense_rows(a) for a in structure.accesses):
+                # The rows that start alike within a block must be a repeat stride apart.
+                yield from self.crossed(
+                    "contiguous", every(unaligned, lt(length, self.geometry.max_stride + 1))
+                )
+        yield from self.crossed("padded", condition)
+
+    def crossed(self, arrangement: str, condition: Int, moved: int = 0) -> Iterator[nest.Generic]:
+        """`moved` is how many of the last iterators trade places with the one before them."""
+        structure, order = self.nest, self.nest.order
+        outer, inner = order[: len(order) - moved], order[len(order) - moved :]
+        lane = frozenset(outer[-1:])
+        lanes = lane.union(
+            structure.order_around(group)[-1] for group in structure.groups if structure.needs_rows
+        )
+        on_chip = self.on_chip(outer, inner, lanes, arrangement)
+        always_held = structure.whole.union(
+            inner, lane if arrangement == "contiguous" or structure.is_transposing else ()
+        )
+        for title, crossing, also_held in self.crossings(arrangement, always_held, lane):
+            held = always_held | also_held
+            single = frozenset() if crossing == "resident" else self.single(held, lanes)
+            applies = every(
+                condition, *(lt(0, structure.extents[axis]) for axis in sorted(held & structure.inner))
+            )
+            if (
+                applies == 0
+                or (self.only_resident and crossing != "resident")
+                or (arrangement == "contiguous" and order[-2] in single)
+            ):
+                continue
+            variant = structure.op.clone()
+            variant.variant = title if arrangement == "padded" else f"{arrangement} {title}"
+            variant.arrangement, variant.crossing, variant.condition = arrangement, crossing, applies
+            variant.on_chip = on_chip
+            variant.lanes, variant.held, variant.single = (
+                tuple(sorted(axes)) for axes in (lanes - lane, held, single)
+            )
+            yield variant
+
+    def single(self, held: Axes, lanes: Axes) -> Axes:
+        """A piece of a row fills a tile, so it has one row. But the parts of a window must be rows too."""
+        parts = (axes_of(op.result) for op in self.nest.ops if isinstance(op, nest.Part | nest.Join))
+        return self.nest.sequential | self.nest.parallel.difference(
+            held, lanes, *(axes for axes in parts if not lanes & axes)
+        )
+
+    def crossings(self, arrangement: str, held: Axes, lane: Axes) -> Iterator[tuple[str, str, Axes]]:
+        """Titles and crossings, each with the further iterators that its tiles hold whole."""
+        structure = self.nest
+        if structure.sequential:
+            yield "steps in order", "streamed", frozenset()
+        elif not structure.inner:
+            # Whole rows let a value that all rows share be loaded once.
+            shares_rows = len(structure.order) > 1 and any(
+                axes and axes <= held | lane for axes in self.shapes
+            )
+            if shares_rows and arrangement == "padded" and not lane <= held:
+                yield "rows", "resident", lane
+            yield "map", "resident", frozenset()
+        else:
+            noun = "rows" if structure.order[-1] in structure.inner else "columns"
+            yield noun, "resident", structure.inner
+            if not structure.inner <= held:
+                if arrangement != "transposed" and readings(structure, held) <= MOST_READINGS:
+                    yield f"streamed {noun}", "streamed", frozenset()
+                yield f"{noun} across cores", "split", frozenset()
+
+    def on_chip(
+        self, outer: tuple[str, ...], inner: tuple[str, ...], lanes: Axes, arrangement: str
+    ) -> tuple[str, ...]:
+        structure = self.nest
+        first = [axis for axis in structure.broadcast_axes if self.goes_first(axis, lanes, arrangement)]
+        parted = {
+            axis
+            for op in structure.ops
+            if isinstance(op, nest.Part | nest.Join)
+            for axis in axes_of(op.result) ^ axes_of(op.operands[0])
+        }
+        first.sort(key=lambda axis: axis not in parted)  # a part must be whole rows
+        others = [axis for axis in structure.broadcast_axes if axis not in first]
+        cut = len(structure.parallel) if structure.needs_rows else max(len(outer) - 1, 0)
+        return (*first, *outer[:cut], *inner, *others, *outer[cut:])
+
+    def goes_first(self, axis: str, lanes: Axes, arrangement: str) -> bool:
+        """Whether a broadcast axis must be outermost on the chip, rather than next to the lanes."""
+        structure = self.nest
+        accesses = [access for access in structure.accesses if axis in structure.axes(access)]
+        is_window = any(
+            isinstance(op, nest.Load | nest.Join) and axis in axes_of(op.result) for op in structure.ops
+        )
+        if arrangement == "contiguous":  # nothing may come between the rows and their elements
+            return is_window or any(lanes & structure.axes(access) for access in accesses)
+        # A window's parts must be rows of blocks.
+        return is_window and any(stride(a.at, axis) == 1 or not lanes & structure.axes(a) for a in accesses)

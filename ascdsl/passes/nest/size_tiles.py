@@ -1,0 +1,202 @@
+"""Write the host code that picks each variant's cores and tile sizes from the run-time extents.
+
+Needs chosen variants. Guarantees a `size` for each iterator, and that the variant's `fits` function holds for
+those sizes. Later passes add their own limits to that function, the allocator's footprint among them, so the
+choice cannot overflow the chip.
+
+Tiles are first made as large as fit, innermost iterator first. They are then shrunk until every core has the
+same number, and enough of them to overlap its copies with its arithmetic.
+
+                                           flow.largest (var="M_steps", condition=fits_rows(M_steps, 2))
+    nest.generic (fits="fits_rows") {      flow.let (var="M_tile", ...)
+      nest.iterator (var="m", ...)    =>   nest.generic (cores=cores_wanted, slots=[2, 2], ...) {
+                                             nest.iterator (var="m", size=M_tile, ...)
+"""
+
+from collections.abc import Sequence
+
+from ascdsl.analysis.effort import effort_of
+from ascdsl.analysis.variants import WIDEST_COLUMNS, Variant
+from ascdsl.dialects import flow
+from ascdsl.dialects.base import walk
+from ascdsl.dialects.nest import axes_of
+from ascdsl.passes.kernel_pass import KernelPass
+from ascdsl.passes.nest.rewriting import with_host_scopes
+from ascdsl.passes.scope import Scope
+from ascdsl.symbolic.expr import (
+    Int,
+    align,
+    call,
+    ceildiv,
+    either,
+    every,
+    le,
+    maximum,
+    minimum,
+    product,
+    real,
+    select,
+    symbol,
+)
+from ascdsl.symbolic.reals import Formula, as_real, largest, smallest
+
+FEWEST_ROWS = 8  # of a tile that reduces across rows
+SQUARE_SIDE = 16  # rows, of a tile that needs long bursts along two axes
+ALL_CORES_FROM_US = 40.0  # a launch on fewer cores saves too little beside this much memory time
+
+
+class SizeTiles(KernelPass):
+    name = "size-tiles"
+
+    def rewrite(self, kernel: flow.Kernel) -> None:
+        functions = {op.title: op for op in walk(kernel.body) if isinstance(op, flow.Define)}
+        for generic, scope in with_host_scopes(kernel):
+            _Sizer(Variant(generic), scope).size(functions[generic.fits])
+
+
+class _Sizer:
+    def __init__(self, variant: Variant, scope: Scope) -> None:
+        self.variant, self.scope, self.extents = variant, scope, variant.extents
+        self.names = {axis: scope.names.fresh(variant.label(axis) + "_tile") for axis in variant.sized}
+        self.sizes = (
+            self.extents | dict.fromkeys(variant.single, 1) | {a: symbol(n) for a, n in self.names.items()}
+        )
+        self.doubled = scope.names.fresh("doubled")
+
+    def size(self, fits: flow.Define) -> None:
+        variant, op, doubled = self.variant, self.variant.op, symbol(self.doubled)
+        shapes = sorted({*map(axes_of, variant.values), *map(variant.axes, variant.stores)}, key=sorted)
+        fits.parameters = (*self.names.values(), self.doubled)
+        fits.value = every(
+            *(le(product(self.sizes[a] for a in axes), variant.geometry.max_tile) for axes in shapes)
+        )
+
+        room = variant.fits(variant.smallest, doubled)
+        self.scope.add(flow.Largest(var=self.doubled, low=variant.least_doubled, high=2, condition=room))
+        most = self.sizes | self.largest(variant.sized, variant.smallest)
+        rounds: Int = 1
+        if op.crossing != "split":
+            tiles = self.tile_count(most, self.tiled(variant.parallel))
+            pieces = sum(
+                self.tile_count(most, self.tiled(group)) for group in variant.groups or [frozenset()]
+            )
+            op.cores, rounds = self.cores_and_rounds(tiles * pieces)
+        sharing = ceildiv(op.cores, op.chunks)
+        self.even_out(
+            self.tiled(variant.parallel), most, sharing * rounds if variant.is_resident else sharing, sharing
+        )
+        for axes in map(self.tiled, variant.groups):
+            if variant.has_columns and not variant.sequential:  # narrower tiles have room for more rows
+                most |= self.largest(axes, variant.smallest | {variant.lane: self.sizes[variant.lane]})
+            self.even_out(axes, most, 1, op.chunks)
+
+        level = doubled if variant.least_doubled < 2 else 2
+        op.slots = (1 + level // 2, 1 + minimum(level, 1))
+        for iterator in op.iterators:
+            iterator.size = self.sizes[iterator.var]
+
+    def tiled(self, axes: frozenset[str]) -> list[str]:
+        return [axis for axis in self.variant.tiled if axis in axes]
+
+    def tile_count(self, sizes: dict[str, Int], axes: Sequence[str]) -> Int:
+        return product(ceildiv(self.extents[axis], sizes[axis]) for axis in axes)
+
+    def even_out(self, axes: list[str], most: dict[str, Int], at_least: Int, multiple: Int) -> None:
+        """Bind the sizes: equal tiles, of which there are at least so many, and a multiple of that."""
+        for place, axis in enumerate(axes):
+            if axis in self.names:
+                others = self.tile_count(self.sizes, axes[:place]) * self.variant.count(axes[place + 1 :])
+                fewest = self.tile_count(most, [axis])
+                count = maximum(fewest, align(maximum(fewest * others, at_least), multiple) // others)
+                rounded = even = self.scope.let(
+                    self.variant.label(axis) + "_even", ceildiv(self.extents[axis], count)
+                )
+                for grain, enough in self.grains(axis):
+                    rounded = select(le(enough, even), align(even, grain), rounded)
+                self.scope.add(flow.Let(var=self.names[axis], value=maximum(minimum(rounded, most[axis]), 1)))
+
+    def grains(self, axis: str) -> list[tuple[int, int]]:
+        """A tile size is best a multiple of each first number, once it has reached the second."""
+        variant = self.variant
+        blocks, lanes = variant.geometry.blocks, variant.geometry.lanes()
+        if variant.is_contiguous and axis == variant.order[-2]:
+            return [(blocks, blocks), (lanes, 4 * lanes)]
+        if axis not in variant.lanes:
+            return [(blocks, 4 * blocks)]  # a repeat can take a block from each row
+        if variant.is_transposed:
+            return [(variant.step(axis), 0), (lanes, lanes)]
+        line = (max(variant.line, variant.step(axis)), 0)
+        return (
+            [line, (blocks * lanes, 4 * blocks * lanes)] if axis in variant.inner else [line]
+        )  # for fewer tails
+
+    def largest(self, axes: list[str], start: dict[str, Int]) -> dict[str, Int]:
+        variant, sizes = self.variant, dict(start)
+        searches: dict[str, list[str]] = {}
+        for axis in axes:  # the lanes of several groups share the room
+            searches.setdefault(variant.lane if axis in variant.lanes else axis, []).append(axis)
+        for together in searches.values():
+            first, trial = together[0], dict(sizes)
+            step, extent = variant.step(first), maximum(*(self.extents[axis] for axis in together))
+            high = minimum(extent, variant.geometry.max_tile)
+            if first == variant.lane and variant.has_columns and not variant.is_resident:
+                high = minimum(extent, WIDEST_COLUMNS)
+                trial |= {axis: minimum(self.extents[axis], FEWEST_ROWS) for axis in variant.sized[1:2]}
+            if variant.is_transposing and first == axes[0] and len(axes) > 1:
+                high = minimum(extent, SQUARE_SIDE)
+            steps = self.scope.names.fresh(variant.label(first) + "_steps")
+            rounded = found = symbol(steps) * step
+            trial |= {axis: minimum(found, self.extents[axis]) for axis in together}
+            room = variant.fits(trial, symbol(self.doubled))
+            self.scope.add(flow.Largest(var=steps, low=1, high=ceildiv(high, step), condition=room))
+            for grain, enough in self.grains(first):
+                rounded = select(le(max(enough, grain), found), found - found % grain, rounded)
+            for axis in together:
+                size = select(le(self.extents[axis], found), maximum(self.extents[axis], 1), rounded)
+                sizes[axis] = self.scope.let(variant.label(axis) + "_most", size)
+        return sizes
+
+    def cores_and_rounds(self, fewest_tiles: Int) -> tuple[Int, Int]:
+        """More cores take longer to launch. More tiles fill the pipeline sooner, but each has a cost."""
+        variant, scope = self.variant, self.scope
+        effort, costs, clock = effort_of(variant), variant.chip.costs, variant.chip.clock_mhz
+
+        def microseconds(name: str, amount: Int, rate: float) -> Formula:
+            return Formula(scope.let(name, (as_real(amount) / rate).value))
+
+        traffic = select(variant.op.aligned, effort_of(variant, aligned=True).traffic, effort.traffic)
+        memory = microseconds("memory_us", traffic, costs.hbm_rate)
+        pipes = (
+            (microseconds("vector_us", effort.cycles, clock), round(effort.tile_cycles / clock, 3)),
+            (microseconds("load_us", effort.loaded, costs.load_rate), costs.load_latency_us),
+            (
+                microseconds("store_us", effort.stored, costs.store_rate),
+                effort.stores * costs.store_latency_us,
+            ),
+        )
+        fewest_tiles = scope.let("fewest_tiles", maximum(fewest_tiles, 1))
+
+        names = (scope.names.fresh("cores_wanted"), scope.names.fresh("rounds"))
+        cores, rounds = map(symbol, names)
+        # One tile goes through all three pipes; each further one takes the time of the slowest.
+        stages = [work / as_real(cores * rounds) + fixed for work, fixed in pipes]
+        title = scope.names.fresh("core_us_" + variant.name)
+        time = stages[0] + stages[1] + stages[2] + largest(*stages) * as_real(rounds - 1)
+        scope.add(flow.Define(title=title, parameters=names, value=time.value))
+
+        def core_us(cores: Int, rounds: Int) -> Formula:
+            return Formula(call(title, cores, rounds))
+
+        def task_us(cores: Int) -> Formula:
+            fewest = ceildiv(fewest_tiles, cores)
+            best = smallest(core_us(cores, fewest), core_us(cores, maximum(fewest, 3)))
+            return largest(best, memory) + as_real(cores) * costs.launch_us_per_core
+
+        # Rounding makes the time uneven from one count to the next, so compare counts further apart.
+        faster = task_us(cores + cores // 8).below(task_us(cores - 1 - cores // 8))
+        condition = either(Formula(real(ALL_CORES_FROM_US)).below(memory), faster)
+        scope.add(flow.Largest(var=names[0], low=1, high=variant.kernel.max_cores, condition=condition))
+        fewest = ceildiv(fewest_tiles, cores)
+        faster = core_us(cores, rounds).below(core_us(cores, rounds - 1))
+        scope.add(flow.Largest(var=names[1], low=fewest, high=fewest + 64, condition=faster))
+        return cores, rounds

@@ -1,0 +1,166 @@
+"""Turn each variant into a task: loops over tiles, with tile ops inside.
+
+Needs sized variants, after `stream` and `split`. Guarantees that every element is stored by exactly one tile,
+for all extents. A core takes work items in turn: one tile of the parallel iterators each. Where a row is not
+held whole, an item has a further loop over its pieces for each stage.
+
+    nest.generic (cores=C) {                       flow.task (cores=C) {
+      nest.iterator (var="n", size=T, ...)           tile.axis (var="N_count", size=T)
+      %x = nest.load %input : f32[n] (at=n)   =>     flow.for (var="item", start=core(), step=C, ...) {
+      ...                                              flow.let (var="N_count", value=min(T, N - T*item))
+    }                                                  %x = tile.load %input : f32[N_count] (offset=T*item)
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from xdsl.ir import SSAValue
+
+from ascdsl.analysis.nests import nests_in
+from ascdsl.analysis.variants import Variant
+from ascdsl.dialects import flow, nest, tile
+from ascdsl.dialects.base import erase, type_of
+from ascdsl.dialects.nest import Axes
+from ascdsl.passes.kernel_pass import KernelPass
+from ascdsl.passes.nest.rewriting import with_host_scopes
+from ascdsl.passes.nest.tile.readings import Reading, readings_of
+from ascdsl.passes.nest.tile.writer import Writer
+from ascdsl.passes.scope import Scope
+from ascdsl.symbolic.expr import CORE, Int, ceildiv, eq, every, minimum, product, symbol, total
+
+
+class Tile(KernelPass):
+    name = "tile"
+
+    def rewrite(self, kernel: flow.Kernel) -> None:
+        for generic, scope in with_host_scopes(kernel):
+            _Task(Variant(generic), scope).write()
+        for generic in nests_in(kernel):
+            erase(generic)
+
+
+class _Task:
+    def __init__(self, variant: Variant, scope: Scope) -> None:
+        self.variant, self.op, self.scope = variant, variant.op, scope
+        self.sizes = {iterator.var: iterator.size or iterator.extent for iterator in self.op.iterators}
+        self.writer = Writer(variant, scope)
+
+    def tiled(self, axes: Axes) -> list[str]:
+        return [axis for axis in self.variant.tiled if axis in axes]
+
+    def tiles(self, axis: str) -> Int:
+        return self.scope.let(
+            self.variant.label(axis) + "_tiles", ceildiv(self.variant.extents[axis], self.sizes[axis])
+        )
+
+    def write(self) -> None:
+        variant, op, scope, writer = self.variant, self.op, self.scope, self.writer
+        scope.line = 0
+        items = scope.let("items", product(map(self.tiles, self.tiled(variant.parallel))) * op.chunks)
+        task = flow.Task(
+            title=scope.names.fresh((op.task or op.variant).replace(" ", "_")),
+            variant=op.variant,
+            launch=op.launch,
+            cores=scope.let("cores", minimum(op.cores, items)),
+            why=op.why,
+            tile=tuple(self.sizes[axis] for axis in writer.axes),
+            fits=op.fits,
+        )
+        with scope.inside(task):
+            for axis in writer.axes:
+                self.declare(axis)
+            loop = flow.For(var=scope.names.fresh("item"), start=CORE, stop=items, step=task.cores)
+            item, (readings, stores) = symbol(loop.var), readings_of(variant, writer.counts)
+            if variant.is_resident:
+                if variant.tiled:  # what every item shares is computed once
+                    writer.compute(
+                        [store.value for store in stores], only=lambda v: writer.touched(v) <= variant.held
+                    )
+                with self.trip(loop, variant.parallel, item, item // loop.step, op.slots):
+                    writer.store(stores)
+            else:
+                writer.chunk = item % op.chunks
+                with self.trip(loop, variant.parallel, item // op.chunks, 0, (1, 1)):
+                    self.stream(readings, stores, item // loop.step)
+
+    def declare(self, axis: str) -> None:
+        variant, size = self.variant, self.sizes[axis]
+        self.writer.counts[axis] = count = self.scope.names.fresh(variant.label(axis) + "_count")
+        op = self.scope.add(
+            tile.Axis(var=count, size=size, whole=axis in variant.held, lanes=axis in self.op.lanes)
+        )
+        op.contiguous = variant.is_contiguous and axis == variant.order[-2]
+        if axis == variant.lane:
+            op.aligned = every(self.op.aligned, eq(size, variant.extents[axis]))
+        if op.whole:
+            self.scope.add(flow.Let(var=count, value=size))
+
+    @contextmanager
+    def trip(
+        self, loop: flow.For, axes: Axes, number: Int, trip: Int, slots: tuple[Int, Int]
+    ) -> Iterator[None]:
+        """The body of a loop, in which `number` picks one tile along these axes."""
+        loop.load_slots, loop.slots = slots
+        loop.slot = trip % loop.slots
+        with self.scope.inside(loop):
+            for axis in (tiled := self.tiled(axes)):
+                size, tiles = self.sizes[axis], self.tiles(axis)
+                start = self.scope.let(
+                    self.variant.label(axis) + "_start",
+                    (number if axis == tiled[-1] else number % tiles) * size,
+                )
+                self.writer.starts[axis] = start
+                if axis in self.writer.counts:
+                    self.scope.add(
+                        flow.Let(
+                            var=self.writer.counts[axis],
+                            value=minimum(size, self.variant.extents[axis] - start),
+                        )
+                    )
+                number = number // tiles
+            yield
+
+    def stream(self, readings: Sequence[Reading], totals: Sequence[nest.Store], items_done: Int) -> None:
+        scope, writer, chunks = self.scope, self.writer, self.op.chunks
+        crossed = self.variant.inner - self.variant.held
+
+        def is_per_row(value: SSAValue) -> bool:
+            return not writer.touched(value) & crossed
+
+        def span(group: Axes) -> tuple[Int, Int]:
+            count = scope.let("pieces", product(map(self.tiles, self.tiled(group))))
+            return scope.let("first_piece", writer.chunk * count // chunks), scope.let(
+                "end_piece", (writer.chunk + 1) * count // chunks
+            )
+
+        needed = [
+            *(value for reading in readings for value in reading.inputs),
+            *(store.value for store in totals),
+        ]
+        writer.compute(
+            needed, only=lambda v: isinstance(op := v.owner, nest.Load) and not op.fresh and is_per_row(v)
+        )
+        spans = [span(reading.group) for reading in readings]
+        # The slots keep alternating from one loop, and one item, to the next.
+        trips_done = items_done * total(end - first for first, end in spans)
+        for reading, (first, end) in zip(readings, spans, strict=True):
+            initial = writer.compute(reading.initial)
+            writer.compute(reading.inputs, only=is_per_row)
+            loop = flow.For(
+                *initial,
+                type=[type_of(value) for value in initial],
+                var=scope.names.fresh("piece"),
+                start=first,
+                stop=end,
+            )
+            piece = symbol(loop.var)
+            with self.trip(loop, reading.group, piece, piece - first + trips_done, (2, 2)):
+                writer.bind(reading.state, [loop.body.insert_arg(v.type, k) for k, v in enumerate(initial)])
+                updated = writer.compute([*reading.updated, *(store.value for store in reading.stores)])
+                writer.store(reading.stores)
+                if initial:
+                    scope.add(flow.Yield(*updated[: len(initial)]))
+            writer.bind(reading.state, loop.results)
+            scope.names.taken.discard(loop.var)
+            trips_done += end - first
+        writer.store(totals)

@@ -1,0 +1,101 @@
+"""The loops over a row's pieces, with the regions of folds and carries spelt out as plain values."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from xdsl.ir import SSAValue
+
+from ascdsl.analysis.stages import stages_of
+from ascdsl.analysis.variants import Variant
+from ascdsl.dialects import nest
+from ascdsl.dialects.base import dtype_of, ops
+from ascdsl.dialects.nest import COMBINERS, Axes, axes_of
+from ascdsl.dialects.nest_builder import NestBuilder
+from ascdsl.dtypes import F32_MAX
+from ascdsl.passes.nest.states import combined
+from ascdsl.symbolic.expr import call, product, symbol
+
+
+@dataclass
+class Reading:
+    """One loop. It carries `state`, values that no op gives, from `initial` through `updated`."""
+
+    group: Axes
+    state: list[SSAValue] = field(default_factory=list)
+    initial: list[SSAValue] = field(default_factory=list)
+    updated: list[SSAValue] = field(default_factory=list)
+    stores: list[nest.Store] = field(default_factory=list)
+    inputs: list[SSAValue] = field(default_factory=list)  # of its folds, carries and stores
+
+
+def readings_of(variant: Variant, counts: Mapping[str, str]) -> tuple[list[Reading], list[nest.Store]]:
+    """The loops in order, and the stores that need none. `counts` names a tile's extent along each axis."""
+    stages = stages_of(variant, variant.held)
+    readings: dict[tuple[int, Axes], Reading] = {}
+
+    def reading(stage: int, axes: Axes) -> Reading:
+        group = next(group for group in variant.groups if group & axes)
+        return readings.setdefault((stage, group), Reading(group))
+
+    for op in ops(variant.op.body):
+        if isinstance(op, nest.Fold):
+            _spell_out_fold(op, reading(stages[op], op.reduced) if op in stages else None, counts)
+        elif isinstance(op, nest.Carry):
+            _spell_out_carry(op, reading(1, variant.sequential))
+        elif isinstance(op, nest.Store):
+            op.operands[1] = NestBuilder(op).broadcast(op.value, variant.axes(op))
+            if op in stages:
+                (own := reading(stages[op], variant.axes(op))).stores.append(op)
+                own.inputs.append(op.value)
+    in_order = sorted(readings, key=lambda key: key[0])
+    return [readings[key] for key in in_order], [store for store in variant.stores if store not in stages]
+
+
+def _spell_out_fold(fold: nest.Fold, reading: Reading | None, counts: Mapping[str, str]) -> None:
+    """With no loop, the one piece is the whole row."""
+    build = NestBuilder(fold)
+    for op in ops(fold.piece):
+        if isinstance(op, nest.Count):
+            elements = product(symbol(counts[axis]) for axis in fold.reduced if axis in counts)
+            op.result.replace_all_uses_with(build.constant(call("to_real", elements)))
+    state: Sequence[SSAValue] = build.inline(fold.piece, [fold.input])
+    if reading:
+        pairs = list(zip(fold.finish.args, state, strict=True))
+        state = fold.finish.args
+        for part, value in zip(state, fold.init, strict=True):
+            part.name_hint = f"running_{fold.result.name_hint or 'state'}"
+            reading.initial.append(build.broadcast(build.constant(value, dtype_of(part)), axes_of(part)))
+        reading.state += state
+        reading.updated += combined(build, fold, pairs, partial(_of_two, build))
+        reading.inputs.append(fold.input)
+    _replace(fold.results, build.inline(fold.finish, state))
+
+
+def _of_two(build: NestBuilder, function: str, values: Sequence[SSAValue]) -> SSAValue:
+    running, piece = values[0], values[-1]
+    if function != "sum_error":
+        return build.map(COMBINERS[function], running, piece)
+    running, piece, both = (
+        build.map("minimum", each, F32_MAX) for each in (running, piece, build.map("add", running, piece))
+    )
+    return build.map("add", build.map("sub", running, both), piece)
+
+
+def _spell_out_carry(carry: nest.Carry, reading: Reading) -> None:
+    build = NestBuilder(carry)
+    steps = build.inline(carry.body, carry.body.args)
+    reading.state += carry.body.args
+    reading.initial += [
+        build.broadcast(first, axes_of(step) - {carry.along})
+        for first, step in zip(carry.operands, steps, strict=True)
+    ]
+    reading.updated += steps
+    reading.inputs += steps
+    _replace(carry.results, steps)
+
+
+def _replace(old: Sequence[SSAValue], new: Sequence[SSAValue]) -> None:
+    for result, value in zip(old, new, strict=True):
+        value.name_hint = value.name_hint or result.name_hint
+        result.replace_all_uses_with(value)

@@ -1,0 +1,154 @@
+"""The tile ops for a nest's values, at the tile that the loops around them have reached."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from xdsl.ir import SSAValue
+
+from ascdsl.analysis.nests import inputs_of, is_map, is_plain, needed_for, operands_of, stride
+from ascdsl.analysis.variants import Variant
+from ascdsl.dialects import flow, nest, tile
+from ascdsl.dialects.base import Op, Shape, dtype_of, producer, value_type
+from ascdsl.dialects.nest import Axes, axes_of
+from ascdsl.passes.scope import Scope
+from ascdsl.symbolic.expr import Int, call, maximum, minimum, substitute, symbol
+
+_SAME: dict[type[Op], type[Op]] = {
+    nest.Constant: tile.Constant,
+    nest.Map: tile.Map,
+    nest.Reduce: tile.Reduce,
+    nest.Part: tile.Part,
+    nest.Join: tile.Join,
+}
+
+
+class Writer:
+    """A value is written once for each block that needs it and cannot see it yet."""
+
+    def __init__(self, variant: Variant, scope: Scope) -> None:
+        self.variant, self.scope = variant, scope
+        self.axes = [axis for axis in variant.op.on_chip if axis not in variant.single]
+        self.starts: dict[str, Int] = dict.fromkeys(variant.held, 0)
+        self.counts: dict[str, str] = {}
+        self.chunk: Int = 0
+        self._touched: dict[SSAValue, Axes] = {}
+
+    def touched(self, value: SSAValue) -> Axes:
+        """The iterators of a value and of all that it needs."""
+        if value not in self._touched:
+            for each in needed_for([value], lambda v: () if v in self._touched else _inputs(v)):
+                self._touched.setdefault(
+                    each, axes_of(each).union(*(self._touched[v] for v in _inputs(each)))
+                )
+        return self._touched[value]
+
+    def bind(self, values: Sequence[SSAValue], tiles: Sequence[SSAValue]) -> None:
+        for value, new in zip(values, tiles, strict=True):
+            new.name_hint = new.name_hint or value.name_hint or _name(value)
+            self.scope.frames[-1].cache[value] = new
+
+    def compute(
+        self, roots: Sequence[SSAValue], only: Callable[[SSAValue], bool] = lambda _: True
+    ) -> list[SSAValue]:
+        """Write what these need, or just the part of that which `only` accepts."""
+        scope = self.scope
+        for value in needed_for(roots, lambda v: () if scope.cached(v) else _inputs(v)):
+            if not scope.cached(value) and only(value):
+                scope.line = producer(value).line
+                self.bind([value], [self._write(producer(value))])
+        return [scope.cached(root) for root in roots]
+
+    def store(self, stores: Sequence[nest.Store]) -> None:
+        for store, value in zip(stores, self.compute([store.value for store in stores]), strict=True):
+            fields = self._access(store, self.variant.axes(store))
+            fields["offset"] += store.chunk_stride * self.chunk
+            self.scope.add(tile.Store(store.tensor, value, *store.operands[2:], line=store.line, **fields))
+
+    def _write(self, op: Op) -> SSAValue:
+        if (
+            is_map(op.result, "broadcast")
+            and axes_of(op.result) - axes_of(op.operands[0]) <= self.variant.single
+        ):
+            return self.scope.cached(op.operands[0])  # type: ignore[no-any-return]
+        return self.scope.add(self._op(op)).result
+
+    def _op(self, op: Op) -> Op:
+        axes = axes_of(op.result)
+        type = value_type(
+            dtype_of(op.result), [symbol(self.counts[axis]) for axis in self.axes if axis in axes]
+        )
+        operands = [self.scope.cached(value) for value in inputs_of(op)]
+        match op:
+            case nest.Load() if self._is_for_scalar_unit(op):
+                read = self.scope.add(
+                    flow.Read(
+                        op.tensor, var=self.scope.names.fresh("integer"), at=substitute(op.at, self.starts)
+                    )
+                )
+                return tile.Constant(
+                    type=value_type("i32"),
+                    value=minimum(maximum(call("signed", symbol(read.var)), -(2**31)), 2**31 - 1),
+                )
+            case nest.Load():
+                fresh = op.fresh and bool(self.variant.sequential)
+                return tile.Load(
+                    *op.operands,
+                    type=type,
+                    fill=op.fill,
+                    bits=op.bits,
+                    once=op.once,
+                    fresh=fresh,
+                    **self._access(op, axes),
+                )
+            case nest.Iota():
+                first, steps = self._affine(op.at, axes)
+                start = tile.Constant(type=value_type("i32"), value=call("wrap32", first))
+                if not steps:
+                    return start
+                count = self.scope.add(tile.Iota(type=type, stride=steps[0]))
+                return tile.Map(count.result, self.scope.add(start).result, type=type, function="add")
+            case nest.Reindex():
+                offset, strides = self._affine(op.at, axes)
+                return tile.Reindex(*operands, type=type, offset=offset, strides=strides)
+        return _SAME[op.__class__](*operands, type=type, **op.fields())
+
+    def _is_for_scalar_unit(self, load: nest.Load) -> bool:
+        """One integer for a whole streamed row needs no broadcast if the scalar unit reads it."""
+        axes, is_integer = (
+            axes_of(load.result),
+            dtype_of(load.result) == dtype_of(load.tensor) in ("i32", "i64"),
+        )
+        return (
+            bool(axes)
+            and axes <= self.variant.single
+            and is_integer
+            and is_plain(load)
+            and flow.role_of(load.tensor) == "in"
+        )
+
+    def _affine(self, address: Int, axes: Axes) -> tuple[Int, Shape]:
+        return substitute(address, self.starts), tuple(
+            stride(address, axis) for axis in self.axes if axis in axes
+        )
+
+    def _access(self, access: nest.Access, axes: Axes) -> dict[str, Any]:
+        fields: dict[str, Any] = dict(zip(("offset", "strides"), self._affine(access.at, axes), strict=True))
+        if access.rows is not None:
+            fields["index_offset"], fields["index_strides"] = self._affine(access.index_at, axes)
+        masks = tuple((*self._affine(position, axes), limit) for position, limit in access.masks)
+        return fields | {"rows": access.rows, "row_stride": access.row_stride, "masks": masks}
+
+
+def _inputs(value: SSAValue) -> Sequence[SSAValue]:
+    """A loop's state is a region's argument, and has none."""
+    return inputs_of(value.owner) if isinstance(value.owner, Op) else ()
+
+
+def _name(value: SSAValue) -> str | None:
+    """For a value that the author did not name."""
+    if isinstance(op := value.owner, nest.Load):
+        return op.tensor.name_hint
+    match operands_of(value, "cast"):
+        case [source] if isinstance(source.owner, nest.Load):
+            return f"{_name(source)}_{dtype_of(value)}"
+    return getattr(op, "function", None)

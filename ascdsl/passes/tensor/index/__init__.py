@@ -1,0 +1,44 @@
+"""Turn tensor primitives into one loop nest, by pushing each output's index back to the inputs.
+
+Needs primitives. Guarantees one `nest.generic` in which every address is affine in the iterators: views
+are gone. Where an address would need a division or a branch, a loop is split or cut instead. A value goes
+through the workspace where that fails too, and where it would otherwise be computed many times. All
+iterators are parallel so far; `fuse` gives them their kinds.
+
+    %half = tensor.slice %all : f32[M, N] (starts=[0, N], ...)        nest.iterator (var="m", extent=M)
+    %e = tensor.exp %half : f32[M, N]                           =>    nest.iterator (var="n", extent=N)
+    tensor.write %y, %e                                               %half = nest.load %x (at=2*N*m + n + N)
+                                                                      %e = nest.map %half (function="exp")
+                                                                      nest.store %y, %e (at=N*m + n)
+"""
+
+from ascdsl.dialects import flow
+from ascdsl.dialects.base import erase, erase_unused, ops
+from ascdsl.dialects.nest_builder import declare
+from ascdsl.passes.kernel_pass import KernelPass
+from ascdsl.passes.scope import Names
+from ascdsl.passes.tensor.index.elements import Indexer
+from ascdsl.passes.tensor.index.reuse import read_at_many_positions
+
+
+class Index(KernelPass):
+    name = "index"
+
+    def rewrite(self, kernel: flow.Kernel) -> None:
+        erase_unused(kernel.body)
+        maths = [op for op in ops(kernel.body) if op.dialect_name() == "tensor"]
+        if not maths:
+            return
+        computed_once = read_at_many_positions(maths)
+        while True:
+            indexer = Indexer(Names.outside(kernel.body), computed_once)
+            indexer.index(maths)
+            if not (repeated := indexer.repeated_sums()):
+                break
+            indexer.generic.drop_all_references()
+            computed_once |= repeated
+        for op in reversed(maths):
+            erase(op)
+        declare(indexer.generic, indexer.iterators.extents, {})
+        kernel.body.add_ops([*indexer.workspaces.values(), indexer.generic])
+        erase_unused(indexer.generic.body)

@@ -1,0 +1,169 @@
+"""Loop domains, and the index arithmetic that keeps every address affine in their axes.
+
+Where a reshape or a concat would need a division or a branch, it asks the loop that owns the axis to
+split or to be cut, and indexing starts again on the finer domain.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+from xdsl.ir import SSAValue
+
+from ascdsl.analysis.nests import stride
+from ascdsl.dialects.base import Shape
+from ascdsl.passes.scope import Names
+from ascdsl.symbolic.expr import Int, Symbol, divide, nonnegative, product, substitute, symbol, symbols, total
+
+
+class Refine(Exception):
+    """Make two loops of one: nested, the inner of extent `at`, or for a `concat` end to end at `at`."""
+
+    def __init__(self, axis: str, at: Int, concat: SSAValue | None = None) -> None:
+        self.axis, self.at, self.concat = axis, at, concat
+
+
+@dataclass(frozen=True)
+class Position:
+    """An element, by its index in some shape. A reshape passes it on unchanged."""
+
+    index: Shape
+    shape: Shape
+
+    @property
+    def flat(self) -> Int:
+        flat: Int = 0
+        for at, extent in zip(self.index, self.shape, strict=True):
+            flat = flat * extent + at
+        return flat
+
+
+@dataclass(frozen=True)
+class Domain:
+    """A box within some shape: where it starts, and its loops as (dimension, extent, step)."""
+
+    start: Shape
+    loops: tuple[tuple[int, Int, Int], ...]
+
+    @staticmethod
+    def whole(factors: Sequence[Shape]) -> Domain:
+        """The box of a shape whose every extent is given as a product."""
+        loops = (
+            (dimension, extent, product(extents[place + 1 :]))
+            for dimension, extents in enumerate(factors)
+            for place, extent in enumerate(extents)
+        )
+        return Domain((0,) * len(factors), tuple(loop for loop in loops if loop[1] != 1))
+
+    @property
+    def empty(self) -> bool:
+        return any(extent == 0 for _, extent, _ in self.loops)
+
+    def index(self, axes: Sequence[str]) -> Shape:
+        index = list(self.start)
+        for (dimension, _, step), axis in zip(self.loops, axes, strict=True):
+            index[dimension] += step * symbol(axis)
+        return tuple(index)
+
+    def refined(self, loop: int, how: Refine) -> list[Domain]:
+        dimension, extent, step = self.loops[loop]
+
+        def with_loops(shift: Int, *loops: tuple[Int, Int]) -> Domain:
+            start = tuple(at + shift if d == dimension else at for d, at in enumerate(self.start))
+            new = tuple((dimension, *each) for each in loops if each[0] != 1)
+            return Domain(start, self.loops[:loop] + new + self.loops[loop + 1 :])
+
+        if how.concat:
+            return [with_loops(0, (how.at, step)), with_loops(how.at * step, (extent - how.at, step))]
+        return [with_loops(0, (extent // how.at, step * how.at), (how.at, step))]
+
+
+class Iterators:
+    """Loops of one extent get the same iterator where they can, so that different stores share their ops."""
+
+    def __init__(self, names: Names) -> None:
+        self.names = names
+        self.extents: dict[str, Int] = {}
+        self._shared: dict[Int, list[str]] = {}
+
+    def of_extent(self, extent: Int, avoiding: Container[str]) -> str:
+        known = self._shared.setdefault(extent, [])
+        if (found := next((axis for axis in known if axis not in avoiding), None)) is None:
+            known.append(found := self.new(extent))
+        return found
+
+    def new(self, extent: Int) -> str:
+        unnamed = (letter for letter in "ijklpq" if letter not in self.names.taken)
+        name = self.names.fresh(extent.name.lower() if isinstance(extent, Symbol) else next(unnamed, "i"))
+        self.extents[name] = extent
+        return name
+
+    def in_(self, index: Int) -> frozenset[str]:
+        return frozenset(name for name in symbols(index) if name in self.extents)
+
+    def lowest(self, index: Int) -> Int:
+        return substitute(index, dict.fromkeys(self.in_(index), 0))
+
+    def highest(self, index: Int) -> Int:
+        return self.lowest(index) + total(
+            stride(index, axis) * (self.extents[axis] - 1) for axis in self.in_(index)
+        )
+
+    def apart(self, first: Shape, second: Shape) -> bool:
+        """True only if two indices provably never name the same element."""
+        ends = ((a, b) for pair in zip(first, second, strict=True) for a, b in (pair, pair[::-1]))
+        return any(nonnegative(self.lowest(b) - self.highest(a) - 1) for a, b in ends)
+
+    def index_in(self, position: Position, shape: Shape) -> Shape | None:
+        """The index of an element in another shape of the same size, if it can be affine."""
+        if position.shape == shape:
+            return position.index
+        known = set(zip(position.index, position.shape, strict=True))
+        index: list[Int] = []
+        flat = position.flat
+        for dimension in reversed(range(len(shape))):
+            extent = shape[dimension]
+            if all(outer == 1 for outer in shape[:dimension]):
+                return (0,) * dimension + (flat, *index)
+            flat, rest = divide(flat, extent)
+            if isinstance(start := self.lowest(rest), int) and isinstance(extent, int) and extent:
+                flat, rest = flat + start // extent, rest - start // extent * extent
+            inside = nonnegative(rest) and nonnegative(extent - 1 - self.highest(rest))
+            if not (rest == 0 or inside or (rest, extent) in known):
+                self._ask_to_split(rest, extent)
+                return None
+            index.insert(0, rest)
+        return tuple(index)
+
+    def _ask_to_split(self, index: Int, extent: Int) -> None:
+        for axis in sorted(self.in_(index)):
+            inner, left = divide(extent, stride(index, axis))
+            outer, over = divide(self.extents[axis], inner)
+            if left == 0 and over == 0 and inner != 1 and outer != 1:
+                raise Refine(axis, inner)
+
+    def segment_of(self, index: Int, extents: Shape, concat: SSAValue) -> tuple[int, Int] | None:
+        """Which part of a concat an index is always in, and the index within that part."""
+        bounds = list(accumulate(extents, initial=0))
+        # An extent such as N - 1 is not negative, though its form does not show that.
+        doubtful = [place for place, extent in enumerate(extents) if not nonnegative(extent)]
+        facts = {bounds[j + 1] - bounds[i] for i in doubtful for j in doubtful if i <= j} | {0}
+
+        def ordered(low: Int, high: Int) -> bool:
+            return any(nonnegative(high - low - fact) for fact in facts)
+
+        first, end = self.lowest(index), self.highest(index) + 1
+        for place, extent in enumerate(extents):
+            if extent != 0 and ordered(bounds[place], first) and ordered(end, bounds[place + 1]):
+                return place, index - bounds[place]
+        for axis in sorted(self.in_(index)):
+            step, extent = stride(index, axis), self.extents[axis]
+            if not nonnegative(step - (end - first - step * (extent - 1))):
+                continue  # not the outermost axis of this index
+            for bound in bounds[1:-1]:
+                at, left = divide(bound - first, step)
+                if left == 0 and at not in (0, extent) and ordered(0, at) and ordered(at, extent):
+                    raise Refine(axis, at, concat)
+        return None

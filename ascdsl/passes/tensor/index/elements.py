@@ -1,0 +1,353 @@
+"""One element of each tensor value, as nest ops over the iterators of the loops that ask for it."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Generator, Sequence
+from functools import reduce
+from itertools import combinations
+from typing import Any, NamedTuple, TypeVar
+
+from xdsl.ir import SSAValue
+
+from ascdsl.analysis.nests import is_map, is_plain, needed_for, operands_of, stride
+from ascdsl.dialects import flow, nest, tensor
+from ascdsl.dialects.base import Op, Shape, dtype_of, producer, shape_of
+from ascdsl.dialects.nest import COMBINERS
+from ascdsl.dialects.nest_builder import NestBuilder, workspace
+from ascdsl.dtypes import BYTES, INTEGERS
+from ascdsl.errors import AscError
+from ascdsl.passes.nest.states import identity
+from ascdsl.passes.scope import Names
+from ascdsl.passes.tensor.index import words
+from ascdsl.passes.tensor.index.domains import Domain, Iterators, Position, Refine
+from ascdsl.symbolic.expr import Int, call, product, substitute, symbol, total
+
+T = TypeVar("T")
+Request = tuple[SSAValue, Position]
+# Asks for a tensor value at a position, and is sent its element. Recursion would overflow Python's stack.
+Steps = Generator[Request, SSAValue, T]
+
+MOST_BOXES = 8  # that a loop is cut into, each with a copy of its body
+
+
+class _Write(NamedTuple):
+    target: SSAValue
+    value: SSAValue
+    rows: SSAValue | None  # the index of a row store
+    line: int
+    turn: int = 0
+
+
+class Indexer:
+    def __init__(self, names: Names, computed_once: set[SSAValue]) -> None:
+        self.names, self.kept = names, set(computed_once)
+        self.generic = nest.Generic()
+        self.build = NestBuilder(self.generic.body)
+        self.iterators = Iterators(names)
+        self.workspaces: dict[SSAValue, flow.Tensor] = {}
+        self.writes: list[_Write] = []
+        self.keeping: SSAValue | None = None  # the value whose workspace tensor is being written
+        self.factors: dict[Int, Shape] = {}  # extents that some store runs over in several loops
+        self.sums: dict[SSAValue, dict[Shape, SSAValue]] = defaultdict(dict)  # elements, by index
+
+    def index(self, maths: Sequence[Op]) -> None:
+        turns: Counter[SSAValue] = Counter()
+        for op in maths:
+            if isinstance(op, tensor.Store):
+                target, *rows, value = op.operands
+                self.writes.append(_Write(target, value, rows[0] if rows else None, op.line, turns[target]))
+                turns[target] += 1
+        # The widest first: its loops are the ones that reductions should reuse.
+        self.writes.sort(key=lambda write: -len(shape_of(write.target)))
+        for write in self.writes:  # which grows
+            self.keeping = write.value if flow.role_of(write.target) == "workspace" else None
+            for value, fields, index in self._run(self._store(write)):
+                self.build.line = write.line
+                words.store(
+                    self.build, self.iterators, write.target, value, index, fields | {"turn": write.turn}
+                )
+
+    def repeated_sums(self) -> set[SSAValue]:
+        """Float sums of which some element is computed twice. The copies might add in different orders."""
+        live = set(needed_for(store.value for store in self.generic.stores))
+        return {
+            value
+            for value, elements in self.sums.items()
+            for a, b in combinations((at for at, element in elements.items() if element in live), 2)
+            if value not in self.kept and not self.iterators.apart(a, b)
+        }
+
+    def _run(self, steps: Steps[T]) -> T:
+        known: dict[Request, SSAValue] = {}
+        stack: list[tuple[Steps[Any], Request | None]] = [(steps, None)]
+        reply: Any = None
+        while stack:
+            current, request = stack[-1]
+            self.build.line = producer(request[0]).line if request else self.build.line
+            try:
+                wanted = current.throw(reply) if isinstance(reply, Refine) else current.send(reply)
+            except StopIteration as done:
+                reply = done.value
+                if stack.pop() and request:
+                    known[request] = _named(reply, request[0])
+            except Refine as refine:
+                reply = refine
+                stack.pop()
+            else:
+                if (reply := known.get(wanted)) is None:
+                    stack.append((self._element(*wanted), wanted))
+        result: T = reply
+        return result
+
+    def _cover(
+        self,
+        factors: list[Shape],
+        taken: frozenset[str],
+        body: Callable[..., Steps[T]],
+        most: int = MOST_BOXES,
+    ) -> Steps[list[T]]:
+        """Run `body(index, iterators)` on boxes that together cover a shape."""
+        results: list[T] = []
+        boxes = [Domain.whole(factors)]
+        while boxes:
+            if (box := boxes.pop(0)).empty:
+                continue
+            axes: list[str] = []
+            for _, extent, _ in box.loops:
+                axes.append(self.iterators.of_extent(extent, avoiding={*taken, *axes}))
+            try:
+                results.append((yield from body(box.index(axes), axes)))
+            except Refine as how:
+                if how.axis not in axes:
+                    raise
+                boxes[:0] = box.refined(axes.index(how.axis), how)
+                if how.concat and len(results) + len(boxes) > most:
+                    self.kept.add(how.concat)
+                    results, boxes = [], [Domain.whole(factors)]
+        return results
+
+    def _store(self, write: _Write) -> Steps[list[tuple[SSAValue, dict[str, Any], SSAValue | None]]]:
+        """For each box: the value, the fields of its store, and any index tensor."""
+        stored, index, source = shape_of(write.target), write.rows, producer(write.value)
+        if self.keeping and isinstance(source, tensor.Concat):
+            return (yield from self._store_parts(source))
+        shape = shape_of(index) + stored[1:] if index else stored
+
+        def body(at: Shape, axes: list[str]) -> Steps[tuple[SSAValue, dict[str, Any], SSAValue | None]]:
+            extents = [self.iterators.extents[axis] for axis in axes]
+            for end in range(2, len(axes) + 1):
+                self.factors |= {product(extents[i:end]): tuple(extents[i:end]) for i in range(end - 1)}
+            if not index:
+                return (
+                    (yield write.value, _broadcast(at, write.value)),
+                    {"at": Position(at, shape).flat},
+                    None,
+                )
+            rank = len(shape_of(index))
+            rows, fields = yield from self._row_index(index, at[:rank], stored[0], product(stored[1:]))
+            fields["at"] = Position(at[rank:], stored[1:]).flat
+            return (yield write.value, _broadcast(at, write.value)), fields, rows
+
+        while isinstance(source, tensor.Cast | tensor.Reshape):
+            source = producer(source.input)
+        parts = len(source.operands) if isinstance(source, tensor.Concat) else 0  # these repeat no work
+        return (
+            yield from self._cover([(extent,) for extent in shape], frozenset(), body, MOST_BOXES + parts)
+        )
+
+    def _store_parts(
+        self, concat: tensor.Concat
+    ) -> Steps[list[tuple[SSAValue, dict[str, Any], SSAValue | None]]]:
+        """Each part in loops of its own, which works whatever the parts' extents are."""
+        stores = []
+        start: Int = 0
+        for part in concat.operands:
+
+            def body(at: Shape, _: list[str], part: SSAValue = part, start: Int = start) -> Steps[Any]:
+                moved = tuple(i + start * (axis == concat.axis) for axis, i in enumerate(at))
+                return (yield _at(part, *at)), {"at": Position(moved, shape_of(concat.result)).flat}, None
+
+            stores += yield from self._cover([(extent,) for extent in shape_of(part)], frozenset(), body)
+            start += shape_of(part)[concat.axis]
+        return stores
+
+    def _load(self, dtype: str, *tensors: SSAValue, **fields: Any) -> SSAValue:
+        axes = self.iterators.in_(fields["at"]) | self.iterators.in_(fields.get("index_at", 0))
+        return self.build.value(nest.Load, dtype, axes, *tensors, **fields)
+
+    def _from_workspace(self, value: SSAValue, position: Position) -> SSAValue:
+        if value not in self.workspaces:
+            title = self.names.fresh(f"{value.name_hint or 'value'}_kept")
+            self.workspaces[value] = workspace(title, dtype_of(value), shape_of(value))
+            self.writes.append(_Write(self.workspaces[value].result, value, None, producer(value).line))
+        return self._load(dtype_of(value), self.workspaces[value].result, at=position.flat)
+
+    def _element(self, value: SSAValue, position: Position) -> Steps[SSAValue]:
+        op, dtype, shape = producer(value), dtype_of(value), shape_of(value)
+        if value is not self.keeping and (value in self.workspaces or value in self.kept):
+            return self._from_workspace(value, position)
+        match op:
+            case tensor.Read():
+                return self._load(dtype, op.input, at=position.flat)
+            case tensor.Constant():
+                return self.build.constant(op.value, dtype)
+            case tensor.Iota():
+                return self._iota(position.flat)
+            case tensor.Reshape():
+                return (yield op.input, position)
+        function = _function(op)
+        if function and all(shape_of(o) == shape or product(shape_of(o)) == 1 for o in op.operands):
+            places = [position if shape_of(o) == shape else Position((), ()) for o in op.operands]
+        elif (at := self.iterators.index_in(position, shape)) is None:
+            return self._from_workspace(value, position)
+        elif function:
+            places = [_broadcast(at, operand) for operand in op.operands]
+        else:
+            return (yield from self._indexed(op, at)) or self._from_workspace(value, position)
+        operands = []
+        for operand, place in zip(op.operands, places, strict=True):
+            operands.append((yield operand, place))
+        if function == "cast" and dtype != "i64" and (pair := operands_of(operands[0], "join_words")):
+            return self.build.cast(words.saturated(self.build, *pair), dtype)
+        match function, *(operand.owner for operand in operands):
+            case "add", nest.Iota() as count, nest.Constant() as start:
+                return self._iota(count.at + call("signed", start.value))
+        return (
+            self.build.cast(operands[0], dtype)
+            if function == "cast"
+            else self.build.map(function, *operands, dtype=dtype)
+        )
+
+    def _iota(self, position: Int) -> SSAValue:
+        """One op for each iterator, so that the chip only ever counts along one."""
+        first, *others = sorted(self.iterators.in_(position)) or [""]
+        if not first:
+            return self.build.constant(position, "i32")
+        terms = {axis: symbol(axis) * stride(position, axis) for axis in others}
+        terms = {first: position - total(terms.values()), **terms}
+        counts = [self.build.value(nest.Iota, "i32", [axis], at=term) for axis, term in terms.items()]
+        return reduce(lambda a, b: self.build.map("add", a, b), counts)
+
+    def _indexed(self, op: Op, at: Shape) -> Steps[SSAValue | None]:
+        """None if no address can express it."""
+        match op:
+            case tensor.Broadcast():
+                return (yield op.input, _broadcast(at, op.input))
+            case tensor.Slice():
+                return (
+                    yield _at(op.input, *(s + k * i for s, k, i in zip(op.starts, op.steps, at, strict=True)))
+                )
+            case tensor.Transpose():
+                return (yield _at(op.input, *(at[op.order.index(axis)] for axis in range(len(at)))))
+            case tensor.Concat():
+                extents = tuple(shape_of(part)[op.axis] for part in op.operands)
+                found = self.iterators.segment_of(at[op.axis], extents, op.result)
+                return found and (
+                    yield _at(op.operands[found[0]], *at[: op.axis], found[1], *at[op.axis + 1 :])
+                )
+            case tensor.Reduce() if op.function in (*COMBINERS, "sum_high") and dtype_of(op.result) != "i64":
+                return (yield from self._reduction(op, at))
+            case tensor.Take():
+                return (yield from self._take(op, at))
+            case tensor.UnpackBits():
+                return (yield from self._unpack(op, at))
+        raise AscError(f"{op.name} must be decomposed before `schedule`", flow.kernel_of(op).place(op.line))
+
+    def _reduction(self, op: tensor.Reduce, at: Shape) -> Steps[SSAValue]:
+        build, dtype = self.build, dtype_of(op.result)
+
+        def body(inner: Shape, axes: list[str]) -> Steps[tuple[SSAValue, frozenset[str]]]:
+            moved = dict(zip(op.axes, inner, strict=True))
+            return (yield _at(op.input, *(moved.get(axis, i) for axis, i in enumerate(at)))), frozenset(axes)
+
+        extents = [shape_of(op.input)[axis] for axis in op.axes]
+        taken = frozenset().union(*map(self.iterators.in_, at))
+        boxes = yield from self._cover([self.factors.get(e, (e,)) for e in extents], taken, body)
+        if op.function == "sum_high":
+            return words.high_word_of_sum(build, boxes)
+        parts = [build.reduce(op.function, *box) for box in boxes] or [
+            build.constant(identity(op.function, dtype), dtype)
+        ]
+        result = reduce(lambda a, b: build.map(COMBINERS[op.function], a, b), parts)
+        if (op.function, dtype) == ("sum", "f32") and any(axes for _, axes in boxes):
+            self.sums[op.result][at] = result
+        return result
+
+    def _in_memory(self, value: SSAValue, at: Shape, dimension: int) -> Steps[tuple[SSAValue, Int, Int]]:
+        """The tensor in which a value lies, an element's address with that dimension at 0, and its stride."""
+        axis = self.iterators.new(shape_of(value)[dimension])
+        request = _at(value, *at[:dimension], symbol(axis), *at[dimension:])
+        try:
+            element = yield request
+        except Refine as how:
+            if how.axis != axis:
+                raise
+            element = self._from_workspace(*request)
+        load = _plain_load(element) or _plain_load(self._from_workspace(*request))
+        assert load is not None
+        return load.tensor, substitute(load.at, {axis: 0}), stride(load.at, axis)
+
+    def _row_index(
+        self, index: SSAValue, at: Shape, rows: Int, row_stride: Int
+    ) -> Steps[tuple[SSAValue, dict[str, Any]]]:
+        """The tensor that the scalar unit reads an index from, and the fields of the access."""
+        element = yield _at(index, *at)
+        # A cast to 32 bits or more keeps an index in range or out of it.
+        while is_map(element, "cast") and BYTES[dtype_of(element)] >= 4:
+            if dtype_of(source := producer(element).operands[0]) not in INTEGERS:
+                break
+            element = source
+        load = _plain_load(element)
+        if load is None or flow.role_of(load.tensor) == "inout":  # its cache would miss this launch's writes
+            load = _plain_load(self._from_workspace(*_at(index, *at)))
+        assert load is not None
+        return load.tensor, {"index_at": load.at, "rows": rows, "row_stride": row_stride}
+
+    def _take(self, op: tensor.Take, at: Shape) -> Steps[SSAValue]:
+        rank = len(shape_of(op.index))
+        table, address, row_stride = yield from self._in_memory(op.table, at[rank:], 0)
+        index, fields = yield from self._row_index(op.index, at[:rank], shape_of(op.table)[0], row_stride)
+        return self._load(dtype_of(op.result), table, index, at=address, fill=op.fill, **fields)
+
+    def _unpack(self, op: tensor.UnpackBits, at: Shape) -> Steps[SSAValue]:
+        build, bit = self.build, at[-1]
+        if isinstance(bit, int):
+            byte = build.cast((yield _at(op.input, *at[:-1], bit // 8)), "i32")
+            return build.cast(
+                build.map("and", byte, 0x80 >> bit % 8 if op.msb_first else 1 << bit % 8), "bool"
+            )
+        memory, address, step = yield from self._in_memory(op.input, at[:-1], len(at) - 1)
+        if step != 1:
+            load = _plain_load(self._from_workspace(*_at(op.input, *at[:-1], 0)))
+            assert load is not None
+            memory, address = load.tensor, load.at
+        return self._load("bool", memory, at=8 * address + bit, bits="msb" if op.msb_first else "lsb")
+
+
+def _at(value: SSAValue, *index: Int) -> Request:
+    return value, Position(index, shape_of(value))
+
+
+def _broadcast(at: Shape, value: SSAValue) -> Position:
+    shape = shape_of(value)
+    index = at[len(at) - len(shape) :]
+    return Position(tuple(0 if extent == 1 else i for i, extent in zip(index, shape, strict=True)), shape)
+
+
+def _named(element: SSAValue, value: SSAValue) -> SSAValue:
+    """A load keeps the name of its tensor. Anything else takes the author's last name for it."""
+    if value.name_hint and not (element.name_hint and isinstance(element.owner, nest.Load)):
+        element.name_hint = value.name_hint
+    return element
+
+
+def _plain_load(element: SSAValue) -> nest.Load | None:
+    return op if isinstance(op := element.owner, nest.Load) and is_plain(op) and not op.bits else None
+
+
+def _function(op: Op) -> str:
+    """What an element-wise primitive is called in a `nest.map`."""
+    if isinstance(op, tensor.Elementwise):
+        return op.function if dtype_of(op.operands[-1]) in op.signature.primitive else ""
+    return op.name.removeprefix("tensor.") if isinstance(op, tensor.Conversion) else ""

@@ -1,0 +1,126 @@
+"""Put integer arithmetic in the forms that the chip has. Needs tile IR. Guarantees that only f32 is reduced.
+
+The chip reduces only floats, so a tile of i32 is reduced in digits that f32 holds exactly:
+
+    sum(v)    =>    sum(f32(v & 255)) + (sum(f32(v >> 8 & 255)) << 8) + ...
+
+And where a position is compared, the tile's start moves to the narrower side:
+
+    (iota + start) - label == 0    =>    iota == label - start
+"""
+
+from functools import reduce
+
+from xdsl.ir import SSAValue
+from xdsl.pattern_rewriter import (
+    GreedyRewritePatternApplier,
+    PatternRewriter,
+    PatternRewriteWalker,
+    RewritePattern,
+    op_type_rewrite_pattern,
+)
+
+from ascdsl.dialects import flow, tile
+from ascdsl.dialects.base import Op, Shape, dtype_of, erase_unused, shape_of, type_of, value_type, walk
+from ascdsl.dialects.builder import Builder
+from ascdsl.passes.kernel_pass import KernelPass
+from ascdsl.symbolic.expr import real
+
+
+class _Builder(Builder):
+    def map(self, function: str, *operands: SSAValue | int | float, dtype: str = "") -> SSAValue:
+        """No operand may have an axis that the widest lacks."""
+        values = [o if isinstance(o, SSAValue) else self.constant(o) for o in operands]
+        type = value_type(dtype or dtype_of(values[-1]), max(map(shape_of, values), key=len))
+        return self.add(tile.Map(*values, type=type, function=function)).result
+
+    def constant(self, number: int | float) -> SSAValue:
+        dtype, value = ("f32", real(number)) if isinstance(number, float) else ("i32", number)
+        return self.add(tile.Constant(type=value_type(dtype), value=value)).result
+
+    def by(self, function: str, value: SSAValue, number: int) -> SSAValue:
+        return self.map(function, value, number) if number else value
+
+    def digit(self, value: SSAValue, shift: int, mask: int) -> SSAValue:
+        return self.map("cast", self.by("and", self.by("shift_right", value, shift), mask), dtype="f32")
+
+    def placed(self, digit: SSAValue, shift: int) -> SSAValue:
+        return self.by("shift_left", self.map("cast", digit, dtype="i32"), shift)
+
+    def reduce(self, function: str, value: SSAValue, shape: Shape) -> SSAValue:
+        return self.add(tile.Reduce(value, type=value_type("f32", shape), function=function)).result
+
+
+def _operands(value: SSAValue, function: str) -> tuple[SSAValue, ...]:
+    return tuple(op.operands) if isinstance(op := value.owner, tile.Map) and op.function == function else ()
+
+
+def _replace(rewriter: PatternRewriter, op: Op, value: SSAValue) -> None:
+    value.name_hint = op.result.name_hint
+    rewriter.replace(op, [], [value])
+
+
+class ReduceInDigits(RewritePattern):
+    """A tile has under 2^16 elements, so its sum of bytes stays below 2^24."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: tile.Reduce, rewriter: PatternRewriter) -> None:
+        if dtype_of(op.result) != "i32":
+            return
+        b, function, shape = _Builder(op), op.function, shape_of(op.result)
+        if narrow := [v for v in _operands(op.input, "cast") if dtype_of(v) in ("bool", "i8", "u8")]:
+            exact = b.map("cast", narrow[0], dtype="f32")
+            result = b.placed(b.reduce(function, exact, shape), 0)
+        elif function == "sum":
+            sums = [
+                b.placed(b.reduce("sum", b.digit(op.input, shift, 0xFF), shape), shift)
+                for shift in (0, 8, 16, 24)
+            ]
+            result = reduce(lambda total, part: b.map("add", total, part), sums)
+        else:
+            high = b.digit(op.input, 16, 0)
+            best = b.reduce(function, high, shape)
+            loser = 0.0 if function == "max" else 65535.0
+            low = b.map("where", b.map("eq", high, best, dtype="bool"), b.digit(op.input, 0, 0xFFFF), loser)
+            result = b.map("add", b.placed(best, 16), b.placed(b.reduce(function, low, shape), 0))
+        _replace(rewriter, op, result)
+
+
+class MoveStartAcross(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: tile.Map, rewriter: PatternRewriter) -> None:
+        match op.function, _operands(op.operands[0], "add"):
+            case "sub", [steps, start] if isinstance(steps.owner, tile.Iota) and not shape_of(start):
+                if not {*shape_of(steps)} & {*shape_of(op.operands[1])}:
+                    b = _Builder(op)
+                    moved = tile.Map(
+                        steps, b.map("sub", op.operands[1], start), type=type_of(op.result), function="sub"
+                    )
+                    _replace(rewriter, op, b.add(moved).result)
+
+
+class CompareWithScalar(RewritePattern):
+    """A comparison cannot broadcast, but it can take one number."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: tile.Map, rewriter: PatternRewriter) -> None:
+        match op.function, _operands(op.operands[0], "sub"), op.operands[-1].owner:
+            case "eq", [left, right], tile.Constant(value=0) if dtype_of(left) == "i32" and not shape_of(
+                right
+            ):
+                _replace(rewriter, op, _Builder(op).map("eq", left, right, dtype="bool"))
+
+
+class LowerIntegers(KernelPass):
+    name = "lower-integers"
+
+    def rewrite(self, kernel: flow.Kernel) -> None:
+        patterns = GreedyRewritePatternApplier(
+            [ReduceInDigits(), MoveStartAcross(), CompareWithScalar()], dce_enabled=False
+        )
+        for task in kernel.tasks:
+            has_integers = any(
+                isinstance(op, tile.Value) and dtype_of(op.result) == "i32" for op in walk(task.body)
+            )
+            if has_integers and PatternRewriteWalker(patterns).rewrite_region(task.region):
+                erase_unused(task.body)

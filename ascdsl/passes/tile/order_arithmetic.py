@@ -1,0 +1,84 @@
+"""Order the ops between two stores or loops so that few wait and few values are alive. Needs tile IR.
+
+Guarantees that the loads of each such stretch come first. An instruction waits for the one before it only if
+it needs its result. So the ops that run along the lanes go depth first, and each small op goes as early as
+it can, where it shares a wait with something else.
+
+    %e = exp(%x); %y = %e * %e; %r = 1 / %sum; %z = %y * %r   =>   %r = 1 / %sum; %e = exp(%x); %y = ...
+"""
+
+from collections import defaultdict
+from itertools import groupby
+
+from xdsl.ir import Block, SSAValue
+
+from ascdsl.analysis.nests import needed_for
+from ascdsl.dialects import flow, tile
+from ascdsl.dialects.base import ops, producer, shape_of
+from ascdsl.passes.kernel_pass import KernelPass
+from ascdsl.symbolic.expr import Int, symbol
+
+
+class OrderArithmetic(KernelPass):
+    name = "order-arithmetic"
+
+    def rewrite(self, kernel: flow.Kernel) -> None:
+        for task in kernel.tasks:
+            axes = [op for op in task.body.ops if isinstance(op, tile.Axis)]
+            lanes: set[Int] = {symbol(axis.var) for axis in axes if axis.lanes or axis is axes[-1]}
+            _order_block(task.body, lanes, defaultdict(lambda: 1))
+
+
+def _order_block(block: Block, lanes: set[Int], depths: dict[SSAValue, int]) -> None:
+    """A value's depth is the length of the longest chain of ops that leads to it."""
+    for may_move, stretch in groupby(
+        ops(block), lambda op: isinstance(op, tile.Value | tile.Load | flow.Let | flow.Read)
+    ):
+        found = list(stretch)
+        if not may_move:
+            for region in (region for op in found for region in op.regions):
+                _order_block(region.block, lanes, depths)
+            continue
+        values = [op.result for op in found if op.results]
+        for value in values:
+            depths[value] = 1 + max((depths[operand] for operand in _operands(value)), default=0)
+        following = found[-1].next_op
+        for value in _in_order(_depth_first(values, depths), lanes):
+            op = block.detach_op(producer(value))
+            block.insert_op_before(op, following) if following else block.add_op(op)
+
+
+def _operands(value: SSAValue) -> tuple[SSAValue, ...]:
+    return tuple(op.operands) if isinstance(op := value.owner, tile.Value) else ()
+
+
+def _depth_first(values: list[SSAValue], depths: dict[SSAValue, int]) -> list[SSAValue]:
+    """The deepest operand first, so that the others are not kept waiting. But a stored value has a buffer of
+    its own, so the sooner it is made, the sooner its operands die."""
+    own = {value.owner for value in values}
+    roots = [v for v in values if not v.uses or any(use.operation not in own for use in v.uses)]
+
+    def operands(value: SSAValue) -> list[SSAValue]:
+        return sorted((v for v in _operands(value) if v.owner in own), key=lambda v: -depths[v])
+
+    return needed_for(sorted(roots, key=depths.__getitem__), operands)
+
+
+def _in_order(values: list[SSAValue], lanes: set[Int]) -> list[SSAValue]:
+    def is_wide(value: SSAValue) -> bool:
+        return any(lanes.intersection(shape_of(each)) for each in (value, *_operands(value)))
+
+    # A reduction needs no room, and once it is done its operand may be overwritten.
+    place = {value: 2 * index for index, value in enumerate(values)}
+    for value in values:
+        if isinstance(op := value.owner, tile.Reduce) and not isinstance(op.input.owner, tile.Reduce):
+            place[value] = place.get(op.input, -2) + 1
+    values = sorted(values, key=place.__getitem__)
+
+    step: dict[SSAValue, int] = {}
+    last_wide = 0
+    for value in values:
+        step[value] = max((step.get(operand, 0) + 1 for operand in _operands(value)), default=0)
+        if not isinstance(value.owner, tile.Load) and is_wide(value):
+            step[value] = last_wide = max(step[value], last_wide + 1)
+    return sorted(values, key=lambda v: (not isinstance(v.owner, tile.Load), step[v], is_wide(v)))
