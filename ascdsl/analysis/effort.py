@@ -23,8 +23,8 @@ class Effort:
     loaded: Int  # bytes
     stored: Int
     traffic: Int  # what all that weighs on the chip's memory, in bytes of HBM
-    tile_cycles: int  # paid for each tile, however small
-    stores: int
+    tile_cycles: int = 0  # paid for each tile, however small
+    stores: int = 0
 
 
 def effort_of(variant: Variant, aligned: bool = False) -> Effort:

@@ -43,6 +43,7 @@ from ascdsl.dialects.base import (
     Within,
     dtype_of,
     op_definition,
+    ops,
     shape_of,
     value_type,
     walk,
@@ -82,12 +83,16 @@ def over(dtype: str, axes: Iterable[str]) -> ValueType:
 class Generic(flow.RegionOp):
     """Its body declares the iterators, outermost in memory first, and then computes and stores.
 
-    Nests with the same `launch` are independent. The other fields describe a variant: one way to run a
-    nest, which applies where `condition` holds. docs/architecture.md explains them.
+    Until it is `fused`, only the kinds scanning, sequential and whole mean anything. From then on the nest
+    runs as written, and those of one `launch` must be independent.
+
+    The other fields describe a variant: one way to run a nest, which applies where `condition` holds.
+    docs/architecture.md explains them.
     """
 
     name = "nest.generic"
     WITHIN: ClassVar[Within] = Within.HOST
+    fused = Field[bool](False)
     launch = Field[int](0)
     why = Field[str]("")  # why it cannot be part of an earlier launch
     variant = Field[str]("")  # a title, for people
@@ -139,6 +144,43 @@ class Generic(flow.RegionOp):
                 op.expect(in_order, "a shape must list iterators, in alphabetical order")
             if isinstance(op, NestOp):
                 op.check_iterators(names)
+        self.expect(
+            not self.variant or (self.fused and {*self.on_chip} == names),
+            "a variant is fused, and all on chip",
+        )
+        if self.fused:
+            self._check_loops()
+
+    def _check_loops(self) -> None:
+        """That the kinds of the iterators allow for what the ops do."""
+        kinds = {kind: frozenset(op.var for op in self.iterators if op.kind == kind) for kind in KINDS}
+        names, outer = frozenset().union(*kinds.values()), kinds["parallel"] | kinds["whole"]
+        groups = {kinds["sequential"]} - {frozenset()}
+        for op in ops(self.body):
+            in_turn = isinstance(op, Scan) or (isinstance(op, Store) and op.combine)
+            op.expect(not in_turn, "a fused nest has no scan, and no store that combines")
+            if isinstance(op, Store):
+                crossed = op.used_iterators(names) - outer
+                op.expect(
+                    kinds["parallel"] <= op.used_iterators(names), "must run along every parallel iterator"
+                )
+            elif isinstance(op, Reduce | Fold | Reindex):
+                crossed = (frozenset([op.along]) if isinstance(op, Reindex) else op.reduced) - kinds["whole"]
+                op.expect(
+                    not crossed & (outer | kinds["sequential"]), "crosses a parallel or sequential iterator"
+                )
+                op.expect(
+                    not crossed or axes_of(op.input) - crossed <= outer,
+                    "must cross all of a row, or only whole iterators",
+                )
+            else:
+                continue
+            is_apart = not kinds["sequential"] and not any(crossed & group for group in groups)
+            op.expect(
+                not crossed or crossed in groups or is_apart,
+                "crosses only some of the iterators that another op does",
+            )
+            groups |= {crossed} - {frozenset()}
 
 
 @op_definition

@@ -65,7 +65,7 @@ def _unpack_first(load: nest.Load, names: Names) -> nest.Generic:
     """Make a load read bools that another nest has unpacked."""
     user, count, bit = nest.nest_of(load), 8 * product(shape_of(load.tensor)), names.fresh("bit")
     bools = workspace(names.fresh(f"{load.tensor.name_hint or 'bits'}_unpacked"), "bool", (count,))
-    generic = nest.Generic(launch=user.launch, why=user.why, line=load.line)
+    generic = nest.Generic(fused=True, launch=user.launch, why=user.why, line=load.line)
     declare(generic, {bit: count}, {})
     build = NestBuilder(generic.body, load.line)
     value = build.value(nest.Load, "bool", [bit], load.tensor, at=symbol(bit), bits=load.bits)

@@ -12,6 +12,7 @@ has work to do, or refuses the call. Each variant gets a function `fits`, for la
 import math
 from dataclasses import replace
 
+from ascdsl.analysis.cost import Cost, cores_for
 from ascdsl.analysis.effort import TYPICAL_TILE, Effort, effort_of
 from ascdsl.analysis.variants import WIDEST_COLUMNS, Variant
 from ascdsl.dialects import flow, nest
@@ -33,7 +34,7 @@ from ascdsl.symbolic.expr import (
     select,
     symbol,
 )
-from ascdsl.symbolic.reals import Formula, as_real, largest, smallest
+from ascdsl.symbolic.reals import Formula, as_real, smallest
 
 MOST_CHUNKS = 64
 MOST_PIECES = 256  # that one core adds up in turn, where more can share them: rounding errors grow
@@ -88,25 +89,11 @@ class _Chooser:
         names = [self.scope.names.fresh(name) for name in ("cycles", "loaded", "stored", "traffic", "shares")]
         self.scope.names.taken -= set(names)
         cycles, loaded, stored, traffic, shares = map(symbol, names)
-        work = self.work_us(cycles, loaded, stored)
-        cores = minimum(shares, self.cores_for(work))
-        slowest = work * (as_real(ceildiv(shares, cores)) / as_real(shares))
-        time = (
-            largest(slowest, as_real(traffic) / self.costs.hbm_rate)
-            + as_real(cores) * self.costs.launch_us_per_core
-        )
+        cost = Cost(self.kernel, Effort(cycles, loaded, stored, traffic))
+        cores = minimum(shares, cores_for(self.kernel, cost.work_us))
+        time = cost.task_us(cores, cost.work_us * (as_real(ceildiv(shares, cores)) / as_real(shares)))
         return flow.Define(
             title=self.scope.names.fresh("estimate_us"), parameters=tuple(names), value=time.value
-        )
-
-    def work_us(self, cycles: Int, loaded: Int, stored: Int) -> Formula:
-        rates = (self.kernel.chip.clock_mhz, self.costs.load_rate, self.costs.store_rate)
-        return largest(*(as_real(n) / rate for n, rate in zip((cycles, loaded, stored), rates, strict=True)))
-
-    def cores_for(self, work: Formula) -> Int:
-        """One more would take longer to launch than it saves."""
-        return _clamp(
-            call("to_int", call("fsqrt", (work / self.costs.launch_us_per_core).value)), self.most_cores
         )
 
     def consider(self, variant: Variant) -> Formula:
@@ -119,11 +106,13 @@ class _Chooser:
             TYPICAL_TILE,
         )
         if op.crossing == "split":
-            work = self.let("pass_us", self.work_us(effort.cycles, effort.loaded, 0) / variant.readings)
-            op.cores = scope.let("split_cores", self.cores_for(work))
+            work = self.let(
+                "pass_us", Cost(self.kernel, replace(effort, stored=0)).work_us / variant.readings
+            )
+            op.cores = scope.let("split_cores", cores_for(self.kernel, work))
             chunks = self.chunks(outer * ceildiv(lanes, WIDEST_COLUMNS), op.cores, work)
             op.chunks = scope.let(
-                "chunks", _clamp(maximum(chunks, ceildiv(pieces, MOST_PIECES)), MOST_CHUNKS)
+                "chunks", minimum(maximum(chunks, ceildiv(pieces, MOST_PIECES)), MOST_CHUNKS)
             )
         shares = (
             outer
@@ -181,7 +170,3 @@ class _Chooser:
             time = self.let("trial_us", turns * (work / as_real(count * items) + FILL_US / 2))
             chunks, best = select(time.at_most(best), count, chunks), smallest(time, best)
         return chunks
-
-
-def _clamp(value: Int, highest: int) -> Int:
-    return maximum(minimum(value, highest), 1)

@@ -6,7 +6,7 @@ Needs fused nests. A variant that reads its rows several times drops the mark ag
 """
 
 from collections import defaultdict
-from itertools import combinations
+from itertools import chain, combinations
 
 from xdsl.ir import SSAValue
 
@@ -25,9 +25,9 @@ class MarkSingleReads(KernelPass):
                 readers[load.tensor].setdefault(structure, []).append(load)
         for tensor, by_nest in readers.items():
             (structure, loads), *others = by_nest.items()
-            if flow.role_of(tensor) == "in" and not others and _never_repeat(structure, loads):
-                for load in loads:
-                    load.once = True
+            once = flow.role_of(tensor) == "in" and not others and _never_repeat(structure, loads)
+            for load in chain(*by_nest.values()):
+                load.once = once
 
 
 def _never_repeat(structure: Nest, loads: list[nest.Load]) -> bool:

@@ -14,7 +14,9 @@ same number, and enough of them to overlap its copies with its arithmetic.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from ascdsl.analysis.cost import Cost
 from ascdsl.analysis.effort import effort_of
 from ascdsl.analysis.variants import WIDEST_COLUMNS, Variant
 from ascdsl.dialects import flow
@@ -38,10 +40,12 @@ from ascdsl.symbolic.expr import (
     select,
     symbol,
 )
-from ascdsl.symbolic.reals import Formula, as_real, largest, smallest
+from ascdsl.symbolic.reals import Formula, smallest
 
 FEWEST_ROWS = 8  # of a tile that reduces across rows
 SQUARE_SIDE = 16  # rows, of a tile that needs long bursts along two axes
+ROUNDS_TO_OVERLAP = 3  # tiles on a core, for a load, arithmetic and a store to run at once
+MOST_EXTRA_ROUNDS = 64
 ALL_CORES_FROM_US = 40.0  # a launch on fewer cores saves too little beside this much memory time
 
 
@@ -157,46 +161,40 @@ class _Sizer:
         return sizes
 
     def cores_and_rounds(self, fewest_tiles: Int) -> tuple[Int, Int]:
-        """More cores take longer to launch. More tiles fill the pipeline sooner, but each has a cost."""
-        variant, scope = self.variant, self.scope
-        effort, costs, clock = effort_of(variant), variant.chip.costs, variant.chip.clock_mhz
-
-        def microseconds(name: str, amount: Int, rate: float) -> Formula:
-            return Formula(scope.let(name, (as_real(amount) / rate).value))
-
+        """The numbers of cores, and of tiles on each, beyond which more are estimated to be slower."""
+        variant, scope, effort = self.variant, self.scope, effort_of(self.variant)
         traffic = select(variant.op.aligned, effort_of(variant, aligned=True).traffic, effort.traffic)
-        memory = microseconds("memory_us", traffic, costs.hbm_rate)
-        pipes = (
-            (microseconds("vector_us", effort.cycles, clock), round(effort.tile_cycles / clock, 3)),
-            (microseconds("load_us", effort.loaded, costs.load_rate), costs.load_latency_us),
-            (
-                microseconds("store_us", effort.stored, costs.store_rate),
-                effort.stores * costs.store_latency_us,
-            ),
+        counts = {
+            "cycles": effort.cycles,
+            "loaded": effort.loaded,
+            "stored": effort.stored,
+            "traffic": traffic,
+        }
+        cycles, loaded, stored, traffic = (scope.let(name, count) for name, count in counts.items())
+        cost = Cost(
+            variant.kernel, replace(effort, cycles=cycles, loaded=loaded, stored=stored, traffic=traffic)
         )
         fewest_tiles = scope.let("fewest_tiles", maximum(fewest_tiles, 1))
-
         names = (scope.names.fresh("cores_wanted"), scope.names.fresh("rounds"))
         cores, rounds = map(symbol, names)
-        # One tile goes through all three pipes; each further one takes the time of the slowest.
-        stages = [work / as_real(cores * rounds) + fixed for work, fixed in pipes]
+
         title = scope.names.fresh("core_us_" + variant.name)
-        time = stages[0] + stages[1] + stages[2] + largest(*stages) * as_real(rounds - 1)
-        scope.add(flow.Define(title=title, parameters=names, value=time.value))
+        scope.add(flow.Define(title=title, parameters=names, value=cost.core_us(cores, rounds).value))
 
         def core_us(cores: Int, rounds: Int) -> Formula:
             return Formula(call(title, cores, rounds))
 
         def task_us(cores: Int) -> Formula:
             fewest = ceildiv(fewest_tiles, cores)
-            best = smallest(core_us(cores, fewest), core_us(cores, maximum(fewest, 3)))
-            return largest(best, memory) + as_real(cores) * costs.launch_us_per_core
+            return cost.task_us(
+                cores, smallest(core_us(cores, fewest), core_us(cores, maximum(fewest, ROUNDS_TO_OVERLAP)))
+            )
 
         # Rounding makes the time uneven from one count to the next, so compare counts further apart.
         faster = task_us(cores + cores // 8).below(task_us(cores - 1 - cores // 8))
-        condition = either(Formula(real(ALL_CORES_FROM_US)).below(memory), faster)
+        condition = either(Formula(real(ALL_CORES_FROM_US)).below(cost.memory_us), faster)
         scope.add(flow.Largest(var=names[0], low=1, high=variant.kernel.max_cores, condition=condition))
         fewest = ceildiv(fewest_tiles, cores)
         faster = core_us(cores, rounds).below(core_us(cores, rounds - 1))
-        scope.add(flow.Largest(var=names[1], low=fewest, high=fewest + 64, condition=faster))
+        scope.add(flow.Largest(var=names[1], low=fewest, high=fewest + MOST_EXTRA_ROUNDS, condition=faster))
         return cores, rounds

@@ -49,7 +49,7 @@ class Fuse(KernelPass):
             )
             kept[value] = tensor.result, dense_address(order, source.extents)
         for fused in nests:
-            kernel.body.add_op(generic := nest.Generic(launch=fused.launch, why=fused.why))
+            kernel.body.add_op(generic := nest.Generic(fused=True, launch=fused.launch, why=fused.why))
             _fill(generic, fused, kept)
             _declare_iterators(generic, fused, source)
         erase(source.op)
@@ -87,7 +87,7 @@ def _fill(generic: nest.Generic, fused: Fused, kept: Kept) -> None:
                 copies[key] = list(build.copy(op, dict(values) if op.regions else values).results)
             values[value] = copies[key][list(op.results).index(value)]  # type: ignore[arg-type]
         if output.store:
-            build.copy(output.store, values).turn = 0  # type: ignore[attr-defined]
+            build.copy(output.store, values)
         else:
             tensor, at = kept[output.value]
             build.add(nest.Store(tensor, values[output.value], at=at, line=producer(output.value).line))
