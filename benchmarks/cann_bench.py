@@ -24,8 +24,8 @@ from tables import plot, print_table, tiling
 import ascdsl
 from ascdsl.api.values import type_name
 from ascdsl.backends.runner import Array
+from ascdsl.profile.assumptions import PESSIMISTIC
 from ascdsl.profile.estimate import Estimate, Report
-from ascdsl.profile.parameters import PESSIMISTIC
 
 NUMPY_BACKEND_LIMIT = 20_000_000  # elements
 CHUNK = 1 << 18

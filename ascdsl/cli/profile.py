@@ -6,7 +6,6 @@ from pathlib import Path
 import click
 
 from ascdsl.cli.options import Inputs, Selection, input_option, kernel_options
-from ascdsl.profile.parameters import PESSIMISTIC, USUAL
 
 _TARGET = click.Path(path_type=Path)
 
@@ -34,6 +33,7 @@ def command(
     come from a model of the chip.
     """
     from ascdsl.profile import profile, text
+    from ascdsl.profile.assumptions import PESSIMISTIC, USUAL
 
     if trace and svg and trace.resolve() == svg.resolve():
         raise click.UsageError("--trace and --svg name the same file")

@@ -4,18 +4,6 @@
 slowest cores. `estimate` joins them into a `Report`, which `text`, `trace` and `svg` present.
 """
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from ascdsl.profile.estimate import Report, profile
+from ascdsl.profile.estimate import Report, profile
 
 __all__ = ["Report", "profile"]
-
-
-def __getattr__(name: str) -> object:
-    """The model is imported on first use, so that the compiler can read `parameters` alone."""
-    if name not in __all__:
-        raise AttributeError(f"module 'ascdsl.profile' has no attribute '{name}'")
-    from ascdsl.profile import estimate
-
-    return getattr(estimate, name)

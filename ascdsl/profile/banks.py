@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from ascdsl.profile.parameters import BANK_BYTES, PARTIAL_CONFLICT, WORST_CONFLICT
 from ascdsl.targets.atlas_a2 import BANK_PERIOD, BLOCK
+from ascdsl.targets.costs import Costs
 
 GROUPS = BANK_PERIOD // BLOCK
 
@@ -23,19 +23,19 @@ class Walk(NamedTuple):
         first = self.start + repeat * self.repeat_stride
         return {first + block * self.block_stride for block in self.enabled}
 
-    def bank(self, repeat: int) -> int:
-        return (self.start + repeat * self.repeat_stride) * BLOCK // BANK_BYTES
+    def bank(self, repeat: int, bank_bytes: int) -> int:
+        return (self.start + repeat * self.repeat_stride) * BLOCK // bank_bytes
 
 
-def conflict(write: Walk | None, reads: Sequence[Walk], repeats: int) -> float:
+def conflict(write: Walk | None, reads: Sequence[Walk], repeats: int, costs: Costs) -> float:
     """The factor on the instruction's rate."""
     period = min(repeats, GROUPS)  # the pattern of groups recurs after this many repeats
-    factor = _among(_apart(list(dict.fromkeys(reads))), period) if reads else 1
+    factor = _among(_apart(list(dict.fromkeys(reads))), period, costs.partial_conflict) if reads else 1
     if write:
-        factor = max(factor, _among(_apart([write]), 1))
-        if any(_trails(write, read, repeats) for read in reads):
-            factor = max(factor, PARTIAL_CONFLICT)
-    return min(factor, WORST_CONFLICT)
+        factor = max(factor, _among(_apart([write]), 1, costs.partial_conflict))
+        if any(_trails(write, read, repeats, costs.bank_bytes) for read in reads):
+            factor = max(factor, costs.partial_conflict)
+    return min(factor, costs.worst_conflict)
 
 
 def _apart(walks: Sequence[Walk]) -> tuple[Walk, ...]:
@@ -44,7 +44,7 @@ def _apart(walks: Sequence[Walk]) -> tuple[Walk, ...]:
 
 
 @lru_cache(maxsize=4096)
-def _among(walks: tuple[Walk, ...], repeats: int) -> float:
+def _among(walks: tuple[Walk, ...], repeats: int, partial_conflict: float) -> float:
     """Two reads, or two writes, collide in one group."""
     alone = together = 1
     total = True
@@ -53,12 +53,12 @@ def _among(walks: tuple[Walk, ...], repeats: int) -> float:
         alone = max(alone, *(max(load.values()) for load in loads))
         together = max(together, *sum(loads, Counter()).values())
         total = total and any(a.keys() == b.keys() for i, a in enumerate(loads) for b in loads[:i])
-    return together if total else min(together, alone * PARTIAL_CONFLICT)
+    return together if total else min(together, alone * partial_conflict)
 
 
-def _trails(write: Walk, read: Walk, repeats: int) -> bool:
+def _trails(write: Walk, read: Walk, repeats: int, bank_bytes: int) -> bool:
     """A write in step with a read collides with it in one bank, unless their groups are equal or disjoint."""
-    same_bank = any(write.bank(repeat) == read.bank(repeat) for repeat in (0, repeats - 1))
+    same_bank = any(write.bank(r, bank_bytes) == read.bank(r, bank_bytes) for r in (0, repeats - 1))
     if write[1:] != read[1:] or not same_bank:
         return False
     written, taken = ({block % GROUPS for block in walk.blocks(0)} for walk in (write, read))

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ascdsl.dialects import flow
-from ascdsl.profile import parameters
-from ascdsl.profile.parameters import Assumptions
+from ascdsl.profile.assumptions import Assumptions
 from ascdsl.profile.traffic import Stream, Traffic
+from ascdsl.targets.chip import Chip
+from ascdsl.targets.costs import Costs
 
 
 @dataclass
@@ -21,18 +22,17 @@ class Memory:
     spilled: float = 0  # of `written`, what reaches HBM before the kernel ends
     hit_shares: dict[flow.Tensor, float] = field(default_factory=dict)
 
-    @property
-    def time_us(self) -> float:
+    def time_us(self, costs: Costs) -> float:
         hbm = self.hbm_read + self.misaligned + self.spilled
-        return hbm / parameters.HBM_RATE + self.l2_hits / parameters.L2_RATE
+        return hbm / costs.hbm_rate + self.l2_hits / costs.l2_rate
 
 
-def price_memory(launches: Sequence[Traffic], l2_bytes: int, assumptions: Assumptions) -> list[Memory]:
-    memories = [_through_l2(launches[: index + 1], l2_bytes) for index in range(len(launches))]
+def price_memory(launches: Sequence[Traffic], chip: Chip, assumptions: Assumptions) -> list[Memory]:
+    memories = [_through_l2(launches[: index + 1], chip) for index in range(len(launches))]
     # Writes wait in L2 across launches, so the reads of the whole kernel push them out.
     missed = sum(memory.hbm_read - memory.bypassed + memory.misaligned for memory in memories)
     written = sum(memory.written for memory in memories)
-    spilled = _spill(written, missed, l2_bytes, assumptions)
+    spilled = _spill(written, missed, chip, assumptions)
     for memory in memories:
         memory.spilled = spilled * memory.written / written if written else 0
     return memories
@@ -54,23 +54,23 @@ def floor_us(
             inputs += needed * (tensor.role == "in")
             around_l2 += needed * any(stream.bypassed for stream in loads)
             written += min(stores[0].size, sum(stream.distinct for stream in stores)) if stores else 0
-    l2_bytes = kernel.chip.l2_bytes
-    if read + written > l2_bytes:  # only then does the compiler send inputs around L2
+    chip, costs = kernel.chip, kernel.chip.costs
+    if read + written > chip.l2_bytes:  # only then does the compiler send inputs around L2
         around_l2 = max(around_l2, inputs)
-    chip = (read + _spill(written, read - around_l2, l2_bytes, assumptions)) / parameters.HBM_RATE
-    one_core = max(read / parameters.LOAD_RATE, written / parameters.STORE_RATE)
-    return min(assumptions.launch_us(count) + max(chip, one_core / count) for count in cores)
+    shared = (read + _spill(written, read - around_l2, chip, assumptions)) / costs.hbm_rate
+    one_core = max(read / costs.load_rate, written / costs.store_rate)
+    return min(assumptions.launch_us(costs, count) + max(shared, one_core / count) for count in cores)
 
 
-def _spill(written: float, missed_through_l2: float, l2_bytes: int, assumptions: Assumptions) -> float:
+def _spill(written: float, missed_through_l2: float, chip: Chip, assumptions: Assumptions) -> float:
     if assumptions.every_write_reaches_hbm:
         return written
-    return max(written * min(1, missed_through_l2 / parameters.SPILL_BYTES), written - l2_bytes)
+    return max(written * min(1, missed_through_l2 / chip.costs.spill_bytes), written - chip.l2_bytes)
 
 
-def _through_l2(launches: Sequence[Traffic], l2_bytes: int) -> Memory:
+def _through_l2(launches: Sequence[Traffic], chip: Chip) -> Memory:
     """The last of these launches, which may find in L2 what the others left."""
-    launch, memory = launches[-1], Memory()
+    launch, memory, l2_bytes = launches[-1], Memory(), chip.l2_bytes
     fits = sum(_held(launches[-1:]).values()) <= l2_bytes
     since = next(
         (first for first in range(len(launches)) if sum(_held(launches[first:]).values()) <= l2_bytes), -1
@@ -86,7 +86,7 @@ def _through_l2(launches: Sequence[Traffic], l2_bytes: int) -> Memory:
         memory.hbm_read += stream.moved - hits
         memory.bypassed += stream.bypassed
     streams = [*launch.loads.values(), *launch.stores.values()]
-    memory.misaligned = parameters.MISALIGNED_BYTES * sum(stream.misaligned for stream in streams)
+    memory.misaligned = chip.costs.misaligned_bytes * sum(stream.misaligned for stream in streams)
     memory.written = sum(stream.moved for stream in launch.stores.values())
     return memory
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from ascdsl.backends.program import Numbers, Run, TilingFunction
 from ascdsl.dialects import flow
+from ascdsl.profile.assumptions import USUAL, Assumptions
 from ascdsl.profile.chip import Memory, floor_us, price_memory
-from ascdsl.profile.parameters import USUAL, Assumptions
 from ascdsl.profile.pipes import Core, compile_task
 from ascdsl.profile.report import Buffer, Launch, Report, Task
 from ascdsl.profile.traffic import Share, Traffic, count_traffic
@@ -36,14 +36,14 @@ class Estimate:
         launches = self.tiling.launches
         budget = _COPIES_BUDGET if sample else math.inf
         self.traffic = [count_traffic(runs, budget, l2_bypass) for runs in launches]
-        memories = price_memory(self.traffic, kernel.chip.l2_bytes, USUAL)
+        memories = price_memory(self.traffic, kernel.chip, USUAL)
         self.timed = list(map(self._time, launches, self.traffic, memories))
 
     def _time(self, runs: Sequence[Run], traffic: Traffic, memory: Memory) -> dict[int, Core]:
         codes = [compile_task(run, memory.hit_shares) for run in runs]
         timed = {}
         for index in _candidates(traffic.shares) if self.sample else range(len(traffic.shares)):
-            timed[index] = Core(self.kernel.chip.clock_mhz, _TIMING_BUDGET if self.sample else math.inf)
+            timed[index] = Core(self.kernel.chip, _TIMING_BUDGET if self.sample else math.inf)
             for code in codes:
                 if index < code.run.cores:
                     timed[index].run(code, index)
@@ -51,7 +51,7 @@ class Estimate:
 
     def report(self, assumptions: Assumptions = USUAL) -> Report:
         kernel, traffic = self.kernel, self.traffic
-        memories = price_memory(traffic, kernel.chip.l2_bytes, assumptions)
+        memories = price_memory(traffic, kernel.chip, assumptions)
         launches = zip(self.tiling.launches, self.timed, memories, strict=True)
         return Report(
             kernel=kernel,
@@ -67,10 +67,12 @@ class Estimate:
 
 def _launch(runs: Sequence[Run], timed: dict[int, Core], memory: Memory, assumptions: Assumptions) -> Launch:
     slowest = max(timed, key=lambda index: timed[index].cycles)
+    costs = timed[slowest].costs
     return Launch(
         tasks=[_task(run, timed[0]) for run in runs],
-        launch_us=assumptions.launch_us(max(run.cores for run in runs)),
+        launch_us=assumptions.launch_us(costs, max(run.cores for run in runs)),
         memory=memory,
+        memory_us=memory.time_us(costs),
         slowest_core=slowest,
         core=timed[slowest],
         vector_cycles=max(core.busy()["vector"] for core in timed.values()),

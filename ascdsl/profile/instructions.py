@@ -5,9 +5,9 @@ from typing import NamedTuple
 from ascdsl.backends import access
 from ascdsl.dialects import vec
 from ascdsl.dialects.base import dtype_of
-from ascdsl.profile import parameters
 from ascdsl.profile.banks import Walk, conflict
 from ascdsl.targets.atlas_a2 import BLOCK, REPEAT
+from ascdsl.targets.costs import Costs
 from ascdsl.targets.instructions import Form
 
 # Operands that do not move whole blocks by their strides, and so have no part in bank conflicts.
@@ -31,13 +31,13 @@ class Cost(NamedTuple):
 class Pricer:
     """Prices one op, given the values of its `expressions`."""
 
-    def __init__(self, op: vec.Vector) -> None:
-        self.op, self.lanes = op, op.lanes
+    def __init__(self, op: vec.Vector, costs: Costs) -> None:
+        self.op, self.lanes, self.costs = op, op.lanes, costs
         self.expressions = access.expressions(op)
-        self.setup = parameters.COUNT_FORM_CYCLES if op.count is not None else 0
+        self.setup = costs.count_form_cycles if op.count is not None else 0
         self.rate = op.instruction.rate[op.lanes > REPEAT // 4]
         if op.instruction.form is Form.CAST and (op.source_type, dtype_of(op.operands[0])) == ("f32", "f16"):
-            self.rate = parameters.CAST_TO_F16_RATE
+            self.rate = costs.cast_to_f16_rate
         self.known: dict[tuple[int, ...], Cost | None] = {}
 
     def cost(self, values: tuple[int, ...]) -> Cost | None:
@@ -52,11 +52,11 @@ class Pricer:
         unbanked = ("bits", *_UNBANKED.get(instruction.form, ()))
         banked = [operand for operand in call.operands if operand.role not in unbanked]
         reads = [_walk(o) for o in banked if not o.writes or instruction.reads_destination]
-        factor = conflict(_walk(banked[0]) if banked[0].writes else None, reads, repeats)
+        factor = conflict(_walk(banked[0]) if banked[0].writes else None, reads, repeats, self.costs)
         partial = bool(banked[0].width < self.lanes or banked[0].holes or banked[0].tail)
         body = repeats * self.rate * factor
-        issue = max(parameters.MIN_VECTOR_CYCLES, body)
-        cycles = issue + self.setup + parameters.PARTIAL_MASK_CYCLES * partial
+        issue = max(self.costs.min_vector_cycles, body)
+        cycles = issue + self.setup + self.costs.partial_mask_cycles * partial
         return Cost(cycles, body + instruction.latency - issue, repeats, factor, partial)
 
 

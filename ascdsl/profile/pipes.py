@@ -13,9 +13,9 @@ from ascdsl.backends.program import Run
 from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import Op, dtype_of, walk
 from ascdsl.dtypes import BYTES
-from ascdsl.profile import parameters
 from ascdsl.profile.instructions import Pricer
 from ascdsl.profile.sampling import Code, Sampler
+from ascdsl.targets.chip import Chip
 
 PIPE_NAMES = {"S": "scalar", "V": "vector", "MTE2": "load", "MTE3": "store"}
 
@@ -47,14 +47,16 @@ class Span(NamedTuple):
 
 
 def compile_task(run: Run, hit_shares: Mapping[flow.Tensor, float]) -> Code:
+    costs = flow.kernel_of(run.task).chip.costs
+
     def describe(op: Op) -> Any:
         match op:
             case vec.Vector():
-                pricer = Pricer(op)
+                pricer = Pricer(op, costs)
                 return Core.vector, (pricer, pricer.expressions)
             case vec.Load():
                 hits = hit_shares.get(tensor_of(op), 0)
-                us_per_byte = (1 - hits) / parameters.LOAD_RATE + hits / parameters.LOAD_RATE_FROM_L2
+                us_per_byte = (1 - hits) / costs.load_rate + hits / costs.load_rate_from_l2
                 return Core.load, (op.bursts, op.length, us_per_byte)
             case vec.Store():
                 return Core.store, (op.bursts, op.length)
@@ -75,9 +77,9 @@ def compile_task(run: Run, hit_shares: Mapping[flow.Tensor, float]) -> Code:
 
 
 class Core(Sampler):
-    def __init__(self, clock_mhz: int, budget: float) -> None:
+    def __init__(self, chip: Chip, budget: float) -> None:
         super().__init__(budget)
-        self.clock_mhz = clock_mhz
+        self.clock_mhz, self.costs = chip.clock_mhz, chip.costs
         # When each pipe is next free, and when each flag, as (source, target, id), was last raised.
         self.times: dict[Any, float] = dict.fromkeys(vec.PIPES, 0.0)
         self.tallies: dict[tuple[Op, float], Tally] = {}
@@ -109,7 +111,7 @@ class Core(Sampler):
 
     def vector(self, op: Op, values: tuple[Pricer, tuple[int, ...]]) -> None:
         pricer, numbers = values
-        self._issue(pricer.setup or parameters.CALL_CYCLES)
+        self._issue(pricer.setup or self.costs.call_cycles)
         if cost := pricer.cost(numbers):
             tally = self._tally(op, "V", cost.conflict)
             tally.repeats += self.weight * cost.repeats
@@ -118,45 +120,45 @@ class Core(Sampler):
             self._latency["V"] = cost.wait, tally
 
     def counter(self, op: Op, values: Any) -> None:
-        self._issue(parameters.COUNT_FORM_CYCLES)
-        self._occupy(self._tally(op, "V"), parameters.COUNT_FORM_CYCLES)
+        self._issue(self.costs.count_form_cycles)
+        self._occupy(self._tally(op, "V"), self.costs.count_form_cycles)
 
     def load(self, op: Op, values: Any) -> None:
         bursts, length, us_per_byte = values
-        self._issue(parameters.CALL_CYCLES)
+        self._issue(self.costs.call_cycles)
         if bursts > 0 and length > 0:
             tally, cycles = self._tally(op, "MTE2"), bursts * length * us_per_byte * self.clock_mhz
-            self._occupy(tally, max(parameters.MIN_LOAD_CYCLES, cycles))
-            self._latency["MTE2"] = parameters.LOAD_LATENCY_US * self.clock_mhz, tally
+            self._occupy(tally, max(self.costs.min_load_cycles, cycles))
+            self._latency["MTE2"] = self.costs.load_latency_us * self.clock_mhz, tally
 
     def store(self, op: Op, values: Any) -> None:
         bursts, length = values
-        self._issue(parameters.CALL_CYCLES)
+        self._issue(self.costs.call_cycles)
         if bursts > 0 and length > 0:
-            us = parameters.STORE_LATENCY_US + bursts * length / parameters.STORE_RATE
+            us = self.costs.store_latency_us + bursts * length / self.costs.store_rate
             self._occupy(self._tally(op, "MTE3"), us * self.clock_mhz)
 
     def set_flag(self, op: Op, flag: tuple[str, str, int]) -> None:
-        self._issue(parameters.FLAG_CYCLES)
+        self._issue(self.costs.flag_cycles)
         self._finish(flag[0])
         self.times[flag] = max(self.times[flag[0]], self.times["S"])
 
     def wait_flag(self, op: Op, flag: tuple[str, str, int]) -> None:
         source, target, _ = flag
-        self._issue(parameters.FLAG_CYCLES)
+        self._issue(self.costs.flag_cycles)
         if target == "V":
             self._finish("V")
         self.times[target] = max(self.times[target], self.times.get(flag, 0))
         if (source, target) == ("V", "S"):
-            self._occupy(self._tally(op, "S"), parameters.ROUND_TRIP_CYCLES)
+            self._occupy(self._tally(op, "S"), self.costs.round_trip_cycles)
 
     def barrier(self, op: Op, pipe: str) -> None:
-        self._issue(parameters.FLAG_CYCLES)
+        self._issue(self.costs.flag_cycles)
         for each in vec.PIPES if pipe == "ALL" else (pipe,):
             self._finish(each)
         if pipe == "ALL":
             self.times["S"] = self.cycles
-            self._occupy(self._tally(op, "S"), parameters.ROUND_TRIP_CYCLES)
+            self._occupy(self._tally(op, "S"), self.costs.round_trip_cycles)
 
     def buffer(self, op: Op, values: tuple[int, int]) -> None:
         address, size = values
@@ -165,18 +167,18 @@ class Core(Sampler):
     def read(self, op: flow.Read, at: int) -> int:
         """The wait for a line is spread over the reads that share it, so that any sample of them is fair."""
         address = at * BYTES[dtype_of(op.operands[0])]
-        last, share = self._reads.get(op, (address - parameters.SCALAR_LINE, 1))
+        last, share = self._reads.get(op, (address - self.costs.scalar_line, 1))
         if not self._jumped:
-            share = min(1, abs(address - last) / parameters.SCALAR_LINE)
+            share = min(1, abs(address - last) / self.costs.scalar_line)
         self._reads[op] = address, share
         self.work += 1
-        fetch = share * parameters.LOAD_LATENCY_US * self.clock_mhz
-        self._occupy(self._tally(op, "S"), parameters.SCALAR_READ_CYCLES + fetch)
+        fetch = share * self.costs.load_latency_us * self.clock_mhz
+        self._occupy(self._tally(op, "S"), self.costs.scalar_read_cycles + fetch)
         return 0
 
     def each(self, loop: flow.For, values: range) -> Iterator[int]:
         for value in values:
-            self._issue(parameters.LOOP_CYCLES)
+            self._issue(self.costs.loop_cycles)
             yield value
             self._jumped = False
 

@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import Any
 
 from ascdsl.dialects import flow
+from ascdsl.profile.assumptions import USUAL, Assumptions
 from ascdsl.profile.chip import Memory
-from ascdsl.profile.parameters import USUAL, Assumptions
 from ascdsl.profile.pipes import PIPE_NAMES, Core
 
 _SATURATED = 0.7  # a pipe that is busy for this share of a core's time is what limits it
@@ -39,6 +39,7 @@ class Launch:
     tasks: list[Task]
     launch_us: float
     memory: Memory
+    memory_us: float
     slowest_core: int
     core: Core  # the slowest
     vector_cycles: float
@@ -53,7 +54,7 @@ class Launch:
 
     @property
     def time_us(self) -> float:
-        return self.launch_us + max(self.memory.time_us, self.core_us)
+        return self.launch_us + max(self.memory_us, self.core_us)
 
     @property
     def busy_us(self) -> dict[str, float]:
@@ -64,7 +65,7 @@ class Launch:
         """One of "launch", "memory", a pipe's name, or "waiting" if the pipes mostly take turns."""
         if 2 * self.launch_us >= self.time_us:
             return "launch"
-        if self.memory.time_us >= self.core_us:
+        if self.memory_us >= self.core_us:
             return "memory"
         pipe, busy = max(self.busy_us.items(), key=lambda item: item[1])
         return pipe if busy >= _SATURATED * self.core_us else "waiting"
@@ -76,7 +77,7 @@ class Launch:
             "limit": self.limit,
             "cores": self.cores,
             "launch_us": self.launch_us,
-            "memory_us": self.memory.time_us,
+            "memory_us": self.memory_us,
             "core_us": self.core_us,
             "slowest_core": self.slowest_core,
             "busy_us": self.busy_us,
@@ -152,13 +153,13 @@ class Report:
 
     def to_json(self) -> dict[str, Any]:
         """Plain data for `json.dumps`."""
-        source = self.kernel.source
+        source, per_core = self.kernel.source, self.assumptions.us_per_core(self.kernel.chip.costs)
         return {
             "kernel": self.kernel.title,
             "title": self.title,
             "soc": self.kernel.soc,
             "estimate": True,
-            "assumptions": asdict(self.assumptions),
+            "assumptions": asdict(self.assumptions) | {"launch_us_per_core": per_core},
             "time_us": self.time_us,
             "time_without_bypass_us": self.time_without_bypass_us,
             "floor_us": self.floor_us,

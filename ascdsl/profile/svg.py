@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from html import escape
 
-from ascdsl.profile.parameters import BANK_BYTES
 from ascdsl.profile.pipes import PIPE_NAMES, Span
 from ascdsl.profile.report import Buffer, Launch, Report, Task
 from ascdsl.profile.text import headline, size
@@ -41,6 +40,7 @@ def svg(report: Report) -> str:
 class _Picture:
     def __init__(self, report: Report) -> None:
         self.source = report.kernel.source
+        self.bank_bytes = report.kernel.chip.costs.bank_bytes
         lines = [line for line in report.lines if line]
         self.colours = {line: _COLOURS[index % len(_COLOURS)] for index, line in enumerate(lines)}
         self.parts: list[str] = []
@@ -78,7 +78,7 @@ class _Picture:
 
     def overview(self, launch: Launch) -> None:
         start = launch.launch_us / launch.time_us
-        for name, us in (("memory", launch.memory.time_us), ("core", launch.core_us)):
+        for name, us in (("memory", launch.memory_us), ("core", launch.core_us)):
             self.row(name)
             self.box(0, start, _GREY, "launch", pale=True)
             self.box(start, start + us / launch.time_us, _GREY, f"{us:.2f} us")
@@ -111,7 +111,7 @@ class _Picture:
                 start, end = buffer.address / UB_BYTES, (buffer.address + buffer.size) / UB_BYTES
                 self.box(start, min(1, end), self.colours.get(buffer.line, _GREY), buffer.name)
             self.y += _ROW
-        self.axis(UB_BYTES / 1024, "KiB", BANK_BYTES / 2048)
+        self.axis(UB_BYTES / 1024, "KiB", self.bank_bytes / 2048)
 
     def legend(self) -> None:
         self.y += 12

@@ -82,6 +82,6 @@ def _launch(launch: Launch) -> list[str]:
     return [
         *lines,
         f"  launch  {launch.launch_us:.2f} us, and then the longer of",
-        f"  memory  {memory.time_us:.2f} us: {moved or 'no copies'}",
+        f"  memory  {launch.memory_us:.2f} us: {moved or 'no copies'}",
         f"  core    {launch.core_us:.2f} us; busy: {busy}",
     ]

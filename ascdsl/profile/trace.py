@@ -25,7 +25,7 @@ def trace(report: Report) -> dict[str, Any]:
     for launch in report.launches:
         work = begin + launch.launch_us
         add("launch", f"launch of {launch.cores} cores", begin, work, slowest_core=launch.slowest_core)
-        add("memory", "HBM and L2, for all cores", work, work + launch.memory.time_us)
+        add("memory", "HBM and L2, for all cores", work, work + launch.memory_us)
         for span in launch.core.spans:
             args = {"line": span.line, "source": source.get(span.line, "").strip()} if span.line else {}
             add(PIPE_NAMES[span.pipe], span.name, work + span.start / clock, work + span.end / clock, **args)

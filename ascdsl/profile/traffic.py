@@ -14,7 +14,6 @@ from ascdsl.backends.program import Run
 from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import Op, dtype_of, shape_of, walk
 from ascdsl.dtypes import BYTES
-from ascdsl.profile.parameters import SHORT_BURST_ALIGNMENT
 from ascdsl.profile.sampling import Code, Sampler
 from ascdsl.symbolic.expr import product, symbols
 from ascdsl.targets.atlas_a2 import GM_LINE
@@ -89,6 +88,7 @@ class _Task:
 
     def __init__(self, run: Run, traffic: Traffic, l2_bypass: bool) -> None:
         self.run, self.traffic, self.l2_bypass = run, traffic, l2_bypass
+        self.costs = flow.kernel_of(run.task).chip.costs
         self.indices: set[str] = set()  # names whose values come from a tensor
         self.reads: dict[flow.Read, tuple[Stream, int]] = {}
         self.copying: set[flow.For] = set()
@@ -156,7 +156,9 @@ class _Counter(Sampler):
         stream, source, address, row, bursts, length, gap = values
         if bursts > 0 and length > 0:
             address += row * self.last_index  # as if each index named a row of its own
-            stream.misaligned += self.weight * _misaligned(address % GM_LINE, bursts, length, gap % GM_LINE)
+            alignment = self.task.costs.short_burst_alignment
+            misaligned = _misaligned(address % GM_LINE, bursts, length, gap % GM_LINE, alignment)
+            stream.misaligned += self.weight * misaligned
             self.record(stream, (address, bursts, length), source in self.bypassing)
 
     def record(self, stream: Stream, piece: tuple[int, int, int], bypassed: bool) -> None:
@@ -175,13 +177,13 @@ class _Counter(Sampler):
 
 
 @lru_cache(maxsize=8192)
-def _misaligned(start: int, bursts: int, length: int, gap: int) -> int:
+def _misaligned(start: int, bursts: int, length: int, gap: int, short_alignment: int) -> int:
     """How many of a copy's bursts start off a line, not counting short ones that are aligned inside it."""
     pitch = length + gap
     period = GM_LINE // math.gcd(pitch, GM_LINE)
     count = 0
     for burst in range(min(bursts, period)):
         offset = (start + burst * pitch) % GM_LINE
-        if offset and (offset % SHORT_BURST_ALIGNMENT or offset + length > GM_LINE):
+        if offset and (offset % short_alignment or offset + length > GM_LINE):
             count += len(range(burst, bursts, period))
     return count

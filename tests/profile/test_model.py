@@ -1,7 +1,6 @@
 """Each term of the model on a hand-written vec program, against figures worked out by hand."""
 
-import subprocess
-import sys
+from dataclasses import fields, replace
 
 import pytest
 from pytest import approx
@@ -9,7 +8,9 @@ from pytest import approx
 from ascdsl.dialects import flow
 from ascdsl.dialects.module import from_text
 from ascdsl.profile import profile
-from ascdsl.profile.parameters import PESSIMISTIC, USUAL
+from ascdsl.profile.assumptions import PESSIMISTIC, USUAL
+from ascdsl.targets import DEFAULT_SOC, SOCS
+from ascdsl.targets.costs import Costs
 
 MB = 1 << 20
 BUFFERS = """
@@ -204,9 +205,26 @@ def test_scalar_reads_of_one_line_wait_for_it_once():
     assert estimate(task(body)).launches[0].core.cycles == approx(4096 * (8 + 10 + 270 / 16), rel=0.01)
 
 
-def test_the_parameters_import_nothing_heavy():
-    code = "import sys, ascdsl.profile.parameters; assert not {'numpy', 'xdsl'} & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)
+def test_every_cost_is_read_from_the_chip(monkeypatch):
+    """A figure that the model kept a copy of, or never read, would not reach the spy."""
+    read, chip = set(), SOCS[DEFAULT_SOC]
+
+    class Spy(Costs):
+        def __getattribute__(self, name):
+            read.add(name)
+            return super().__getattribute__(name)
+
+    arithmetic = """
+        vec.Add %c, %a, %b (count=100)
+        vec.Cast %h, %a (mode="RINT", count=64)
+        flow.read %index (var="row", at=0)
+        vec.barrier (pipe="ALL")
+    """
+    program = task(sweep(MB, LOAD + arithmetic + STORE))
+    usual = estimate(program).time_us
+    monkeypatch.setitem(SOCS, DEFAULT_SOC, replace(chip, costs=Spy(launch_us=chip.costs.launch_us + 5)))
+    assert estimate(program).time_us == approx(usual + 5)
+    assert read >= {field.name for field in fields(Costs)}
 
 
 def test_the_model_matches_published_timings(benchmark):
