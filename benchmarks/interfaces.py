@@ -20,9 +20,9 @@ from measure import Cost, compile_bytecode, measure
 from tables import print_table
 
 import ascdsl
-from ascdsl.arrays import array_files
+from ascdsl.cli.arrays import array_files
 from ascdsl.diff import Case
-from ascdsl.files import write_files
+from ascdsl.system.files import write_files
 
 SIZES = {"small": (3, 1024), "large": (1100, 3584)}  # rows and columns
 ASCDSL = (sys.executable, "-m", "ascdsl")
@@ -31,7 +31,7 @@ ASCDSL = (sys.executable, "-m", "ascdsl")
 API = """
 import json, sys, time
 import ascdsl
-from ascdsl.arrays import read_file
+from ascdsl.cli.arrays import read_file
 
 file, name, given, folder = sys.argv[1:]
 given, times = json.loads(given), {}

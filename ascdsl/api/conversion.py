@@ -10,7 +10,7 @@ from ascdsl.backends.reference import functions
 from ascdsl.backends.runner import NUMPY_TYPES, Array
 from ascdsl.dtypes import FLOATS, INTEGERS
 from ascdsl.errors import AscError
-from ascdsl.memory import require_memory
+from ascdsl.system.memory import require_memory
 
 _NAMES = {dtype: name for name, dtype in NUMPY_TYPES.items()}
 _WIDE = ("float64", "i64")  # what NumPy makes by default, so these say little about the type wanted

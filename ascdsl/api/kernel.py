@@ -15,7 +15,7 @@ from ascdsl.dialects.module import to_text
 from ascdsl.errors import AscError
 
 if TYPE_CHECKING:
-    from ascdsl.api.call import Call
+    from ascdsl.api.invocation import Invocation
     from ascdsl.profile import Report
 
 
@@ -33,7 +33,7 @@ class Kernel:
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
         """Run. One output comes back bare and several as a tuple; `inout` arrays change in place."""
-        from ascdsl.api.call import run_in_place
+        from ascdsl.api.invocation import run_in_place
 
         outputs = run_in_place(self, self.by_name(positional, named))
         return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
@@ -69,9 +69,9 @@ class Kernel:
             raise AscError(f"'{self.name}' got '{min(twice)}' both by position and by keyword")
         return arguments | dict(named)
 
-    def bind(self, arguments: Mapping[str, Any]) -> Call:
+    def bind(self, arguments: Mapping[str, Any]) -> Invocation:
         """Choose the types from the arrays among the arguments, and check and convert those."""
-        from ascdsl.api.call import bind
+        from ascdsl.api.invocation import bind
 
         return bind(self, arguments)
 

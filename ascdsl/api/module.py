@@ -12,9 +12,9 @@ from ascdsl.api.values import suggestion
 from ascdsl.api.variant import Options
 from ascdsl.backends import DEFAULT_BACKEND, level_for
 from ascdsl.errors import AscError
-from ascdsl.files import plain_text, read_source
 from ascdsl.passes.pipeline import Hook
 from ascdsl.passes.plugins import PluginSource, load_plugins
+from ascdsl.system.files import plain_text, read_source
 from ascdsl.targets import soc_name
 
 __all__ = ["Kernel", "Module", "load", "loads"]

@@ -9,12 +9,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ascdsl import backends
+from ascdsl.analysis.extents import declared_shapes, solve
 from ascdsl.api.values import Value, number, show_value
 from ascdsl.dialects import flow
 from ascdsl.dialects.module import LEVELS, level_of
 from ascdsl.dtypes import MAX_ELEMENTS
 from ascdsl.errors import AscError
-from ascdsl.extents import declared_shapes, solve
 from ascdsl.passes.pipeline import Hook, lower
 from ascdsl.passes.plugins import Plugin
 from ascdsl.symbolic.expr import evaluate, product, substitute, symbols

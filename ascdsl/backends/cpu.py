@@ -24,7 +24,7 @@ from ascdsl.backends.program import Numbers
 from ascdsl.backends.runner import Array
 from ascdsl.dialects import flow
 from ascdsl.errors import AscError
-from ascdsl.memory import require_memory
+from ascdsl.system.memory import require_memory
 
 RUNTIME = DRIVER.parent / "runtime"
 # None of these changes a result; contraction would. The runtime reads the same bytes as many types.

@@ -49,14 +49,9 @@ def _card(home: Path) -> str:
     return name
 
 
-def estimate_us(kernel: flow.Kernel, numbers: Numbers) -> float:
-    """The estimated time of the kernel as this machine's CANN builds it."""
-    from ascdsl.profile import profile
-
-    report = profile(kernel, numbers)
-    if report.bypasses_l2 and not bypasses_l2(_library(kernel)):
-        return report.time_without_bypass_us
-    return report.time_us
+def honours_l2_bypass(kernel: flow.Kernel) -> bool:
+    """Whether the kernel's loads can go around L2, as this machine's CANN builds it."""
+    return bypasses_l2(_library(kernel))
 
 
 def launcher(kernel: flow.Kernel) -> Launcher:

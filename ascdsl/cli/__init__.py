@@ -11,7 +11,7 @@ import click
 
 from ascdsl.cli.stdout import checked_stdout
 from ascdsl.errors import AscError
-from ascdsl.signals import not_ignored, unwinding_on
+from ascdsl.system.signals import not_ignored, unwinding_on
 
 COMMANDS = {
     "compile": "Write Ascend C source, or the IR at a level.",

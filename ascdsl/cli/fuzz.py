@@ -7,9 +7,10 @@ from pathlib import Path
 
 import click
 
+from ascdsl.api.settings import Settings
 from ascdsl.cli.diff import backends_option
-from ascdsl.cli.options import Settings, compiler_options
-from ascdsl.files import write_files
+from ascdsl.cli.options import compiler_options
+from ascdsl.system.files import write_files
 
 _QUIET_SECONDS = 10
 

@@ -11,8 +11,8 @@ from ascdsl.api.conversion import element_type, infer_types
 from ascdsl.api.kernel import Kernel
 from ascdsl.api.packs import fold, unfold
 from ascdsl.api.values import Value, number, suggestion
-from ascdsl.arrays import format_of, read_file, read_raw
 from ascdsl.backends.runner import Array
+from ascdsl.cli.arrays import format_of, read_file, read_raw
 from ascdsl.cli.options import Inputs, split_key
 from ascdsl.dialects.base import dtype_of
 from ascdsl.errors import AscError

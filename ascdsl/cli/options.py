@@ -14,18 +14,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ascdsl.api.settings import Settings
 from ascdsl.api.values import Value, parse_value, suggestion
 from ascdsl.backends import BACKENDS
 from ascdsl.errors import AscError
-from ascdsl.files import Content, check_targets, decode_source, read_source, write_files
+from ascdsl.system.files import Content, check_targets, decode_source, read_source, write_files
 from ascdsl.targets import DEFAULT_SOC, soc_name
 
 if TYPE_CHECKING:
-    from ascdsl.api.call import Call
+    from ascdsl.api.invocation import Invocation
     from ascdsl.api.kernel import Kernel
     from ascdsl.api.module import Module
-    from ascdsl.dialects import flow
-    from ascdsl.passes.plugins import Plugin
 
 Command = Callable[..., None]
 BACKEND = click.Choice(list(BACKENDS))
@@ -38,61 +37,6 @@ def usage_errors() -> Iterator[None]:
         yield
     except AscError as error:
         raise click.UsageError(str(error)) from None
-
-
-@dataclass(frozen=True)
-class Settings:
-    """How to compile: what `compiler_options` gives a command."""
-
-    soc: str | None
-    cores: int | None
-    no_l2_bypass: bool
-    plugin_files: tuple[str, ...]
-    print_after: tuple[str, ...]
-
-    @functools.cached_property
-    def plugins(self) -> tuple[Plugin, ...]:
-        from ascdsl.passes.pipeline import BUILT_IN, names_in
-        from ascdsl.passes.plugins import load_plugins
-
-        plugins = load_plugins(self.plugin_files)
-        known = ["all", *names_in(BUILT_IN), *(plugin.name for plugin in plugins)]
-        for name in self.print_after:
-            if name not in known:
-                raise click.UsageError(
-                    f"--print-after: the pipeline has no pass '{name}'{suggestion(name, known)}"
-                )
-        return plugins
-
-    def loads(self, text: str, file: str = "<string>") -> Module:
-        from ascdsl.api.module import loads
-
-        return loads(
-            text,
-            file=file,
-            soc=self.soc,
-            cores=self.cores,
-            l2_bypass=False if self.no_l2_bypass else None,
-            plugins=self.plugins,
-            after_each=self.print_ir,
-        )
-
-    def print_ir(self, name: str, kernel: flow.Kernel) -> None:
-        from ascdsl.passes.pipeline import BUILT_IN
-
-        if name in self.print_after or (
-            "all" in self.print_after and name not in (s.group for s in BUILT_IN)
-        ):
-            from ascdsl.dialects.module import to_text
-
-            click.echo(f"// after {name}\n{to_text(kernel)}", err=True)
-
-    def words(self) -> list[str]:
-        """The options that give these settings again, for a command that reproduces a failure."""
-        words = ["--soc", self.soc] if self.soc else []
-        words += ["--cores", str(self.cores)] if self.cores else []
-        words += ["--no-l2-bypass"] if self.no_l2_bypass else []
-        return words + [word for file in self.plugin_files for word in ("--load", file)]
 
 
 @dataclass(frozen=True)
@@ -134,7 +78,7 @@ class Selection:
             raise click.UsageError(f"choose one with --kernel: {self.file} holds {', '.join(self.module)}")
         return self.kernels()[0][0]
 
-    def call(self, inputs: Inputs) -> Call:
+    def call(self, inputs: Inputs) -> Invocation:
         """The one kernel, bound to the arrays in the `-i` files and to the `-D` values."""
         from ascdsl.cli.inputs import read_arguments
 
@@ -254,7 +198,25 @@ def _gathering(kind: type, keyword: str, options: tuple[Any, ...], command: Comm
 
 def compiler_options(command: Command) -> Command:
     """The chip and plug-in options, passed as `settings: Settings`."""
-    return _gathering(Settings, "settings", _COMPILER_OPTIONS, command)
+
+    @functools.wraps(command)
+    def checked(settings: Settings, **values: Any) -> None:
+        if settings.print_after:
+            _check_passes(settings)
+        command(settings=settings, **values)
+
+    return _gathering(Settings, "settings", _COMPILER_OPTIONS, checked)
+
+
+def _check_passes(settings: Settings) -> None:
+    from ascdsl.passes.pipeline import BUILT_IN, names_in
+
+    known = ["all", *names_in(BUILT_IN), *(plugin.name for plugin in settings.plugins)]
+    for name in settings.print_after:
+        if name not in known:
+            raise click.UsageError(
+                f"--print-after: the pipeline has no pass '{name}'{suggestion(name, known)}"
+            )
 
 
 def kernel_options(command: Command) -> Command:

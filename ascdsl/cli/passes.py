@@ -4,7 +4,8 @@ import sys
 
 import click
 
-from ascdsl.cli.options import Settings, compiler_options
+from ascdsl.api.settings import Settings
+from ascdsl.cli.options import compiler_options
 
 
 @click.command("passes")

@@ -8,7 +8,7 @@ import click
 from ascdsl.backends import DEFAULT_BACKEND
 from ascdsl.cli.options import BACKEND, Inputs, Selection, input_option, kernel_options, split_key
 from ascdsl.errors import AscError
-from ascdsl.files import check_targets
+from ascdsl.system.files import check_targets
 
 FORMATS = ("npy", "npz", "safetensors", "bin")
 
@@ -32,7 +32,7 @@ FORMATS = ("npy", "npz", "safetensors", "bin")
 def command(selection: Selection, inputs: Inputs, output: Path, format: str | None, backend: str) -> None:
     """Run a kernel of FILE on your arrays, and write its outputs and updated inouts."""
     from ascdsl.api.conversion import element_type
-    from ascdsl.arrays import array_files, format_of
+    from ascdsl.cli.arrays import array_files, format_of
 
     if str(output) == "-":
         raise click.UsageError("arrays do not go to standard output; give -o a folder or a file")

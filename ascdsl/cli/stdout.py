@@ -8,7 +8,7 @@ import io
 import sys
 from typing import Any
 
-from ascdsl.files import reporting
+from ascdsl.system.files import reporting
 
 _NAME = "standard output"
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ascdsl import backends
-from ascdsl.api.call import Call
+from ascdsl.api.invocation import Invocation
 from ascdsl.backends import reference
 from ascdsl.backends.reference.functions import is_float
 from ascdsl.backends.runner import Array, Runner
@@ -22,7 +22,7 @@ class Rounded(reference.Reference):
         return result.astype(np.float32) if is_float(result) else result
 
 
-def blame(call: Call) -> list[str]:
+def blame(call: Invocation) -> list[str]:
     """The name of the first pass after which the call fails; none if the finished program is right.
 
     Only tensor IR, plain tile IR and finished vec IR can run. Any other is first taken there by the

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ascdsl.api.call import Call
 from ascdsl.api.conversion import element_type
+from ascdsl.api.invocation import Invocation
 from ascdsl.api.variant import Variant
 from ascdsl.backends.reference.functions import is_float, widened
 from ascdsl.backends.runner import Array, Runner
@@ -19,7 +19,7 @@ from ascdsl.diff.narrowing import NarrowedBounds
 from ascdsl.diff.tally import Tally
 from ascdsl.dtypes import FLOATS
 from ascdsl.errors import AscError
-from ascdsl.memory import require_memory
+from ascdsl.system.memory import require_memory
 
 DEFAULT_BACKENDS = ("numpy", "cpu")
 _BYTES_PER_ELEMENT = 160  # of the largest tensor: a few intervals are alive at once
@@ -47,7 +47,7 @@ class Expectation:
     """What a call should give. IR below the tensor level has no reference, so a backend stands in."""
 
     def __init__(
-        self, call: Call, results: Mapping[str, Array] | None = None, source: str = "reference"
+        self, call: Invocation, results: Mapping[str, Array] | None = None, source: str = "reference"
     ) -> None:
         self.call = call
         self.results = call.run(call.variant.runner("reference")) if results is None else results
@@ -133,7 +133,9 @@ class Expectation:
         )
 
 
-def check(call: Call, backends: Sequence[str] = DEFAULT_BACKENDS, sanitize: bool = False) -> list[Outcome]:
+def check(
+    call: Invocation, backends: Sequence[str] = DEFAULT_BACKENDS, sanitize: bool = False
+) -> list[Outcome]:
     """An outcome for each backend. Raises AscError if the kernel cannot be compiled for one."""
     runners = {backend: runner_for(call.variant, backend, sanitize) for backend in backends}
     expectation = Expectation(call) if call.variant.level == "tensor" else None

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from ascdsl.api.call import Call
+from ascdsl.api.invocation import Invocation
 from ascdsl.backends.reference import Reference
 from ascdsl.backends.reference.functions import is_float
 from ascdsl.backends.runner import Array
@@ -28,7 +28,7 @@ RANGES: dict[str, Callable[[Array], Array]] = {
 _ROUNDS = 3  # over all inputs
 
 
-def choose_ranges(names: list[str], call_with: Callable[[Mapping[str, str]], Call]) -> dict[str, str]:
+def choose_ranges(names: list[str], call_with: Callable[[Mapping[str, str]], Invocation]) -> dict[str, str]:
     """Changes one input's range at a time, for as long as fewer elements leave the finite numbers."""
     best = dict.fromkeys(names, "any")
     least = _lost(call_with(best))
@@ -44,7 +44,7 @@ def choose_ranges(names: list[str], call_with: Callable[[Mapping[str, str]], Cal
     return best
 
 
-def _lost(call: Call) -> float:
+def _lost(call: Invocation) -> float:
     counting = _Counting(call.variant.ir, call.numbers, call.inputs)
     counting.run()
     return counting.lost

@@ -8,10 +8,11 @@ from dataclasses import dataclass, field, replace
 
 import click
 
-from ascdsl.api.call import Call
+from ascdsl.api.invocation import Invocation
 from ascdsl.api.values import Value, show_value
 from ascdsl.api.variant import EXTENTS, Variant
 from ascdsl.backends.program import Numbers, TilingFunction
+from ascdsl.dialects import flow
 from ascdsl.diff.blame import blame
 from ascdsl.diff.compare import Outcome, check
 from ascdsl.diff.tally import Tally
@@ -63,8 +64,8 @@ class Session:
                 summary.notes.append(f"{variant}: no case ran {', '.join(missed)}")
         return summary
 
-    def run(self, variant: Variant, cases: Sequence[Case | Call], words: Sequence[str] = ()) -> Summary:
-        """A backend stops at its first failure. `words` are the options that gave a `Call`."""
+    def run(self, variant: Variant, cases: Sequence[Case | Invocation], words: Sequence[str] = ()) -> Summary:
+        """A backend stops at its first failure. `words` are the options that gave a `Invocation`."""
         summary = Summary()
         worst: dict[str, tuple[Outcome, Numbers]] = {}
         counts: dict[str, int] = {}
@@ -150,7 +151,7 @@ class Session:
         self._last_output = time.monotonic()
         click.echo(text)
 
-    def _account(self, outcome: Outcome, call: Call, words: Sequence[str], with_blame: bool) -> str:
+    def _account(self, outcome: Outcome, call: Invocation, words: Sequence[str], with_blame: bool) -> str:
         variant, shape = call.variant, _shape(call.variant, call.numbers)
         # With no reference, a difference needs both backends to show again.
         backends = [outcome.backend] if variant.level == "tensor" else self.backends
@@ -175,13 +176,22 @@ class Session:
 def _row(variant: Variant, outcome: Outcome, numbers: Numbers, cases: str) -> Row:
     notes = _shape(variant, numbers)
     if outcome.measured_us is not None:
-        from ascdsl.backends.npu import estimate_us
-
         estimate = estimate_us(variant.lowered(), numbers)
         notes += f"  measured {outcome.measured_us:.1f} us, estimated {estimate:.1f} us"
     error = "FAILED" if not outcome.ok else f"{outcome.error:.1e}" if outcome.error else "0"
     judged = f"{int(100 * outcome.tally.share)}%" if outcome.tally and outcome.ok else "-"
     return variant.ir.title, _types(variant), outcome.backend, cases, judged, error, notes
+
+
+def estimate_us(kernel: flow.Kernel, numbers: Numbers) -> float:
+    """The estimated time of the kernel as this machine's CANN builds it."""
+    from ascdsl.backends.npu import honours_l2_bypass
+    from ascdsl.profile import profile
+
+    report = profile(kernel, numbers)
+    if report.bypasses_l2 and not honours_l2_bypass(kernel):
+        return report.time_without_bypass_us
+    return report.time_us
 
 
 def _verdict(suspects: list[str], outcome: Outcome, variant: Variant) -> str:

@@ -4,10 +4,10 @@ import math
 import random
 from collections.abc import Iterator, Mapping
 
+from ascdsl.analysis.extents import declared_shapes
 from ascdsl.api.variant import Variant
 from ascdsl.dialects import flow, tensor
 from ascdsl.dialects.base import ops, shape_of
-from ascdsl.extents import declared_shapes
 from ascdsl.symbolic import expr
 from ascdsl.symbolic.expr import Call, Int, Sum, evaluate, symbols
 

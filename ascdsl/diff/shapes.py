@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import cycle, islice
 from typing import Any
 
+from ascdsl.analysis.extents import declared_shapes
 from ascdsl.api.values import number
 from ascdsl.api.variant import EXTENTS, Variant
 from ascdsl.dialects import flow, tensor
@@ -13,7 +14,6 @@ from ascdsl.dialects.base import ops
 from ascdsl.diff.reach import Reach
 from ascdsl.diff.requirements import Numbers, Requirements
 from ascdsl.errors import AscError
-from ascdsl.extents import declared_shapes
 from ascdsl.symbolic.expr import evaluate, symbols
 
 # (rows, row length), around a block, a repeat, 255 repeats and the number of cores.

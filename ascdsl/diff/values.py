@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 from xdsl.ir import SSAValue
 
-from ascdsl.api.call import Call
+from ascdsl.api.invocation import Invocation
 from ascdsl.api.variant import EXTENTS, Variant
 from ascdsl.backends.program import Numbers
 from ascdsl.backends.reference import Reference
@@ -21,7 +21,7 @@ from ascdsl.diff.domains import RANGES, choose_ranges
 from ascdsl.diff.shapes import Shapes
 from ascdsl.dtypes import BYTES, F32_MAX, F32_MIN_NORMAL, FLOATS, integer_range
 from ascdsl.errors import AscError
-from ascdsl.memory import require_memory
+from ascdsl.system.memory import require_memory
 
 Shape = tuple[int, ...]
 KINDS = ("normal", "domain", "positive", "offset", "ties", "extreme", "special")
@@ -43,10 +43,10 @@ class Case:
     values: str = "normal"  # one of KINDS
     seed: int = 0
 
-    def call(self) -> Call:
+    def call(self) -> Invocation:
         return self.call_with(ranges_for(self.variant, self.numbers) if self.values == "domain" else {})
 
-    def call_with(self, ranges: Mapping[str, str]) -> Call:
+    def call_with(self, ranges: Mapping[str, str]) -> Invocation:
         """`ranges` names one of `RANGES` for some inputs."""
         variant, random = self.variant, np.random.default_rng(self.seed)
         shapes = variant.shapes(self.numbers)
@@ -62,7 +62,7 @@ class Case:
                     if ranges.get(name, "any") != "any":
                         flat = RANGES[ranges[name]](flat) if dtype in FLOATS else np.maximum(flat, 1)
                     inputs[name] = flat.astype(NUMPY_TYPES[dtype], copy=False).reshape(shape)
-        return Call(variant, self.numbers, inputs)
+        return Invocation(variant, self.numbers, inputs)
 
 
 def ranges_for(variant: Variant, numbers: Numbers) -> dict[str, str]:

@@ -16,7 +16,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any, TypeVar
 
 from ascdsl.errors import AscError
-from ascdsl.signals import not_ignored, unwinding_on
+from ascdsl.system.signals import not_ignored, unwinding_on
 
 T = TypeVar("T")
 Jobs = Sequence[Callable[[], T]]

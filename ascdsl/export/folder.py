@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ascdsl.errors import AscError
-from ascdsl.files import FilePath, reporting, write_files
+from ascdsl.system.files import FilePath, reporting, write_files
 
 MANIFEST = ".ascdsl-export.json"
 

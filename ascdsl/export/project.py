@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path, PurePath
 
-from ascdsl.api.call import Call
+from ascdsl.api.invocation import Invocation
 from ascdsl.api.variant import Variant
 from ascdsl.backends.ascendc import emit
 from ascdsl.backends.ascendc.driver.process import DRIVER
@@ -15,7 +15,7 @@ from ascdsl.export.self_test import case_files
 _TEMPLATE = Path(__file__).parent / "template"
 
 
-def project_files(variants: Sequence[Variant], calls: Sequence[Call]) -> dict[str, bytes]:
+def project_files(variants: Sequence[Variant], calls: Sequence[Invocation]) -> dict[str, bytes]:
     """Each file by its path in the project. The self-test makes the `calls`, each of one of the variants."""
     kernels = [variant.lowered() for variant in variants]
     library = words(PurePath(kernels[0].file or kernels[0].title).stem + " kernels")

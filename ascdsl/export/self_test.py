@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ascdsl.api.call import Call
+from ascdsl.api.invocation import Invocation
 from ascdsl.api.variant import Variant
 from ascdsl.backends.ascendc.interface import Argument, Interface
 from ascdsl.backends.ascendc.names import string
@@ -26,10 +26,10 @@ _CASE = """\
 """
 
 
-def generated_calls(variant: Variant, given: Mapping[str, Any]) -> list[Call]:
+def generated_calls(variant: Variant, given: Mapping[str, Any]) -> list[Invocation]:
     """Of the cases of `ascdsl diff`: the first, and each small one that adds a task or special values."""
     tiling = TilingFunction(variant.lowered())
-    calls: list[Call] = []
+    calls: list[Invocation] = []
     covered: set[object] = set()
     for case in sweep(variant, given):
         reached = {case.values == "special", *(run.task for run in tiling(case.numbers).runs)}
@@ -40,7 +40,7 @@ def generated_calls(variant: Variant, given: Mapping[str, Any]) -> list[Call]:
     return calls
 
 
-def case_files(calls: Sequence[tuple[Interface, Call]], header: str) -> dict[str, bytes]:
+def case_files(calls: Sequence[tuple[Interface, Invocation]], header: str) -> dict[str, bytes]:
     files: dict[str, bytes] = {}
     table = ""
     for number, (interface, call) in enumerate(calls, 1):
@@ -51,7 +51,7 @@ def case_files(calls: Sequence[tuple[Interface, Call]], header: str) -> dict[str
     return files | {"self_test/cases.cpp": text.encode()}
 
 
-def _data(interface: Interface, call: Call) -> dict[str, bytes]:
+def _data(interface: Interface, call: Invocation) -> dict[str, bytes]:
     """The files that cases.h describes."""
     if call.variant.level == "tensor":
         expectation = Expectation(call)
@@ -77,7 +77,7 @@ def _as_element(end: np.ndarray[Any, Any], dtype: np.dtype[Any]) -> np.ndarray[A
     return end.astype(dtype)
 
 
-def _entry(interface: Interface, call: Call) -> str:
+def _entry(interface: Interface, call: Invocation) -> str:
     shapes = call.variant.shapes(call.numbers)
     values: dict[Argument, str] = {n: _literal(call.numbers[n.title]) for n in interface.numbers}
     tensors = []

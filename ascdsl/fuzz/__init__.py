@@ -9,7 +9,7 @@ trial, shrink             running one, and making a failure small
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from ascdsl.cli.options import Settings
+from ascdsl.api.settings import Settings
 from ascdsl.diff.compare import DEFAULT_BACKENDS
 from ascdsl.diff.workers import in_parallel
 from ascdsl.fuzz.generate import generate
@@ -28,7 +28,7 @@ def fuzz(
     settings: Settings | None = None,
 ) -> Iterator[Failure | None]:
     """For each of the seeds `seed`, `seed + 1`, ..., its program's failure, or None if it passes."""
-    settings = settings or Settings(None, None, False, (), ())
+    settings = settings or Settings()
     trial = partial(run_seed, backends=backends, settings=settings, shrinks=shrinks)
     seeds = range(seed, seed + count)
     if jobs == 1:

@@ -40,7 +40,7 @@ class Value:
 
 
 @dataclass(frozen=True)
-class Step:
+class Statement:
     """One statement. A store's result is the output or the input that it writes."""
 
     results: tuple[Value, ...]
@@ -52,7 +52,7 @@ class Step:
 @dataclass(frozen=True)
 class Case:
     inputs: tuple[Value, ...]
-    steps: tuple[Step, ...]
+    statements: tuple[Statement, ...]
     scalars: Mapping[str, str]  # declarations, each with a default
     facts: Facts  # its quotients are the dimensions that the text writes as `C // G`
     dimensions: tuple[str, ...]
@@ -65,16 +65,18 @@ class Case:
     def pruned(self) -> Case:
         """Without what no store needs."""
         needed: set[str] = set()
-        steps: list[Step] = []
-        for step in reversed(self.steps):
-            if step.stores or any(result.name in needed for result in step.results):
-                steps.insert(0, step)
-                needed |= words(step.text)
-        return replace(self, steps=tuple(steps), inputs=tuple(v for v in self.inputs if v.name in needed))
+        statements: list[Statement] = []
+        for statement in reversed(self.statements):
+            if statement.stores or any(result.name in needed for result in statement.results):
+                statements.insert(0, statement)
+                needed |= words(statement.text)
+        return replace(
+            self, statements=tuple(statements), inputs=tuple(v for v in self.inputs if v.name in needed)
+        )
 
     @property
     def values(self) -> list[Value]:
-        return [*self.inputs, *(result for step in self.steps for result in step.results)]
+        return [*self.inputs, *(result for statement in self.statements for result in statement.results)]
 
     def numbers(self, sizes: Sizes) -> dict[str, int]:
         """The value of each dimension that the text names."""
@@ -93,11 +95,11 @@ class Case:
 
     @cached_property
     def source(self) -> str:
-        stored = [result for step in self.steps if step.stores for result in step.results]
+        stored = [result for statement in self.statements if statement.stores for result in statement.results]
         updated = {value.name for value in stored} & {value.name for value in self.inputs}
         inputs = [("inout " if v.name in updated else "") + self._declaration(v) for v in self.inputs]
         outputs = [self._declaration(value) for value in stored if value.name not in updated]
-        body = [step.text for step in self.steps]
+        body = [statement.text for statement in self.statements]
         used = words(" ".join([*inputs, *outputs, *body]))
         for dividend, divisor in self.facts.quotients.values():
             if show(dividend) in used:

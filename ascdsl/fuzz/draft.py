@@ -7,7 +7,7 @@ from random import Random
 from ascdsl.dialects.base import Shape
 from ascdsl.dialects.tensor import broadcast_shapes
 from ascdsl.dtypes import FLOATS
-from ascdsl.fuzz.case import Step, Value
+from ascdsl.fuzz.case import Statement, Value
 from ascdsl.grammar.facts import Facts
 from ascdsl.symbolic import expr
 from ascdsl.symbolic.expr import Int
@@ -31,7 +31,7 @@ class Draft:
         self.dimensions: list[str] = []
         self.inputs: list[Value] = []
         self.values: list[Value] = []  # all that a new statement may read
-        self.steps: list[Step] = []
+        self.statements: list[Statement] = []
         self.scalars: dict[str, str] = {}
         self.conditions: list[Int] = []  # of the statement under way
         self.main_float = random.choice(("f32", *FLOATS))
@@ -165,11 +165,11 @@ class Draft:
         return self.let_several(text, (dtype, shape))[0]
 
     def let_several(self, text: str, *types: tuple[str, Shape]) -> tuple[Value, ...]:
-        results = tuple(Value(f"v{len(self.steps)}{'_b' * i}", *type) for i, type in enumerate(types))
+        results = tuple(Value(f"v{len(self.statements)}{'_b' * i}", *type) for i, type in enumerate(types))
         self.add(results, f"{', '.join(result.name for result in results)} = {text}")
         self.values += reversed(results)
         return results
 
     def add(self, results: tuple[Value, ...], text: str, stores: bool = False) -> None:
-        self.steps.append(Step(results, text, tuple(self.conditions), stores))
+        self.statements.append(Statement(results, text, tuple(self.conditions), stores))
         self.conditions = []

@@ -47,7 +47,7 @@ def _program(random: Random) -> Case:
     movement.store(d, last)
     return Case(
         tuple(d.inputs),
-        tuple(d.steps),
+        tuple(d.statements),
         d.scalars,
         d.facts,
         tuple(d.dimensions),

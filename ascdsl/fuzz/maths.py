@@ -229,7 +229,7 @@ def sub_relu_cast(d: Draft) -> None:
 
 def choice(d: Draft) -> None:
     x = d.value(FLOATS)
-    flag, result = f"s{len(d.scalars)}", Value(f"v{len(d.steps)}", "f32", x.shape)
+    flag, result = f"s{len(d.scalars)}", Value(f"v{len(d.statements)}", "f32", x.shape)
     d.scalars[flag] = f"const {flag}: bool = {d.random.choice(('true', 'false'))}"
     d.add((result,), f"if {flag} {{ {result.name} = {x.name} * 2 }} else {{ {result.name} = 1 - {x.name} }}")
     d.values.append(result)

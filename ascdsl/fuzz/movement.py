@@ -167,7 +167,7 @@ def store(d: Draft, x: Value | None = None) -> None:
     """To an output, to an input in place, or to some rows of a cache."""
     x = x or d.value(LANGUAGE_TYPES)
     dtype = x.dtype if d.chance(0.4) else d.dtype(_storage_types(x))
-    written = {result.name for step in d.steps if step.stores for result in step.results}
+    written = {result.name for each in d.statements if each.stores for result in each.results}
     inputs = [
         v for v in d.inputs if v.name not in written and v.shape == x.shape and v.dtype in _storage_types(x)
     ]
@@ -185,7 +185,7 @@ def store(d: Draft, x: Value | None = None) -> None:
     else:
         stretched = (d.random.choice((8, 16, d.extent())) if e == 1 and d.chance(0.2) else e for e in x.shape)
         shape = tuple(stretched)
-        target = Value(f"y{len(d.steps)}", dtype, shape, nz=len(shape) in (2, 3) and d.chance(0.06))
+        target = Value(f"y{len(d.statements)}", dtype, shape, nz=len(shape) in (2, 3) and d.chance(0.06))
         d.add((target,), f"{target.name} = {x.name}", stores=True)
         d.values.append(target)
 
@@ -194,7 +194,7 @@ def unrelated(d: Draft) -> None:
     """An output that shares at most an extent with the others, and is padded in one way or another."""
     like = d.value(LANGUAGE_TYPES)
     x = d.new_input(like.dtype, (*like.shape[:1], *(d.random.choice((3, 5, 13)) for _ in range(2))))
-    target = Value(f"y{len(d.steps)}", x.dtype, x.shape, nz=d.chance(0.5))
+    target = Value(f"y{len(d.statements)}", x.dtype, x.shape, nz=d.chance(0.5))
     d.add((target,), f"{target.name} = {x.name}", stores=True)
     d.values.remove(x)
 

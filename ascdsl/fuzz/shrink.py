@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from ascdsl.dtypes import FLOATS
-from ascdsl.fuzz.case import Case, Step, Value, words
+from ascdsl.fuzz.case import Case, Statement, Value, words
 from ascdsl.fuzz.sizes import is_legal
 
 _MOST_TRIALS = 150
@@ -36,17 +36,17 @@ def shrink(case: Case, still_fails: Callable[[Case], bool]) -> Case:
 
 def _candidates(case: Case) -> Iterator[Case]:
     """The largest cuts come first."""
-    steps = case.steps
-    stores = [step for step in steps if step.stores]
+    statements = case.statements
+    stores = [statement for statement in statements if statement.stores]
     if len(stores) > 1:
-        yield from (_without(case, step) for step in stores)
-    for index, step in enumerate(steps):
-        if not step.stores and (index < len(steps) - 2 or len(stores) > 1):
-            yield replace(case, steps=(*steps[: index + 1], _output(step.results[0])))
-    for step in reversed(steps):
-        if not step.stores:
-            yield _without(case, step)
-            yield from _bypassed(case, step)
+        yield from (_without(case, statement) for statement in stores)
+    for index, statement in enumerate(statements):
+        if not statement.stores and (index < len(statements) - 2 or len(stores) > 1):
+            yield replace(case, statements=(*statements[: index + 1], _output(statement.results[0])))
+    for statement in reversed(statements):
+        if not statement.stores:
+            yield _without(case, statement)
+            yield from _bypassed(case, statement)
     if case.generic or case.pack:
         yield replace(case, generic="", pack="")
     for value in case.inputs:
@@ -66,21 +66,27 @@ def _candidates(case: Case) -> Iterator[Case]:
                 yield replace(case, sizes=({**sizes, name: smaller},))
 
 
-def _without(case: Case, dropped: Step) -> Case:
+def _without(case: Case, dropped: Statement) -> Case:
     """What the statement computed becomes an input."""
     new = [result for result in dropped.results if result not in case.inputs]
-    return replace(case, inputs=(*case.inputs, *new), steps=tuple(s for s in case.steps if s is not dropped))
+    return replace(
+        case, inputs=(*case.inputs, *new), statements=tuple(s for s in case.statements if s is not dropped)
+    )
 
 
-def _output(value: Value) -> Step:
-    return Step((replace(value, name="y"),), f"y = {value.name}", stores=True)
+def _output(value: Value) -> Statement:
+    return Statement((replace(value, name="y"),), f"y = {value.name}", stores=True)
 
 
-def _bypassed(case: Case, step: Step) -> Iterator[Case]:
+def _bypassed(case: Case, statement: Statement) -> Iterator[Case]:
     """The statement's users read one of its operands instead."""
-    result = step.results[0]
+    result = statement.results[0]
     for operand in case.values:
-        if operand not in step.results and operand.name in words(step.text) and operand.shape == result.shape:
-            others = [other for other in case.steps if other is not step]
+        if (
+            operand not in statement.results
+            and operand.name in words(statement.text)
+            and operand.shape == result.shape
+        ):
+            others = [other for other in case.statements if other is not statement]
             renamed = (replace(s, text=re.sub(rf"\b{result.name}\b", operand.name, s.text)) for s in others)
-            yield replace(case, steps=tuple(renamed))
+            yield replace(case, statements=tuple(renamed))

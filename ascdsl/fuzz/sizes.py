@@ -42,7 +42,7 @@ def largest_tensor(case: Case, sizes: Sizes) -> int:
 
 
 def is_legal(case: Case, sizes: Sizes) -> bool:
-    conditions = [condition for step in case.steps for condition in step.conditions]
+    conditions = [condition for statement in case.statements for condition in statement.conditions]
     conditions += [expr.le(0, extent) for value in case.values for extent in value.shape]
     conditions += [expr.lt(0, divisor) for _, divisor in case.facts.quotients.values()]
     return all(expr.evaluate(condition, sizes) for condition in set(conditions))

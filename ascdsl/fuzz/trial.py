@@ -8,9 +8,9 @@ from functools import lru_cache
 from random import Random
 
 from ascdsl import diff
+from ascdsl.api.settings import Settings
 from ascdsl.api.variant import Variant
 from ascdsl.backends import BACKENDS
-from ascdsl.cli.options import Settings
 from ascdsl.diff.report import defines
 from ascdsl.diff.values import KINDS
 from ascdsl.errors import AscError

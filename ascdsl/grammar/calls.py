@@ -19,7 +19,7 @@ OTHER_NAMES = {
 }  # fmt: skip
 
 
-def call_builtin(b: Emitter, call: syntax.Call, values: Sequence[Value]) -> Value:
+def call_builtin(b: Emitter, call: syntax.Application, values: Sequence[Value]) -> Value:
     name = str(call.at)
     if name in reductions.BUILTINS and len(call.arguments) > 1:
         pairwise = f"; to compare two values, use {name}imum(x, y)" if name in ("max", "min") else ""
@@ -36,7 +36,7 @@ def _parameters(name: str) -> tuple[list[str], list[str]]:
 
 
 def match_arguments(
-    call: syntax.Call, values: Sequence[Value], names: Sequence[str], required: Collection[str]
+    call: syntax.Application, values: Sequence[Value], names: Sequence[str], required: Collection[str]
 ) -> dict[str, Value]:
     """`values` are those of the call's positional arguments, then those of its keywords."""
     usage = f"{call.at}({', '.join(name if name in required else name + '=' for name in names)})"

@@ -147,7 +147,7 @@ class Evaluator:
                 value = _WORDS[text] if text in _WORDS else self._number(text.lower().replace("_", ""))
             case syntax.Binary():
                 value = self._chain(node)
-            case syntax.Call():
+            case syntax.Application():
                 value = self._call(node)
             case syntax.Unary(sign, operand):
                 value = arithmetic.unary(self.b, sign, *self._operands(sign, [operand]))
@@ -158,7 +158,7 @@ class Evaluator:
             case syntax.Index(at, indexed, subscripts):
                 whole, *items_ = self._operands(at, [indexed, *subscripts])
                 value = views.subscript(self.b, whole, items_)
-        if isinstance(value, SSAValue) and isinstance(node, syntax.Call | syntax.Index):
+        if isinstance(value, SSAValue) and isinstance(node, syntax.Application | syntax.Index):
             self.b.check_shape(shape_of(value))
         self.depth -= 1
         return value
@@ -207,7 +207,7 @@ class Evaluator:
             hint = did_you_mean(name, [*_WORDS, *frame.fixed, *frame.tensors, *frame.locals])
         raise Mistake(f"unknown name '{name}'{hint}")
 
-    def _call(self, call: syntax.Call) -> Value:
+    def _call(self, call: syntax.Application) -> Value:
         frame, name = self.frames[-1], str(call.at)
         dtype = name if name in LANGUAGE_TYPES else frame.locals.get(name) or frame.fixed.get(name)
         if not (isinstance(dtype, str) or name in self.functions or name in BUILTINS):
@@ -223,7 +223,7 @@ class Evaluator:
             return self._inline(self.functions[name], call, values)
         return call_builtin(self.b, call, values)
 
-    def _inline(self, function: syntax.Function, call: syntax.Call, values: Sequence[Value]) -> Value:
+    def _inline(self, function: syntax.Function, call: syntax.Application, values: Sequence[Value]) -> Value:
         if any(frame.call == call.at for frame in self.frames):
             raise Mistake(f"{call.at} calls itself, but a fn is inlined and cannot recurse")
         self.b.spend(len(function.formals))

@@ -90,8 +90,8 @@ class _TreeBuilder(Transformer[Token, Any]):
     def bound(self, value: Expression | None = None) -> Expression | None:
         return value
 
-    def call(self, at: Token, *arguments: Expression | syntax.Keyword) -> syntax.Call:
-        call = syntax.Call(at, [], [])
+    def call(self, at: Token, *arguments: Expression | syntax.Keyword) -> syntax.Application:
+        call = syntax.Application(at, [], [])
         for argument in arguments:
             if isinstance(argument, syntax.Keyword):
                 call.keywords.append(argument)

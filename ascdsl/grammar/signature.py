@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from lark import Token
 
-from ascdsl import extents
+from ascdsl.analysis import extents
 from ascdsl.dialects import flow
 from ascdsl.dialects.base import Op, Shape, value_type
 from ascdsl.dtypes import fractal_of
@@ -118,7 +118,9 @@ class Signature:
     def check_extents(self, kernel: flow.Kernel) -> None:
         """Every extent must follow from the inputs' shapes."""
         inputs = [name for name, tensor in self.frame.tensors.items() if tensor.op.role != "out"]
-        known = self.given | {step.unknown for step in extents.solving_order(kernel, inputs, self.given)}
+        known = self.given | {
+            equation.unknown for equation in extents.solving_order(kernel, inputs, self.given)
+        }
         for name, at in self.extents.items():
             if name not in known:
                 hint = did_you_mean(name, known) or f"; declare '{name}: dim' for the caller to give it"
@@ -136,5 +138,5 @@ def _names(axes: list[syntax.Expression | syntax.Pack]) -> Iterator[Token]:
                 pending += [right, left]
             case syntax.Unary(_, operand):
                 pending.append(operand)
-            case syntax.Call(_, arguments, _):
+            case syntax.Application(_, arguments, _):
                 pending += arguments[::-1]

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from ascdsl.errors import AscError, Place
-from ascdsl.files import plain_text
 from ascdsl.grammar import limits
+from ascdsl.system.files import plain_text
 
 _SHOWN_COLUMNS = 400
 

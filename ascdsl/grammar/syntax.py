@@ -28,7 +28,7 @@ class Binary(NamedTuple):
     right: Expression
 
 
-class Call(NamedTuple):
+class Application(NamedTuple):
     at: Token
     arguments: list[Expression]
     keywords: list[Keyword]
@@ -117,5 +117,5 @@ class Function(NamedTuple):
     body: list[Statement]
 
 
-Expression: TypeAlias = Name | Literal | Unary | Binary | Call | Items | Slice | Index
+Expression: TypeAlias = Name | Literal | Unary | Binary | Application | Items | Slice | Index
 Statement: TypeAlias = Assign | Require | Return | If

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ascdsl.api.call import Call, check_disjoint
+from ascdsl.api.invocation import Invocation, check_disjoint
 from ascdsl.api.packs import fold
 from ascdsl.api.values import type_name
 from ascdsl.api.variant import Variant
@@ -60,7 +60,7 @@ def run_on_host(variant: Variant, numbers: Mapping[str, int | float], tensors: T
     arrays = {name: _as_array(tensor).reshape(shapes[name]) for name, tensor in tensors.items()}
     inputs = {name: array for name, array in arrays.items() if variant.tensors[name].role != "out"}
     backend = DEFAULT_BACKEND if variant.options.backend == "npu" else None
-    for name, result in Call(variant, numbers, inputs).run(variant.runner(backend)).items():
+    for name, result in Invocation(variant, numbers, inputs).run(variant.runner(backend)).items():
         arrays[name][...] = result
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 
+from ascdsl.analysis.extents import solving_order
 from ascdsl.api.packs import Packs, fold, unfold
 from ascdsl.api.variant import Variant
 from ascdsl.backends.runner import NUMPY_TYPES
 from ascdsl.dialects.base import dtype_of
-from ascdsl.extents import solving_order
 from ascdsl.pytorch.fractals import Sizes, as_matrices, stored_shapes
 from ascdsl.symbolic.expr import Call, Int, Real, Sum, Symbol
 from ascdsl.symbolic.functions import FUNCTIONS
@@ -22,9 +22,11 @@ def fake_outputs(
     """Shapes and requirements are checked by the real run: here a check would pin each size."""
     shapes, packs = fold(variant, stored_shapes(variant, tensors))
     sizes = dict(given)
-    for step in solving_order(variant.ir, shapes, sizes):
-        multiple = shapes[step.tensor][step.axis] * _size(step.scale, sizes) - _size(step.rest, sizes)
-        sizes[step.unknown] = FUNCTIONS["floordiv"].evaluate(multiple, _size(step.factor, sizes))
+    for equation in solving_order(variant.ir, shapes, sizes):
+        multiple = shapes[equation.tensor][equation.axis] * _size(equation.scale, sizes) - _size(
+            equation.rest, sizes
+        )
+        sizes[equation.unknown] = FUNCTIONS["floordiv"].evaluate(multiple, _size(equation.factor, sizes))
     layouts = output_layouts(variant, sizes, packs, as_matrices(variant, tensors))
     return [torch.empty(shape, dtype=dtype, device=device_of(tensors)) for shape, dtype in layouts.values()]
 

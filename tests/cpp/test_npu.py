@@ -13,6 +13,7 @@ import ascdsl
 from ascdsl.backends import npu
 from ascdsl.backends.ascendc.driver import cann as toolkit
 from ascdsl.backends.cpu import RUNTIME
+from ascdsl.diff.report import estimate_us
 from ascdsl.errors import AscError
 
 FILE = Path(__file__).parent / "golden/scale_rows.mlir"
@@ -215,7 +216,7 @@ def test_a_card_with_the_same_cores_and_l2_is_accepted(scale_rows, monkeypatch):
 def test_the_estimate_has_the_l2_bypass_only_if_the_toolkit_has(cann, bypass):
     times = {b: ascdsl.loads(TWICE, l2_bypass=b)["twice"].profile(N=1 << 25).time_us for b in (False, True)}
     kernel = ascdsl.loads(TWICE)["twice"].variant({}).lowered()
-    assert npu.estimate_us(kernel, {"N": 1 << 25}) == times[bypass] != times[not bypass]
+    assert estimate_us(kernel, {"N": 1 << 25}) == times[bypass] != times[not bypass]
 
 
 def test_neither_ninja_nor_a_space_in_the_caches_path_breaks_a_build(scale_rows, monkeypatch, tmp_path):

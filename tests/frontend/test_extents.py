@@ -1,7 +1,7 @@
 import pytest
 
+from ascdsl.analysis.extents import solve
 from ascdsl.errors import AscError
-from ascdsl.extents import solve
 from ascdsl.grammar import parse
 
 

@@ -53,7 +53,7 @@ def test_jobs_run_every_program(cli):
 
 
 def test_a_failure_shrinks_to_a_small_file_that_reproduces_it(cli, tmp_path):
-    seed = next(s for s in range(999) if "= max(" in generate(s).source and len(generate(s).steps) > 6)
+    seed = next(s for s in range(999) if "= max(" in generate(s).source and len(generate(s).statements) > 6)
     (plugin := tmp_path / "wrong.py").write_text(WRONG_PASS)
     result = cli(
         "fuzz", "--seed", seed, "--count", 1, "--backends", "tiles", "--load", plugin, "-o", tmp_path

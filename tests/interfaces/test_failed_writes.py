@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from ascdsl import AscError
-from ascdsl.files import write_files
+from ascdsl.system.files import write_files
 
 WRONG_PASS = """
 from xdsl.passes import ModulePass

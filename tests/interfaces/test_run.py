@@ -11,7 +11,7 @@ import safetensors
 from safetensors.numpy import load_file, save_file
 
 from ascdsl import AscError
-from ascdsl.files import write_files
+from ascdsl.system.files import write_files
 
 SOURCE = """
 kernel scale<T: float>(x: T[*B, N], w: T[N], gain: f32 = 2) -> (y: T[*B, N], file: f32[*B]) {

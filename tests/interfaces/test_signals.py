@@ -18,7 +18,7 @@ PLUGIN = """
 import os, signal, time
 from pathlib import Path
 from xdsl.passes import ModulePass
-from ascdsl.files import write_files
+from ascdsl.system.files import write_files
 
 os.sched_getaffinity = lambda pid: {0, 1}
 

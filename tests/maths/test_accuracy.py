@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from maths.chip import cycles, on_chip, variant_of
 
-from ascdsl.api.call import Call
+from ascdsl.api.invocation import Invocation
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 erf, erfc = np.vectorize(math.erf), np.vectorize(math.erfc)
@@ -62,7 +62,7 @@ FUNCTIONS = [
 def run(variant, **arrays):
     """Both of the worst ways to round, mixed at random."""
     rows = {name: np.asarray(a, np.float32).reshape(-1, np.shape(a)[-1]) for name, a in arrays.items()}
-    call = Call(variant, variant.numbers({}, {name: a.shape for name, a in rows.items()}), rows)
+    call = Invocation(variant, variant.numbers({}, {name: a.shape for name, a in rows.items()}), rows)
     return on_chip(call, np.random.default_rng(0))["y"].astype(np.float64)
 
 

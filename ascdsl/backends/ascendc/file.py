@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import PurePath
 
-from ascdsl.backends.ascendc.host import Step, TilingFunction
+from ascdsl.backends.ascendc.host import Stage, TilingFunction
 from ascdsl.backends.ascendc.interface import LAUNCH_FAILED, Interface, interfaces
 from ascdsl.backends.ascendc.names import Names, comment, string
 from ascdsl.backends.ascendc.statements import Statement, function, helpers_for, mentions
@@ -51,10 +51,10 @@ class _Kernel:
         self.interface = interface
         self.host = host = TilingFunction(interface, names)
         self.launches = [host.launches[number] for number in sorted(host.launches)]
-        steps = [step for launch in self.launches for step in launch]
-        self.tasks = [task.definition for step in steps for _, task in step.tasks]
+        stages = [stage for launch in self.launches for stage in launch]
+        self.tasks = [task.definition for stage in stages for _, task in stage.tasks]
 
-        self.device_needs = _needs(*steps)
+        self.device_needs = _needs(*stages)
         fields = {name for name in self.device_needs if name.startswith("t.")}
         host.tiling.fields = host.tiling.among(fields)
         self.tile = host.definition(fields)
@@ -82,7 +82,7 @@ class _Kernel:
         arguments = [*(number.name for number in self.interface.numbers), "t", workspace_bytes]
         return f"{_HOST}::{self.host.name}({', '.join(arguments)})"
 
-    def _pointers(self, launch: list[Step]) -> dict[str, str]:
+    def _pointers(self, launch: list[Stage]) -> dict[str, str]:
         """The entry's pointer parameters, each with the launcher's argument for it."""
         given = {
             tensor.name: f"const_cast<void*>({tensor.name})" if "const" in tensor.c_type else tensor.name
@@ -91,7 +91,7 @@ class _Kernel:
         needed = _needs(*launch)
         return {name: f"static_cast<uint8_t*>({text})" for name, text in given.items() if name in needed}
 
-    def _entry(self, name: str, launch: list[Step]) -> str:
+    def _entry(self, name: str, launch: list[Stage]) -> str:
         # The tiling travels as scalars: CANN 8.1's launch stubs want a struct by address, and 9.x by value.
         tiling = self.host.tiling
         fields = tiling.among(_needs(*launch))
@@ -102,13 +102,13 @@ class _Kernel:
             Statement("const int64_t core = GetBlockIdx();"),
             Statement(f"TPipe pipe;\nTBuf<TPosition::VECCALC> ub;\npipe.InitBuffer(ub, {UB_USABLE});"),
         ]
-        for step in launch:
-            calls = [Statement(f"{_DEVICE}::{t.name}({', '.join(t.arguments)});") for _, t in step.tasks]
+        for stage in launch:
+            calls = [Statement(f"{_DEVICE}::{t.name}({', '.join(t.arguments)});") for _, t in stage.tasks]
             chosen = [calls.pop()]
             for variant, call in reversed(list(enumerate(calls))):
-                chosen = [Statement(f"if ({step.variant} == {variant})", body=[call], otherwise=chosen)]
-            drain = [] if step is launch[-1] else [Statement("PipeBarrier<PIPE_ALL>();")]
-            body.append(Statement(f"if (core < {step.cores})", body=chosen + drain))
+                chosen = [Statement(f"if ({stage.variant} == {variant})", body=[call], otherwise=chosen)]
+            drain = [] if stage is launch[-1] else [Statement("PipeBarrier<PIPE_ALL>();")]
+            body.append(Statement(f"if (core < {stage.cores})", body=chosen + drain))
         return function(f'extern "C" __global__ __aicore__ void {name}({", ".join(parameters)})', body)
 
     def _launcher(self) -> str:
@@ -129,8 +129,8 @@ class _Kernel:
         needed: set[str] = set()
         for entry, launch in zip(self.interface.entries, self.launches, strict=True):
             cores = launch[0].cores
-            for step in launch[1:]:
-                cores = f"{_HOST}::imax({cores}, {step.cores})"
+            for stage in launch[1:]:
+                cores = f"{_HOST}::imax({cores}, {stage.cores})"
             fields = (f"t.{field.name}" for field in tiling.among(_needs(*launch)))
             arguments = [*self._pointers(launch).values(), *fields]
             call = f"ASCDSL_LAUNCH({entry}, static_cast<uint32_t>({cores}), stream, {', '.join(arguments)});"
@@ -146,7 +146,7 @@ def _refuse(condition: str, message: str) -> Statement:
     return Statement(f"if ({condition})", body=[Statement(f"return {string(message)};")])
 
 
-def _needs(*steps: Step) -> set[str]:
-    """The identifiers and fields that the device code of these steps mentions."""
-    choices = {step.cores for step in steps} | {step.variant for step in steps if len(step.tasks) > 1}
-    return choices.union(*(task.needs for step in steps for _, task in step.tasks))
+def _needs(*stages: Stage) -> set[str]:
+    """The identifiers and fields that the device code of these stages mentions."""
+    choices = {stage.cores for stage in stages} | {stage.variant for stage in stages if len(stage.tasks) > 1}
+    return choices.union(*(task.needs for stage in stages for _, task in stage.tasks))

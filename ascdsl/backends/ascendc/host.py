@@ -24,8 +24,8 @@ from ascdsl.targets.atlas_a2 import GM_LINE
 
 
 @dataclass
-class Step:
-    """Tasks of one launch of which a call reaches at most one. A core goes through the steps in order."""
+class Stage:
+    """Tasks of one launch of which a call reaches at most one. A core goes through the stages in order."""
 
     cores: str  # these two are fields of the tiling
     variant: str
@@ -38,7 +38,7 @@ class TilingFunction:
         self.name = file_names.new(f"{interface.stem}_tile")
         field_names = Names([*file_names.taken, *(tensor.name for tensor in interface.tensors)])
         self.tiling = Tiling(interface.tiling, field_names)
-        self.launches: dict[int, list[Step]] = {}
+        self.launches: dict[int, list[Stage]] = {}
         self.scope = Scope(interface.names.inner())
         self.pointers: dict[Op, str] = {tensor.op: tensor.name for tensor in interface.tensors}
         self.sites: dict[str | Op, Site] = {}  # where each symbol and each workspace tensor is bound
@@ -136,17 +136,17 @@ class TilingFunction:
     def _task(self, op: flow.Task, site: Site) -> list[Statement]:
         host = Host(self.scope, self.tiling, self.sites, self.pointers, site)
         task = TaskFunction(op, self.file_names.new(f"{self.interface.stem}_{op.title}"), host)
-        steps = self.launches.setdefault(op.launch, [])
-        position = len(steps)
-        while position and all(site.excludes(other) for other, _ in steps[position - 1].tasks):
+        stages = self.launches.setdefault(op.launch, [])
+        position = len(stages)
+        while position and all(site.excludes(other) for other, _ in stages[position - 1].tasks):
             position -= 1
-        if position == len(steps):
-            steps.append(Step(self.tiling.add("task_cores"), self.tiling.add("variant")))
-        step = steps[position]
-        step.tasks.append((site, task))
+        if position == len(stages):
+            stages.append(Stage(self.tiling.add("task_cores"), self.tiling.add("variant")))
+        stage = stages[position]
+        stage.tasks.append((site, task))
         return [
-            Statement(f"{step.variant} = {len(step.tasks) - 1};  // {task.name}", step.variant),
-            Statement(f"{step.cores} = {self.scope(op.cores)};", step.cores),
+            Statement(f"{stage.variant} = {len(stage.tasks) - 1};  // {task.name}", stage.variant),
+            Statement(f"{stage.cores} = {self.scope(op.cores)};", stage.cores),
         ]
 
 

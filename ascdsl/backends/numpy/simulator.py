@@ -20,7 +20,7 @@ from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import dtype_of, walk
 from ascdsl.dialects.module import level_of
 from ascdsl.errors import AscError
-from ascdsl.memory import require_memory
+from ascdsl.system.memory import require_memory
 
 
 class Simulator:

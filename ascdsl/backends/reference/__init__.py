@@ -14,7 +14,7 @@ from ascdsl.backends.reference.functions import FUNCTIONS, convert, overflowed, 
 from ascdsl.backends.reference.interpreter import Axes, Interpreter
 from ascdsl.backends.runner import NUMPY_TYPES, Array, Runner
 from ascdsl.dialects import flow
-from ascdsl.memory import require_memory
+from ascdsl.system.memory import require_memory
 
 _BYTES_PER_ELEMENT = 32  # of the largest tensor: a few float64 values are alive at once
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ascdsl.backends.ascendc.driver.tools import ToolFailure
 from ascdsl.errors import AscError
-from ascdsl.files import reporting
+from ascdsl.system.files import reporting
 
 KEPT = 500  # builds and logs; the least recently used go first
 _CHECKSUM = ".checksum"

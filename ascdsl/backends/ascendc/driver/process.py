@@ -25,7 +25,7 @@ from ascdsl.backends.program import Numbers, TilingFunction
 from ascdsl.backends.runner import Array
 from ascdsl.dialects import flow
 from ascdsl.errors import AscError
-from ascdsl.files import reporting
+from ascdsl.system.files import reporting
 
 DRIVER = Path(__file__).parent
 _REFUSED = 3  # the driver's exit status when a requirement is violated

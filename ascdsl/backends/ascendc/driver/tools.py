@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ascdsl.errors import AscError
-from ascdsl.files import reporting
+from ascdsl.system.files import reporting
 
 # The lines in which compilers, linkers, CMake, shells and Python scripts name a cause.
 _CAUSE = re.compile(

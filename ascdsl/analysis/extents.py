@@ -11,7 +11,7 @@ from ascdsl.symbolic.expr import Call, Int
 from ascdsl.symbolic.text import show
 
 
-class Step(NamedTuple):
+class Equation(NamedTuple):
     """`scale` times the extent of a tensor's axis is `factor * unknown + rest`."""
 
     unknown: str
@@ -28,12 +28,12 @@ def declared_shapes(kernel: flow.Kernel) -> dict[str, Shape]:
     return {op.title: op.written or shape_of(op.result) for op in tensors}
 
 
-def solving_order(kernel: flow.Kernel, tensors: Iterable[str], known: Collection[str]) -> list[Step]:
+def solving_order(kernel: flow.Kernel, tensors: Iterable[str], known: Collection[str]) -> list[Equation]:
     """The extents that follow from these tensors' shapes, each using only those before it."""
     shapes = declared_shapes(kernel)
     conditions = [op.condition for op in kernel.body.ops if isinstance(op, flow.Require)]
     conditions += [part for c in conditions if isinstance(c, Call) and c.function == "and" for part in c.args]
-    candidates: list[Step] = []
+    candidates: list[Equation] = []
     for name in tensors:
         for axis, extent in enumerate(shapes[name]):
             scale: Int = 1
@@ -44,19 +44,20 @@ def solving_order(kernel: flow.Kernel, tensors: Iterable[str], known: Collection
             for unknown in sorted(expr.symbols(extent)):
                 factor, rest = expr.divide(extent, expr.symbol(unknown))
                 if unknown not in expr.symbols(factor) | expr.symbols(rest) | expr.symbols(scale):
-                    candidates.append(Step(unknown, name, axis, scale, factor, rest))
+                    candidates.append(Equation(unknown, name, axis, scale, factor, rest))
     # A factor that is not constant may be zero, and then tells nothing.
-    candidates.sort(key=lambda step: (not isinstance(step.factor, int), step.scale != 1))
-    order: list[Step] = []
+    candidates.sort(key=lambda equation: (not isinstance(equation.factor, int), equation.scale != 1))
+    order: list[Equation] = []
     found = set(known)
-    while ready := next((step for step in candidates if _is_ready(step, found)), None):
+    while ready := next((equation for equation in candidates if _is_ready(equation, found)), None):
         order.append(ready)
         found.add(ready.unknown)
     return order
 
 
-def _is_ready(step: Step, found: set[str]) -> bool:
-    return step.unknown not in found and all(expr.symbols(part) <= found for part in step[3:])
+def _is_ready(equation: Equation, found: set[str]) -> bool:
+    known = (equation.scale, equation.factor, equation.rest)
+    return equation.unknown not in found and all(expr.symbols(part) <= found for part in known)
 
 
 def _nz_advice(kernel: flow.Kernel, name: str, axis: int) -> str:
@@ -116,17 +117,11 @@ def solve(
         for axis, extent in enumerate(declared[name]):
             if isinstance(extent, int) and shape[axis] != extent:
                 raise mismatch(name, axis, str(extent))
-    for step in solving_order(kernel, shapes, numbers):
-        factor = evaluate(step.factor)
-        multiple = shapes[step.tensor][step.axis] * evaluate(step.scale) - evaluate(step.rest)
+    for unknown, name, axis, scale, coefficient, rest in solving_order(kernel, shapes, numbers):
+        factor, multiple = evaluate(coefficient), shapes[name][axis] * evaluate(scale) - evaluate(rest)
         if factor and (multiple % factor or multiple // factor < 0):
-            raise mismatch(
-                step.tensor, step.axis, f"{declared[step.tensor][step.axis]} for a whole {step.unknown}"
-            )
-        numbers[step.unknown], origins[step.unknown] = (
-            multiple // factor if factor else 0,
-            f"from {step.tensor}",
-        )
+            raise mismatch(name, axis, f"{declared[name][axis]} for a whole {unknown}")
+        numbers[unknown], origins[unknown] = multiple // factor if factor else 0, f"from {name}"
     if missing := [parameter.var for parameter in dimensions if parameter.var not in numbers]:
         raise AscError(f"{kernel.title} needs a value for {', '.join(missing)}")
     for name, shape in shapes.items():

@@ -18,8 +18,8 @@ import safetensors.numpy
 from ascdsl.backends.runner import NUMPY_TYPES, Array
 from ascdsl.dtypes import BYTES
 from ascdsl.errors import AscError
-from ascdsl.files import Content, FilePath, reporting
-from ascdsl.memory import require_memory
+from ascdsl.system.files import Content, FilePath, reporting
+from ascdsl.system.memory import require_memory
 
 Choose = Callable[[Sequence[str]], Sequence[str]]  # from the names in a file, those to read
 

@@ -17,14 +17,14 @@ from ascdsl.backends.program import Numbers
 from ascdsl.backends.runner import NUMPY_TYPES, Array, Runner
 from ascdsl.dialects.base import dtype_of
 from ascdsl.errors import AscError
-from ascdsl.memory import require_memory
+from ascdsl.system.memory import require_memory
 
 if TYPE_CHECKING:
     from ascdsl.api.kernel import Kernel
 
 
 @dataclass(frozen=True)
-class Call:
+class Invocation:
     variant: Variant
     numbers: Numbers
     inputs: Mapping[str, Array]  # "in" and "inout" tensors, as a backend takes them
@@ -51,7 +51,7 @@ class Call:
         }
 
 
-def bind(kernel: Kernel, arguments: Mapping[str, Any]) -> Call:
+def bind(kernel: Kernel, arguments: Mapping[str, Any]) -> Invocation:
     definition = kernel.definition
     wanted = [name for name, dtype in definition.inputs.items() if dtype]
     given = {name: value for name, value in arguments.items() if name not in wanted}
@@ -71,7 +71,7 @@ def bind(kernel: Kernel, arguments: Mapping[str, Any]) -> Call:
         inputs[name] = convert(name, array, dtype_of(op.result), inout=op.role == "inout").reshape(
             shapes[name]
         )
-    return Call(variant, numbers, inputs, packs)
+    return Invocation(variant, numbers, inputs, packs)
 
 
 def run_in_place(kernel: Kernel, arguments: Mapping[str, Any]) -> list[Array]:

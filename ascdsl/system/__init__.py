@@ -1,0 +1,1 @@
+"""What we ask of the machine that we run on: files, memory and signals."""
