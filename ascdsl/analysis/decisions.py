@@ -11,9 +11,6 @@ from ascdsl.dialects.base import Op, dtype_of, ops, producer
 from ascdsl.dtypes import FLOATS
 from ascdsl.symbolic.expr import constant
 
-_STEPS = ("floor", "ceil", "rint", "trunc", "sign")
-_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
-
 
 def feeding_decisions(kernel: flow.Kernel) -> set[Op]:
     found: set[Op] = set()
@@ -25,12 +22,10 @@ def feeding_decisions(kernel: flow.Kernel) -> set[Op]:
 
 def _decides(op: Op) -> bool:
     match op:
-        case tensor.Elementwise() if op.function in _COMPARISONS:
-            return not any(_is_infinity(producer(operand)) for operand in op.operands)
         case tensor.Elementwise():
-            return op.function in _STEPS
+            return op.builtin.jumps and not any(_is_infinity(producer(operand)) for operand in op.operands)
         case tensor.Reduce():
-            return op.function == "argmax"
+            return op.reduction.jumps
         case tensor.Cast() | tensor.SubReluCast():
             return dtype_of(op.result) not in FLOATS
     return isinstance(op, tensor.Bitcast | tensor.AdjustSoftmaxRes)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ascdsl.api.definition import Definition
-from ascdsl.backends.reference import functions
+from ascdsl.backends.reference import casts
 from ascdsl.backends.runner import NUMPY_TYPES, Array
 from ascdsl.dtypes import FLOATS, INTEGERS
 from ascdsl.errors import AscError
@@ -77,7 +77,7 @@ def convert(name: str, array: Array, dtype: str, *, inout: bool = False) -> Arra
     roundable = found in ("float64", "float128") and dtype in FLOATS
     with np.errstate(all="ignore"):
         if roundable and not inout:
-            result = np.asarray(functions.convert(_as_float64(array), dtype), order="C")
+            result = np.asarray(casts.convert(_as_float64(array), dtype), order="C")
             lost = np.isinf(result) & np.isfinite(array)
         else:
             result, lost = _cast(array, target)

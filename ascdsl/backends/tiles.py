@@ -10,13 +10,13 @@ from xdsl.ir import SSAValue
 
 from ascdsl.backends.numpy.arithmetic import sub_relu_cast
 from ascdsl.backends.program import TaskFunction, TilingFunction
-from ascdsl.backends.reference.functions import FUNCTIONS, convert, widened
+from ascdsl.backends.reference import fold
+from ascdsl.backends.reference.casts import convert, widened
 from ascdsl.backends.runner import NUMPY_TYPES, Array, Runner
+from ascdsl.builtins import ELEMENTWISE
 from ascdsl.dialects import flow, tile
 from ascdsl.dialects.base import Op, dtype_of, shape_of
 from ascdsl.errors import AscError
-
-_REDUCERS = {"sum": np.sum, "max": np.max, "min": np.min}
 
 
 def prepare(kernel: flow.Kernel) -> Runner:
@@ -130,7 +130,7 @@ class _Core:
         if isinstance(op, tile.Part):
             return value.take(op.index, gone[0])
         assert isinstance(op, tile.Reduce)
-        return _REDUCERS[op.function](widened(value), axis=gone)  # type: ignore[operator]
+        return fold(op.function, widened(value), gone).squeeze(gone)
 
     def aligned(self, value: SSAValue, axes: tuple[Any, ...]) -> Array:
         return np.expand_dims(
@@ -149,4 +149,4 @@ def _apply(op: tile.Map, args: list[Array]) -> Array:
             return args[0].view(NUMPY_TYPES[dtype])
         case "sub_relu_cast":
             return sub_relu_cast(args[0], args[1], NUMPY_TYPES[dtype])
-    return FUNCTIONS[op.function](*map(widened, args))
+    return np.asarray(ELEMENTWISE[op.function].meaning(*map(widened, args)))

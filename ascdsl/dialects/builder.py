@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from ascdsl.builtins import REDUCTIONS
 from ascdsl.dialects import tensor
 from ascdsl.dialects.base import AnyOp, Shape, dtype_of, shape_of, value_type
 from ascdsl.symbolic.expr import Expr, Int, real
@@ -41,10 +42,10 @@ class TensorBuilder(Builder):
     def map(self, function: str, *operands: Operand) -> SSAValue:
         """A number or an expression becomes a constant of the other operands' type, or else f32."""
         op_class = tensor.elementwise[function]
-        typed = [o for o in operands[op_class.signature.conditions :] if isinstance(o, SSAValue)]
+        typed = [o for o in operands[op_class.builtin.conditions :] if isinstance(o, SSAValue)]
         dtype = dtype_of(typed[0]) if typed else "f32"
         values = [o if isinstance(o, SSAValue) else self.constant(o, dtype) for o in operands]
-        result = op_class.signature.result([dtype_of(value) for value in values])
+        result = op_class.builtin.result([dtype_of(value) for value in values])
         shape = tensor.broadcast_shapes([shape_of(value) for value in values])
         assert result is not None and shape is not None, f"illegal operands for {function}"
         return self.add(op_class(*values, type=value_type(result, shape))).result
@@ -70,5 +71,5 @@ class TensorBuilder(Builder):
     def reduce(self, function: str, value: SSAValue, axes: Sequence[int]) -> SSAValue:
         """The reduced axes stay, with extent 1."""
         shape = [1 if axis in axes else extent for axis, extent in enumerate(shape_of(value))]
-        type = value_type("i32" if function == "argmax" else dtype_of(value), shape)
+        type = value_type(REDUCTIONS[function].types[dtype_of(value)][0], shape)
         return self.add(tensor.Reduce(value, type=type, function=function, axes=tuple(sorted(axes)))).result

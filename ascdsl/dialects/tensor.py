@@ -13,8 +13,11 @@ from xdsl.ir import Dialect, SSAValue
 from xdsl.irdl import operand_def, result_def, traits_def, var_operand_def
 from xdsl.traits import MemoryWriteEffect, Pure
 
+from ascdsl.builtins import ELEMENTWISE, REDUCTIONS
+from ascdsl.builtins.conversions import conversion_is_legal
+from ascdsl.builtins.record import Builtin
+from ascdsl.builtins.reductions import Reduction
 from ascdsl.dialects.base import Field, Op, Shape, ValueType, Within, dtype_of, op_definition, shape_of
-from ascdsl.dialects.elementwise import ELEMENTWISE, REDUCTIONS, Signature, conversion_is_legal
 from ascdsl.dialects.flow import role_of
 from ascdsl.dtypes import FLOATS, LANGUAGE_TYPES
 from ascdsl.symbolic.expr import Int, le, lt, product, total
@@ -142,30 +145,31 @@ class Iota(Value):
 
 
 class Elementwise(Value):
-    """A row of `ELEMENTWISE`. Each has a class of its own: `elementwise["exp"]` is `tensor.exp`."""
+    """One of `builtins.ELEMENTWISE`. Each has a class of its own: `elementwise["exp"]` is `tensor.exp`."""
 
     arguments = var_operand_def(ValueType)
     if TYPE_CHECKING:
         function: ClassVar[str]
-        signature: ClassVar[Signature]
+        builtin: ClassVar[Builtin]
 
     def check(self) -> None:
         types = [dtype_of(operand) for operand in self.operands]
-        self.expect(len(types) == self.signature.arity, f"wrong number of operands ({len(types)})")
-        self.expect(self.signature.result(types) == dtype_of(self.result), f"illegal element types {types}")
+        self.expect(len(types) == self.builtin.arity, f"wrong number of operands ({len(types)})")
+        self.expect(self.builtin.result(types) == dtype_of(self.result), f"illegal element types {types}")
         shape = broadcast_shapes([shape_of(operand) for operand in self.operands])
         self.expect(shape == shape_of(self.result), "the operands do not broadcast to the result")
         if self.function in ("shift_left", "shift_right"):
             self.expect(isinstance(self.operands[1].owner, Constant), "shifts by a tensor.constant")
 
 
-def _elementwise(function: str, signature: Signature) -> type[Elementwise]:
-    cls: type[Elementwise] = op_definition(type(function, (Elementwise,), {"name": f"tensor.{function}"}))
-    cls.function, cls.signature = function, signature
+def _elementwise(builtin: Builtin) -> type[Elementwise]:
+    members = {"name": f"tensor.{builtin.name}"}
+    cls: type[Elementwise] = op_definition(type(builtin.name, (Elementwise,), members))
+    cls.function, cls.builtin = builtin.name, builtin
     return cls
 
 
-elementwise = {function: _elementwise(function, row) for function, row in ELEMENTWISE.items()}
+elementwise = {function: _elementwise(builtin) for function, builtin in ELEMENTWISE.items()}
 
 
 class Conversion(Value):
@@ -201,18 +205,21 @@ class SubReluCast(Conversion):
 
 @op_definition
 class Reduce(Unary):
-    """A row of `REDUCTIONS`. The reduced axes stay, with extent 1."""
+    """One of `builtins.REDUCTIONS`. The reduced axes stay, with extent 1."""
 
     name = "tensor.reduce"
     function = Field[str]()
     axes = Field[tuple[int, ...]]()
 
+    @property
+    def reduction(self) -> Reduction:
+        return REDUCTIONS[self.function]
+
     def check(self) -> None:
         self.expect(self.function in REDUCTIONS, f"unknown reduction '{self.function}'")
-        types = dtype_of(self.input), dtype_of(self.result)
-        self.expect(
-            types in REDUCTIONS[self.function], f"{self.function} cannot make {types[1]} of {types[0]}"
-        )
+        source, result = dtype_of(self.input), dtype_of(self.result)
+        legal = result in self.reduction.types.get(source, ())
+        self.expect(legal, f"{self.function} cannot make {result} of {source}")
         self.expect_axes(self.axes)
         kept = tuple(1 if axis in self.axes else extent for axis, extent in enumerate(shape_of(self.input)))
         self.expect(kept == shape_of(self.result), "the result must keep the reduced axes, with extent 1")

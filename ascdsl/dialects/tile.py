@@ -10,9 +10,9 @@ from xdsl.ir import Dialect, Operation, SSAValue
 from xdsl.irdl import operand_def, opt_operand_def, result_def, traits_def, var_operand_def
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, Pure
 
+from ascdsl.builtins import primitive_is_legal
 from ascdsl.dialects import flow
 from ascdsl.dialects.base import Field, Op, Shape, ValueType, dtype_of, op_definition, shape_of
-from ascdsl.dialects.elementwise import primitive_is_legal
 from ascdsl.dtypes import BYTES, FLOATS, INTEGERS
 from ascdsl.symbolic.expr import Int, symbol
 

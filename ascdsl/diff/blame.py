@@ -5,7 +5,7 @@ import numpy as np
 from ascdsl import backends
 from ascdsl.api.invocation import Invocation
 from ascdsl.backends import reference
-from ascdsl.backends.reference.functions import is_float
+from ascdsl.backends.reference.casts import is_float
 from ascdsl.backends.runner import Array, Runner
 from ascdsl.dialects import flow
 from ascdsl.dialects.module import level_of

@@ -8,14 +8,19 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ascdsl.backends.reference import as_rows, fold
-from ascdsl.backends.reference.functions import OVERFLOW, convert, is_float, overflowed, widened
+from ascdsl.backends.reference import fold
+from ascdsl.backends.reference.casts import OVERFLOW, convert, is_float, overflowed, widened
 from ascdsl.backends.reference.interpreter import Axes, Interpreter
 from ascdsl.backends.runner import NUMPY_TYPES, Array
+from ascdsl.builtins import REDUCTIONS
+from ascdsl.builtins.meanings import as_rows
+from ascdsl.builtins.record import SUBNORMAL
+from ascdsl.builtins.reductions import Over
 from ascdsl.diff import intervals
-from ascdsl.diff.intervals import ACCURACY, SUBNORMAL, Interval
+from ascdsl.diff.intervals import Interval
 from ascdsl.dtypes import FLOATS
 
+_SUM_ERROR = REDUCTIONS["sum"].accuracy
 _INFINITY_RANK, _NAN_RANK = 1e300, 1e301  # how argmax orders them
 
 
@@ -80,24 +85,28 @@ class Bounds(Interpreter[Interval]):
             return Interval.between(low.astype(np.int32), high.astype(np.int32)).unless(
                 np.asarray(wraps), "i32"
             )
+        assert REDUCTIONS[function].rises, f"{function} needs a rule here"
         return Interval.between(
             fold(function, x.low, axes), fold(function, x.high, axes), fold("any", x.nan, axes)
         )
 
-    def var(self, x: Interval, axes: Axes, count: int) -> Interval:
-        """Step by step, the mean's error would count in full. In truth only its square does."""
-        loose, x = super().var(x, axes, count), x.widened()
+    def reduce(self, function: str, value: Interval, over: Over) -> Interval:
+        result = super().reduce(function, value, over)
+        return self._variance(value.widened(), over, result) if function == "var" else result
+
+    def _variance(self, x: Interval, over: Over, loose: Interval) -> Interval:
+        """Step by step, the mean's error counts in full. In truth only its square does."""
 
         def mean(values: Array) -> Array:
-            return fold("sum", values, axes) / np.float64(count)
+            return fold("sum", values, over.axes) / np.float64(over.elements)
 
         middle = (x.low + x.high) / 2
         size = mean(np.abs(middle))
         deviation = np.sqrt(mean((middle - mean(middle)) ** 2))
         # The means of a streamed row's pieces are each rounded, which is like disturbing the elements.
         doubt = np.sqrt(mean((x.high - middle) ** 2)) + size * 1e-6
-        low = np.maximum(deviation - doubt, 0) ** 2 * (1 - 2 * ACCURACY) - 2.0**-126
-        high = ((deviation + doubt) ** 2 + (size * ACCURACY) ** 2) * (1 + 2 * ACCURACY) + 2.0**-126
+        low = np.maximum(deviation - doubt, 0) ** 2 * (1 - 2 * _SUM_ERROR) - 2.0**-126
+        high = ((deviation + doubt) ** 2 + (size * _SUM_ERROR) ** 2) * (1 + 2 * _SUM_ERROR) + 2.0**-126
         finite = np.isfinite(loose.high)
         return Interval.between(
             np.where(finite, np.fmax(loose.low, low), loose.low),
@@ -142,10 +151,10 @@ def _sum(x: Interval, axes: Axes) -> Interval:
     finite_low, finite_high = (np.clip(end, -OVERFLOW, OVERFLOW) for end in (x.low, x.high))
     upward = fold("sum", np.maximum(finite_high, 0), axes)
     downward = -fold("sum", np.minimum(finite_low, 0), axes)
-    error = (upward + downward) * ACCURACY + SUBNORMAL
+    error = (upward + downward) * _SUM_ERROR + SUBNORMAL
     if x.is_point:  # f32 holds every partial sum of small whole numbers
         error = np.where(fold("all", np.rint(x.low) == x.low, axes) & (upward + downward <= 2**24), 0, error)
-    reaches_top, reaches_bottom = (total * (1 + ACCURACY) >= OVERFLOW for total in (upward, downward))
+    reaches_top, reaches_bottom = (total * (1 + _SUM_ERROR) >= OVERFLOW for total in (upward, downward))
     # One infinite term decides the sum, unless that is NaN.
     is_top, is_bottom = fold("any", x.low == np.inf, axes), fold("any", x.high == -np.inf, axes)
     low = np.where(reaches_bottom, -np.inf, fold("sum", finite_low, axes) - error)

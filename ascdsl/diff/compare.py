@@ -9,12 +9,13 @@ import numpy as np
 from ascdsl.api.conversion import element_type
 from ascdsl.api.invocation import Invocation
 from ascdsl.api.variant import Variant
-from ascdsl.backends.reference.functions import is_float, widened
+from ascdsl.backends.reference.casts import is_float, widened
 from ascdsl.backends.runner import Array, Runner
+from ascdsl.builtins.record import PROMISED
 from ascdsl.dialects import tensor
 from ascdsl.dialects.base import dtype_of, walk
 from ascdsl.diff.bounds import Bounds
-from ascdsl.diff.intervals import ACCURACY, Interval
+from ascdsl.diff.intervals import Interval
 from ascdsl.diff.narrowing import NarrowedBounds
 from ascdsl.diff.tally import Tally
 from ascdsl.dtypes import FLOATS
@@ -25,7 +26,7 @@ DEFAULT_BACKENDS = ("numpy", "cpu")
 _BYTES_PER_ELEMENT = 160  # of the largest tensor: a few intervals are alive at once
 _NARROWING_BYTES = 400
 _NARROW = 2e-3  # the width of an interval, over its value
-_STEPS = {"f16": 2.0**-10, "bf16": 2.0**-7, "f32": 10 * ACCURACY}
+_STEPS = {"f16": 2.0**-10, "bf16": 2.0**-7, "f32": 10 * PROMISED}
 
 
 @dataclass(frozen=True)
@@ -164,7 +165,7 @@ def _near(result: Array, variant: Variant) -> Interval:
     if is_float(x):
         largest = np.abs(x[np.isfinite(x)]).max(initial=0)
         step = _STEPS[element_type(result.dtype)]
-        margin = np.where(np.isfinite(x), np.abs(x) * step + largest * ACCURACY, 0)
+        margin = np.where(np.isfinite(x), np.abs(x) * step + largest * PROMISED, 0)
         return Interval.between(x - margin, x + margin)
     values = (value for op in walk(variant.ir.body) for value in op.results)
     if x.dtype == bool or not any(dtype_of(value) in FLOATS for value in values):

@@ -11,7 +11,7 @@ import numpy as np
 
 from ascdsl.api.invocation import Invocation
 from ascdsl.backends.reference import Reference
-from ascdsl.backends.reference.functions import is_float
+from ascdsl.backends.reference.casts import is_float
 from ascdsl.backends.runner import Array
 
 # Each makes its values from normal ones. The widest come first.

@@ -9,14 +9,11 @@ from functools import partial, reduce
 
 import numpy as np
 
-from ascdsl.backends.reference.functions import FUNCTIONS, is_float, overflowed, widened
+from ascdsl.backends.reference.casts import is_float, overflowed, widened
 from ascdsl.backends.runner import NUMPY_TYPES, Array
+from ascdsl.builtins import ELEMENTWISE
+from ascdsl.builtins.record import Builtin
 from ascdsl.dtypes import F32_MAX, FLOATS, integer_range
-
-ACCURACY = 1e-5  # of a built-in, relative to its result; of a sum, to the magnitude of its terms
-_ARITHMETIC = 2.0**-21  # a few roundings, because constant factors may be merged
-_DIVISION = 2.0**-20  # it may be a product with a reciprocal that is subnormal
-SUBNORMAL = 2.0**-148
 
 
 @dataclass(frozen=True)
@@ -78,25 +75,57 @@ class Interval:
 
 def apply(function: str, *operands: Interval) -> Interval:
     """What an element-wise function may give."""
+    builtin = ELEMENTWISE[function]
     wide = {id(operand): operand.widened() for operand in operands}  # `x * x` stays a square
     values = [wide[id(operand)] for operand in operands]
-    is_exact = function in _EXACT or not is_float(values[-1].low)
+    is_exact = builtin.accuracy is None or not is_float(values[-1].low)
     if is_exact and all(value.is_point for value in values):
-        return Interval.exactly(FUNCTIONS[function](*(value.low for value in values)))
+        return Interval.exactly(builtin.meaning(*(value.low for value in values)))
     if function in _ANY_TYPE:
         return _ANY_TYPE[function](*values)
     if not is_float(values[-1].low):
-        return _integer(function, *values)
-    return _FLOAT[function](*values) if function in _FLOAT else _rising(function, *values)
+        return _integer(builtin, *values)
+    return (
+        _FLOAT[function](*values) if function in _FLOAT else _inexact(_extremes(builtin, *values), function)
+    )
 
 
-def _inexact(x: Interval, relative: float, absolute: float = SUBNORMAL) -> Interval:
-    """With an error, which never changes a sign."""
-    low = x.low * (1 - np.copysign(relative, x.low)) - absolute
-    high = x.high * (1 + np.copysign(relative, x.high)) + absolute
+def _inexact(x: Interval, function: str) -> Interval:
+    """With the function's error, which never changes a sign."""
+    if (accuracy := ELEMENTWISE[function].accuracy) is None:
+        return x
+    low = x.low * (1 - np.copysign(accuracy.relative, x.low)) - accuracy.absolute
+    high = x.high * (1 + np.copysign(accuracy.relative, x.high)) + accuracy.absolute
     low = np.where((low < 0) & (x.low >= 0), 0, low)
     high = np.where((high > 0) & (x.high <= 0), 0, high)
     return Interval(overflowed(low), overflowed(high), x.nan)
+
+
+def _extremes(builtin: Builtin, x: Interval, *others: Interval) -> Interval:
+    """The range of a function's true values, from its monotonicity."""
+    assert builtin.monotonicity, f"{builtin.name} needs a monotonicity, or a rule here"
+    rises, turns, start = builtin.monotonicity
+    if (outside := x.low < start).any():
+        x = Interval(np.where(outside & (x.high >= start), start, x.low), x.high, x.nan | outside)
+    return _rising(builtin.meaning, x, *others) if rises else _turning(builtin.meaning, turns, x)
+
+
+def _rising(function: Callable[..., Array], *operands: Interval) -> Interval:
+    low = function(*(x.low for x in operands))
+    high = low if all(x.is_point for x in operands) else function(*(x.high for x in operands))
+    return Interval.between(low, high, reduce(np.logical_or, (x.nan for x in operands)))
+
+
+def _turning(function: Callable[..., Array], turns: tuple[float, ...], x: Interval) -> Interval:
+    """The extremes are at the ends and at the turns."""
+    values = ends = _corners(function, x)
+    if not x.is_point:
+        values = ends + [np.where(x.holds(turn), function(np.array(turn, float)), ends[0]) for turn in turns]
+        if (np.isinf(x.low) | np.isinf(x.high)).any():  # where it may be NaN, as `silu(-inf)` is
+            values += [function(np.clip(limit, x.low, x.high)) for limit in (-F32_MAX, F32_MAX)]
+    if is_float(ends[0]):
+        return _hull(values, x.nan | np.isnan(ends[0]) | np.isnan(ends[-1]))
+    return _hull([*values, np.where(x.nan, function(np.array(np.nan)), ends[0])], False)
 
 
 def _corners(function: Callable[..., Array], *operands: Interval) -> list[Array]:
@@ -106,13 +135,6 @@ def _corners(function: Callable[..., Array], *operands: Interval) -> list[Array]
 
 def _hull(values: list[Array], nan: Array | bool) -> Interval:
     return Interval.between(reduce(np.fmin, values), reduce(np.fmax, values), nan)
-
-
-def _rising(function: str, *operands: Interval) -> Interval:
-    """An exact function that never falls as an operand rises."""
-    low = FUNCTIONS[function](*(x.low for x in operands))
-    high = low if all(x.is_point for x in operands) else FUNCTIONS[function](*(x.high for x in operands))
-    return Interval.between(low, high, reduce(np.logical_or, (x.nan for x in operands)))
 
 
 def _negated(x: Interval) -> Interval:
@@ -127,12 +149,12 @@ def _magnitude(x: Interval) -> Interval:
     return Interval.between(np.where(x.holds(0), 0, np.minimum(*ends)), np.maximum(*ends), x.nan)
 
 
-def _rounded(result: Interval, a: Interval, b: Interval) -> Interval:
+def _rounded(function: str, result: Interval, a: Interval, b: Interval) -> Interval:
     """Arithmetic on certain operands is certain if f32 holds its result. So ties are checked too."""
     exact = (a.low == a.high) & (b.low == b.high) & (result.low.astype(np.float32) == result.low)
     if exact.all():
         return Interval.exactly(result.low) if not result.nan.any() else result
-    loose = _inexact(result, _ARITHMETIC)
+    loose = _inexact(result, function)
     if not exact.any():
         return loose
     return Interval(
@@ -142,7 +164,7 @@ def _rounded(result: Interval, a: Interval, b: Interval) -> Interval:
 
 def _add(a: Interval, b: Interval) -> Interval:
     cancels = np.isnan(a.low + b.high) | np.isnan(a.high + b.low)
-    return _rounded(_hull([a.low + b.low, a.high + b.high], a.nan | b.nan | cancels), a, b)
+    return _rounded("add", _hull([a.low + b.low, a.high + b.high], a.nan | b.nan | cancels), a, b)
 
 
 def _product(a: Interval, b: Interval) -> Interval:
@@ -162,7 +184,7 @@ def _divide(a: Interval, b: Interval) -> Interval:
     # A zero's sign is unspecified, so its reciprocal is either infinity.
     pole = b.holds(0)
     inverse = Interval(np.where(pole, -np.inf, 1 / b.high), np.where(pole, np.inf, 1 / b.low), b.nan)
-    return _inexact(_product(a, inverse), _DIVISION)
+    return _inexact(_product(a, inverse), "div")
 
 
 def _divide_truly(a: Interval, b: Interval) -> Interval:
@@ -171,26 +193,9 @@ def _divide_truly(a: Interval, b: Interval) -> Interval:
     return Interval(np.where(exact, quotient, loose.low), np.where(exact, quotient, loose.high), loose.nan)
 
 
-def _monotonic(function: str, absolute: float, start: float, x: Interval) -> Interval:
-    """A rising function, which is NaN below `start`."""
-    if (outside := x.low < start).any():
-        x = Interval(np.where(outside & (x.high >= start), start, x.low), x.high, x.nan | outside)
-    return _inexact(_rising(function, x), ACCURACY, absolute)
-
-
-def _dipping(function: str, absolute: float, bottom: float, x: Interval) -> Interval:
-    """A function that is NaN at -inf, falls from 0 until `bottom`, and then rises."""
-    evaluate = FUNCTIONS[function]
-    values = [evaluate(x.high)]
-    if not x.is_point:
-        values.append(evaluate(np.minimum(np.maximum(x.low, -F32_MAX), x.high)))
-        values.append(np.where(x.holds(bottom), evaluate(np.array(bottom)), np.nan))
-    return _inexact(_hull(values, x.nan | (x.low == -np.inf)), ACCURACY, absolute)
-
-
 def _power(x: Interval, y: Interval) -> Interval:
     may_be_one = np.where(x.holds(1) | y.holds(0), 1, np.nan)
-    size = _inexact(_hull([*_corners(np.power, _magnitude(x), y), may_be_one], False), 1e-4, 2.0**-126)
+    size = _inexact(_hull([*_corners(np.power, _magnitude(x), y), may_be_one], False), "pow")
     certain, below_zero = y.low == y.high, x.low < 0
     whole = certain & (np.rint(y.low) == y.low)
     odd = whole & (y.low % 2 == 1)
@@ -203,8 +208,8 @@ def _power(x: Interval, y: Interval) -> Interval:
     return Interval.between(np.where(only_nan, np.nan, low), np.where(only_nan, np.nan, high), nan)
 
 
-def _integer(function: str, *operands: Interval) -> Interval:
-    evaluate = FUNCTIONS[function]
+def _integer(builtin: Builtin, *operands: Interval) -> Interval:
+    function, evaluate = builtin.name, builtin.meaning
     if operands[0].low.dtype == bool:
         return _hull(_corners(evaluate, *operands), False)
     corners = _corners(lambda *ends: evaluate(*(end.astype(np.int64) for end in ends)), *operands)
@@ -217,7 +222,7 @@ def _integer(function: str, *operands: Interval) -> Interval:
 
 
 def _less(function: str, a: Interval, b: Interval) -> Interval:
-    compare = FUNCTIONS[function]
+    compare = ELEMENTWISE[function].meaning
     return Interval.between(compare(a.high, b.low) & ~a.nan & ~b.nan, compare(a.low, b.high))
 
 
@@ -233,6 +238,7 @@ def _where(condition: Interval, a: Interval, b: Interval) -> Interval:
     return Interval.between(low, high, (may & a.nan) | (~must & b.nan))
 
 
+# The functions whose monotonicity does not give their range.
 _ANY_TYPE: dict[str, Callable[..., Interval]] = {
     "lt": partial(_less, "lt"),
     "le": partial(_less, "le"),
@@ -240,27 +246,14 @@ _ANY_TYPE: dict[str, Callable[..., Interval]] = {
     "ge": lambda a, b: _less("le", b, a),
     "eq": _equal,
     "ne": lambda a, b: apply("not", _equal(a, b)),
-    "isnan": lambda x: Interval.between(np.isnan(x.low), x.nan),
     "where": _where,
 }
-_EXACT = {*_ANY_TYPE, "maximum", "minimum", "clamp", "relu", "abs", "neg", "sign"}
-
 _FLOAT: dict[str, Callable[..., Interval]] = {
-    "neg": _negated,
-    "abs": _magnitude,
     "add": _add,
     "sub": lambda a, b: _add(a, _negated(b)),
-    "mul": lambda a, b: _rounded(_product(a, b), a, b),
+    "mul": lambda a, b: _rounded("mul", _product(a, b), a, b),
     "div": _divide,
     "true_div": _divide_truly,
     "pow": _power,
-    "rsqrt": lambda x: _divide(Interval.exactly(np.array(1.0)), apply("sqrt", x)),
-    **{name: partial(_monotonic, name, SUBNORMAL, 0) for name in ("sqrt", "log", "log2", "log10")},
-    **{name: partial(_monotonic, name, SUBNORMAL, -np.inf) for name in ("tanh", "erf", "expm1")},
-    **{name: partial(_monotonic, name, 2.0**-126, -np.inf) for name in ("exp", "exp2")},
-    **{name: partial(_monotonic, name, 2.0**-30, -np.inf) for name in ("sigmoid", "softplus")},
-    "log1p": partial(_monotonic, "log1p", SUBNORMAL, -1),
-    "silu": partial(_dipping, "silu", 2.0**-30, -1.2784645),
-    "gelu": partial(_dipping, "gelu", 1e-6, -0.7517915),
-    "gelu_tanh": partial(_dipping, "gelu_tanh", 1e-6, -0.7524614),
+    "rsqrt": lambda x: _divide(Interval.exactly(np.array(1.0)), apply("sqrt", x)),  # either infinity for 0
 }

@@ -14,21 +14,18 @@ import numpy as np
 
 from ascdsl.backends.program import Numbers
 from ascdsl.backends.reference import fold
-from ascdsl.backends.reference.functions import FUNCTIONS, is_float, widened
+from ascdsl.backends.reference.casts import is_float, widened
 from ascdsl.backends.reference.interpreter import Axes, Interpreter
 from ascdsl.backends.runner import Array
+from ascdsl.builtins import ELEMENTWISE, REDUCTIONS
 from ascdsl.dialects import flow
 from ascdsl.diff import intervals
 from ascdsl.diff.bounds import Bounds
-from ascdsl.diff.intervals import ACCURACY, Interval
+from ascdsl.diff.intervals import Interval
 
 RUNS = 8  # in f32
 _GAPS = 8  # a cut interval reaches this many root-mean-square gaps to either side
 _TOO_WIDE = 4 * _GAPS  # in gaps; chance alone does not make the gap this small a part of a tight interval
-_STEPS = ("floor", "ceil", "rint", "trunc", "sign")
-_CORNERS = ("relu", "maximum", "minimum", "clamp")
-# These are far more accurate than promised, so the promise is the most that they may stray, not the usual.
-_ACCURATE = ("sqrt", "rsqrt")
 
 
 @dataclass(frozen=True)
@@ -65,20 +62,25 @@ class NarrowedBounds(Interpreter[Traced]):
         return self.bounds.indices(value.allowed)
 
     def map(self, function: str, *values: Traced) -> Traced:
-        allowed = self.bounds.map(function, *(value.allowed for value in values))
-        if not is_float(allowed.low) or allowed.is_point or function in _STEPS:
+        builtin, allowed = (
+            ELEMENTWISE[function],
+            self.bounds.map(function, *(value.allowed for value in values)),
+        )
+        if not is_float(allowed.low) or allowed.is_point or builtin.jumps:
             return Traced(allowed)
         if function == "where":
             must, may = values[0].allowed.low, values[0].allowed.high
             return Traced(
                 allowed, _each_run(lambda a, b: np.where(must, a, np.where(may, np.nan, b)), *values[1:])
             )
-        runs = _each_run(FUNCTIONS[function], *values)
-        if function in _CORNERS:
+        runs = _each_run(builtin.meaning, *values)
+        if not builtin.accuracy and builtin.monotonicity and builtin.monotonicity.rises:  # as `relu` does
             return self._past_corner(allowed, runs)
         centres = {id(value): Interval.exactly(value.all_runs()[0]) for value in values}
         error = _half_width(intervals.apply(function, *(centres[id(value)] for value in values)))
-        return _narrowed(allowed, self._disturbed(runs, error / (_GAPS if function in _ACCURATE else 1)))
+        # A generous bound is the most that the function may stray, and any other is what it usually does.
+        usual = error / _GAPS if builtin.accuracy and builtin.accuracy.is_generous else error
+        return _narrowed(allowed, self._disturbed(runs, usual))
 
     def cast(self, value: Traced, dtype: str) -> Traced:
         return Traced(self.bounds.cast(value.allowed, dtype), value.runs if dtype == "f32" else None)
@@ -91,9 +93,9 @@ class NarrowedBounds(Interpreter[Traced]):
         if not is_float(allowed.low) or allowed.is_point:
             return Traced(allowed)
         runs = _each_run(lambda x: fold(function, x, axes), value)
-        if function != "sum":
+        if not (accuracy := REDUCTIONS[function].accuracy):
             return self._past_corner(allowed, runs)
-        error = fold("sum", np.abs(value.all_runs()[0]), axes) * ACCURACY
+        error = fold("sum", np.abs(value.all_runs()[0]), axes) * accuracy
         return _narrowed(allowed, self._disturbed(runs, error / _GAPS))
 
     def take(self, table: Traced, index: Traced, fill: Traced, dtype: str) -> Traced:

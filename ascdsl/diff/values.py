@@ -13,7 +13,7 @@ from ascdsl.api.invocation import Invocation
 from ascdsl.api.variant import EXTENTS, Variant
 from ascdsl.backends.program import Numbers
 from ascdsl.backends.reference import Reference
-from ascdsl.backends.reference.functions import convert
+from ascdsl.backends.reference.casts import convert
 from ascdsl.backends.runner import NUMPY_TYPES, Array
 from ascdsl.dialects import flow, tensor, tile
 from ascdsl.dialects.base import dtype_of, ops, producer, walk

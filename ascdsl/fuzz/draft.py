@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from random import Random
 
+from ascdsl.builtins import ELEMENTWISE
 from ascdsl.dialects.base import Shape
 from ascdsl.dialects.tensor import broadcast_shapes
 from ascdsl.dtypes import FLOATS
@@ -21,7 +22,15 @@ _DIMENSIONS = "MNKHDLPRSUVW"
 _LITERAL_EXTENTS = (1, 1, 2, 3, 4, 7, 8, 16, 17, 64)
 _REALS = ("0.5", "2.0", "(-1.5)", "0.1", "3.0", "1.0", "0.0", "1e-3", "127.0")
 _RARE_REALS = ("inf", "(-inf)", "nan", "1e30", "1e-30", "65504.0")
-_HOST_FUNCTIONS = ("exp", "tanh", "sigmoid", "abs", "erf", "softplus", "gelu", "floor", "sign", "f16", "bf16")
+_HOST_FUNCTIONS = (  # from a float to a float
+    *(
+        f.name
+        for f in ELEMENTWISE.values()
+        if f.has_call and f.arity == 1 and "f32" in f.host and not f.returns
+    ),
+    "f16",
+    "bf16",
+)
 
 
 class Draft:

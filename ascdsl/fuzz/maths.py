@@ -1,16 +1,20 @@
 """Random statements that compute. Each function adds at least one to a draft."""
 
+import math
 from collections.abc import Callable
 
+from ascdsl.builtins import ELEMENTWISE, REDUCTIONS
+from ascdsl.builtins.record import promoted
 from ascdsl.dialects.base import Shape
 from ascdsl.dialects.tensor import broadcast_shapes
 from ascdsl.dtypes import FLOATS, LANGUAGE_TYPES
 from ascdsl.fuzz.case import Value
 from ascdsl.fuzz.draft import INTEGERS, NUMBERS, Draft
-from ascdsl.grammar.arithmetic import UNARY
 from ascdsl.symbolic import expr
 
 _ARITHMETIC = (*NUMBERS, "bool")
+_CALLED = [name for name, builtin in ELEMENTWISE.items() if builtin.has_call and not builtin.conditions]
+_REDUCTIONS = [reduction for reduction in REDUCTIONS.values() if reduction.has_call]
 
 
 def _promoted(*values: Value) -> str:
@@ -26,16 +30,18 @@ def _pair(d: Draft, among: tuple[str, ...]) -> tuple[Value, Value, Shape]:
     return *pair, broadcast_shapes([first.shape, second.shape]) or ()
 
 
-def unary(d: Draft) -> None:
-    x = d.value(NUMBERS)
-    function = d.random.choice((*UNARY, "-", "gelu", "gelu"))
-    keeps_integers = function in ("abs", "sign", "floor", "ceil", "rint", "trunc", "relu", "-")
-    dtype = "bool" if function == "isnan" else _promoted(x) if keeps_integers else "f32"
+def builtin_call(d: Draft) -> None:
+    builtin = ELEMENTWISE[d.random.choice((*_CALLED, "neg", "gelu"))]
+    x = d.value(among := NUMBERS if "f32" in builtin.types else INTEGERS)
+    others = [d.partner(x.shape, among) for _ in range(builtin.arity - 1)]
+    given = _promoted(x, *others)
+    dtype = builtin.returns or (given if builtin.rounds else promoted(given, builtin.types) or "i32")
     # Mostly keep to the domain: a tensor of NaN hides every other fault.
-    partial = function.startswith("log") or function.endswith("sqrt")
-    argument = f"abs({x.name}) + 0.5" if partial and d.chance(0.8) else x.name
-    option = ", approximate=true" if function == "gelu" and d.chance(0.5) else ""
-    d.let(f"{function}({argument}{option})", dtype, x.shape)
+    start = builtin.monotonicity.start if builtin.monotonicity else -math.inf
+    first = f"abs({x.name}) + {max(start, 0) + 0.5}" if start > -math.inf and d.chance(0.8) else x.name
+    arguments = [first, *(other.name for other in others)]
+    arguments += ["approximate=true"] if builtin.name == "gelu" and d.chance(0.5) else []
+    d.let(f"{'-' if builtin.name == 'neg' else builtin.name}({', '.join(arguments)})", dtype, x.shape)
 
 
 def binary(d: Draft) -> None:
@@ -143,18 +149,18 @@ def _axes(d: Draft, rank: int) -> tuple[list[int], str]:
 
 def reduction(d: Draft) -> None:
     x = d.value(_ARITHMETIC, min_rank=1)
-    functions = ("sum", "sum", "max", "max", "min", "mean", "var", "logsumexp", "argmax")
-    function = d.random.choice(("any", "all", "sum") if x.dtype == "bool" else functions)
+    suited = [each.name for each in _REDUCTIONS if ("bool" in each.types) == (x.dtype == "bool")]
+    function = d.random.choice((*suited, "sum", "max"))
+    record = REDUCTIONS[(x.dtype == "bool" and REDUCTIONS[function].on_bools) or function]
     axes, text = _axes(d, len(x.shape))
     arguments = [x.name, f"axis={text}"]
     if d.chance(0.1):
         axes, arguments = list(range(len(x.shape))), [x.name]
-    if function in ("max", "min", "argmax"):
+    if REDUCTIONS[function].needs_elements:
         d.require(expr.lt(0, expr.product(x.shape[axis] for axis in axes)))
     keep = d.chance(0.6)
     shape = tuple(1 if axis in axes else e for axis, e in enumerate(x.shape) if keep or axis not in axes)
-    dtype = {"any": "bool", "all": "bool", "argmax": "i32"}.get(function, "f32")
-    dtype = _promoted(x) if function in ("sum", "max", "min") else dtype
+    dtype = record.types[promoted(_promoted(x), record.types) or "bool"][0]
     result = d.let(f"{function}({', '.join(arguments)}{', keepdims=true' * keep})", dtype, shape)
     if keep and d.chance(0.7):
         d.let(f"{x.name} {d.random.choice('+-*')} {result.name}", _promoted(x, result), x.shape)
@@ -236,7 +242,7 @@ def choice(d: Draft) -> None:
 
 
 STATEMENTS: dict[Callable[[Draft], object], float] = {
-    unary: 12, binary: 16, real_binary: 6, power: 2, comparison: 2, logic: 2, selection: 5, clamp: 1.5,
+    builtin_call: 13, binary: 16, real_binary: 6, power: 2, comparison: 2, logic: 2, selection: 5, clamp: 1.5,
     cast: 6, reduction: 16, moments: 1, softmax: 4, norm: 4, adjust_softmax_res: 1, dropout: 2,
     sub_relu_cast: 1, choice: 1, exact_quotient: 1.5, large_scalar: 0.5, exact_sum: 1.5,
 }  # fmt: skip

@@ -3,7 +3,7 @@
 source, asc.lark, layout, parser, syntax   text to a syntax tree
 program, declaration, signature            kernels and their parameters
 evaluator, tensors, calls                  statements and expressions
-arithmetic, reductions, views, operations  the built-ins, over values, conversions and host
+arithmetic, reductions, views, operations  the built-ins, over values and conversions
 emitter, facts                             the IR so far, and what the requirements imply
 """
 

@@ -1,14 +1,15 @@
 """Operators and element-wise built-ins. On scalars alone they stay on the host."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import replace
 
 from xdsl.ir import SSAValue
 
-from ascdsl.dialects.elementwise import ELEMENTWISE
+from ascdsl.builtins import ELEMENTWISE
+from ascdsl.builtins.record import Builtin, promoted
 from ascdsl.grammar.conversions import cast, cast_scalar, common_type, promote
 from ascdsl.grammar.emitter import Emitter
-from ascdsl.grammar.host import ON_HOST, bitwise
 from ascdsl.grammar.source import Mistake
 from ascdsl.grammar.values import (
     FALSE,
@@ -28,9 +29,6 @@ _OPERATORS = {
     "+": "add", "-": "sub", "*": "mul", "/": "div", "**": "pow", "&": "and", "|": "or",
     "<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne",
 }  # fmt: skip
-_MODULAR = ("add", "sub", "mul", "and", "or")
-_WITHIN_U8 = ("and", "or", "maximum", "minimum", "clamp", "where")
-_ROUNDINGS = ("floor", "ceil", "rint", "trunc")
 
 
 def unary(b: Emitter, sign: str, operand: Value) -> Number:
@@ -58,8 +56,9 @@ def binary(b: Emitter, sign: str, left: Value, right: Value) -> Number:
 
 def _typed(b: Emitter, function: str, *numbers: Number) -> Number:
     """As `apply`, but what cannot leave the range of u8 keeps that type, so that `~` sees it."""
-    result, operands = apply(b, function, *numbers), numbers[ELEMENTWISE[function].conditions :]
-    if function in _WITHIN_U8 and any(map(_is_u8, operands)) and all(map(_fits_u8, operands)):
+    builtin = ELEMENTWISE[function]
+    result, operands = apply(b, function, *numbers), numbers[builtin.conditions :]
+    if builtin.keeps_u8 and any(map(_is_u8, operands)) and all(map(_fits_u8, operands)):
         return cast(b, result, "u8")
     return result
 
@@ -75,32 +74,29 @@ def _fits_u8(number: Number) -> bool:
 
 def apply(b: Emitter, function: str, *numbers: Number) -> Number:
     """A function of the tensor dialect, on operands promoted to the narrowest type that it takes."""
-    signature = ELEMENTWISE[function]
-    conditions, operands = numbers[: signature.conditions], numbers[signature.conditions :]
+    builtin = ELEMENTWISE[function]
+    conditions, operands = numbers[: builtin.conditions], numbers[builtin.conditions :]
     dtype = common_type(operands)
     if dtype == "bool" and function in ("maximum", "minimum"):
         return apply(b, "or" if function == "maximum" else "and", *operands)
-    if dtype != "f32" and function in _ROUNDINGS:
+    if dtype != "f32" and builtin.rounds:
         return apply(b, "mul", *operands, ONE)
     if dtype != "f32" and function == "pow" and (exponent := _natural(operands[1])) is not None:
         return _integer_power(b, operands[0], exponent)
-    wider = ("bool", "i32", "f32")[("bool", "i32", "f32").index(dtype) :]
-    if not (dtype := next((option for option in wider if option in signature.types), "")):
+    if not (dtype := promoted(dtype, builtin.types) or ""):
         raise Mistake(
             "'&', '|' and '~' take bools or integers, not floats; "
             "they bind tighter than comparisons, so write (a < b) & (c < d)"
         )
     scalars = [number for number in numbers if isinstance(number, Scalar)]
-    if len(scalars) == len(numbers):
+    if len(scalars) == len(numbers) and dtype in builtin.host:
         values = [cast_scalar(b, scalar, "bool").value for scalar in scalars[: len(conditions)]]
         values += [scalar.real if dtype == "f32" else scalar.value for scalar in scalars[len(conditions) :]]
-        if function in ON_HOST[dtype]:
-            return b.scalar(signature.returns or dtype, ON_HOST[dtype][function](*values))
-        if (bits := bitwise(function, *values)) is not None:
-            return b.scalar("i32", bits)
+        if (value := builtin.host[dtype](*values)) is not None:
+            return b.scalar(builtin.returns or dtype, value)
     b.common_shape([shape(number) for number in numbers])
     tensors = [promote(b, condition, "bool") for condition in conditions]
-    return b.map(function, *tensors, *(promote(b, o, dtype, wraps=function in _MODULAR) for o in operands))
+    return b.map(function, *tensors, *(promote(b, o, dtype, wraps=builtin.wraps) for o in operands))
 
 
 def _natural(number: Number) -> int | None:
@@ -128,32 +124,25 @@ def _divide(b: Emitter, sign: str, left: Number, right: Number) -> Scalar:
     return b.scalar("i32", left.value // right.value if sign == "//" else left.value % right.value)
 
 
-def _checked(b: Emitter, function: str, *values: Value) -> Number:
-    return _typed(b, function, *(as_number(value, f"an argument of {function}") for value in values))
-
-
 def _gelu(b: Emitter, x: Value, approximate: Value = FALSE) -> Number:
     function = "gelu_tanh" if as_constant(approximate, "bool", "approximate") else "gelu"
     return apply(b, function, as_number(x, "an argument of gelu"))
 
 
-def _unary_builtin(function: str) -> Callable[..., Value]:
-    return lambda b, x: _checked(b, function, x)
+def _call_of(builtin: Builtin) -> Callable[..., Value]:
+    names = builtin.parameters.split()
 
+    def call(b: Emitter, **given: Value) -> Value:
+        numbers = (as_number(given[name], f"an argument of {builtin.name}") for name in names)
+        return _typed(b, builtin.name, *numbers)
 
-def _binary_builtin(function: str) -> Callable[..., Value]:
-    return lambda b, x, y: _checked(b, function, x, y)
+    # A call's arguments are matched to the Python function's parameters.
+    parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in ("b", *names)]
+    call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return call
 
-
-UNARY = (
-    "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "rsqrt", "abs", "sign", "floor", "ceil",
-    "rint", "trunc", "tanh", "erf", "sigmoid", "silu", "softplus", "relu", "isnan",
-)  # fmt: skip
 
 BUILTINS: dict[str, Callable[..., Value]] = {
-    **{function: _unary_builtin(function) for function in UNARY},
-    **{function: _binary_builtin(function) for function in ("pow", "maximum", "minimum")},
+    **{name: _call_of(builtin) for name, builtin in ELEMENTWISE.items() if builtin.has_call},
     "gelu": _gelu,
-    "clamp": lambda b, x, lo, hi: _checked(b, "clamp", x, lo, hi),
-    "where": lambda b, condition, x, y: _checked(b, "where", condition, x, y),
 }

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from xdsl.ir import Operation, SSAValue
 
+from ascdsl.builtins.conversions import cast_on_host
 from ascdsl.dialects import tensor
 from ascdsl.dialects.base import Op, dtype_of, producer, shape_of, value_type
 from ascdsl.dtypes import FLOATS, INTEGERS, integer_range
@@ -112,17 +113,12 @@ def rounded(b: Emitter, value: SSAValue) -> SSAValue:
 
 
 def cast_scalar(b: Emitter, scalar: Scalar, dtype: str) -> Scalar:
-    if dtype in FLOATS:
-        return b.scalar("f32", call(f"round_{dtype}", scalar.real))
-    if dtype == "bool":
-        if scalar.kind == "f32":
-            return b.scalar("bool", expr.negate(call("feq", scalar.value, expr.real(0))))
-        return scalar if scalar.kind == "bool" else b.scalar("bool", expr.ne(scalar.value, 0))
-    value = call("to_int", scalar.value) if scalar.kind == "f32" else scalar.value
-    if not (dtype == "i64" or scalar.kind == "bool" or (dtype == "i32" and _within_i32(b, value))):
-        low, high = integer_range(dtype)
-        value = expr.minimum(expr.maximum(value, low), high)
-    return replace(b.scalar("i32", value), is_u8=dtype == "u8")
+    if dtype == scalar.kind == "bool":
+        return scalar
+    fits = dtype == scalar.kind == "i32" and _within_i32(b, scalar.value)
+    value = scalar.value if fits else cast_on_host(scalar.value, scalar.kind, dtype)
+    kind = "f32" if dtype in FLOATS else "i32" if dtype in INTEGERS else "bool"
+    return replace(b.scalar(kind, value), is_u8=dtype == "u8")
 
 
 def check_storable(number: Number, dtype: str, what: str) -> None:

@@ -5,9 +5,9 @@ from typing import Any
 
 from xdsl.ir import SSAValue
 
+from ascdsl.builtins.conversions import SUB_RELU_CASTS
 from ascdsl.dialects import tensor
 from ascdsl.dialects.base import dtype_of, shape_of, value_type
-from ascdsl.dialects.elementwise import SUB_RELU_CASTS
 from ascdsl.dtypes import BYTES, FLOATS
 from ascdsl.grammar.conversions import as_f32, as_tensor, promote, stored
 from ascdsl.grammar.emitter import Emitter

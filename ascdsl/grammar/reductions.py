@@ -2,42 +2,32 @@
 
 from collections.abc import Callable
 
+from ascdsl.builtins import REDUCTIONS
+from ascdsl.builtins.record import promoted
+from ascdsl.builtins.reductions import Reduction
 from ascdsl.dialects.base import shape_of
 from ascdsl.grammar.conversions import common_type, promote
 from ascdsl.grammar.emitter import Emitter
 from ascdsl.grammar.values import FALSE, Value, as_axes, as_constant, as_number, type_of
 from ascdsl.symbolic import expr
+from ascdsl.symbolic.expr import Int
 
-_LONGEST_ARGMAX = 2**31 - 2**24
 
-
-def _reduction(function: str) -> Callable[..., Value]:
+def _call_of(reduction: Reduction) -> Callable[..., Value]:
     def reduce(b: Emitter, x: Value, *, axis: Value = None, keepdims: Value = FALSE) -> Value:
-        number = as_number(x, f"the argument of {function}")
-        dtype, op = common_type([number]), function
-        if dtype == "bool" and function in ("max", "min"):
-            op = "any" if function == "max" else "all"
-        if op in ("any", "all"):
-            dtype = "bool"
-        elif op in ("mean", "var", "logsumexp"):
-            dtype = "f32"
-        elif dtype == "bool":
-            dtype = "i32"
-        value = promote(b, number, dtype)
+        number = as_number(x, f"the argument of {reduction.name}")
+        dtype = common_type([number])
+        op = reduction.on_bools if dtype == "bool" and reduction.on_bools else reduction.name
+        # A reduction of bools alone takes numbers by whether they are 0.
+        value = promote(b, number, promoted(dtype, REDUCTIONS[op].types) or "bool")
         shape = shape_of(value)
         axes = as_axes(axis, len(shape))
-        if function in ("max", "min", "argmax"):
-            for extent in (shape[index] for index in axes):
-                message = f"{function} of an empty axis has no value: {b.show(extent)} must not be 0"
-                b.require(expr.lt(0, extent), message)
-        if function == "argmax":
-            count = expr.product(shape[index] for index in axes)
-            b.require(expr.le(count, _LONGEST_ARGMAX), f"argmax takes at most {_LONGEST_ARGMAX:,} elements")
+        _require_extents(b, reduction, [shape[index] for index in axes])
         # Over no axis, each element is reduced alone.
         result = (
             b.reduce(op, value, axes) if axes else b.reduce(op, b.reshape(value, (*shape, 1)), [len(shape)])
         )
-        if function in ("max", "min") and type_of(number) == "u8":
+        if reduction.picks and type_of(number) == "u8":
             result = b.cast(result, "u8")
         if as_constant(keepdims, "bool", "keepdims"):
             return b.reshape(result, shape_of(result)[: len(shape)])
@@ -46,7 +36,12 @@ def _reduction(function: str) -> Callable[..., Value]:
     return reduce
 
 
-BUILTINS = {
-    function: _reduction(function)
-    for function in ("sum", "max", "min", "mean", "var", "logsumexp", "any", "all", "argmax")
-}
+def _require_extents(b: Emitter, reduction: Reduction, extents: list[Int]) -> None:
+    name = reduction.name
+    for extent in extents if reduction.needs_elements else ():
+        b.require(expr.lt(0, extent), f"{name} of an empty axis has no value: {b.show(extent)} must not be 0")
+    if most := reduction.most_elements:
+        b.require(expr.le(expr.product(extents), most), f"{name} takes at most {most:,} elements")
+
+
+BUILTINS = {name: _call_of(reduction) for name, reduction in REDUCTIONS.items() if reduction.has_call}

@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 
 import ascdsl
+from ascdsl.builtins import ELEMENTWISE
 from ascdsl.dialects import flow, tensor
 from ascdsl.dialects.base import dtype_of, ops, shape_of
 from ascdsl.grammar import parse
-from ascdsl.grammar.arithmetic import UNARY
 from ascdsl.symbolic.text import show
 
+UNARY = [name for name, builtin in ELEMENTWISE.items() if builtin.has_call and builtin.arity == 1]
 f32 = np.float32
 X = np.arange(24, dtype=f32).reshape(4, 6) - 7
 I = np.array([-(2**31), -7, 0, 3, 2**24 + 1, 2**31 - 1], np.int32)  # noqa: E741
@@ -93,7 +94,7 @@ def test_integer_arithmetic(text, expected):
 @pytest.mark.parametrize(
     "text",
     [
-        *(f"{function}({{0}})" for function in (*UNARY, "gelu", "f16", "bf16", "i8", "bool", "-")),
+        *(f"{function}({{0}})" for function in (*UNARY, "f16", "bf16", "i8", "bool", "-")),
         *("gelu({0}, approximate=true)", "pow(2.5, {0})", "maximum({0}, 1)", "minimum(1, {0})"),
         *("clamp({0}, -1, 2)", "where({0} != {0}, 5, {0} >= 3)", "1 / {0}"),
     ],

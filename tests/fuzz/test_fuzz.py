@@ -1,6 +1,8 @@
 import shlex
+from itertools import takewhile
 
 import ascdsl
+from ascdsl.api.settings import Settings
 from ascdsl.dialects import tensor
 from ascdsl.dialects.base import ops
 from ascdsl.fuzz import fuzz, generate
@@ -25,15 +27,16 @@ class MinimumForMaximum(ModulePass):
 
 
 def test_programs_are_well_typed_and_cover_the_language():
+    language = {*BUILTINS, "fn", "if", "const", "require", "inout", "nz", "dim", "None", "T"}
     written, built = set(), set()
-    for seed in range(400):
+    for seed in takewhile(lambda seed: seed < 400 or not language <= written, range(1500)):
         case = generate(seed)
         variant = ascdsl.loads(case.source)["fuzzed"].variant({})
         for sizes in case.sizes:
             variant.shapes(variant.numbers(case.numbers(sizes)))
         written |= words(case.source)
         built |= {type(op) for op in ops(variant.ir.body)}
-    assert {*BUILTINS, "fn", "if", "const", "require", "inout", "nz", "dim", "None", "T"} <= written
+    assert language <= written
     assert {tensor.Scatter, tensor.Slice, tensor.Transpose, tensor.Broadcast} <= built
 
 
@@ -53,8 +56,10 @@ def test_jobs_run_every_program(cli):
 
 
 def test_a_failure_shrinks_to_a_small_file_that_reproduces_it(cli, tmp_path):
-    seed = next(s for s in range(999) if "= max(" in generate(s).source and len(generate(s).statements) > 6)
     (plugin := tmp_path / "wrong.py").write_text(WRONG_PASS)
+    long = (s for s in range(999) if "= max(" in generate(s).source and len(generate(s).statements) > 6)
+    settings = Settings(plugin_files=(str(plugin),))
+    seed = next(s for s in long if any(fuzz(s, 1, ["tiles"], shrinks=False, settings=settings)))
     result = cli(
         "fuzz", "--seed", seed, "--count", 1, "--backends", "tiles", "--load", plugin, "-o", tmp_path
     )

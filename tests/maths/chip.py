@@ -4,10 +4,10 @@ import numpy as np
 
 import ascdsl
 from ascdsl.backends.reference import Reference, prepare
-from ascdsl.backends.reference.functions import is_float
+from ascdsl.backends.reference.casts import is_float
+from ascdsl.builtins import ELEMENTWISE
 from ascdsl.dialects import tensor
 from ascdsl.dialects.base import dtype_of, ops, producer, shape_of
-from ascdsl.dialects.elementwise import ELEMENTWISE
 
 INEXACT = ("exp", "log", "div", "sqrt")
 

@@ -4,15 +4,13 @@ Casts and stores round, a float overflows at f32's range, and i32 wraps. It runs
 before or after any pass.
 """
 
-import math
 from collections.abc import Callable, Mapping
 
-import numpy as np
-
 from ascdsl.backends.program import Numbers, TilingFunction
-from ascdsl.backends.reference.functions import FUNCTIONS, convert, overflowed, widened
+from ascdsl.backends.reference.casts import convert, overflowed, widened
 from ascdsl.backends.reference.interpreter import Axes, Interpreter
 from ascdsl.backends.runner import NUMPY_TYPES, Array, Runner
+from ascdsl.builtins import ELEMENTWISE, REDUCTIONS
 from ascdsl.dialects import flow
 from ascdsl.system.memory import require_memory
 
@@ -32,7 +30,7 @@ class Reference(Interpreter[Array]):
         return value
 
     def map(self, function: str, *values: Array) -> Array:
-        return overflowed(FUNCTIONS[function](*map(widened, values)))
+        return overflowed(ELEMENTWISE[function].meaning(*map(widened, values)))
 
     def cast(self, value: Array, dtype: str) -> Array:
         return convert(value, dtype)
@@ -45,22 +43,10 @@ class Reference(Interpreter[Array]):
 
 
 def fold(function: str, x: Array, axes: Axes) -> Array:
-    """NumPy's reductions, with the reduced axes kept."""
-    if function == "argmax":
-        rows, shape = as_rows(x, axes)
-        found = rows.argmax(axis=-1) if rows.size else np.zeros(shape)
-        return np.asarray(found, np.int32).reshape(shape)
-    if function in ("max", "min"):
-        ends = (-math.inf, math.inf) if x.dtype.kind == "f" else (-(2**31), 2**31 - 1)
-        return np.asarray(getattr(x, function)(axis=axes, keepdims=True, initial=ends[function == "min"]))
-    return np.asarray(getattr(x, function)(axis=axes, keepdims=True)).astype(x.dtype, copy=False)
-
-
-def as_rows(x: Array, axes: Axes) -> tuple[Array, list[int]]:
-    """A row for each element of a reduction's result, and the shape of that result."""
-    shape = [1 if axis in axes else extent for axis, extent in enumerate(x.shape)]
-    length = math.prod(x.shape[axis] for axis in axes)
-    return np.moveaxis(x, axes, range(-len(axes), 0)).reshape(math.prod(shape), length), shape
+    """A basic reduction, with the reduced axes kept."""
+    meaning = REDUCTIONS[function].meaning
+    assert meaning is not None
+    return meaning(x, axes)
 
 
 def prepare(kernel: flow.Kernel, arithmetic: type[Reference] = Reference) -> Runner:

@@ -7,15 +7,17 @@ import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Mapping
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 from xdsl.ir import SSAValue
 
 from ascdsl.analysis.decisions import feeding_decisions
 from ascdsl.backends.program import Numbers
-from ascdsl.backends.reference.functions import convert
+from ascdsl.backends.reference.casts import convert
 from ascdsl.backends.runner import NUMPY_TYPES, Array
+from ascdsl.builtins import REDUCTIONS
+from ascdsl.builtins.reductions import Over
 from ascdsl.dialects import flow, tensor
 from ascdsl.dialects.base import Op, dtype_of, ops, producer, shape_of
 from ascdsl.dtypes import BYTES, FLOATS
@@ -56,7 +58,7 @@ class Interpreter(ABC, Generic[V]):
 
     @abstractmethod
     def fold(self, function: str, value: V, axes: Axes) -> V:
-        """`sum max min any all argmax`."""
+        """A basic reduction: one that has no formula."""
 
     def run(self) -> dict[str, V]:
         """What each written tensor holds afterwards."""
@@ -121,12 +123,12 @@ class Interpreter(ABC, Generic[V]):
 
         return self.move(updated, target, rows)
 
-    def mean(self, x: V, axes: Axes, count: int) -> V:
-        return self.map(self.division, self.fold("sum", x, axes), self.real(count))
+    def divide(self, dividend: V, divisor: V) -> V:
+        return self.map(self.division, dividend, divisor)
 
-    def var(self, x: V, axes: Axes, count: int) -> V:
-        centred = self.map("sub", x, self.mean(x, axes, count))
-        return self.mean(self.map("mul", centred, centred), axes, count)
+    def reduce(self, function: str, value: V, over: Over) -> V:
+        formula = REDUCTIONS[function].formula
+        return cast(V, formula(self, value, over)) if formula else self.fold(function, value, over.axes)
 
     def _store(self, op: Op, operands: list[V], written: dict[str, V]) -> None:
         title, dtype, shape = _title(op.operands[0]), dtype_of(op.operands[0]), self.shape(op.operands[0])
@@ -168,7 +170,7 @@ class Interpreter(ABC, Generic[V]):
             case tensor.Norm():
                 return self._norm(op, *operands)
             case tensor.Dropout():
-                scaled = self.map(self.division, operands[0], self.scalar(op.keep_prob))
+                scaled = self.divide(operands[0], self.scalar(op.keep_prob))
                 result = self.map("where", operands[1], scaled, self.real(0))
             case _:
                 result = self.move(self._view(op), *operands)
@@ -192,17 +194,8 @@ class Interpreter(ABC, Generic[V]):
         raise AscError(f"the reference cannot run {op.name}", self.kernel.place(op.line))
 
     def _reduce(self, op: tensor.Reduce, x: V) -> V:
-        if op.function in ("mean", "var"):
-            count = math.prod(self.shape(op.input)[axis] for axis in op.axes)
-            return (self.mean if op.function == "mean" else self.var)(x, op.axes, count)
-        if op.function == "sum_high":
-            total = self.fold("sum", self.cast(x, "i64"), op.axes)
-            return self.cast(self.map("shift_right", total, self.load(np.array(32))), "i32")
-        if op.function != "logsumexp":
-            return self.fold(op.function, self.cast(x, "i64") if dtype_of(op.result) == "i64" else x, op.axes)
-        peak, _, total = self._exponentials(x, op.axes)
-        is_finite = self.map("lt", self.map("abs", peak), self.real(math.inf))
-        return self.map("where", is_finite, self.map("add", self.map("log", total), peak), peak)
+        over = Over(op.axes, math.prod(self.shape(op.input)[axis] for axis in op.axes))
+        return self.reduce(op.function, self.cast(x, "i64") if dtype_of(op.result) == "i64" else x, over)
 
     def _exponentials(self, x: V, axes: Axes) -> tuple[V, V, V]:
         peak = self.fold("max", x, axes)
@@ -226,14 +219,14 @@ class Interpreter(ABC, Generic[V]):
 
     def _norm(self, op: tensor.Norm, x: V, *others: V) -> tuple[V, ...]:
         shape = self.shape(op.input)
-        last, count = (len(shape) - 1,), shape[-1]
+        row = Over((len(shape) - 1,), shape[-1])
         if isinstance(op, tensor.Normalize):
             mean, variance = (self.move(lambda v: v[..., None], v) for v in others[:2])
             x, others = self.map("sub", x, mean), others[2:]
         elif isinstance(op, tensor.LayerNorm):
-            x, variance = self.map("sub", x, self.mean(x, last, count)), self.var(x, last, count)
+            x, variance = self.map("sub", x, self.reduce("mean", x, row)), self.reduce("var", x, row)
         else:
-            variance = self.mean(self.map("mul", x, x), last, count)
+            variance = self.reduce("mean", self.map("mul", x, x), row)
         rstd = self.map("rsqrt", self.map("add", variance, self.scalar(op.eps)))
         y = self.map("mul", x, rstd)
         y = self.map("mul", y, others[0]) if op.gamma else y

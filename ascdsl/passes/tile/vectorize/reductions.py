@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from xdsl.ir import SSAValue
 
+from ascdsl.builtins import IDENTITY
 from ascdsl.dialects.base import Shape
-from ascdsl.dialects.elementwise import IDENTITY
 from ascdsl.passes.tile.vectorize.emitter import Emitter, Local, Value
 from ascdsl.passes.tile.vectorize.folds import Folder, Runs, across_rows
 from ascdsl.passes.tile.vectorize.moves import dense
