@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter
 
 from ascdsl.builtins import REDUCTIONS
 from ascdsl.dialects import tensor
@@ -15,15 +16,23 @@ Operand = SSAValue | Expr | int | float
 
 
 class Builder:
-    """Adds ops at the end of a block, or in front of an op."""
+    """Adds ops at the end of a block, in front of an op, or through a pattern's rewriter.
 
-    def __init__(self, where: Block | Operation, line: int = 0) -> None:
+    They get the line of the op that they are put in front of, which xDSL's rewriter would not give them.
+    """
+
+    def __init__(self, where: Block | Operation | PatternRewriter, line: int = 0) -> None:
         self.where = where
-        self.line = line or getattr(where, "line", 0)
+        following = where.insertion_point.insert_before if isinstance(where, PatternRewriter) else where
+        self.line = line or getattr(following, "line", 0)
+        self.added: list[Operation] = []
 
     def add(self, op: AnyOp) -> AnyOp:
         op.line = op.line or self.line
-        if isinstance(self.where, Block):
+        self.added.append(op)
+        if isinstance(self.where, PatternRewriter):
+            self.where.insert(op)
+        elif isinstance(self.where, Block):
             self.where.add_op(op)
         else:
             assert self.where.parent is not None

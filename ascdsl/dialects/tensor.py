@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
-from xdsl.ir import Dialect, SSAValue
+from xdsl.ir import Dialect, Operation, SSAValue
 from xdsl.irdl import operand_def, result_def, traits_def, var_operand_def
 from xdsl.traits import MemoryWriteEffect, Pure
 
@@ -20,7 +20,7 @@ from ascdsl.builtins.reductions import Reduction
 from ascdsl.dialects.base import Field, Op, Shape, ValueType, Within, dtype_of, op_definition, shape_of
 from ascdsl.dialects.flow import role_of
 from ascdsl.dtypes import FLOATS, LANGUAGE_TYPES
-from ascdsl.symbolic.expr import Int, le, lt, product, total
+from ascdsl.symbolic.expr import Int, call, constant, le, lt, product, total
 
 
 def broadcast_shapes(shapes: Sequence[Shape]) -> Shape | None:
@@ -122,13 +122,14 @@ class Constant(Value):
     """A 0-d value that the host computes: f32 (a real expression, rounded here), i32 or bool."""
 
     name = "tensor.constant"
+    TYPES: ClassVar[tuple[str, ...]] = ("f32", "i32", "bool")
     value = Field[Int](real=True)
 
     def wants_real(self) -> bool:
         return dtype_of(self.result) == "f32"
 
     def check(self) -> None:
-        legal = dtype_of(self.result) in ("f32", "i32", "bool") and not shape_of(self.result)
+        legal = dtype_of(self.result) in self.TYPES and not shape_of(self.result)
         self.expect(legal, "is one f32, i32 or bool")
 
 
@@ -438,6 +439,18 @@ class Dropout(Value):
         )
         self.expect(_stretches(shape_of(self.mask), shape_of(self.values)), "the mask must broadcast")
         self.expect_result("f32", shape_of(self.values))
+
+
+def kind(op: Operation) -> str:
+    """`exp` for `tensor.exp`, and `sum` for a `tensor.reduce` that sums."""
+    return op.function if type(op) is Reduce else op.name.removeprefix("tensor.")
+
+
+def literal(value: SSAValue) -> int | float | None:
+    """The number that the chip gets, if it is known when compiling."""
+    if not isinstance(op := value.owner, Constant) or constant(op.value) is None:
+        return None
+    return constant(call("round_f32", op.value) if dtype_of(value) == "f32" else op.value)
 
 
 TENSOR = Dialect(

@@ -42,8 +42,10 @@ BUILT_IN = (
     Step("fuse-instructions", "tensor"),
     # Nothing after this knows which operator it is compiling.
     Step("decompose", "tensor"),
-    # Expansions repeat each other's work, and every op that is left costs on-chip memory.
-    Step("simplify", "tensor"),
+    # Expansions compare and select integers too. The group's name stands for "down to primitives".
+    Step("legalize", "tensor", "simplify"),
+    # Both repeat each other's work, and every op that is left costs on-chip memory.
+    Step("simplify", "tensor", "simplify"),
     # Needs primitives, to see the reductions and broadcasts that decide the iteration structure.
     Step("index", "tensor", "schedule"),
     # So that `fuse` knows only one way to run in order.
@@ -172,7 +174,7 @@ def lower(
     module = ModuleOp([kernel.clone()])
     for index in range(len(order) - len(remaining(kernel, order)), end):
         apply(step := order[index], module)
-        ends_group = step.group and _span(order, step.group).stop == index + 1
+        ends_group = step.group not in ("", step.name) and _span(order, step.group).stop == index + 1
         for name in [step.name, step.group][: 1 + bool(ends_group)] if after_each else ():
             after_each(name, flow.kernels(module)[0])  # type: ignore[misc]
     lowered = flow.kernels(module)[0]

@@ -35,3 +35,27 @@ flow.kernel (title="only_alike") {
   %q = tensor.cast %positive : f16[N]
   tensor.write %y, %q
 }
+
+// Floats fuse too, where the code rounds as the instruction does.
+// CHECK-LABEL: title="any_spelling"
+// CHECK:      %b = tensor.read
+// CHECK-NEXT: %y = tensor.sub_relu_cast %a, %b : i8[N]
+flow.kernel (title="any_spelling") {
+  %A = flow.tensor : f16[N] (title="a")
+  %B = flow.tensor : f16[N] (title="b")
+  %Y = flow.tensor : i8[N] (title="y", role="out")
+  flow.parameter (var="N")
+  %a = tensor.read %A : f16[N]
+  %b = tensor.read %B : f16[N]
+  %wide_a = tensor.cast %a : f32[N]
+  %wide_b = tensor.cast %b : f32[N]
+  %exact = tensor.sub %wide_a, %wide_b : f32[N]
+  %rounded = tensor.cast %exact : f16[N]
+  %d = tensor.cast %rounded : f32[N]
+  %zero = tensor.constant : f32 (value=0.0)
+  %positive = tensor.gt %d, %zero : bool[N]
+  %kept = tensor.where %positive, %d, %zero : f32[N]
+  %whole = tensor.rint %kept : f32[N]
+  %y = tensor.cast %whole : i8[N]
+  tensor.write %Y, %y
+}

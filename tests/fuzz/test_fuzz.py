@@ -1,5 +1,4 @@
 import shlex
-from itertools import takewhile
 
 import ascdsl
 from ascdsl.api.settings import Settings
@@ -29,7 +28,9 @@ class MinimumForMaximum(ModulePass):
 def test_programs_are_well_typed_and_cover_the_language():
     language = {*BUILTINS, "fn", "if", "const", "require", "inout", "nz", "dim", "None", "T"}
     written, built = set(), set()
-    for seed in takewhile(lambda seed: seed < 400 or not language <= written, range(1500)):
+    for seed in range(1500):
+        if seed >= 400 and language <= written:
+            break
         case = generate(seed)
         variant = ascdsl.loads(case.source)["fuzzed"].variant({})
         for sizes in case.sizes:

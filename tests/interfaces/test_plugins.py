@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from xdsl.passes import ModulePass
+from xdsl.transforms.common_subexpression_elimination import CommonSubexpressionElimination
+from xdsl.transforms.dead_code_elimination import DeadCodeElimination
 
 import ascdsl
 from ascdsl import AscError
@@ -17,6 +19,7 @@ from ascdsl.dialects.module import to_text
 from ascdsl.passes.pipeline import BUILT_IN, lower, steps
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "reduce_first.py"
+RELEASED = Path(__file__).parent / "released" / "reduce_first_0_1_0.py"  # the tutorial as 0.1.0 had it
 SOURCE = """kernel confidence(x: f32[M, N]) -> (y: f32[M]) {
     p = sigmoid(x)
     y = max(p, axis=-1)
@@ -85,12 +88,13 @@ def test_finished_ir_is_left_alone_even_if_it_races():
 def test_plugins_go_where_they_say_in_the_order_of_loading():
     plugins = [idle("c", after="b"), idle("a", after="decompose"), idle("b", after="decompose")]
     order = [step.name for step in steps([*plugins, idle("d", before="simplify")])]
-    assert order[1:7] == ["decompose", "a", "b", "c", "d", "simplify"]
+    assert order[1:8] == ["decompose", "a", "b", "c", "d", "legalize", "simplify"]
 
 
-def test_the_example_is_short_right_and_faster():
-    assert len(EXAMPLE.read_text().splitlines()) < 40
-    plain, tuned = (ascdsl.loads(SOURCE, plugins=plugins)["confidence"] for plugins in ([], [EXAMPLE]))
+@pytest.mark.parametrize("example", [EXAMPLE, RELEASED], ids=["now", "0.1.0"])
+def test_the_example_is_short_right_and_faster(example):
+    assert len(example.read_text().splitlines()) < 40
+    plain, tuned = (ascdsl.loads(SOURCE, plugins=plugins)["confidence"] for plugins in ([], [example]))
     x = np.random.default_rng(0).normal(size=(5, 100)).astype(np.float32)
     x[0, 3], x[1, 7], x[2] = np.nan, np.inf, -np.inf
     np.testing.assert_allclose(tuned(x), (1 / (1 + np.exp(-x))).max(axis=-1), rtol=1e-5, atol=1e-9)
@@ -102,6 +106,41 @@ def test_the_example_leaves_a_value_that_others_need():
     assert ascdsl.loads(source, plugins=[EXAMPLE])["k"].ir("reduce-first") == ascdsl.loads(source)["k"].ir(
         "tensor"
     )
+
+
+def test_the_example_passes_a_chain_and_stops_where_order_is_lost():
+    source = "kernel k(x: f32[M, N]) -> (y: f32[M]) {\ny = max(tanh(exp(log(x))), axis=-1)\n}"
+    kernel = ascdsl.loads(source, plugins=[EXAMPLE])["k"].variant({}).lowered("reduce-first")
+    maths = [(op.function, op.line) for op in walk(kernel.body) if hasattr(op, "function")]
+    assert maths == [("log", 2), ("max", 2), ("exp", 2), ("tanh", 2)]
+
+
+def test_the_docs_show_the_example():
+    _, code = EXAMPLE.read_text().split("\n\n", 1)
+    assert code in (EXAMPLE.parents[1] / "docs" / "passes.md").read_text()
+
+
+def test_a_plugin_sees_the_authors_maths_or_primitives():
+    seen = {}
+
+    def note(self, ctx, module):
+        seen[self.name] = {op.name.removeprefix("tensor.") for op in module.walk()}
+
+    plugins = [idle("first", before="decompose", apply=note), idle("last", after="simplify", apply=note)]
+    source = "kernel k(x: f32[N], i: i32[N]) -> (y: f32[N]) { y = softmax(sigmoid(x)) * (abs(i) < 3) }"
+    ascdsl.loads(source, plugins=plugins)["k"].ir("last")
+    assert {"softmax", "sigmoid", "abs", "lt"} <= seen["first"] - seen["last"]
+
+
+@pytest.mark.parametrize("place", ["decompose", "schedule", "vectorize", "prune-barriers"])
+def test_stock_cse_and_dce_keep_results(place):
+    plugins = [
+        type(stock.__name__, (stock,), {"after": place})
+        for stock in (CommonSubexpressionElimination, DeadCodeElimination)
+    ]
+    x = np.random.default_rng(0).normal(size=(3, 70000)).astype(np.float32)
+    plain, cleaned = (ascdsl.loads(SOURCE, cores=2, plugins=each)["confidence"] for each in ([], plugins))
+    np.testing.assert_array_equal(cleaned(x), plain(x))
 
 
 def test_plugins_are_listed_run_and_printed(cli):
@@ -181,7 +220,7 @@ def test_an_installed_package_adds_its_pass(tmp_path):
     tested = Path(ascdsl.__file__).parents[1]  # another copy may be the installed one
     environment = os.environ | {"PYTHONPATH": f"{tmp_path}{os.pathsep}{tested}"}
     listed = subprocess.check_output([sys.executable, "-m", "ascdsl", "passes"], env=environment, text=True)
-    assert listed.splitlines()[3].split()[:3] == ["mine", "tensor", "(plug-in)"]
+    assert listed.splitlines()[4].split()[:3] == ["mine", "tensor", "(plug-in)"]
 
 
 def test_opt_runs_a_pass_that_has_options_and_no_place(cli):

@@ -1,6 +1,7 @@
 """The tensor passes on whole kernels: they keep results, lines and names, and their work stays linear."""
 
 import random
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from ascdsl.dialects.base import ops
 from ascdsl.dialects.module import from_text, to_text
 from ascdsl.diff import Case, Expectation
 from ascdsl.diff.values import KINDS
+from ascdsl.passes.tensor.patterns import Pattern
 
 
 @pytest.mark.parametrize("first", range(0, 120, 30))
@@ -66,3 +68,30 @@ def test_a_long_chain_of_constants_stays_short():
     assert len(simplified) < 4 * len(text)
     kernel = ascdsl.loads(to_text(from_text(simplified)), backend="reference")["k"]
     assert (kernel(s=0.25), kernel(s=0.2), kernel(s=0.3)) == (0.25, 0, np.inf)
+
+
+# Each builds a chain of `count` links, on which a careless driver would need a walk for each link.
+CHAINS = {
+    "plain": lambda count: "v = x\n" + "v = softmax(v * 0.5 - w)\n" * count + "y = v",
+    "unused": lambda count: "v = x\n" + "v = v * v\n" * count + "y = where(true, w, v)",
+    "commuted": lambda count: "a = x; b = x\n" + "a = exp(a + w); b = exp(w + b)\n" * count + "y = a - b",
+}
+
+
+@pytest.mark.parametrize("chain", CHAINS)
+def test_the_work_is_linear(chain, monkeypatch):
+    tried, original = Counter(), Pattern.match_and_rewrite
+
+    def counting(*arguments):
+        tried[count] += 1
+        original(*arguments)
+
+    monkeypatch.setattr(Pattern, "match_and_rewrite", counting)
+    for count in (20, 60):
+        variant_of(CHAINS[chain](count)).lowered("simplify")
+    assert 0 < tried[60] < 3.5 * tried[20]
+
+
+def test_a_magnitude_is_found_at_the_end_of_a_long_chain():
+    kernel = variant_of("v = exp(x)\n" + "v = v * v\n" * 1200 + "y = abs(v)").lowered("simplify")
+    assert "tensor.abs" not in to_text(kernel)

@@ -13,15 +13,14 @@ import math
 import operator
 from dataclasses import dataclass
 
-from xdsl.ir import SSAValue
+from xdsl.transforms.common_subexpression_elimination import cse
 
 from ascdsl.dialects import flow, tensor
-from ascdsl.dialects.base import dtype_of, producer, shape_of
+from ascdsl.dialects.base import type_of
 from ascdsl.dtypes import F32_MAX, FLOATS, integer_range
 from ascdsl.passes.kernel_pass import KernelPass
-from ascdsl.passes.tensor.simplify.match import is_constant, kind, literal, operands_of
-from ascdsl.passes.tensor.simplify.sweep import sweep
-from ascdsl.passes.tensor.simplify.term import Site, Term
+from ascdsl.passes.tensor.patterns import Pattern, apply_patterns
+from ascdsl.passes.tensor.terms import Term
 from ascdsl.symbolic.functions import FUNCTIONS
 
 _LONGEST_CHAIN = 24  # ops between the subtraction and the cast
@@ -32,7 +31,8 @@ class FuseInstructions(KernelPass):
     name = "fuse-instructions"
 
     def rewrite(self, kernel: flow.Kernel) -> None:
-        sweep(kernel, _fuse)
+        cse(kernel)  # the author may have written the difference twice
+        apply_patterns(kernel, FuseSubReluCast)
 
 
 @dataclass(frozen=True)
@@ -80,52 +80,53 @@ class _Undecided(Exception):
     """The code does something that the instruction does not, or treats one stretch in two ways."""
 
 
-def _fuse(site: Site, op: tensor.Value) -> Term | None:
-    if not isinstance(op, tensor.Cast) or dtype_of(op.result) not in ("f16", "i8"):
-        return None
-    difference = _only_difference(op.result)
-    if difference is None or shape_of(difference) != shape_of(op.result):
-        return None
-    a, b = producer(difference).operands
-    if dtype_of(op.result) == "i8":
-        a, b = _stored(a), _stored(b)
-    meaning = _MEANINGS.get((dtype_of(a), dtype_of(op.result)))
-    if meaning is None or dtype_of(a) != dtype_of(b) or is_constant(a) or is_constant(b):
-        return None
-    try:
-        if any(_run(op.result, {difference: given}) != result for given, result in meaning.items()):
+class FuseSubReluCast(Pattern):
+    roots = ("cast",)
+
+    def rewrite(self, root: Term) -> Term | None:
+        difference = _only_difference(root) if root.dtype in ("f16", "i8") else None
+        if difference is None or difference.shape != root.shape:
             return None
-    except _Undecided:
-        return None
-    return site(site.add(tensor.SubReluCast(a, b, type=op.result.type)).result)  # type: ignore[arg-type]
+        a, b = map(_as_stored, difference.operands) if root.dtype == "i8" else difference.operands
+        meaning = _MEANINGS.get((a.dtype, root.dtype))
+        if meaning is None or a.value.type != b.value.type or a.is_constant or b.is_constant:
+            return None
+        try:
+            if any(_run(root, {difference: given}) != result for given, result in meaning.items()):
+                return None
+        except _Undecided:
+            return None
+        return root.beside(
+            root.builder.add(tensor.SubReluCast(a.value, b.value, type=type_of(root.value))).result
+        )
 
 
-def _stored(value: SSAValue) -> SSAValue:
+def _as_stored(x: Term) -> Term:
     """The value before it was widened for arithmetic."""
-    source = next(iter(operands_of("cast", value)), value)
-    return source if (dtype_of(source), dtype_of(value)) != ("f16", "i32") else value
+    match x:
+        case Term("cast", [source]) if (source.dtype, x.dtype) != ("f16", "i32"):
+            return source
+    return x
 
 
-def _only_difference(result: SSAValue) -> SSAValue | None:
+def _only_difference(result: Term) -> Term | None:
     """The subtraction that the result is a short function of, if nothing else goes into it."""
     reached, differences = [result], []
-    for value in reached:
-        op = producer(value)
-        if len(reached) > _LONGEST_CHAIN or not isinstance(op, tensor.Value):
+    for x in reached:
+        if len(reached) > _LONGEST_CHAIN or not isinstance(x.op, tensor.Value):
             return None
-        if kind(op) == "sub":
-            differences.append(value)
+        if x.function == "sub":
+            differences.append(x)
         else:
-            reached += [operand for operand in dict.fromkeys(op.operands) if operand not in reached]
+            reached += [operand for operand in dict.fromkeys(x.operands) if operand not in reached]
     return differences[0] if len(differences) == 1 else None
 
 
-def _run(value: SSAValue, known: dict[SSAValue, Stretch]) -> Stretch:
-    if value not in known:
-        op, number = producer(value), literal(value)
-        operands = [_run(operand, known) for operand in op.operands]
-        known[value] = _apply(kind(op), operands, dtype_of(value)) if number is None else _number(number)
-    return known[value]
+def _run(x: Term, known: dict[Term, Stretch]) -> Stretch:
+    if x not in known:
+        operands = [_run(operand, known) for operand in x.operands]
+        known[x] = _apply(x.function, operands, x.dtype) if x.literal is None else _number(x.literal)
+    return known[x]
 
 
 def _apply(function: str, operands: list[Stretch], dtype: str) -> Stretch:

@@ -1,8 +1,9 @@
-"""Expand high-level ops, and the functions and reductions that the chip lacks, into primitives.
+"""Expand high-level ops, and the functions and reductions that the chip lacks, into simpler ones.
 
-Needs the tensor level. Guarantees that what computes is a cast, a bitcast, `sub_relu_cast`, a primitive
-row of `ELEMENTWISE`, or a sum, maximum or minimum of f32 or i32. Every expansion has the accuracy and the
-special values that the language promises, and the line of the op that it replaces.
+Needs the tensor level. Guarantees that what computes is a cast, a bitcast, `sub_relu_cast`, an element-wise
+function that the chip has for some type, or a sum, maximum or minimum; and that every quotient which feeds
+a decision is a `true_div`. Each expansion has the accuracy and the special values that the language
+promises.
 
                                                      %row_max = tensor.reduce %x (function="max", ...)
                                                      %shifted = tensor.sub %x, %row_max
@@ -11,15 +12,17 @@ special values that the language promises, and the line of the op that it replac
                                                      %y = tensor.div %exps, %row_sum
 """
 
+from xdsl.ir import Operation
+from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
+
 from ascdsl.analysis.decisions import feeding_decisions
 from ascdsl.dialects import flow, tensor
-from ascdsl.dialects.base import erase, ops
 from ascdsl.dialects.builder import TensorBuilder
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.tensor import simplify
-from ascdsl.passes.tensor.decompose import functions, identities, integers, operations
+from ascdsl.passes.tensor.decompose import functions, identities, operations
+from ascdsl.passes.tensor.patterns import apply_patterns
 from ascdsl.passes.tensor.simplify.constants import name_long_expressions
-from ascdsl.passes.tensor.simplify.sweep import sweep
 
 
 class Decompose(KernelPass):
@@ -28,20 +31,26 @@ class Decompose(KernelPass):
     def rewrite(self, kernel: flow.Kernel) -> None:
         _divide_truly(kernel)
         # Identities need their functions whole, and their operands in a normal form.
-        sweep(kernel, *simplify.RULES, identities.combine)
+        apply_patterns(kernel, *simplify.PATTERNS, *identities.PATTERNS)
         # Only now is it known which sigmoids have one use.
-        sweep(kernel, identities.divide_by_gate)
-        sweep(kernel, operations.expand)
+        apply_patterns(kernel, identities.DivideByGate)
+        apply_patterns(kernel, operations.ExpandReduction, operations.ExpandOperation)
         # Means and softmaxes now show their quotients, and `sign` is still there to be seen.
         _divide_truly(kernel)
-        sweep(kernel, integers.expand, functions.expand)
+        apply_patterns(kernel, functions.ExpandFunction)
         name_long_expressions(kernel)
 
 
+class DivideTruly(RewritePattern):
+    """No later pattern may turn a quotient that feeds a decision into a product with a reciprocal."""
+
+    def __init__(self, kernel: flow.Kernel) -> None:
+        self.quotients = {op for op in feeding_decisions(kernel) if tensor.kind(op) == "div"}
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if op in self.quotients:
+            rewriter.replace(op, [], [TensorBuilder(rewriter).map("true_div", *op.operands)])
+
+
 def _divide_truly(kernel: flow.Kernel) -> None:
-    for op in ops(kernel.body) if (exact := feeding_decisions(kernel)) else ():
-        if op in exact and isinstance(op, tensor.Elementwise) and op.function == "div":
-            quotient = TensorBuilder(op).map("true_div", *op.operands)
-            quotient.name_hint = op.result.name_hint
-            op.result.replace_all_uses_with(quotient)
-            erase(op)
+    PatternRewriteWalker(DivideTruly(kernel), apply_recursively=False).rewrite_region(kernel.region)

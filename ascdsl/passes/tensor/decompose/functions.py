@@ -8,15 +8,9 @@ error bound, and the bound is met even if Exp, Ln, Div and Sqrt are each a whole
 import math
 from collections.abc import Callable
 
-from ascdsl.dialects import tensor
 from ascdsl.passes.tensor.decompose.powers import power
-from ascdsl.passes.tensor.simplify.match import kind
-from ascdsl.passes.tensor.simplify.term import Site, Term
-
-
-def expand(site: Site, op: tensor.Value) -> Term | None:
-    expansion = _EXPANSIONS.get(kind(op))
-    return expansion(*map(site, op.operands)) if expansion else None
+from ascdsl.passes.tensor.patterns import Pattern
+from ascdsl.passes.tensor.terms import Term
 
 
 def _sigmoid(x: Term) -> Term:  # 6
@@ -92,9 +86,14 @@ def _softplus(x: Term) -> Term:  # 10
     return middle.map("maximum", low).map("maximum", x)
 
 
+def _sign(x: Term) -> Term:  # 4
+    stretched = x * 2.0**127 * 2.0**22 if x.dtype == "f32" else x  # takes 2^-149 to 1
+    return stretched.map("clamp", -1, 1)
+
+
 _EXPANSIONS: dict[str, Callable[..., Term]] = {
     "neg": lambda x: -x,
-    "sign": lambda x: (x * 2.0**127 * 2.0**22).map("clamp", -1, 1),  # takes 2^-149 to 1
+    "sign": _sign,
     "clamp": lambda x, low, high: x.map("maximum", low).map("minimum", high),
     "isnan": lambda x: ~x.map("eq", x),
     "ne": lambda a, b: ~a.map("eq", b),
@@ -112,3 +111,10 @@ _EXPANSIONS: dict[str, Callable[..., Term]] = {
     "gelu": _gelu,
     "gelu_tanh": _gelu_tanh,
 }
+
+
+class ExpandFunction(Pattern):
+    roots = frozenset(_EXPANSIONS)
+
+    def rewrite(self, root: Term) -> Term:
+        return _EXPANSIONS[root.function](*root.operands)

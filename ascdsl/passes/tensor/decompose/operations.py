@@ -10,38 +10,37 @@ from collections.abc import Callable, Sequence
 from ascdsl.dialects import tensor
 from ascdsl.dialects.base import value_type
 from ascdsl.dtypes import BYTES, F32_MAX
-from ascdsl.passes.tensor.simplify.sweep import Replacement
-from ascdsl.passes.tensor.simplify.term import Site, Term
+from ascdsl.passes.tensor.patterns import Pattern, Replacement
+from ascdsl.passes.tensor.terms import Term
 from ascdsl.symbolic.expr import Int, call, constant, product, real
 
 Axes = Sequence[int]
 _SMALLEST_NORMAL_BITS = 1 << 23
 
 
-def expand(site: Site, op: tensor.Value) -> Replacement:
-    if not op.operands:
+class ExpandOperation(Pattern):
+    roots = ("softmax", "log_softmax", "adjust_softmax_res", "normalize", "layer_norm", "rms_norm", "dropout")
+
+    def rewrite(self, root: Term) -> Replacement:
+        match root.op, root.operands:
+            case tensor.Softmax(axes=axes), [x]:
+                shifted, _ = _shifted(x, axes)
+                exps, total = _exponentials(shifted, axes)
+                return exps / total
+            case tensor.LogSoftmax(axes=axes, base=base), [x]:
+                return _log_softmax(x, axes, base)
+            case tensor.AdjustSoftmaxRes() as op, [y, peak]:
+                return _adjust_softmax_res(op, y, peak)
+            case tensor.Norm() as op, [x, *others]:
+                return _norm(op, x, others)
+            case tensor.Dropout(keep_prob=keep_prob), [x, mask]:
+                return mask.map("where", (x / x.constant(keep_prob)).named("scaled"), 0)
         return None
-    x, *others = map(site, op.operands)
-    match op:
-        case tensor.Reduce() if op.function in _REDUCTIONS:
-            return _REDUCTIONS[op.function](x, op.axes)
-        case tensor.Softmax():
-            exps, total = _exponentials(_shifted(x, op.axes)[0], op.axes)
-            return exps / total
-        case tensor.LogSoftmax():
-            return _log_softmax(x, op.axes, op.base)
-        case tensor.AdjustSoftmaxRes():
-            return _adjust_softmax_res(op, x, others[0])
-        case tensor.Norm():
-            return _norm(op, x, others)
-        case tensor.Dropout():
-            return others[0].map("where", (x / site.constant(op.keep_prob)).named("scaled"), 0)
-    return None
 
 
 def _mean(x: Term, axes: Axes) -> Term:
     count = call("to_real", product(x.shape[axis] for axis in axes))
-    return x.reduce("sum", axes).named("row_sum") / x.site.constant(count)
+    return x.reduce("sum", axes).named("row_sum") / x.constant(count)
 
 
 def _centred(x: Term, axes: Axes) -> Term:
@@ -64,21 +63,23 @@ def _exponentials(shifted: Term, axes: Axes) -> tuple[Term, Term]:
 
 def _logsumexp(x: Term, axes: Axes) -> Term:
     shifted, peak = _shifted(x, axes)
-    result = _exponentials(shifted, axes)[1].map("log") + peak
+    _, total = _exponentials(shifted, axes)
+    result = total.map("log") + peak
     return peak.map("abs").map("lt", math.inf).map("where", result, peak)
 
 
-def _log_softmax(x: Term, axes: Axes, base: "Int | None") -> Term:
+def _log_softmax(x: Term, axes: Axes, base: Int | None) -> Term:
     shifted, peak = _shifted(x, axes)
-    logarithm = _exponentials(shifted, axes)[1].map("log").named("log_sum")
+    _, total = _exponentials(shifted, axes)
+    logarithm = total.map("log").named("log_sum")
     if base is None:
         return shifted - logarithm
     scale = call("fdiv", real(1), call("flog", base))
-    if 2 * x.range.most <= F32_MAX or abs(constant(scale) or 0) >= 1:
-        return (shifted - logarithm) * x.site.constant(scale)
+    if 2 * x.magnitude.most <= F32_MAX or abs(constant(scale) or 0) >= 1:
+        return (shifted - logarithm) * x.constant(scale)
     # `x - max` can overflow although the scaled result is finite. Halving is exact.
     halved = (x * 0.5 - peak * 0.5) - logarithm * 0.5
-    return halved * x.site.constant(call("fmul", scale, real(2)))
+    return halved * x.constant(call("fmul", scale, real(2)))
 
 
 def _argmax(x: Term, axes: Axes) -> Term:
@@ -87,7 +88,7 @@ def _argmax(x: Term, axes: Axes) -> Term:
     if x.dtype == "f32":
         hit |= x.map("isnan")
     shape = tuple(extent if axis in axes else 1 for axis, extent in enumerate(x.shape))
-    position = x.site(x.site.add(tensor.Iota(type=value_type("i32", (product(shape),)))).result)
+    position = x.beside(x.builder.add(tensor.Iota(type=value_type("i32", (product(shape),)))).result)
     key = (position.named("position").reshape(shape) + _SMALLEST_NORMAL_BITS).bitcast("f32")
     first = hit.named("hit").map("where", key, math.inf).reduce("min", axes).named("first_hit")
     return first.bitcast("i32") + -_SMALLEST_NORMAL_BITS
@@ -97,10 +98,8 @@ def _adjust_softmax_res(op: tensor.AdjustSoftmaxRes, y: Term, peak: Term) -> tup
     width = 8 * BYTES[peak.dtype]
     sign_bit = 1 << (width - 1)
     pattern = (op.from_bits + sign_bit) % (2 * sign_bit) - sign_bit
-    matches = (
-        peak.bitcast(f"i{width}").cast("i32").map("eq", y.site.constant(pattern, "i32")).named("matches")
-    )
-    adjusted = (~matches).map("where", y, y.site.constant(op.to))
+    matches = peak.bitcast(f"i{width}").cast("i32").map("eq", y.constant(pattern, "i32")).named("matches")
+    adjusted = (~matches).map("where", y, y.constant(op.to))
     return adjusted, matches.reduce("any", range(len(matches.shape))).reshape(())
 
 
@@ -109,17 +108,15 @@ def _norm(op: tensor.Norm, x: Term, others: list[Term]) -> Replacement:
     if isinstance(op, tensor.Normalize):
         mean, variance, *others = others
         x = (x - mean.reshape((*mean.shape, 1))).named("centred")
+    elif isinstance(op, tensor.LayerNorm):
+        x = _centred(x, last)
+        variance = _mean_square(x, last).named("variance")
     else:
-        x = _centred(x, last) if isinstance(op, tensor.LayerNorm) else x
-        variance = _mean_square(x, last).named(
-            "variance" if isinstance(op, tensor.LayerNorm) else "mean_square"
-        )
-    rstd = (variance + x.site.constant(op.eps)).map("rsqrt").named("rstd")
-    y = (x * (rstd.reshape((*rstd.shape, 1)) if isinstance(op, tensor.Normalize) else rstd)).named(
-        "normalized"
-    )
-    y = y * others[0] if op.gamma else y
-    y = y + others[-1] if op.beta else y
+        variance = _mean_square(x, last).named("mean_square")
+    rstd = (variance + x.constant(op.eps)).map("rsqrt").named("rstd")
+    y = (x * rstd.reshape((*x.shape[:-1], 1))).named("normalized")
+    y = y * others.pop(0) if op.gamma else y
+    y = y + others.pop(0) if op.beta else y
     return (y, rstd) if isinstance(op, tensor.Normalize) else y
 
 
@@ -131,3 +128,12 @@ _REDUCTIONS: dict[str, Callable[[Term, Axes], Term]] = {
     "all": lambda x, axes: x.cast("f32").reduce("min", axes).map("gt", 0),
     "argmax": _argmax,
 }
+
+
+class ExpandReduction(Pattern):
+    roots = frozenset(_REDUCTIONS)
+
+    def rewrite(self, root: Term) -> Term:
+        assert isinstance(root.op, tensor.Reduce)
+        (x,) = root.operands
+        return _REDUCTIONS[root.function](x, root.op.axes)

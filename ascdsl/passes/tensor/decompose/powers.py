@@ -2,16 +2,15 @@
 
 import math
 
-from ascdsl.passes.tensor.simplify.match import literal
-from ascdsl.passes.tensor.simplify.term import Term
+from ascdsl.passes.tensor.terms import Term
 
 _LARGEST_PRODUCT = 64  # the highest power worked out by multiplying
 
 
 def power(x: Term, y: Term) -> Term:
-    base, exponent = literal(x.value), literal(y.value)
+    base, exponent = x.literal, y.literal
     if exponent == 0 or base == 1:
-        return x.site(x.site.constant(1.0))
+        return x.constant(1.0)
     if exponent is not None and math.isfinite(exponent):
         return _literal_power(x, exponent)
     if base is not None and 0 < base < math.inf:
@@ -28,7 +27,7 @@ def _literal_power(x: Term, exponent: float) -> Term:
         return _product(x if exponent > 0 else 1 / x, int(abs(exponent)))
     if exponent == 0.5:
         return x.map("sqrt")  # as NumPy has it, with NaN for -inf
-    if x.range.low < 0:
+    if x.magnitude.low < 0:
         x = (~x.map("eq", -math.inf)).map("where", x, math.inf)  # the one negative base with a power
     return _positive_power(x, exponent)
 
@@ -45,7 +44,7 @@ def _product(x: Term, count: int) -> Term:
 
 
 def _any_power(x: Term, y: Term) -> Term:
-    signed = x.range.low < 0
+    signed = x.magnitude.low < 0
     logarithm = (x.map("abs") if signed else x).map("log")
     # `x ** 0`, `1 ** y` and `(-1) ** inf` are 1, where the product would be NaN.
     is_one = y.map("eq", 0) | x.map("eq", 1)

@@ -2,134 +2,197 @@
 
 import math
 
-from xdsl.ir import SSAValue
-
+from ascdsl.analysis.magnitudes import Magnitudes
+from ascdsl.builtins import ELEMENTWISE
 from ascdsl.dialects import tensor
-from ascdsl.dialects.base import dtype_of
 from ascdsl.dtypes import F32_MAX, F32_MIN_NORMAL
-from ascdsl.passes.tensor.simplify.match import (
-    is_constant,
-    kind,
-    literal,
-    operands_of,
-    same_size,
-    with_literal,
-)
-from ascdsl.passes.tensor.simplify.sweep import COMMUTATIVE
-from ascdsl.passes.tensor.simplify.term import Site, Term
+from ascdsl.passes.tensor.patterns import Pattern
+from ascdsl.passes.tensor.terms import Term
 from ascdsl.symbolic.expr import call, real
 
 _NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "div": 1, "maximum": -math.inf, "minimum": math.inf}
 
 
-def simplify(site: Site, op: tensor.Value) -> Term | None:
-    if not isinstance(op, tensor.Elementwise):
+class OrderOperands(Pattern):
+    """A constant goes last, and `b + a` follows an earlier `a + b`, so that CSE sees that they are equal."""
+
+    roots = frozenset(name for name, builtin in ELEMENTWISE.items() if builtin.commutes)
+
+    def __init__(self, magnitudes: Magnitudes) -> None:
+        super().__init__(magnitudes)
+        self.seen: set[tuple[str, Term, Term]] = set()
+
+    def rewrite(self, root: Term) -> Term | None:
+        a, b = root.operands
+        if (a.is_constant and not b.is_constant) or (a != b and (root.function, b, a) in self.seen):
+            return b.map(root.function, a)
+        self.seen.add((root.function, a, b))
         return None
-    function = kind(op)
-    match [site(operand) for operand in op.operands]:
-        case [a]:
-            return _unary(function, a)
-        case [a, b] if function in COMMUTATIVE and is_constant(a.value) and not is_constant(b.value):
-            return b.map(function, a)
-        case [a, b] if function in _NEUTRAL and literal(b.value) == _NEUTRAL[function]:
-            return a
-        case [a, b] if function in ("maximum", "minimum", "and", "or") and a.value is b.value:
-            return a
-        case [a, b] if function in ("and", "or") and a.dtype == "bool" and literal(b.value) is not None:
-            return a if bool(literal(b.value)) == (function == "and") else b
-        case [a, b] if function in _BINARY:
-            return _BINARY[function](a, b, op.result)
-        case [condition, a, b] if function == "where":
-            return _where(condition, a, b)
-    return None
 
 
-def _unary(function: str, x: Term) -> Term | None:
-    if function in ("abs", "relu") and x.range.low >= 0:
-        return x
-    if function == "not" and (inner := operands_of("not", x.value)):
-        return x.site(inner[0])
-    return -x if function == "neg" else None
+class DropNeutral(Pattern):
+    """`x + 0`, `x * 1` and their like are `x`."""
+
+    roots = frozenset(_NEUTRAL)
+
+    def rewrite(self, root: Term) -> Term | None:
+        x, other = root.operands
+        return x if other.literal == _NEUTRAL[root.function] else None
 
 
-def _where(condition: Term, a: Term, b: Term) -> Term | None:
-    if (known := literal(condition.value)) is not None:
-        return a if known else b
-    if a.value is b.value:
-        return a
-    # Select takes a scalar only as its last arm.
-    if (inner := operands_of("not", condition.value)) and (is_constant(a.value) or not is_constant(b.value)):
-        return a.site(inner[0]).map("where", b, a)
-    return None
+class DropIdempotent(Pattern):
+    """Ops that give an operand back."""
+
+    roots = ("maximum", "minimum", "and", "or", "not", "abs", "relu")
+
+    def rewrite(self, root: Term) -> Term | None:
+        match root:
+            case Term(_, [a, b]) if a == b:
+                return a
+            case Term("not", [Term("not", [x])]):
+                return x
+            case Term("abs" | "relu", [x]) if x.magnitude.low >= 0:
+                return x
+            case Term("and" | "or" as function, [x, known], dtype="bool") if known.literal is not None:
+                return x if bool(known.literal) == (function == "and") else known
+        return None
 
 
-def _add(a: Term, b: Term, result: SSAValue) -> Term | None:
-    for kept, negated in ((a, b), (b, a)):
-        if (scaled := with_literal("mul", negated.value)) and scaled[1] == -1:
-            return None if is_constant(kept.value) else kept - scaled[0]
-    return None
+class SimplifyWhere(Pattern):
+    roots = ("where",)
+
+    def rewrite(self, root: Term) -> Term | None:
+        match root.operands:
+            case [condition, a, b] if condition.literal is not None:
+                return a if condition.literal else b
+            case [_, a, b] if a == b:
+                return a
+            # Select takes a scalar only as its last arm.
+            case [Term("not", [condition]), a, b] if a.is_constant or not b.is_constant:
+                return condition.map("where", b, a)
+        return None
 
 
-def _sub(a: Term, b: Term, result: SSAValue) -> Term | None:
+class NegateByProduct(Pattern):
+    """So that the patterns for factors see it."""
+
+    roots = ("neg",)
+
+    def rewrite(self, root: Term) -> Term:
+        (x,) = root.operands
+        return x * -1
+
+
+class AddNegated(Pattern):
+    """`a + -b` is `a - b`, unless one is a scalar, which the chip can only add."""
+
+    roots = ("add",)
+
+    def rewrite(self, root: Term) -> Term | None:
+        for a, negated in (root.operands, reversed(root.operands)):
+            match negated:
+                case Term("mul", [b, Term(literal=-1)]) if not a.is_constant and not b.is_constant:
+                    return a - b
+        return None
+
+
+class NegateDifference(Pattern):
+    """`-(a - b)` is `b - a`."""
+
+    roots = ("mul",)
+
+    def rewrite(self, root: Term) -> Term | None:
+        match root.operands:
+            case [Term("sub", [a, b], has_one_use=True, dtype="f32"), Term(literal=-1)]:
+                return b - a
+        return None
+
+
+class SubtractByAdding(Pattern):
     """The chip adds a scalar, or a tensor times a scalar, in one instruction, but subtracts neither."""
-    if is_constant(b.value):
-        return a + -b
-    match operands_of("mul", b.value):
-        case (x, factor) if is_constant(factor) and b.value.has_one_use() and same_size(b.value, result):
-            return a + a.site(x) * -a.site(factor)
-    return None
+
+    roots = ("sub",)
+
+    def rewrite(self, root: Term) -> Term | None:
+        match root.operands:
+            case [a, Term("constant") as scalar]:
+                return a + -scalar
+            case [a, Term("mul", [x, Term("constant") as factor], has_one_use=True) as scaled]:
+                return a + x * -factor if scaled.is_as_large_as(root) else None
+        return None
 
 
-def _mul(a: Term, b: Term, result: SSAValue) -> Term | None:
-    site = a.site
-    if is_constant(b.value) and a.value.has_one_use() and dtype_of(result) == "f32":
-        match operands_of("mul", a.value), operands_of("sub", a.value):
-            case (x, first), _ if is_constant(first) and _factors_merge(site(x), first, b.value):
-                return site(x) * (site(first) * b)
-            case _, (x, y) if literal(b.value) == -1:
-                return site(y) - x
-    for dividend, factor in ((a, b), (b, a)):
-        divisor = _inverted(factor)
-        single = factor.value.has_one_use() and same_size(factor.value, result)
-        if divisor and single and divisor.range.invertible:
-            return dividend / divisor
-    return None
+class MergeFactors(Pattern):
+    """`x * first * second` is `x * (first * second)`, if the two overflow alike."""
+
+    roots = ("mul",)
+
+    def rewrite(self, root: Term) -> Term | None:
+        match root.operands:
+            case [Term("mul", [x, Term("constant") as first], has_one_use=True), Term("constant") as second]:
+                return (
+                    x * (first * second) if x.dtype == "f32" and _overflow_alike(x, first, second) else None
+                )
+        return None
 
 
-def _factors_merge(x: Term, first: SSAValue, second: SSAValue) -> bool:
-    """Whether `x * first * second` overflows just where `x * (first * second)` does."""
-    a, b = literal(first), literal(second)
+def _overflow_alike(x: Term, first: Term, second: Term) -> bool:
+    a, b = first.literal, second.literal
     if a is None or b is None:
         return -1 in (a, b)
-    hides_no_overflow = abs(b) >= 1 or x.range.most * abs(a) <= F32_MAX
+    hides_no_overflow = abs(b) >= 1 or x.magnitude.most * abs(a) <= F32_MAX
     return hides_no_overflow and F32_MIN_NORMAL <= abs(a * b) <= F32_MAX
 
 
-def _inverted(x: Term) -> Term | None:
-    """`y`, if this is `1 / y`."""
-    match operands_of("div", x.value):
-        case (one, y) if literal(one) == 1:
-            return x.site(y)
-    return None
+class DivideAtOnce(Pattern):
+    """`x * (1 / d)` is `x / d`, if no other element shares the reciprocal."""
 
+    roots = ("mul",)
 
-def _div(a: Term, b: Term, result: SSAValue) -> Term | None:
-    if not b.range.invertible or is_constant(a.value):
+    def rewrite(self, root: Term) -> Term | None:
+        for x, factor in (root.operands, reversed(root.operands)):
+            match factor:
+                case Term("div", [Term(literal=1), divisor], has_one_use=True) if factor.is_as_large_as(root):
+                    if divisor.magnitude.invertible:
+                        return x / divisor
         return None
-    if isinstance(divisor := b.value.owner, tensor.Constant):
-        known = literal(b.value)
-        if known is not None and not 0 < abs(known) <= 1 / F32_MIN_NORMAL:
+
+
+class MultiplyByReciprocal(Pattern):
+    """`x / d` is `x * (1 / d)`, if the host computes the reciprocal, or many elements share it."""
+
+    roots = ("div", "true_div")
+
+    def rewrite(self, root: Term) -> Term | None:
+        x, divisor = root.operands
+        known = divisor.literal
+        is_exact = known is not None and abs(math.frexp(known)[0]) == 0.5  # a power of two
+        if (
+            x.is_constant
+            or (root.function == "true_div" and not is_exact)
+            or not divisor.magnitude.invertible
+        ):
             return None
-        return a * a.site.constant(call("fdiv", real(1), divisor.value if known is None else real(known)))
-    if same_size(b.value, result):
-        return None
-    return a * (1 / b).named(f"inverse_{b.value.name_hint or 'divisor'}")
+        if known is not None:
+            is_normal = 0 < abs(known) <= 1 / F32_MIN_NORMAL
+            return x * call("fdiv", real(1), real(known)) if is_normal else None
+        if isinstance(divisor.op, tensor.Constant):
+            return x * call("fdiv", real(1), divisor.op.value)
+        if divisor.is_as_large_as(root):
+            return None
+        return x * (1 / divisor).named(f"inverse_{divisor.value.name_hint or 'divisor'}")
 
 
-def _true_div(a: Term, b: Term, result: SSAValue) -> Term | None:
-    """A power of two has an exact reciprocal."""
-    divisor = literal(b.value)
-    return _div(a, b, result) if divisor is not None and abs(math.frexp(divisor)[0]) == 0.5 else None
-
-
-_BINARY = {"add": _add, "sub": _sub, "mul": _mul, "div": _div, "true_div": _true_div}
+PATTERNS = (
+    OrderOperands,
+    DropNeutral,
+    DropIdempotent,
+    SimplifyWhere,
+    NegateByProduct,
+    MergeFactors,
+    AddNegated,
+    NegateDifference,
+    SubtractByAdding,
+    DivideAtOnce,
+    MultiplyByReciprocal,
+)

@@ -1,85 +1,58 @@
 """Ops on constants alone become expressions that the host evaluates."""
 
 import itertools
-import operator
-from collections.abc import Callable
-from functools import partial
 
-from xdsl.ir import SSAValue
-
+from ascdsl.builtins import ELEMENTWISE
+from ascdsl.builtins.conversions import cast_on_host
 from ascdsl.dialects import flow, tensor
-from ascdsl.dialects.base import dtype_of, ops, walk
+from ascdsl.dialects.base import ops, walk
 from ascdsl.dialects.builder import Builder
-from ascdsl.dtypes import FLOATS, integer_range
-from ascdsl.passes.tensor.simplify.match import is_constant, kind
-from ascdsl.passes.tensor.simplify.term import Site, Term
+from ascdsl.passes.tensor.patterns import Pattern
+from ascdsl.passes.tensor.terms import Term
 from ascdsl.symbolic import expr
-from ascdsl.symbolic.expr import Call, Int, call, real
+from ascdsl.symbolic.expr import Call, Int, call
 
 _LONGEST = 24  # nodes in an expression that needs no name of its own
-Fold = Callable[..., Int]
+_NAMEABLE = ("round_f32", "wrap32", "and", "or")
 
 
-def _wrapping(function: Fold) -> Fold:
-    return lambda *operands: call("wrap32", function(*operands))
+class FoldFunction(Pattern):
+    roots = frozenset(ELEMENTWISE)
+
+    def rewrite(self, root: Term) -> Term | None:
+        operands = root.operands
+        formula = ELEMENTWISE[root.function].host.get(operands[-1].dtype)
+        if formula is None or not all(operand.is_constant for operand in operands):
+            return None
+        if (value := formula(*map(_host_value, operands))) is None:
+            return None
+        return root.constant(_as_held(value, "i32") if root.dtype == "i32" else value, root.dtype)
 
 
-_DIRECT = "add sub mul div exp log sqrt abs floor ceil rint trunc lt le eq"
-_FOLDS: dict[str, dict[str, Fold]] = {
-    "f32": {
-        **{name: partial(call, "f" + name) for name in _DIRECT.split()},
-        "true_div": partial(call, "fdiv"),
-        "maximum": partial(call, "fmax"),
-        "minimum": partial(call, "fmin"),
-        "relu": lambda a: call("fmax", a, real(0)),
-        "gt": lambda a, b: call("flt", b, a),
-        "ge": lambda a, b: call("fle", b, a),
-        "where": expr.select,
-    },
-    "i32": {
-        **{name: _wrapping(getattr(operator, name)) for name in ("add", "sub", "mul")},
-        "maximum": expr.maximum,
-        "minimum": expr.minimum,
-        "relu": lambda a: expr.maximum(a, 0),
-        "eq": expr.eq,
-    },
-    "bool": {"and": expr.every, "or": expr.either, "not": expr.negate},
-}
+class FoldCast(Pattern):
+    roots = ("cast",)
+
+    def rewrite(self, root: Term) -> Term | None:
+        value = _host_value(root) if root.dtype in tensor.Constant.TYPES else None
+        return None if value is None else root.constant(value, root.dtype)
 
 
-def fold(site: Site, op: tensor.Value) -> Term | None:
-    dtype = dtype_of(op.result)
-    if dtype not in _FOLDS or not op.operands:
-        return None
-    if isinstance(op, tensor.Cast):
-        value = _host_value(op.result)
-    elif all(map(is_constant, op.operands)) and (rule := _FOLDS[dtype_of(op.operands[-1])].get(kind(op))):
-        value = rule(*map(_host_value, op.operands))
-    else:
-        return None
-    return None if value is None else site(site.constant(value, dtype))
-
-
-def _host_value(value: SSAValue, casts: int = 4) -> "Int | None":
-    """Exactly what the chip would hold. A constant has only three types, so this looks through casts."""
-    op, dtype = value.owner, dtype_of(value)
-    if isinstance(op, tensor.Constant):
-        function = {"f32": "round_f32", "i32": "wrap32"}.get(dtype)
-        done = function is None or (isinstance(op.value, Call) and op.value.function == function)
-        return op.value if done else call(str(function), op.value)
-    if casts and isinstance(op, tensor.Cast) and (source := _host_value(op.input, casts - 1)) is not None:
-        return _cast(source, dtype_of(op.input), dtype)
+def _host_value(x: Term, casts: int = 4) -> Int | None:
+    """A constant has only three types, so this looks through casts to the others."""
+    match x:
+        case Term(op=tensor.Constant(value=value)):
+            return _as_held(value, x.dtype)
+        case Term("cast", [source]) if casts and (known := _host_value(source, casts - 1)) is not None:
+            return cast_on_host(known, source.dtype, x.dtype)
     return None
 
 
-def _cast(value: Int, source: str, target: str) -> Int:
-    if target == "bool":
-        return expr.negate(call("feq", value, real(0)) if source in FLOATS else expr.eq(value, 0))
-    if target in FLOATS:
-        return call(f"round_{target}", value if source in FLOATS else call("to_real", value))
-    low, high = integer_range("i32" if target == "i64" and source not in FLOATS else target)
-    whole = call("to_int", value) if source in FLOATS else value
-    return whole if source == "bool" else expr.minimum(expr.maximum(whole, max(low, -high - 1)), high)
+def _as_held(value: Int, dtype: str) -> Int:
+    """Exactly what the chip would hold of a double or of a 64-bit integer."""
+    function = {"f32": "round_f32", "i32": "wrap32"}.get(dtype)
+    if function is None or (isinstance(value, Call) and value.function == function):
+        return value
+    return call(function, value)
 
 
 def name_long_expressions(kernel: flow.Kernel) -> None:
@@ -109,4 +82,4 @@ def name_long_expressions(kernel: flow.Kernel) -> None:
         op.value = shorten(op.value, Builder(op))
 
 
-_NAMEABLE = ("round_f32", "wrap32", "and", "or")
+PATTERNS = (FoldFunction, FoldCast)

@@ -1,14 +1,12 @@
 """Casts, roundings and views that change nothing."""
 
-from xdsl.ir import SSAValue
-
+from ascdsl.builtins import ELEMENTWISE
 from ascdsl.dialects import tensor
-from ascdsl.dialects.base import dtype_of, producer, shape_of
 from ascdsl.dtypes import FLOATS, INTEGERS, integer_range
-from ascdsl.passes.tensor.simplify.match import kind, operands_of, with_literal
-from ascdsl.passes.tensor.simplify.term import Site, Term
+from ascdsl.passes.tensor.patterns import Pattern
+from ascdsl.passes.tensor.terms import Term
 
-ROUNDINGS = ("rint", "floor", "ceil", "trunc")
+_ROUNDINGS = frozenset(name for name, builtin in ELEMENTWISE.items() if builtin.rounds)
 _BYTE_HOLDERS = ("i16", "i32", "i64", *FLOATS)
 # The types that hold every value of a type.
 _HOLDERS = {
@@ -22,58 +20,88 @@ _HOLDERS = {
 }
 
 
-def simplify(site: Site, op: tensor.Value) -> Term | None:
-    if len(op.operands) != 1:
+class DropUnchanged(Pattern):
+    """An op whose result has the type and shape of its one operand, and so here its elements."""
+
+    roots = ("cast", "bitcast", "reshape", "broadcast", "concat", "slice", "transpose", "sum", "max", "min")
+
+    def rewrite(self, root: Term) -> Term | None:
+        x, *others = root.operands
+        match root.op:
+            case tensor.Slice(starts=starts, steps=steps) if set(starts) - {0} or set(steps) - {1}:
+                return None
+            case tensor.Transpose(order=order) if list(order) != sorted(order):
+                return None
+        return x if not others and x.value.type == root.value.type else None
+
+
+class MergeViews(Pattern):
+    roots = ("reshape", "bitcast")
+
+    def rewrite(self, root: Term) -> Term | None:
+        match root:
+            case Term("reshape", [Term("reshape", [x])]):
+                return x.reshape(root.shape)
+            case Term("bitcast", [Term("bitcast", [x])]):
+                return x.bitcast(root.dtype)
         return None
-    x, function = site(op.input), kind(op)
-    unchanged = op.input.type == op.result.type
-    match op:
-        case tensor.Cast():
-            return x if unchanged else _cast(x, dtype_of(op.result))
-        case tensor.Reshape() if inner := operands_of("reshape", op.input):
-            return site(inner[0]).reshape(shape_of(op.result))
-        case tensor.Bitcast() if inner := operands_of("bitcast", op.input):
-            return site(inner[0]).bitcast(dtype_of(op.result))
-        case tensor.Slice() if unchanged and set(op.starts) <= {0} and set(op.steps) <= {1}:
-            return x
-        case tensor.Transpose() if list(op.order) == sorted(op.order):
-            return x
-    if unchanged and function in ("reshape", "broadcast", "bitcast", "concat", "sum", "max", "min"):
-        return x
-    return x if function in ROUNDINGS and _is_whole(op.input) else None
 
 
-def _is_whole(value: SSAValue) -> bool:
-    op = producer(value)
-    return kind(op) in ROUNDINGS or (isinstance(op, tensor.Cast) and dtype_of(op.input) not in FLOATS)
+class DropRoundingOfWhole(Pattern):
+    roots = _ROUNDINGS
 
-
-def _cast(x: Term, dtype: str) -> Term | None:
-    match operands_of("cast", x.value):
-        case [source] if x.dtype in _HOLDERS.get(dtype_of(source), ()):
-            # Where the wider value stays, going on from it is the shorter way.
-            if x.value.has_one_use() or dtype_of(source) == dtype:
-                return x.site(source).cast(dtype)
-        case [source] if (dtype_of(source), x.dtype) == ("i32", "u8"):
-            if (known := x.site(source).range).low >= 0 and known.most <= 0xFF:
-                return x.site(source).cast(dtype)
-    if dtype not in INTEGERS:
+    def rewrite(self, root: Term) -> Term | None:
+        match root.operands:
+            case [x] if x.function in _ROUNDINGS:
+                return x
+            case [Term("cast", [source]) as x] if source.dtype not in FLOATS:
+                return x
         return None
-    if inner := operands_of("trunc", x.value):
-        return x.site(inner[0]).cast(dtype)
-    unclamped = _unclamped(x, *integer_range(dtype))
-    return unclamped and unclamped.cast(dtype)
+
+
+class SkipLosslessCast(Pattern):
+    """A cast of a cast that lost nothing starts from the first value."""
+
+    roots = ("cast",)
+
+    def rewrite(self, root: Term) -> Term | None:
+        match root.operands:
+            case [Term("cast", [x]) as wider] if wider.dtype in _HOLDERS.get(x.dtype, ()):
+                # Where the wider value stays, going on from it is the shorter way.
+                return x.cast(root.dtype) if wider.has_one_use or x.dtype == root.dtype else None
+            case [Term("cast", [Term(dtype="i32") as x], dtype="u8")]:
+                return x.cast(root.dtype) if x.magnitude.low >= 0 and x.magnitude.most <= 0xFF else None
+        return None
+
+
+class LeaveToCast(Pattern):
+    """A cast to an integer truncates and saturates by itself."""
+
+    roots = ("cast",)
+
+    def rewrite(self, root: Term) -> Term | None:
+        (x,) = root.operands
+        if root.dtype not in INTEGERS:
+            return None
+        source = x.operands[0] if x.function == "trunc" else _unclamped(x, *integer_range(root.dtype))
+        return source and source.cast(root.dtype)
 
 
 def _unclamped(x: Term, low: int, high: int, depth: int = 3) -> Term | None:
     """The value without a limit that saturation to `low..high` makes needless, if it has one."""
-    function, operands = kind(producer(x.value)), producer(x.value).operands
-    if function in ("minimum", "maximum") and (limited := with_literal(function, x.value)):
-        if limited[1] >= high if function == "minimum" else limited[1] <= low:
-            return x.site(limited[0])
-    elif function == "relu":
-        return x.site(operands[0]) if low == 0 else None
-    elif function not in ROUNDINGS:
-        return None
-    inner = _unclamped(x.site(operands[0]), low, high, depth - 1) if depth and x.value.has_one_use() else None
-    return inner and inner.map(function, *operands[1:])
+    match x:
+        case Term("minimum", [inner, Term(literal=int() | float() as limit)]) if limit >= high:
+            return inner
+        case Term("maximum", [inner, Term(literal=int() | float() as limit)]) if limit <= low:
+            return inner
+        case Term("relu", [inner]) if low == 0:
+            return inner
+        # The limit may lie behind another one, or behind a rounding.
+        case Term(function, [inner, *limits], has_one_use=True) if depth:
+            is_limit = function in ("minimum", "maximum") and limits[0].literal is not None
+            if (is_limit or function in _ROUNDINGS) and (found := _unclamped(inner, low, high, depth - 1)):
+                return found.map(function, *limits)
+    return None
+
+
+PATTERNS = (DropUnchanged, MergeViews, DropRoundingOfWhole, SkipLosslessCast, LeaveToCast)
