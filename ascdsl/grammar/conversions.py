@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from xdsl.ir import Operation, SSAValue
 
+from ascdsl.analysis.ranges import I32, range_of
 from ascdsl.builtins.conversions import cast_on_host
 from ascdsl.dialects import tensor
 from ascdsl.dialects.base import Op, dtype_of, producer, shape_of, value_type
@@ -13,7 +14,7 @@ from ascdsl.grammar.emitter import Emitter
 from ascdsl.grammar.source import Mistake
 from ascdsl.grammar.values import Number, Scalar, Value, as_number, is_float, type_of
 from ascdsl.symbolic import expr
-from ascdsl.symbolic.expr import Call, Int, call
+from ascdsl.symbolic.expr import Int, call
 
 _NO_I64 = (
     "the chip has no 64-bit vector arithmetic: an i64 tensor can only be copied, "
@@ -140,14 +141,6 @@ def stored(b: Emitter, number: Number, dtype: str, what: str) -> SSAValue:
 
 
 def _within_i32(b: Emitter, value: Int) -> bool:
-    """True of an i32 parameter, and of what a cast has clamped."""
-    if not isinstance(value, Call):
-        return False
-    if value.function == "signed":
-        return value.symbols <= b.facts.names
-    low, high = integer_range("i32")
-    if value.function == "min" and isinstance(top := value.args[1], int) and 0 <= top <= high:
-        inner = value.args[0]
-        floor = inner.args[1] if isinstance(inner, Call) and inner.function == "max" else None
-        return expr.nonnegative(inner) or (isinstance(floor, int) and floor >= low)
-    return False
+    """Of the names that the signature declares, only an i32 is ever `signed`."""
+    signed = (name for part in expr.calls_in(value) if part.function == "signed" for name in part.symbols)
+    return range_of(value, {name: I32 for name in signed if name in b.facts.names}).within(I32)

@@ -9,24 +9,22 @@ that only becomes a float is computed in double, and any other gets a requiremen
 
 from __future__ import annotations
 
-import math
-from collections import Counter
 from collections.abc import Iterator
 from functools import partial, reduce
 
+from ascdsl.analysis.ranges import I32, Range, range_of
 from ascdsl.dialects import flow
 from ascdsl.dialects.base import Op, ops, shape_of
 from ascdsl.dialects.builder import Builder
-from ascdsl.dtypes import MAX_ELEMENTS, MAX_EXTENT
+from ascdsl.dtypes import MAX_EXTENT
 from ascdsl.errors import AscError
 from ascdsl.grammar import limits
 from ascdsl.grammar.emitter import Emitter
 from ascdsl.symbolic import expr
-from ascdsl.symbolic.expr import Call, Expr, Int, Sum, Symbol, call, real
-from ascdsl.symbolic.functions import FUNCTIONS
+from ascdsl.symbolic.expr import Call, Int, Sum, Symbol, call, real
 
 _I64 = 2**63
-_SCALAR_SIZES = {"i32": 2**31, "bool": 1, "f32": 0}
+_PARAMETERS = {"extent": Range(0, MAX_EXTENT), "dim": Range(0, MAX_EXTENT), "i32": I32, "bool": Range(0, 1)}
 _IN_DOUBLE = {"min": "fmin", "max": "fmax"}
 
 
@@ -41,7 +39,7 @@ def prevent_overflow(kernel: flow.Kernel, b: Emitter) -> None:
     checked: set[Int] = set()
     for op in ops(kernel.body):
         for value in (part for field in _fields(op) for part in _polynomials(field)):
-            if integers.size(value) >= _I64 and value not in checked and not isinstance(op, flow.Tensor):
+            if value not in checked and not isinstance(op, flow.Tensor) and integers.wraps(value):
                 checked.add(value)
                 if any(abs(factor) >= _I64 for factor in expr.polynomial(value).values()):
                     raise AscError(limits.TOO_LARGE_FOR_I64, kernel.place(op.line))
@@ -51,59 +49,42 @@ def prevent_overflow(kernel: flow.Kernel, b: Emitter) -> None:
 
 class _HostIntegers:
     def __init__(self, kernel: flow.Kernel) -> None:
-        self.sizes: dict[Int, int] = {
-            expr.symbol(op.var): _SCALAR_SIZES.get(op.kind, MAX_EXTENT)
-            for op in kernel.parameters
-            if isinstance(op, flow.Parameter)
-        }
+        numbers = [op for op in kernel.parameters if isinstance(op, flow.Parameter)]
+        self.ranges = {op.var: _PARAMETERS[op.kind] for op in numbers if op.kind in _PARAMETERS}
         tensors = [op for op in kernel.parameters if isinstance(op, flow.Tensor)]
         shapes = [shape for op in tensors for shape in (shape_of(op.result), op.written or ())]
-        self.in_tensors = [
-            Counter(atoms) for shape in shapes for atoms in expr.polynomial(expr.product(shape))
-        ]
+        self.sizes = list(
+            dict.fromkeys(size for shape in shapes for size in expr.polynomial(expr.product(shape)))
+        )
         self.twins: dict[str, Int] = {}  # for a name that may overflow, that of its value in double
         self.rewritten: dict[Int, Int] = {}
 
     def bind(self, name: str, value: Int) -> bool:
-        """True if the value may overflow."""
-        size = self.sizes[expr.symbol(name)] = min(self.size(value), _I64)
-        return size == _I64
+        """True if the value may overflow. Wherever the name is read as an integer, it is required to fit."""
+        low, high = range_of(value, self.ranges, self.sizes)
+        self.ranges[name] = Range(min(max(low, -_I64), _I64), max(min(high, _I64), -_I64))
+        return self.overflows(value)
 
-    def size(self, value: Int) -> int:
-        """A bound on the magnitude of an integer. It is 0 for a real."""
-        if isinstance(value, int):
-            return abs(value)
-        if value not in self.sizes:
-            self.sizes[value] = self._measure(value)
-        return self.sizes[value]
+    def wraps(self, value: Int) -> bool:
+        """Whether a factor of a polynomial, a term, or a sum of some of its terms may not fit."""
+        terms = expr.polynomial(value)
+        ranges = [
+            range_of(expr.from_polynomial(dict([term])), self.ranges, self.sizes) for term in terms.items()
+        ]
+        above, below = sum(max(high, 0) for _, high in ranges), sum(max(-low, 0) for low, _ in ranges)
+        return max(above, below, *map(abs, terms.values())) >= _I64
 
-    def _measure(self, value: Expr) -> int:
-        if isinstance(value, Sum):
-            return sum(abs(factor) * self._product_size(atoms) for atoms, factor in value.terms)
-        if not isinstance(value, Call):
-            return 0
-        match value.function, FUNCTIONS[value.function].result:
-            case _, "real":
-                return 0
-            case _, "bool":
-                return 1
-            case "to_int", _:
-                return 2**62
-            case "wrap32", _:
-                return 2**31
-            case (("floordiv" | "ceildiv"), _):
-                return min(self.size(value.args[0]), _I64 - 1)
-            case "mod", _:
-                return min(self.size(value.args[1]), _I64 - 1)
-        return max(map(self.size, value.args[-2:]))
-
-    def _product_size(self, atoms: tuple[Expr, ...]) -> int:
-        """Extents that multiply in a tensor's size are bounded by that."""
-        factors = Counter(atoms)
-        shared = max(
-            (factors & known for known in self.in_tensors), key=Counter.total, default=factors - factors
+    def overflows(self, value: Int) -> bool:
+        """Whether it may not fit, or is made of what may not by steps that doubles can take as well."""
+        if isinstance(value, Symbol):
+            return value.name in self.twins
+        if isinstance(value, Call):
+            return value.function in (*_IN_DOUBLE, "select", "signed") and any(
+                map(self.overflows, value.args[-2:])
+            )
+        return isinstance(value, int | Sum) and (
+            self.wraps(value) or any(map(self.overflows, expr.parts(value)))
         )
-        return math.prod(map(self.size, (factors - shared).elements())) * (MAX_ELEMENTS if shared else 1)
 
     def with_doubles(self, value: Int) -> Int:
         """The expression with each conversion to a real made before anything can overflow."""
@@ -115,7 +96,7 @@ class _HostIntegers:
         return self.rewritten[value]
 
     def in_double(self, value: Int) -> Int:
-        if isinstance(value, int) or self.size(value) < _I64:
+        if isinstance(value, int) or not self.overflows(value):
             return call("to_real", value)
         if isinstance(value, Symbol):
             return self.twins[value.name]

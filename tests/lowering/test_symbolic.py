@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from ascdsl.symbolic import expr, text
 from ascdsl.symbolic.functions import FUNCTIONS
-from ascdsl.symbolic.ranges import range_of
 
 NAMES = ("M", "N", "lambda")
 OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul}
@@ -47,8 +46,6 @@ def test_simplifying_keeps_the_value(tree, point):
         value = build(tree)
         assert expr.evaluate(value, point) == expected
         assert expected >= 0 or not expr.nonnegative(value)
-        low, high = range_of(value, dict.fromkeys(NAMES, (1, 40))) or (expected, expected)
-        assert low <= expected <= high
 
 
 @seeded

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from ascdsl.analysis.ranges import ANY, Range, range_of
 from ascdsl.backends.ascendc.names import Names
 from ascdsl.backends.ascendc.statements import Statement
-from ascdsl.symbolic.expr import Call, Expr, Int, Real, Sum, Symbol, nonnegative, parts, real
+from ascdsl.symbolic.expr import Call, Expr, Int, Real, Sum, Symbol, parts, real
 from ascdsl.symbolic.functions import FUNCTIONS, takes_reals
 from ascdsl.symbolic.text import ADD, AND, ATOM, COMPARE, MULTIPLY, OR, Notation, Rendered
 
@@ -34,12 +34,10 @@ _HELPERS = {
 
 @dataclass(frozen=True)
 class Variable:
-    """What a symbol is in C++, and what is known of its value."""
+    """What a symbol is in C++."""
 
     name: str
     is_real: bool = False
-    low: float = 0
-    high: float = math.inf
 
 
 class Scope(Notation):
@@ -50,6 +48,7 @@ class Scope(Notation):
     def __init__(self, names: Names) -> None:
         self.names = names
         self.variables: dict[str, Variable] = {}
+        self.ranges: dict[str, Range] = {}  # they decide where C's own division will do
         self.functions: dict[str, tuple[str, str]] = {}  # each `flow.define`: its name and kind of result
         self._rendered: dict[Int, Rendered] = {}
 
@@ -61,22 +60,24 @@ class Scope(Notation):
 
     @contextmanager
     def block(self) -> Iterator[None]:
-        outer = self.names, self.variables, self.functions, self._rendered
-        self.names, self.variables = self.names.inner(), dict(self.variables)
+        outer = self.names, self.variables, self.ranges, self.functions, self._rendered
+        self.names, self.variables, self.ranges = self.names.inner(), dict(self.variables), dict(self.ranges)
         self.functions, self._rendered = dict(self.functions), dict(self._rendered)
         yield
-        self.names, self.variables, self.functions, self._rendered = outer
+        self.names, self.variables, self.ranges, self.functions, self._rendered = outer
 
-    def bind(self, symbol: str, is_real: bool = False, low: float = 0, high: float = math.inf) -> str:
+    def bind(self, symbol: str, is_real: bool = False, within: Range = ANY) -> str:
         """Give a symbol a new variable, and return its name."""
         if symbol in self.variables:  # a function's parameter hides it
             self._rendered = {}
-        self.variables[symbol] = Variable(self.names.new(symbol), is_real, low, high)
+        self.variables[symbol], self.ranges[symbol] = Variable(self.names.new(symbol), is_real), within
         return self.variables[symbol].name
 
     def let(self, symbol: str, value: Int) -> Statement:
         text = self(value)
-        return self._constant(self.bind(symbol, self.is_real(value), *self.bounds(value)), value, text)
+        return self._constant(
+            self.bind(symbol, self.is_real(value), range_of(value, self.ranges)), value, text
+        )
 
     def name_repeats(self, value: Int) -> list[Statement]:
         """Constants for the long parts that an expression repeats. The rest of the block uses them."""
@@ -123,38 +124,6 @@ class Scope(Notation):
         if value.function == "select":
             return all(map(self._is_narrow, value.args[1:]))
         return self.kind(value) == "bool"
-
-    def bounds(self, value: Int) -> tuple[float, float]:
-        """A range that an integer is sure to lie in."""
-        if isinstance(value, int):
-            return value, value
-        if isinstance(value, Symbol):
-            variable = self.variables[value.name]
-            return max(variable.low, 0), variable.high
-        low, high = -math.inf, math.inf
-        if isinstance(value, Sum):
-            low, high = self._sum_bounds(value)
-        elif self.kind(value) == "bool":
-            high = 1
-        elif isinstance(value, Call) and value.function in ("min", "max", "select"):
-            lows, highs = zip(*map(self.bounds, value.args[-2:]), strict=True)
-            low = max(lows) if value.function == "max" else min(lows)
-            high = min(highs) if value.function == "min" else max(highs)
-        elif isinstance(value, Call) and value.function == "mod":
-            high = max(self.bounds(value.args[1])[1] - 1, 0)
-        elif isinstance(value, Call) and value.function in ("ceildiv", "align"):
-            low = 1 if all(self.bounds(arg)[0] >= 1 for arg in value.args) else low
-        return max(low, 0) if nonnegative(value) else low, high
-
-    def _sum_bounds(self, value: Sum) -> tuple[float, float]:
-        low = high = 0.0
-        for atoms, factor in value.terms:
-            ranges = [self.bounds(atom) for atom in atoms]
-            if any(least < 0 or most <= 0 for least, most in ranges):
-                return -math.inf, math.inf
-            ends = [factor * math.prod(bounds[end] for bounds in ranges) for end in (0, 1)]
-            low, high = low + min(ends), high + max(ends)
-        return low, high
 
     def condition(self, value: Int, at_least: int = CHOICE) -> str:
         if isinstance(value, int):
@@ -234,7 +203,7 @@ class Scope(Notation):
             base, bits = divisor.args  # a core has no quick division
             if isinstance(base, int) and base.bit_count() == 1:
                 return f"(({self(value - 1)}) >> {self(bits + base.bit_length() - 1, ATOM)}) + 1", ADD
-        if self.bounds(divisor)[0] < 1 or self.bounds(value)[0] < 0:
+        if range_of(divisor, self.ranges).low < 1 or range_of(value, self.ranges).low < 0:
             return None
         by = self(divisor, ATOM)
         if function in ("floordiv", "mod"):

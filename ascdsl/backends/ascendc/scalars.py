@@ -42,6 +42,7 @@ class CoreScope(Scope):
         super().__init__(names)
         self.host = host
         self.variables, self.functions = dict(host.scope.variables), host.scope.functions
+        self.ranges = dict(host.scope.ranges)
 
     def element(self, value: Int, dtype: str) -> str:
         """An instruction's scalar, which must have exactly the element type."""

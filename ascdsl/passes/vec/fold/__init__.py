@@ -13,6 +13,7 @@ from __future__ import annotations
 from xdsl.ir import Block
 from xdsl.rewriter import Rewriter
 
+from ascdsl.analysis.ranges import Range, range_of
 from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import Op, Shape, dtype_of, erase, erase_unused, ops, shape_of, value_type
 from ascdsl.passes.kernel_pass import KernelPass
@@ -33,7 +34,6 @@ from ascdsl.symbolic.expr import (
     total,
 )
 from ascdsl.symbolic.functions import largest
-from ascdsl.symbolic.ranges import Range, range_of
 
 
 class Fold(KernelPass):
@@ -57,8 +57,8 @@ class _Folder:
     def value(self, value: Int, known: dict[str, Int], ranges: dict[str, Range]) -> Int:
         value = substitute(value, known)
         if isinstance(value, Expr) and value.symbols and value.symbols <= ranges.keys():
-            low, high = range_of(value, ranges) or (0, 1)
-            return low if low == high else value
+            low, high = range_of(value, ranges)
+            return int(low) if low == high else value
         return self.inlined(value) if not isinstance(value, int) and not value.symbols else value
 
     def inlined(self, value: Int) -> Int:
@@ -105,7 +105,7 @@ class _Folder:
             case flow.Let(value=int() | Symbol() | Real()):
                 known[op.var] = op.value
                 return []
-            case flow.Let() if found := range_of(op.value, ranges):
+            case flow.Let() if (found := range_of(op.value, ranges)).is_bounded:
                 ranges[op.var] = found
             case flow.Largest() if (best := self.search(op)) is not None:
                 known[op.var] = best
@@ -117,8 +117,8 @@ class _Folder:
                 return ops(op.body)
             case flow.For() if le(op.stop, op.start) == 1:
                 return []
-            case flow.For() if stop := range_of(op.stop, ranges):
-                ranges = ranges | {op.var: (0, max(stop[1] - 1, 0))}
+            case flow.For() if (stop := range_of(op.stop, ranges)).is_bounded:
+                ranges = ranges | {op.var: Range(0, max(stop.high - 1, 0))}
                 op.slot = op.slot and self.value(op.slot, {}, ranges)
             case flow.Require(condition=1) | flow.Task(cores=0) | vec.Counter(count=0):
                 return []
