@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import NamedTuple
 
@@ -36,34 +37,46 @@ class Range(NamedTuple):
 
 
 ANY, I32 = Range(), Range(*integer_range("i32"))
-_CONDITION = Range(0, 1)
+_CONDITION, _NATURAL = Range(0, 1), Range(low=0)
 
 
-def range_of(value: Int, names: Mapping[str, Range], sizes: Sequence[Monomial] = ()) -> Range:
-    """A name with no range may be anything, and so may a real. Only `signed(name)` is ever negative.
+def range_of(
+    value: Int, names: Mapping[str, Range], *, sizes: Sequence[Monomial] = (), trust_signs: bool = False
+) -> Range:
+    """A name with no range is not negative, unless it is written `signed(name)`. A real may be anything.
 
     `sizes` are products of extents that count the elements of a tensor, and so are within that limit.
+    With `trust_signs`, a name that is not written `signed` is not negative even if its range allows that.
     """
-    return Range(value, value) if isinstance(value, int) else _Walk(names, sizes).range_of(value)
+    if isinstance(value, int):
+        return Range(value, value)
+    return _Walk(names, sizes, trust_signs).range_of(value)
 
 
+@dataclass
 class _Walk:
-    def __init__(self, names: Mapping[str, Range], sizes: Sequence[Monomial]) -> None:
-        self.names, self.sizes = names, sizes
-        self.known: dict[Expr, Range] = {}  # an expression may use one part many times
+    names: Mapping[str, Range]
+    sizes: Sequence[Monomial]
+    trust_signs: bool
+    known: dict[Expr, Range] = field(default_factory=dict)  # an expression may use one part many times
 
     def range_of(self, value: Int) -> Range:
         if isinstance(value, int):
             return _hull(value)
         if value not in self.known:
             low, high = self._of_parts(value)
-            high = min(high, max(low, MAX_ELEMENTS)) if any(value in size for size in self.sizes) else high
-            self.known[value] = _hull(max(low, 0) if value.nonnegative and high >= 0 else low, high)
+            if self.trust_signs and value.nonnegative:
+                low, high = max(low, 0), max(high, 0)
+            if any(value in size for size in self.sizes):
+                high = min(high, max(low, MAX_ELEMENTS))
+            self.known[value] = _hull(low, high)
         return self.known[value]
 
     def _of_parts(self, value: Expr) -> Range:
         match value:
-            case Symbol(name=name) | Call(function="signed", args=[Symbol(name=name)]):
+            case Symbol(name=name):
+                return self.names.get(name, _NATURAL)
+            case Call(function="signed", args=[Symbol(name=name)]):
                 return self.names.get(name, ANY)
             case Sum():
                 terms = [_times(_hull(factor), self._of_product(atoms)) for atoms, factor in value.terms]
@@ -117,7 +130,7 @@ def _of_call(function: str, *args: Range) -> Range:
         case (("and" | "or"), _):
             lows, highs = zip(*map(_truth, args), strict=True)
             return Range(min(lows), min(highs)) if function == "and" else Range(max(lows), max(highs))
-    return _CONDITION if FUNCTIONS[function].result == "bool" else ANY
+    return {"bool": _CONDITION, "index": _NATURAL}.get(FUNCTIONS[function].result, ANY)
 
 
 def _of_division(function: str, a: Range, b: Range) -> Range:

@@ -61,7 +61,7 @@ class _HostIntegers:
 
     def bind(self, name: str, value: Int) -> bool:
         """True if the value may overflow. Wherever the name is read as an integer, it is required to fit."""
-        low, high = range_of(value, self.ranges, self.sizes)
+        low, high = range_of(value, self.ranges, sizes=self.sizes)
         self.ranges[name] = Range(min(max(low, -_I64), _I64), max(min(high, _I64), -_I64))
         return self.overflows(value)
 
@@ -69,7 +69,8 @@ class _HostIntegers:
         """Whether a factor of a polynomial, a term, or a sum of some of its terms may not fit."""
         terms = expr.polynomial(value)
         ranges = [
-            range_of(expr.from_polynomial(dict([term])), self.ranges, self.sizes) for term in terms.items()
+            range_of(expr.from_polynomial(dict([term])), self.ranges, sizes=self.sizes)
+            for term in terms.items()
         ]
         above, below = sum(max(high, 0) for _, high in ranges), sum(max(-low, 0) for low, _ in ranges)
         return max(above, below, *map(abs, terms.values())) >= _I64

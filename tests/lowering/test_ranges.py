@@ -43,7 +43,7 @@ def test_every_value_lies_in_the_range():
             name: Range(chooser.choice((low, low, -inf)), chooser.choice((high, high, inf)))
             for name, (low, high) in ends.items()
         }
-        low, high = range_of(value, known)
+        low, high = range_of(value, known, trust_signs=chooser.random() < 0.5)
         for _ in range(8):
             point = {name: chooser.choice((*pair, chooser.randint(*pair))) for name, pair in ends.items()}
             assert low <= plainly(value, point) <= high, (value, known, point)
@@ -79,9 +79,20 @@ def test_a_tensors_size_limits_a_product_of_its_extents():
     m, n = expr.symbol("M"), expr.symbol("N")
     extents = dict.fromkeys("MN", Range(0, 2**62))
     assert range_of(2 * m * n, extents).high == 2**125
-    assert range_of(2 * m * n, extents, [(m, n)]).high == 2**57
-    assert range_of(m + n, extents, [(m, n)]).high == range_of(m, extents, [(m, n)]).high * 2 == 2**57
-    assert range_of(m * m * n, extents, [(m, n)]).high == 2**112
+    assert range_of(2 * m * n, extents, sizes=[(m, n)]).high == 2**57
+    assert (
+        range_of(m + n, extents, sizes=[(m, n)]).high
+        == range_of(m, extents, sizes=[(m, n)]).high * 2
+        == 2**57
+    )
+    assert range_of(m * m * n, extents, sizes=[(m, n)]).high == 2**112
+
+
+def test_a_name_that_was_bound_to_a_negative_number_keeps_it():
+    value, names = text.parse("wrap32(offset)"), {"offset": Range(-64, 0)}
+    assert range_of(value, names) == (-64, 0)
+    assert range_of(value, names, trust_signs=True) == (0, 0)
+    assert range_of(text.parse("signed(offset)"), names, trust_signs=True) == (-64, 0)
 
 
 def test_a_shared_part_is_visited_once():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from xdsl.ir import Block, SSAValue
 
-from ascdsl.analysis.ranges import ANY, Range, range_of
+from ascdsl.analysis.ranges import ANY, Range
 from ascdsl.backends.ascendc import calls
 from ascdsl.backends.ascendc.names import C_TYPES, Names, comment
 from ascdsl.backends.ascendc.scalars import CoreScope, Host
@@ -26,7 +26,7 @@ class TaskFunction:
         self.sources = {line: comment(f"{line}: {text}") for line, text in self.kernel.source.items()}
         self.scope = CoreScope(Names(host.pointers.values()), host)
         if isinstance(task.cores, Symbol):  # a task with no core does not run
-            most = range_of(task.cores, self.scope.ranges).high
+            most = self.scope.range_of(task.cores).high
             self.scope.ranges[task.cores.name] = Range(1, max(most, 1))
         self.tensors: dict[SSAValue, str] = {}
         self.event_ids: dict[str, int] = {}  # how many ids each event uses
@@ -90,7 +90,7 @@ class TaskFunction:
             case vec.Transfer():
                 return Statement(calls.transfer(op, operands, scope))
             case vec.Flag():
-                count = int(min(range_of(op.id, scope.ranges).high + 1, EVENT_IDS))
+                count = int(min(scope.range_of(op.id).high + 1, EVENT_IDS))
                 self.event_ids[op.event] = max(self.event_ids.get(op.event, 1), count)
                 call = "SetFlag" if isinstance(op, vec.SetFlag) else "WaitFlag"
                 return Statement(f"{call}<HardEvent::{op.event}>({self.ids[op.event]}[{scope(op.id)}]);")
@@ -127,9 +127,7 @@ class TaskFunction:
         start, stop, step = scope(op.start), scope(op.stop, ADD), scope(op.step)
         down = isinstance(op.step, int) and op.step < 0
         with scope.block():
-            i = scope.bind(
-                op.var, within=ANY if down else Range(high=range_of(op.stop, scope.ranges).high - 1)
-            )
+            i = scope.bind(op.var, within=ANY if down else Range(high=scope.range_of(op.stop).high - 1))
             advance = f"++{i}" if op.step == 1 else f"{i} += {step}"
             header = f"for (int64_t {i} = {start}; {i} {'>' if down else '<'} {stop}; {advance})"
             return Statement(header, body=self._block(op.body, counted))

@@ -75,9 +75,7 @@ class Scope(Notation):
 
     def let(self, symbol: str, value: Int) -> Statement:
         text = self(value)
-        return self._constant(
-            self.bind(symbol, self.is_real(value), range_of(value, self.ranges)), value, text
-        )
+        return self._constant(self.bind(symbol, self.is_real(value), self.range_of(value)), value, text)
 
     def name_repeats(self, value: Int) -> list[Statement]:
         """Constants for the long parts that an expression repeats. The rest of the block uses them."""
@@ -124,6 +122,9 @@ class Scope(Notation):
         if value.function == "select":
             return all(map(self._is_narrow, value.args[1:]))
         return self.kind(value) == "bool"
+
+    def range_of(self, value: Int) -> Range:
+        return range_of(value, self.ranges, trust_signs=True)
 
     def condition(self, value: Int, at_least: int = CHOICE) -> str:
         if isinstance(value, int):
@@ -203,7 +204,7 @@ class Scope(Notation):
             base, bits = divisor.args  # a core has no quick division
             if isinstance(base, int) and base.bit_count() == 1:
                 return f"(({self(value - 1)}) >> {self(bits + base.bit_length() - 1, ATOM)}) + 1", ADD
-        if range_of(divisor, self.ranges).low < 1 or range_of(value, self.ranges).low < 0:
+        if self.range_of(divisor).low < 1 or self.range_of(value).low < 0:
             return None
         by = self(divisor, ATOM)
         if function in ("floordiv", "mod"):

@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 from xdsl.ir import Block
 
-from ascdsl.analysis.ranges import Range, range_of
+from ascdsl.analysis.ranges import Range
 from ascdsl.backends.ascendc.device import TaskFunction
 from ascdsl.backends.ascendc.expressions import Scope, Variable
 from ascdsl.backends.ascendc.interface import Interface
@@ -102,7 +102,7 @@ class TilingFunction:
             case flow.Largest():
                 head, body, _ = self._lambda([op.var], op.condition)
                 search = f"largest({scope(op.low)}, {scope(op.high)}, {head}"
-                name = scope.bind(op.var, within=Range(low=range_of(op.low, scope.ranges).low))
+                name = scope.bind(op.var, within=Range(low=scope.range_of(op.low).low))
                 return [Statement(f"const int64_t {name} = {search}", name, body, closing="});")]
             case flow.Require():
                 violated = negate(op.condition)

@@ -118,7 +118,9 @@ class _Folder:
             case flow.For() if le(op.stop, op.start) == 1:
                 return []
             case flow.For() if (stop := range_of(op.stop, ranges)).is_bounded:
-                ranges = ranges | {op.var: Range(0, max(stop.high - 1, 0))}
+                ranges = ranges | {
+                    op.var: Range(min(range_of(op.start, ranges).low, 0), max(stop.high - 1, 0))
+                }
                 op.slot = op.slot and self.value(op.slot, {}, ranges)
             case flow.Require(condition=1) | flow.Task(cores=0) | vec.Counter(count=0):
                 return []
