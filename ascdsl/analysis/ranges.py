@@ -108,8 +108,9 @@ def _of_call(function: str, *args: Range) -> Range:
             return a if surely else _hull(*a, *b) if possibly else b
         case (("floordiv" | "ceildiv" | "mod" | "align"), [a, b]):
             return _of_division(function, a, b)
-        case "shl", [a, bits] if bits.low >= 0:
-            return _times(a, Range(2 ** min(bits.low, 256), 2**bits.high if bits.high <= 256 else math.inf))
+        case "shl", [a, bits]:
+            is_legal = bits.within(Range(0, 64))  # any other shift gives 0
+            return _times(a, Range(2**bits.low, 2**bits.high) if is_legal else Range(0, 2**64))
         case "log2ceil", [a]:
             return Range(*(end if end == math.inf else int(max(end - 1, 0)).bit_length() for end in a))
         case "wrap32", [a]:

@@ -6,6 +6,7 @@ is a thousand times slower.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
@@ -17,7 +18,7 @@ from ascdsl.dialects import flow
 from ascdsl.dialects.base import Op, dtype_of, ops, shape_of
 from ascdsl.dtypes import BYTES
 from ascdsl.errors import AscError
-from ascdsl.symbolic.expr import Call, Expr, Int, align, product
+from ascdsl.symbolic.expr import Call, Expr, Int, align, product, symbols
 from ascdsl.symbolic.functions import FUNCTIONS, largest
 from ascdsl.symbolic.text import AND, ATOM, MULTIPLY, OR, Notation, Rendered
 from ascdsl.targets.atlas_a2 import GM_LINE
@@ -28,6 +29,9 @@ Describe = Callable[[Op], Any]
 Visit = Callable[[Op, Any], None]
 ReadIndex = Callable[[flow.Read, int], int]
 Trips = Callable[[flow.For, range], Iterable[int]]
+
+# Of one loop on one core, unless it is sampled. Tensors that fit in memory need far fewer.
+MAX_TRIPS = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -67,13 +71,16 @@ class TilingFunction:
     def __call__(self, numbers: Numbers) -> Tiling:
         tiling = Tiling()
 
-        def require(op: flow.Require, holds: bool) -> None:
+        def require(op: Op, holds: bool, condition: Int, message: str) -> None:
             if not holds:
-                used = sorted(op.condition.symbols & numbers.keys()) if isinstance(op.condition, Expr) else []
+                used = sorted(symbols(condition) & numbers.keys())
                 values = ", ".join(f"{name} = {numbers[name]}" for name in used)
-                raise AscError(op.message + (f" ({values})" if values else ""), self.kernel.place(op.line))
+                raise AscError(message + (f" ({values})" if values else ""), self.kernel.place(op.line))
 
         def reach(task: flow.Task, cores: int, bound: dict[str, Any]) -> None:
+            if cores > self.kernel.max_cores:
+                message = f"task '{task.title}' asks for {cores} of {self.kernel.max_cores} cores"
+                raise AscError(f"too many cores: {message}", self.kernel.place(task.line))
             if cores > 0:
                 tiling.runs.append(Run(task, cores, {n[2:]: v for n, v in bound.items() if n[:2] == "v_"}))
 
@@ -99,7 +106,27 @@ class TaskFunction:
     ) -> None:
         """`read` gives the integer at an element offset. `trips` may sample or watch a loop's range."""
         every_trip: Trips = lambda _, values: values  # noqa: E731
-        self.function(visit, read, trips or every_trip, core, *(run.numbers[name] for name in self.names))
+        try:
+            self.function(visit, read, trips or every_trip, core, *(run.numbers[name] for name in self.names))
+        except _LoopError as error:
+            loop, problem = error.args
+            place = flow.kernel_of(run.task).place(loop.line)
+            raise AscError(f"the loop over '{loop.var}' {problem}", place) from None
+
+
+class _LoopError(Exception):
+    """The loop, and what is wrong with it."""
+
+
+def _loop(trips: Trips, op: flow.For, start: int, stop: int, step: int) -> Iterable[int]:
+    if step == 0:
+        raise _LoopError(op, "has a step of 0")
+    count = -((start - stop) // step)
+    if count <= sys.maxsize:
+        chosen = trips(op, values := range(start, stop, step))
+        if count <= MAX_TRIPS or chosen is not values:
+            return chosen
+    raise _LoopError(op, f"has {count:,} trips, which is too many to run")
 
 
 class _Python(Notation):
@@ -122,7 +149,7 @@ class _Python(Notation):
 
 _python = _Python()
 _GLOBALS: dict[str, Any] = {f"f_{name}": function.evaluate for name, function in FUNCTIONS.items()}
-_GLOBALS |= {"inf": float("inf"), "nan": float("nan"), "largest": largest}
+_GLOBALS |= {"inf": float("inf"), "nan": float("nan"), "largest": largest, "loop": _loop}
 
 
 @cache
@@ -160,6 +187,13 @@ class _Writer:
         for op in ops(block):
             if isinstance(op, flow.For) and op.results and self.describe:
                 self.lines.append("    " * depth + f"visit({self.constant(op)}, ())")
+            # A parameter's shape may use names that are bound further down, and is checked with its array.
+            if not self.describe and not (isinstance(op, flow.Tensor) and op.role != "workspace"):
+                self.lines += [
+                    "    " * depth + self.require(op, condition, f"{op.name}: {message}")
+                    for condition, message in op.conditions()
+                    if condition != 1
+                ]
             if line := self.statement(op):
                 self.lines.append("    " * depth + line)
             if isinstance(op, flow.If):
@@ -168,6 +202,9 @@ class _Writer:
                 self.block(op.otherwise, depth + 1)
             elif op.regions and not isinstance(op, flow.Task):
                 self.block(op.body, depth + isinstance(op, flow.For))
+
+    def require(self, op: Op, condition: Int, message: str) -> str:
+        return f"require({self.constant(op)}, {self.text(condition)}, *{self.constant((condition, message))})"
 
     def statement(self, op: Op) -> str:
         text, var = self.text, ""
@@ -180,7 +217,8 @@ class _Writer:
             case flow.If():
                 return f"if {text(op.condition)}:"
             case flow.For():
-                return f"for {var} in trips({self.constant(op)}, range{text((op.start, op.stop, op.step))}):"
+                bounds = ", ".join(map(text, (op.start, op.stop, op.step)))
+                return f"for {var} in loop(trips, {self.constant(op)}, {bounds}):"
             case flow.Read():
                 return f"{var} = read({self.constant(op)}, {text(op.at)})"
             case flow.Define():
@@ -189,7 +227,7 @@ class _Writer:
             case flow.Largest():
                 return f"{var} = largest({text(op.low)}, {text(op.high)}, lambda {var}: {text(op.condition)})"
             case flow.Require():
-                return f"require({self.constant(op)}, {text(op.condition)})"
+                return self.require(op, op.condition, op.message)
             case flow.Task():
                 return f"reach({self.constant(op)}, {text(op.cores)}, locals())"
             case flow.Tensor(role="workspace"):

@@ -17,6 +17,7 @@ from ascdsl.builtins import ELEMENTWISE
 from ascdsl.dialects import flow, tile
 from ascdsl.dialects.base import Op, dtype_of, shape_of
 from ascdsl.errors import AscError
+from ascdsl.system.memory import require_memory
 
 
 def prepare(kernel: flow.Kernel) -> Runner:
@@ -25,6 +26,7 @@ def prepare(kernel: flow.Kernel) -> Runner:
 
     def run(numbers: Mapping[str, int | float], tensors: Mapping[str, Array]) -> None:
         tiling = tiling_function(numbers)
+        require_memory(tiling.workspace_bytes, "the workspace")
         memory = {
             op.result: tensors[op.title].reshape(-1)
             for op in kernel.parameters

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from enum import Flag, auto
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast, get_args, get_origin
 
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, StringAttr
@@ -24,10 +24,11 @@ from xdsl.utils.exceptions import VerifyException
 from ascdsl.dialects import syntax
 from ascdsl.dtypes import BYTES
 from ascdsl.symbolic import text
-from ascdsl.symbolic.expr import Expr, Int
+from ascdsl.symbolic.expr import Expr, Int, le, parts, polynomial
 
 T = TypeVar("T")
 Shape = tuple[Int, ...]
+MAX_RANK = 32  # NumPy's limit
 
 
 class _Literal(Data[T]):
@@ -202,6 +203,14 @@ class Op(IRDLOperation):
     def check_in_place(self) -> None:
         """As `check`, for what depends on the ops around this one, which are known to be legal."""
 
+    def conditions(self) -> Iterator[tuple[Int, str]]:
+        """What must hold of its expressions, each with what is wrong otherwise.
+
+        The verifier refuses an op for which one cannot hold. Each call checks those of the host code.
+        """
+        for result in self.results:
+            yield from ((le(0, extent), "an extent is negative") for extent in shape_of(result))
+
     def wants_real(self) -> bool:
         """False if the fields that may hold a real must hold an integer here."""
         return True
@@ -214,11 +223,15 @@ class Op(IRDLOperation):
         for key, field in self.FIELDS.items():
             self.expect(field.default is not _REQUIRED or key in self.properties, f"needs the field '{key}'")
             self.expect(_conforms(getattr(self, key), field.kind), f"the field '{key}' has the wrong type")
+            self.expect(_fits_64_bits(getattr(self, key)), f"a number in '{key}' does not fit in 64 bits")
         for value in (*self.results, *(arg for region in self.regions for arg in region.block.args)):
             shape = shape_of(value)
             self.expect(_conforms(shape, Shape), "a shape must be a list of extents")
-            self.expect(all(isinstance(n, Expr) or n >= 0 for n in shape), "an extent is negative")
+            self.expect(len(shape) <= MAX_RANK, f"a shape has more than {MAX_RANK} axes")
+            self.expect(_fits_64_bits(shape), "an extent does not fit in 64 bits")
         self.check()
+        for condition, message in self.conditions():
+            self.expect(condition != 0, message)
 
     def print(self, printer: Printer) -> None:
         if self.operands:
@@ -308,6 +321,15 @@ def _map(value: Any, change: Callable[[Expr], Int]) -> Any:
     if isinstance(value, tuple):
         return tuple(_map(item, change) for item in value)
     return change(value) if isinstance(value, Expr) else value
+
+
+@lru_cache(maxsize=1 << 14)
+def _fits_64_bits(value: Any) -> bool:
+    """As a signed number, or as the bits of a mask."""
+    if isinstance(value, int):
+        return -(2**63) <= value < 2**64
+    inside = (*parts(value), *polynomial(value).values()) if isinstance(value, Expr) else value
+    return not isinstance(inside, tuple) or all(map(_fits_64_bits, inside))
 
 
 def _conforms(value: Any, kind: Any) -> bool:

@@ -8,7 +8,7 @@ its block.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import ClassVar, cast
 
 from xdsl.ir import Block, Dialect, Operation, SSAValue
@@ -26,10 +26,11 @@ from ascdsl.dialects.base import (
     op_definition,
     producer,
     shape_of,
+    walk,
 )
 from ascdsl.dtypes import INTEGERS
 from ascdsl.errors import Place
-from ascdsl.symbolic.expr import Int, constant, minimum, symbol
+from ascdsl.symbolic.expr import CORE, Int, calls_in, constant, every, le, minimum, symbol, symbols
 from ascdsl.targets import DEFAULT_SOC, SOCS
 from ascdsl.targets.chip import Chip
 
@@ -241,7 +242,6 @@ class Yield(Op):
     values = var_operand_def(ValueType)
 
     def check(self) -> None:
-        self.expect(self.next_op is None, "must end its region")
         self.expect((parent := self.parent_op()) and parent.results, "the op around it has no results")
 
 
@@ -328,6 +328,20 @@ class Task(RegionOp):
     tile = Field[Shape](())  # elements along each axis of a full tile, for people
     fits = Field[str]("")  # the `flow.define` that the allocator adds this task's footprint to
     footprint = Field[Int](0)  # on-chip bytes, once allocated
+
+    def _slot_counts(self) -> Iterator[tuple[For, Int]]:
+        loops = (op for op in walk(self.body) if isinstance(op, For))
+        return ((loop, count) for loop in loops for count in (loop.slots, loop.load_slots))
+
+    def check(self) -> None:
+        on_device = {op.var for op in walk(self.body) if isinstance(op, Binding)}
+        for loop, count in self._slot_counts():
+            is_known = CORE not in calls_in(count) and not symbols(count) & on_device
+            loop.expect(is_known, "the host must know how many slots a buffer has")
+
+    def conditions(self) -> Iterator[tuple[Int, str]]:
+        for count in dict.fromkeys(count for _, count in self._slot_counts()):
+            yield every(le(1, count), le(count, 2)), "a buffer has one slot or two"
 
 
 def kernel_of(op: Operation) -> Kernel:

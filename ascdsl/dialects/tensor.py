@@ -6,7 +6,7 @@ is a `tensor.cast`. Views work on any element type. Axes are never negative.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from xdsl.ir import Dialect, Operation, SSAValue
@@ -20,7 +20,7 @@ from ascdsl.builtins.reductions import Reduction
 from ascdsl.dialects.base import Field, Op, Shape, ValueType, Within, dtype_of, op_definition, shape_of
 from ascdsl.dialects.flow import role_of
 from ascdsl.dtypes import FLOATS, LANGUAGE_TYPES
-from ascdsl.symbolic.expr import Int, call, constant, le, lt, product, total
+from ascdsl.symbolic.expr import Int, call, constant, either, eq, every, le, lt, product, total
 
 
 def broadcast_shapes(shapes: Sequence[Shape]) -> Shape | None:
@@ -254,7 +254,8 @@ class Reshape(View, Unary):
 class Slice(View, Unary):
     """`result[i, ...] = input[starts[0] + steps[0] * i, ...]`, at the same rank.
 
-    Where the names do not show that it stays within its operand, a `flow.require` must see to that.
+    Where the names do not show that it stays within its operand, a call from Python checks that. The C++
+    launcher checks only what a `flow.require` says.
     """
 
     name = "tensor.slice"
@@ -264,10 +265,16 @@ class Slice(View, Unary):
     def check(self) -> None:
         axes = self.starts, self.steps, shape_of(self.result), shape_of(self.input)
         self.expect(len(set(map(len, axes))) == 1, "needs a start, a step and an extent for each axis")
-        for start, step, count, extent in zip(*axes, strict=True):
-            self.expect(step >= 1, "a step must be positive")
-            outside = lt(start, 0) == 1 or le(extent, start + step * (count - 1)) == 1
-            self.expect(count == 0 or not outside, "reaches past the end of its operand")
+        self.expect(all(step >= 1 for step in self.steps), "a step must be positive")
+
+    def conditions(self) -> Iterator[tuple[Int, str]]:
+        yield from super().conditions()
+        axes = zip(self.starts, self.steps, shape_of(self.result), shape_of(self.input), strict=True)
+        for start, step, count, extent in axes:
+            inside = every(le(0, start), lt(start + step * (count - 1), extent))
+            # Where it can never be inside, it is refused even if the count might be 0.
+            may_be_empty = eq(count, 0) if inside != 0 else int(count == 0)
+            yield either(may_be_empty, inside), "reaches past the end of its operand"
 
 
 @op_definition
@@ -332,7 +339,13 @@ class UnpackBits(Unary):
         packed, bits = shape_of(self.input), shape_of(self.result)
         self.expect(dtype_of(self.input) == "u8" and packed and bits, "takes rows of u8")
         self.expect_result("bool", (*packed[:-1], bits[-1]))
-        self.expect(le(bits[-1], 8 * packed[-1]) != 0, "the rows do not have that many bits")
+
+    def conditions(self) -> Iterator[tuple[Int, str]]:
+        yield from super().conditions()
+        yield (
+            le(shape_of(self.result)[-1], 8 * shape_of(self.input)[-1]),
+            "the rows do not have that many bits",
+        )
 
 
 class OnRows(Value):

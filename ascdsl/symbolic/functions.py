@@ -1,12 +1,14 @@
 """The functions that an expression may call, and what each computes.
 
 Integers are 64-bit and reals are doubles. Every function is total: integer division by zero gives zero,
-and real functions follow IEEE 754, so an expression may be evaluated before the guard that needs it.
+as does a shift by less than 0 or more than 64, and real functions follow IEEE 754. So an expression may
+be evaluated before the guard that needs it.
 """
 
 import math
 import operator
 import struct
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -67,6 +69,14 @@ def _rounded(bits: int, lowest_exponent: int, highest_exponent: int) -> Callable
     return rounded
 
 
+def _shift_left(a: int, bits: int) -> int:
+    return a << bits if 0 <= bits <= 64 else 0
+
+
+def _to_real(a: int) -> float:
+    return float(a) if abs(a) <= sys.float_info.max else math.inf if a > 0 else -math.inf
+
+
 def _to_int(x: float) -> int:
     return 0 if math.isnan(x) else int(max(-(2.0**62), min(2.0**62, x)))
 
@@ -85,12 +95,12 @@ FUNCTIONS: dict[str, Function] = {
     "align": Function(2, "int", lambda a, b: -(-a // b) * b if b else 0),
     "min": Function(2, "int", min),
     "max": Function(2, "int", max),
-    "shl": Function(2, "int", operator.lshift),
+    "shl": Function(2, "int", _shift_left),
     "signed": Function(1, "int", int),
     "wrap32": Function(1, "int", lambda a: (a + 2**31) % 2**32 - 2**31),
     "log2ceil": Function(1, "index", lambda a: max(a - 1, 0).bit_length()),
     # A 64-lane bitwise mask with the first `a` of every eight lanes on. Its type is u64.
-    "block_lanes": Function(1, "index", lambda a: (2**a - 1) * 0x0101010101010101),
+    "block_lanes": Function(1, "index", lambda a: (_shift_left(1, a) - 1) * 0x0101010101010101 % 2**64),
     # One with lanes `a..b-1` on, as far as they lie in `0..63`.
     "lane_range": Function(
         2, "index", lambda a, b: max(2 ** min(max(b, 0), 64) - 2 ** min(max(a, 0), 64), 0)
@@ -105,7 +115,7 @@ FUNCTIONS: dict[str, Function] = {
     "or": Function(-1, "bool", lambda *any_of: any(any_of)),
     "select": Function(3, "same", lambda condition, a, b: a if condition else b),
     # Conversions. On a core, only `to_real` of a value that fits i32 is legal; other reals are the host's.
-    "to_real": Function(1, "real", float),
+    "to_real": Function(1, "real", _to_real),
     "to_int": Function(1, "int", _to_int),  # truncates, saturates at +-2^62, and NaN gives 0
     "round_f32": Function(1, "real", _round_f32),
     "round_f16": Function(1, "real", _rounded(11, -14, 15)),

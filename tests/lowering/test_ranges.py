@@ -14,7 +14,7 @@ BINARY = ("floordiv", "ceildiv", "mod", "align", "min", "max", "le", "lt", "eq")
 FORMS = (
     *(f"{name}(E, E)" for name in BINARY),
     *["(E + E)", "(E - E)", "(E * E)"] * 2,
-    *("select(E < E, E, E)", "shl(E, min(N, 5))", "log2ceil(E)", "wrap32(E * 100000000)", "not(E == E)"),
+    *("select(E < E, E, E)", "shl(E, E)", "log2ceil(E)", "wrap32(E * 100000000)", "not(E == E)"),
     *("(E < E && E <= E)", "(E < E || E <= E)"),
 )
 
@@ -61,7 +61,7 @@ def test_every_value_lies_in_the_range():
         ("i % 4", (0, 3)),
         ("ceildiv(N + 1, M + 1)", (1, inf)),
         ("align(i + 1, 8)", (8, 8)),
-        ("shl(8, N)", (8, inf)),
+        ("shl(8, i)", (8, 64)),
         ("i < 4", (1, 1)),
         ("i == 7 || 9 <= i", (0, 0)),
         ("select(i < 4, i, N)", (0, 3)),

@@ -22,7 +22,8 @@ INLINE int64_t floor_div(int64_t a, int64_t b)
     "round_up": "INLINE int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }",
     "align_to": "INLINE int64_t align_to(int64_t a, int64_t power_of_two) "
     "{ return (a + power_of_two - 1) & -power_of_two; }",
-    "shift_left": "INLINE int64_t shift_left(int64_t a, int64_t n) { return n < 64 ? a * (1ULL << n) : 0; }",
+    "shift_left": """\
+INLINE int64_t shift_left(int64_t a, int64_t n) { return 0 <= n && n < 64 ? a * (1ULL << n) : 0; }""",
     "wrap32": "INLINE int64_t wrap32(int64_t a) { return static_cast<int32_t>(a); }",
     "log2_ceil": """\
 INLINE int64_t log2_ceil(int64_t a)

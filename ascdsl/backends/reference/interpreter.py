@@ -20,9 +20,10 @@ from ascdsl.builtins import REDUCTIONS
 from ascdsl.builtins.reductions import Over
 from ascdsl.dialects import flow, tensor
 from ascdsl.dialects.base import Op, dtype_of, ops, producer, shape_of
-from ascdsl.dtypes import BYTES, FLOATS
+from ascdsl.dtypes import BYTES, FLOATS, MAX_ELEMENTS
 from ascdsl.errors import AscError
 from ascdsl.symbolic.expr import Int, call, evaluate
+from ascdsl.system.memory import require_memory
 
 V = TypeVar("V")
 Axes = tuple[int, ...]
@@ -76,6 +77,7 @@ class Interpreter(ABC, Generic[V]):
                 elif isinstance(op, tensor.Read):
                     values[op.result] = self.load(self.tensors[_title(op.input)])
                 elif isinstance(op, tensor.Value):
+                    self._check_size(op)
                     self.division = "true_div" if op in exact else "div"
                     results = self._compute(op, *(values[operand] for operand in op.operands))
                     values.update(zip(op.results, results, strict=True))
@@ -129,6 +131,13 @@ class Interpreter(ABC, Generic[V]):
     def reduce(self, function: str, value: V, over: Over) -> V:
         formula = REDUCTIONS[function].formula
         return cast(V, formula(self, value, over)) if formula else self.fold(function, value, over.axes)
+
+    def _check_size(self, op: tensor.Value) -> None:
+        """A value may be far larger than any of the caller's tensors."""
+        shape, what = self.shape(op.result), f"the reference for '{self.kernel.title}'"
+        if math.prod(filter(None, shape)) > MAX_ELEMENTS:
+            raise AscError(f"{what} cannot hold a value of shape {list(shape)}", self.kernel.place(op.line))
+        require_memory(8 * math.prod(shape), what)
 
     def _store(self, op: Op, operands: list[V], written: dict[str, V]) -> None:
         title, dtype, shape = _title(op.operands[0]), dtype_of(op.operands[0]), self.shape(op.operands[0])

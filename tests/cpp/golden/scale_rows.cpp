@@ -11,7 +11,7 @@ using namespace AscendC;
 namespace ascdsl_device {
 __aicore__ inline int64_t imin(int64_t a, int64_t b) { return a < b ? a : b; }
 __aicore__ inline int64_t align_to(int64_t a, int64_t power_of_two) { return (a + power_of_two - 1) & -power_of_two; }
-__aicore__ inline int64_t shift_left(int64_t a, int64_t n) { return n < 64 ? a * (1ULL << n) : 0; }
+__aicore__ inline int64_t shift_left(int64_t a, int64_t n) { return 0 <= n && n < 64 ? a * (1ULL << n) : 0; }
 }  // namespace ascdsl_device
 
 namespace ascdsl_host {
