@@ -35,7 +35,7 @@ KERNELS = [
     "(x: f32[M, N], p: f32[M]) -> (y: f32[M, N], r: f32[M], f: bool[]) "
     "{ v, r = normalize(x, p, p * p); y, f = adjust_softmax_res(log_softmax(v, base=2), p, 0x3F800000, 0) }",
 ]
-STAGES = ("tensor", "tensor", "simplify", "tile", "tile", "vectorize", "vec", "vec")
+STAGES = ("tensor", "tensor", "simplify", "nest", "tile", "tile", "vectorize", "vec", "vec")
 EXTENTS = {"M": 3, "N": 70}
 LARGEST_RUN = 1 << 20  # elements of a tensor; a mutant that asks for more is only compiled and profiled
 

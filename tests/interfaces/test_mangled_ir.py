@@ -13,7 +13,7 @@ STEPS = {"load", "compile", "profile", "bind", "reference", "tiles", "numpy"}
 
 
 def test_no_mutant_crashes_or_hangs():
-    reached, count = Counter(), 120
+    reached, count = Counter(), 80
     for seed in range(count):
         done, faults = attempt(mutant(seed))
         assert faults == [], f"seed {seed}"

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from xdsl.ir import SSAValue
 
 from ascdsl.analysis.nests import is_constant, operands_of
+from ascdsl.builtins import IDENTITY
 from ascdsl.dialects import nest
 from ascdsl.dialects.base import dtype_of, ops, producer
-from ascdsl.dialects.elementwise import IDENTITY
 from ascdsl.dialects.flow import yielded
 from ascdsl.dialects.nest import Axes, axes_of
 from ascdsl.dialects.nest_builder import NestBuilder

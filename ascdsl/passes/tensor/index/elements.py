@@ -349,5 +349,5 @@ def _plain_load(element: SSAValue) -> nest.Load | None:
 def _function(op: Op) -> str:
     """What an element-wise primitive is called in a `nest.map`."""
     if isinstance(op, tensor.Elementwise):
-        return op.function if dtype_of(op.operands[-1]) in op.signature.primitive else ""
+        return op.function if dtype_of(op.operands[-1]) in op.builtin.primitive else ""
     return op.name.removeprefix("tensor.") if isinstance(op, tensor.Conversion) else ""
