@@ -70,9 +70,9 @@ def original(source, stage, fixed):
     return text, tasks[ir.tasks.index(runs[0].task)].span() if runs else None
 
 
-def mutant(seed):
+def mutant(seed, kernels=KERNELS):
     chooser = random.Random(seed)
-    source, stage = chooser.choice([*KERNELS, None]), chooser.choice(STAGES)
+    source, stage = chooser.choice([*kernels, None]), chooser.choice(STAGES)
     text, reached = original(source, stage, chooser.random() < (0.2 if stage in STAGES[:3] else 0.9))
     start, end = reached if reached and chooser.random() < 0.7 else (0, len(text))
     part = text[start:end]
@@ -179,7 +179,7 @@ def time_limit(seconds):
         raise TooSlow
 
     previous = signal.signal(signal.SIGPROF, stop)
-    signal.setitimer(signal.ITIMER_PROF, seconds)
+    signal.setitimer(signal.ITIMER_PROF, seconds, 1)  # and again, as Python drops what a finaliser raises
     try:
         yield
     finally:

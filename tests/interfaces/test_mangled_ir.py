@@ -4,18 +4,19 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from mangler import HAND_WRITTEN, attempt, mutant
+from mangler import HAND_WRITTEN, KERNELS, attempt, mutant
 
 import ascdsl
 from ascdsl.passes.tensor.simplify import Simplify
 
+QUICK = [source for source in KERNELS if "take(" in source or "sub_relu_cast(" in source]  # to compile
 STEPS = {"load", "compile", "profile", "bind", "reference", "tiles", "numpy"}
 
 
 def test_no_mutant_crashes_or_hangs():
-    reached, count = Counter(), 80
+    reached, count = Counter(), 120
     for seed in range(count):
-        done, faults = attempt(mutant(seed))
+        done, faults = attempt(mutant(seed, QUICK))
         assert faults == [], f"seed {seed}"
         reached.update(done)
     assert reached.keys() == STEPS

@@ -57,7 +57,8 @@ def idle(name, **place):
 def passes_run(kernel, until="vec", plugins=()):
     seen = []
     lower(kernel, until, plugins, lambda name, _: seen.append(name))
-    return [name for name in seen if name not in {step.group for step in BUILT_IN}]
+    groups = {step.group for step in BUILT_IN} - {step.name for step in BUILT_IN}
+    return [name for name in seen if name not in groups]
 
 
 def test_lowering_starts_where_the_ir_is():
