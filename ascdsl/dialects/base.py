@@ -222,8 +222,10 @@ class Op(IRDLOperation):
     def verify_(self) -> None:
         for key, field in self.FIELDS.items():
             self.expect(field.default is not _REQUIRED or key in self.properties, f"needs the field '{key}'")
-            self.expect(_conforms(getattr(self, key), field.kind), f"the field '{key}' has the wrong type")
-            self.expect(_fits_64_bits(getattr(self, key)), f"a number in '{key}' does not fit in 64 bits")
+            given = getattr(self, key)
+            conforms = type(given) is int if field.kind is int else _conforms(given, field.kind)
+            self.expect(conforms, f"the field '{key}' has the wrong type")
+            self.expect(_fits_64_bits(given), f"a number in '{key}' does not fit in 64 bits")
         for value in (*self.results, *(arg for region in self.regions for arg in region.block.args)):
             shape = shape_of(value)
             self.expect(_conforms(shape, Shape), "a shape must be a list of extents")
@@ -336,7 +338,8 @@ def _conforms(value: Any, kind: Any) -> bool:
     options = get_args(kind)
     if get_origin(kind) is tuple and isinstance(value, tuple):
         kinds = options[:1] * len(value) if options[-1] is ... else options
-        return len(kinds) == len(value) and all(map(_conforms, value, kinds))
+        numbers_only = not any(isinstance(item, bool) for item in value)  # no list holds flags
+        return len(kinds) == len(value) and numbers_only and all(map(_conforms, value, kinds))
     if options:
         return get_origin(kind) is not tuple and any(_conforms(value, option) for option in options)
     return isinstance(value, kind)

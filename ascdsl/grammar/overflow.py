@@ -53,39 +53,38 @@ class _HostIntegers:
         self.ranges = {op.var: _PARAMETERS[op.kind] for op in numbers if op.kind in _PARAMETERS}
         tensors = [op for op in kernel.parameters if isinstance(op, flow.Tensor)]
         shapes = [shape for op in tensors for shape in (shape_of(op.result), op.written or ())]
-        self.sizes = list(
-            dict.fromkeys(size for shape in shapes for size in expr.polynomial(expr.product(shape)))
-        )
+        self.sizes = [
+            size for shape in dict.fromkeys(shapes) for size in expr.polynomial(expr.product(shape))
+        ]
         self.twins: dict[str, Int] = {}  # for a name that may overflow, that of its value in double
         self.rewritten: dict[Int, Int] = {}
 
+    def range_of(self, value: Int) -> Range:
+        return range_of(value, self.ranges, sizes=self.sizes)
+
     def bind(self, name: str, value: Int) -> bool:
         """True if the value may overflow. Wherever the name is read as an integer, it is required to fit."""
-        low, high = range_of(value, self.ranges, sizes=self.sizes)
+        low, high = self.range_of(value)
         self.ranges[name] = Range(min(max(low, -_I64), _I64), max(min(high, _I64), -_I64))
         return self.overflows(value)
 
     def wraps(self, value: Int) -> bool:
         """Whether a factor of a polynomial, a term, or a sum of some of its terms may not fit."""
         terms = expr.polynomial(value)
-        ranges = [
-            range_of(expr.from_polynomial(dict([term])), self.ranges, sizes=self.sizes)
-            for term in terms.items()
-        ]
+        ranges = [self.range_of(expr.from_polynomial({atoms: factor})) for atoms, factor in terms.items()]
         above, below = sum(max(high, 0) for _, high in ranges), sum(max(-low, 0) for low, _ in ranges)
         return max(above, below, *map(abs, terms.values())) >= _I64
 
     def overflows(self, value: Int) -> bool:
-        """Whether it may not fit, or is made of what may not by steps that doubles can take as well."""
-        if isinstance(value, Symbol):
-            return value.name in self.twins
-        if isinstance(value, Call):
-            return value.function in (*_IN_DOUBLE, "select", "signed") and any(
-                map(self.overflows, value.args[-2:])
-            )
-        return isinstance(value, int | Sum) and (
-            self.wraps(value) or any(map(self.overflows, expr.parts(value)))
-        )
+        """Whether it may wrap, or is a sum of, or a choice among, values that may."""
+        match value:
+            case Symbol():
+                return value.name in self.twins
+            case Call(function="min" | "max" | "select" | "signed"):
+                return any(map(self.overflows, value.args[-2:]))
+            case int() | Sum():
+                return self.wraps(value) or any(map(self.overflows, expr.parts(value)))
+        return False
 
     def with_doubles(self, value: Int) -> Int:
         """The expression with each conversion to a real made before anything can overflow."""

@@ -133,6 +133,8 @@ TENSOR = [
      "reaches past the end of its operand"),
     ("%r = tensor.slice %row : f32[5] (starts=[0], steps=[2])", "reaches past the end of its operand"),
     ("%r = tensor.slice %row : f32[N] (starts=[-1], steps=[1])", "reaches past the end of its operand"),
+    ("%r = tensor.transpose %v : f32[16, 8] (order=[true, 0])", "the field 'order' has the wrong type"),
+    ("%r = tensor.concat %v, %v : f32[8, 32] (axis=true)", "the field 'axis' has the wrong type"),
     ("%r = tensor.transpose %v : f32[8, 8] (order=[0, 0])", "the order must name each axis once"),
     ("%r = tensor.transpose %v : f32[5, 7] (order=[1, 0])",
      "the result's shape does not follow from the operands'"),

@@ -14,6 +14,7 @@ from ascdsl.passes.tensor.patterns import Pattern, apply_patterns
 from ascdsl.passes.tensor.terms import Term
 
 _ORDERINGS = ("lt", "le", "gt", "ge")
+_NARROW = ("bool", "i8", "u8", "i16")
 
 
 class Legalize(KernelPass):
@@ -59,10 +60,7 @@ class NarrowIsZero(Pattern):
 
     def rewrite(self, root: Term) -> Term | None:
         match root.operands:
-            case [
-                Term("cast", [Term(dtype="bool" | "i8" | "u8" | "i16") as narrow], dtype="i32"),
-                Term(literal=0),
-            ]:
+            case [Term("cast", [narrow], dtype="i32"), Term(literal=0)] if narrow.dtype in _NARROW:
                 return ~narrow.cast("bool")
         return None
 

@@ -1,8 +1,10 @@
 """Tensor values that Python can match and compute with, so that a rewrite reads as its formula.
 
-match root:
-    case Term("add", [a, Term("mul", [b, Term(literal=-1)])]):
-        return a - b
+This one makes `a - b` of `a + b * -1`:
+
+    match root:
+        case Term("add", [a, Term("mul", [b, Term(literal=-1)])]):
+            return a - b
 """
 
 from __future__ import annotations

@@ -52,27 +52,42 @@ class TextbookGelu(Pattern):
 
     def rewrite(self, root: Term) -> Term | None:
         for first, second in (root.operands, reversed(root.operands)):
-            match first, second:
-                case [Term("mul", [x, Term(literal=0.5)]), step] | [
-                    x,
-                    Term("mul", [step, Term(literal=0.5)]),
-                ]:
-                    if second.has_one_use and (gelu := _times_half_step(x, step)):
-                        return gelu
+            if not second.has_one_use:
+                continue
+            if x := _doubled(first):
+                gelu = _times_half_step(x, step=second)
+            else:
+                step = _doubled(second)
+                gelu = step and _times_half_step(first, step)
+            if gelu:
+                return gelu
         return None
+
+
+def _doubled(half: Term) -> Term | None:
+    """`x`, if this is `x * 0.5`."""
+    match half:
+        case Term("mul", [x, Term(literal=0.5)]):
+            return x
+    return None
 
 
 def _times_half_step(x: Term, step: Term) -> Term | None:
     match step:
         case Term("mul", [Term("sigmoid") as gate, Term(literal=2)]):  # what `OnePlusTanh` left
             return x * gate
-        case Term(
-            "add", [Term("erf", [Term("mul", [scaled, scale]) as y], has_one_use=True), Term(literal=1)]
-        ):
-            if scaled == x and scale.literal is not None and 0.01 <= scale.literal <= 1:
-                size = y.map("minimum", 16).map("abs")  # erfc(16) is 0, and +inf must not multiply that
-                tail = size * erfc(size)
-                return x.map("relu") + tail * (-0.5 / scale.literal)
+        case Term("add", [Term("erf", [y], has_one_use=True), Term(literal=1)]):
+            return _erf_gelu(x, y)
+    return None
+
+
+def _erf_gelu(x: Term, y: Term) -> Term | None:
+    """`x / 2 * (1 + erf(y))`, if `y` is a moderate multiple of `x`."""
+    match y:
+        case Term("mul", [scaled, Term(literal=float() as scale)]) if scaled == x and 0.01 <= scale <= 1:
+            size = y.map("minimum", 16).map("abs")  # erfc(16) is 0, and +inf must not multiply that
+            tail = size * erfc(size)
+            return x.map("relu") + tail * (-0.5 / scale)
     return None
 
 
