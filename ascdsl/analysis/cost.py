@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ascdsl.analysis.effort import Effort
 from ascdsl.dialects import flow
-from ascdsl.symbolic.expr import Int, call, maximum, minimum
+from ascdsl.symbolic.expr import Int, call, maximum, minimum, real
 from ascdsl.symbolic.reals import Formula, as_real, largest
 
 
@@ -40,7 +40,7 @@ class Cost:
         effort, chip = self.effort, self.kernel.chip
         latencies = (
             as_real(effort.tile_cycles) / chip.clock_mhz,
-            as_real(1) * chip.costs.load_latency_us,
+            Formula(real(chip.costs.load_latency_us)),
             as_real(effort.stores) * chip.costs.store_latency_us,
         )
         vector, load, store = (
