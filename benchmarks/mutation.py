@@ -4,7 +4,7 @@
 
 Each kernel is lowered for two cores, with its first type and fixed extents. Waits and barriers are removed
 at one shape for each choice of tasks that `ascdsl diff` reaches. Masks, strides and offsets are disturbed
-at the first of them.
+at the first of them. It exits with 1 if any mutant survives; docs/checks.md explains the outcomes.
 """
 
 import argparse

@@ -17,7 +17,7 @@ from ascdsl.targets.atlas_a2 import BLOCK
 from ascdsl.targets.instructions import Form
 
 
-def _addresses(operand):
+def addresses(operand):
     """In bits, for each repeat and lane; -1 where the lane is off."""
     repeat, lane = np.ogrid[: operand.repeats, : operand.width * (8 if operand.role == "bits" else 1)]
     start = 8 * (operand.start + repeat * operand.repeat_stride)
@@ -32,7 +32,7 @@ def _flows(step, at):
     """Three flat arrays a lane: its destination, its turn among those with that destination, its sources."""
     if not step.operands:
         return np.empty(0, int), 0, []
-    target, *sources = map(_addresses, step.operands)
+    target, *sources = map(addresses, step.operands)
     if reach := step.reach:
         burst, byte = np.ogrid[: reach.bursts, : reach.length]
         memory, chip = (
@@ -75,6 +75,13 @@ def _values(machine, core, step, sources):
     return found
 
 
+def _is_sum(op):
+    """A lane that holds +0 adds nothing to it, whether the lane is on or off."""
+    return (
+        isinstance(op, vec.Vector) and op.instruction.form in REDUCTIONS and op.instruction.meaning == "add"
+    )
+
+
 def _differing(machine, step, mutant, arguments, by_value):
     """The destinations, in bits, that the two versions of a step do not compute alike."""
     moves_in_memory = mutant.field == "at" and step.reach and mutant.index == step.op.memory_operand
@@ -82,20 +89,24 @@ def _differing(machine, step, mutant, arguments, by_value):
         changed = Step(step.op, step.values)
     found = []
     for core, at in enumerate(arguments if by_value or step.reach else arguments[:1]):
-        versions = []
+        versions, written = [], []
         for version, offset in ((step, 0), (changed, mutant.change if moves_in_memory else 0)):
             target, turn, sources = _flows(version, at + offset)
+            columns = _values(machine, core, version, sources) if by_value and sources else sources
             digest = target + (turn << 40)
-            for column in _values(machine, core, version, sources) if by_value and sources else sources:
+            for column in columns:
                 digest = digest * 0x5851F42D4C957F2D + column
-            versions.append((target, digest))
+            counts = np.any(columns, axis=0) if by_value and columns and _is_sum(step.op) else slice(None)
+            versions.append((target[counts], digest[counts]))
+            written.append(target)
+        found.append(np.setxor1d(*written))
         for (target, digest), (_, other) in (versions, versions[::-1]):
             found.append(target[~np.isin(digest, other)])
     return np.unique(np.concatenate(found))
 
 
 def reaches_output(kernel, mutant, call, by_value):
-    """`by_value` also lets through a lane that reads equal values from elsewhere, for this call's inputs."""
+    """`by_value` also lets through a lane that reads equal values from elsewhere, or adds 0 to a sum."""
 
     def is_mutated(step):
         return mutant.op in (step.op, vec.Counter.around(step.op))

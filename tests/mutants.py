@@ -2,8 +2,9 @@
 
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
+from brute_force import Execution
 from liveness import reaches_output
 
 from ascdsl.backends.numpy.simulator import Simulator
@@ -16,7 +17,8 @@ from ascdsl.targets.atlas_a2 import BLOCK
 
 # Tried in turn, until one shows the mutant up.
 INPUTS = [(kind, seed) for seed in range(24) for kind in ("normal", "positive", "ties", "special", "extreme")]
-REPORTED, CHANGED, PADDING, SAME, SURVIVED = OUTCOMES = ("reported", "changed", "padding", "same", "survived")
+OUTCOMES = ("reported", "redundant", "changed", "padding", "same", "survived")
+REPORTED, REDUNDANT, CHANGED, PADDING, SAME, SURVIVED = OUTCOMES
 
 
 @dataclass(frozen=True)
@@ -98,17 +100,38 @@ class Subject:
     def _results(self, runner, *inputs):
         return [array.tobytes() for array in self.call(*inputs).run(runner).values()]
 
-    def mutants(self):
-        """Those of every op that is executed and does something."""
-        executed = set()
+    def _groups(self, *inputs):
+        """What the cores execute."""
+        groups = []
 
         class Watching(Simulator):
             def checked_groups(self, *arguments):
                 for group in super().checked_groups(*arguments):
-                    executed.update(step.op for step in group.steps if step.operands or not step.call)
+                    groups.append(group)
                     yield group
 
-        self._results(Watching(self.kernel), *INPUTS[0])
+        self._results(Watching(self.kernel), *inputs)
+        return groups
+
+    @cached_property
+    def _executions(self):
+        """Inputs that take the same path give the same one."""
+        cores = [
+            (g.steps, at)
+            for inputs in INPUTS[:5]
+            for g in self._groups(*inputs)
+            for at in g.arguments.values()
+        ]
+        paths = {
+            tuple((s.op, *s.values.values(), s.reach and a) for s, a in zip(*core, strict=True)): core
+            for core in cores
+        }
+        return [Execution.of_steps(*core) for core in paths.values()]
+
+    def mutants(self):
+        """Those of every op that is executed and does something."""
+        steps = (step for group in self._groups(*INPUTS[0]) for step in group.steps)
+        executed = {step.op for step in steps if step.operands or not step.call}
         executed |= {vec.Counter.around(op) for op in executed}
         return [mutant for op in walk(self.kernel.body) if op in executed for mutant in mutants_of(op)]
 
@@ -125,7 +148,12 @@ class Subject:
     def outcome(self, mutant):
         self.expected(*INPUTS[0])  # a fault of the kernel itself is not the mutant's
         if not mutant.field:
-            return REPORTED if self._shows(mutant, INPUTS[:5]) == REPORTED else SURVIVED
+            if shown := self._shows(mutant, INPUTS[:5]):
+                return REPORTED if shown == REPORTED else SURVIVED
+            is_spare = isinstance(mutant.op, vec.Barrier) and not any(
+                e.race(mutant.op) for e in self._executions
+            )
+            return REDUNDANT if is_spare else SURVIVED
         if shown := self._shows(mutant, INPUTS[:1]):
             return shown
         if not reaches_output(self.kernel, mutant, self.call(*INPUTS[0]), by_value=False):

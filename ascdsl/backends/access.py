@@ -208,6 +208,7 @@ def expressions(op: vec.Vector | vec.Transfer) -> tuple[Expr, ...]:
     if isinstance(op, vec.Transfer):
         buffers = [buffer_of(op.buffer)]
         fields = [op.at[1 - op.memory_operand], op.bursts, op.length, op.memory_gap, op.chip_gap]
+        fields += op.padding if isinstance(op, vec.Load) else ()
     else:
         buffers = [buffer_of(operand) for operand in op.operands]
         counter = vec.Counter.around(op)
@@ -241,19 +242,27 @@ def buffer_bytes(value: SSAValue, values: Values) -> range:
     return range(address, address + number(buffer.size, values))
 
 
+def padding_of(op: vec.Transfer, values: Values) -> tuple[int, int]:
+    """The bytes that a copy puts on chip before and after each burst."""
+    before, after = op.padding if isinstance(op, vec.Load) else (0, 0)
+    item = BYTES[dtype_of(op.buffer)]
+    return item * number(before, values), item * number(after, values)
+
+
 def _transfer(op: vec.Transfer, values: Values) -> Call:
     bursts, length = number(op.bursts, values), number(op.length, values)
     if bursts <= 0 or length <= 0:
-        return Call(op, op.pipe, 0, ())
+        return Call(op, op.PIPE, 0, ())
     buffer = buffer_bytes(op.buffer, values)
     start = buffer.start + number(op.at[1 - op.memory_operand], values) * BYTES[dtype_of(op.buffer)]
-    padded = length + -length % BLOCK
+    padded = length + sum(padding_of(op, values))
+    padded += -padded % BLOCK
     pitch = padded + BLOCK * number(op.chip_gap, values)
     if isinstance(op, vec.Load):
         operand = Operand("dst", op.buffer, buffer, start, 1, padded, bursts, pitch, writes=True)
     else:
         operand = Operand("src", op.buffer, buffer, start, 1, length, bursts, pitch)
-    return Call(op, op.pipe, bursts, (operand,))
+    return Call(op, op.PIPE, bursts, (operand,))
 
 
 def _lanes(op: vec.Vector, lanes: int, values: Values) -> tuple[int, int, int]:

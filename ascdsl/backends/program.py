@@ -167,7 +167,14 @@ class _Writer:
 
     def define(self, parameters: list[str]) -> Callable[..., None]:
         scope = _GLOBALS | self.constants
-        exec("\n".join([f"def function({', '.join(parameters)}):", *self.lines]), scope)
+        try:
+            exec("\n".join([f"def function({', '.join(parameters)}):", *self.lines]), scope)
+        except SyntaxError as error:
+            if "nested" not in error.msg:
+                raise
+            raise AscError(
+                "its loops nest deeper than Python's limit of 20; the cpu backend has none"
+            ) from None
         return scope["function"]  # type: ignore[no-any-return]
 
     def text(self, value: Any) -> str:

@@ -17,6 +17,7 @@ from ascdsl.builtins import ELEMENTWISE
 from ascdsl.dialects import flow, tile
 from ascdsl.dialects.base import Op, dtype_of, shape_of
 from ascdsl.errors import AscError
+from ascdsl.symbolic.expr import Int, symbol
 from ascdsl.system.memory import require_memory
 
 
@@ -46,8 +47,10 @@ def prepare(kernel: flow.Kernel) -> Runner:
 
 
 def _describe(op: Op) -> Any:
+    if isinstance(op, tile.Axis):
+        return op.size
     if isinstance(op, tile.Access):
-        counts = shape_of(op.result if isinstance(op, tile.Load) else op.operands[1])
+        counts = shape_of(op.tile)
         index = (op.index_offset, op.index_strides, op.rows, op.row_stride)
         return counts, op.offset, op.strides, index, op.masks, getattr(op, "fill", 0)
     if isinstance(op, tile.Iota):
@@ -64,23 +67,43 @@ def _grid(counts: tuple[int, ...], offset: int, strides: tuple[int, ...]) -> Arr
     return np.asarray(offset + sum(index * stride for index, stride in steps))
 
 
+def _not_negative(positions: Array) -> Array:
+    """NumPy would count them from the end."""
+    if positions.min(initial=0) < 0:
+        raise IndexError
+    return positions
+
+
 class _Core:
     def __init__(self, kernel: flow.Kernel, memory: dict[SSAValue, Array]) -> None:
         self.kernel, self.values = kernel, memory
+        self.axes: dict[Int, tuple[tile.Axis, int]] = {}  # each with its size
 
     def visit(self, op: Op, fields: Any) -> None:
         try:
-            if isinstance(op, flow.For | flow.Yield):
+            if isinstance(op, tile.Axis):
+                self.axes[symbol(op.var)] = op, fields
+            elif isinstance(op, flow.For | flow.Yield):
                 self.carry(op)
             elif isinstance(op, tile.Store):
                 value = self.values[op.operands[1]]
                 at, valid = self.addresses(op, *fields[:-1])
                 self.values[op.operands[0]].view(value.dtype)[at[valid]] = value[valid]
             else:
+                self.check_counts(op, fields[0])
                 value = np.asarray(self.compute(op, *fields)).astype(NUMPY_TYPES[dtype_of(op.result)])
                 self.values[op.result] = np.broadcast_to(value, fields[0])
         except IndexError:
             raise AscError(f"{op.name} is out of bounds", self.kernel.place(op.line)) from None
+
+    def check_counts(self, op: Op, counts: tuple[int, ...]) -> None:
+        for name, count in zip(shape_of(op.result), counts, strict=True):
+            axis, size = self.axes[name]
+            if not (size if axis.whole else 1) <= count <= size or count == 0:
+                problem = (
+                    f"has {count} elements along '{axis.var}', whose {'whole ' * axis.whole}size is {size}"
+                )
+                raise AscError(f"{op.name} {problem}", self.kernel.place(op.line))
 
     def carry(self, op: flow.For | flow.Yield) -> None:
         """A loop's results follow its arguments, so that they are right after any number of trips."""
@@ -97,16 +120,20 @@ class _Core:
             position = _grid(counts, start, steps)
             valid &= (position >= 0) & (position < limit)
         index_offset, index_strides, rows, row_stride = index
-        if rows is None:
-            return at, valid
-        row = self.values[op.operands[-1]][_grid(counts, index_offset, index_strides)].astype(np.int64)
-        return np.asarray(at + row * row_stride), np.asarray(valid & (row >= 0) & (row < rows))
+        if rows is not None:
+            row, where = np.zeros(counts, np.int64), _grid(counts, index_offset, index_strides)
+            row[valid] = self.values[op.operands[-1]][_not_negative(where[valid])]
+            at, valid = np.asarray(at + row * row_stride), np.asarray(valid & (row >= 0) & (row < rows))
+        _not_negative(at[valid])
+        return at, valid
 
     def load(self, op: tile.Load, fill: float, at: Array, valid: Array) -> Array:
         memory = self.values[op.operands[0]]
         if op.bits:
+            if (at[..., 0] % 8).any():
+                raise AscError("a row of bits does not start on a byte", self.kernel.place(op.line))
             return np.asarray(memory[at // 8] >> (at % 8 if op.bits == "lsb" else 7 - at % 8) & 1)
-        result = np.full(at.shape, fill, NUMPY_TYPES[dtype_of(op.result)])
+        result = np.full(at.shape, fill).astype(NUMPY_TYPES[dtype_of(op.result)])
         result[valid] = memory.view(result.dtype)[at[valid]]
         return result
 
@@ -123,7 +150,7 @@ class _Core:
                 return _apply(op, [self.aligned(operand, axes) for operand in op.operands])
             case tile.Reindex():
                 rows = [np.indices(counts, sparse=True)[axes.index(axis)] for axis in shape_of(op.input)[:-1]]
-                return self.values[op.input][(*rows, _grid(counts, *fields))]
+                return self.values[op.input][(*rows, _not_negative(_grid(counts, *fields)))]
             case tile.Join():
                 (along,) = (place for place, axis in enumerate(axes) if axis not in shape_of(op.operands[0]))
                 return np.stack([self.values[operand] for operand in op.operands], along)

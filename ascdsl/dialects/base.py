@@ -11,7 +11,18 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from enum import Flag, auto
 from functools import cache, cached_property, lru_cache
-from typing import Any, ClassVar, Generic, Self, TypeVar, cast, get_args, get_origin
+from typing import (
+    Any,
+    ClassVar,
+    Generic,
+    NamedTuple,
+    Self,
+    TypeVar,
+    cast,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, StringAttr
 from xdsl.ir import Block, Data, Operation, Region, SSAValue, TypeAttribute
@@ -46,25 +57,52 @@ class FieldAttr(_Literal[Any]):
     name = "flow.field"
 
 
+class Layout(NamedTuple):
+    """Where a tile lies in a buffer: element `[i, j]` is at `offset + i * strides[0] + j * strides[1]`.
+
+    All numbers count elements. A bool is one bit.
+    """
+
+    strides: Shape = ()
+    offset: Int = 0
+    elements: Int | None = None  # that its buffer holds; None for a part of another value's buffer
+    pitch: Int | None = None  # if given, each row starts on a block and has this much room, padding included
+    contiguous: bool = False  # rows follow each other with no padding, and each plane starts on a block
+    blocks: Int = 0  # if not 0, each element is repeated to fill this many blocks
+    copies: int = 1  # each row is there this many times, with no padding in between
+    order: tuple[int, ...] = ()  # the axes by falling stride, where that is not the order of the shape
+
+
 @irdl_attr_definition
-class ValueType(_Literal[tuple[str, Shape]], TypeAttribute):
-    """An element type and a shape."""
+class ValueType(_Literal[tuple[Any, ...]], TypeAttribute):
+    """An element type, a shape and, for a tile from the pass `assign-layouts` on, a layout."""
 
     name = "flow.value"
 
     def short(self) -> str:
-        dtype, shape = self.data
-        return dtype + (text.show(shape) if shape else "")
+        dtype, shape, *layout = self.data
+        written = dtype + (text.show(shape) if shape else "")
+        for fields in layout:
+            pairs = zip(Layout._fields, fields, Layout(), strict=True)
+            listed = (f"{key}={text.show(value)}" for key, value, default in pairs if value != default)
+            written += f" layout({', '.join(listed)})"
+        return cast(str, written)
 
     @staticmethod
     def parse_short(parser: Parser) -> ValueType:
         if (dtype := parser.parse_identifier()) not in BYTES:
             parser.raise_error(f"unknown element type '{dtype}'")
-        return value_type(dtype, syntax.parse_bracketed(parser) if syntax.next_is(parser, "[") else ())
+        shape = syntax.parse_bracketed(parser) if syntax.next_is(parser, "[") else ()
+        if not parser.parse_optional_keyword("layout"):
+            return value_type(dtype, shape)
+        fields = syntax.parse_fields(parser)
+        if not isinstance(fields, dict) or fields.keys() - set(Layout._fields):
+            parser.raise_error(f"a layout has the fields {', '.join(Layout._fields)}")
+        return value_type(dtype, shape, Layout(**fields))
 
 
-def value_type(dtype: str, shape: Sequence[Int] = ()) -> ValueType:
-    return ValueType((dtype, tuple(shape)))
+def value_type(dtype: str, shape: Sequence[Int] = (), layout: Layout | None = None) -> ValueType:
+    return ValueType((dtype, tuple(shape)) if layout is None else (dtype, tuple(shape), layout))
 
 
 def type_of(value: SSAValue) -> ValueType:
@@ -72,11 +110,19 @@ def type_of(value: SSAValue) -> ValueType:
 
 
 def dtype_of(value: SSAValue) -> str:
-    return cast(ValueType, value.type).data[0]
+    return value.type.data[0]  # type: ignore[attr-defined, no-any-return]
 
 
 def shape_of(value: SSAValue) -> Shape:
-    return cast(ValueType, value.type).data[1]
+    return value.type.data[1]  # type: ignore[attr-defined, no-any-return]
+
+
+def has_layout(value: SSAValue) -> bool:
+    return len(type_of(value).data) > 2
+
+
+def layout_of(value: SSAValue) -> Layout:
+    return value.type.data[2]  # type: ignore[attr-defined, no-any-return]
 
 
 def producer(value: SSAValue) -> Op:
@@ -231,6 +277,9 @@ class Op(IRDLOperation):
             self.expect(_conforms(shape, Shape), "a shape must be a list of extents")
             self.expect(len(shape) <= MAX_RANK, f"a shape has more than {MAX_RANK} axes")
             self.expect(_fits_64_bits(shape), "an extent does not fit in 64 bits")
+            self.expect(all(isinstance(n, Expr) or n >= 0 for n in shape), "an extent is negative")
+            if has_layout(value):
+                self.expect(_is_layout_for(layout_of(value), shape), "the layout does not suit the shape")
         self.check()
         for condition, message in self.conditions():
             self.expect(condition != 0, message)
@@ -259,7 +308,7 @@ class Op(IRDLOperation):
         operands, types = syntax.parse_operands(parser), list[ValueType]()
         while parser.parse_optional_punctuation("," if types else ":"):
             types.append(ValueType.parse_short(parser))
-        fields = syntax.parse_bracketed(parser) if syntax.next_is(parser, "(") else {}
+        fields = syntax.parse_fields(parser)
         if isinstance(fields, dict):
             renamed = getattr(parser, "renamed_fields", {}).get(cls.name, {})
             fields = {renamed.get(key, key): value for key, value in fields.items()}
@@ -289,14 +338,25 @@ def op_definition(cls: type[AnyOp]) -> type[AnyOp]:
 
 def walk(block: Block) -> Iterator[Op]:
     """Every op in a block, nested ones included, in program order. The current op may be erased."""
-    for op in block.ops:
-        yield cast(Op, op)
-        for region in op.regions:
-            yield from walk(region.block)
+    waiting: list[Any] = [block.first_op]
+    while waiting:
+        op = waiting.pop()
+        while op is not None:
+            following = op.next_op
+            yield op
+            if op.regions:
+                waiting += [following, *(region.block.first_op for region in reversed(op.regions))]
+                break
+            op = following
 
 
 def ops(block: Block) -> list[Op]:
-    return cast(list[Op], list(block.ops))
+    found: list[Any] = []
+    op = block.first_op
+    while op is not None:  # twice as fast as xDSL's iterator
+        found.append(op)
+        op = op.next_op
+    return found
 
 
 def erase(op: Operation) -> None:
@@ -332,6 +392,17 @@ def _fits_64_bits(value: Any) -> bool:
         return -(2**63) <= value < 2**64
     inside = (*parts(value), *polynomial(value).values()) if isinstance(value, Expr) else value
     return not isinstance(inside, tuple) or all(map(_fits_64_bits, inside))
+
+
+@cache
+def _layout_kinds() -> list[Any]:
+    return list(get_type_hints(Layout).values())
+
+
+def _is_layout_for(layout: Layout, shape: Shape) -> bool:
+    if not isinstance(layout, Layout) or not all(map(_conforms, layout, _layout_kinds())):
+        return False
+    return len(layout.strides) == len(shape) and sorted(layout.order) in ([], list(range(len(shape))))
 
 
 def _conforms(value: Any, kind: Any) -> bool:

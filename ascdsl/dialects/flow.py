@@ -30,11 +30,22 @@ from ascdsl.dialects.base import (
 )
 from ascdsl.dtypes import INTEGERS
 from ascdsl.errors import Place
-from ascdsl.symbolic.expr import CORE, Int, calls_in, constant, every, le, minimum, symbol, symbols
+from ascdsl.symbolic.expr import (
+    CORE,
+    Int,
+    calls_in,
+    constant,
+    every,
+    le,
+    minimum,
+    nonnegative,
+    symbols,
+)
 from ascdsl.targets import DEFAULT_SOC, SOCS
 from ascdsl.targets.chip import Chip
 
 FORMAT_VERSION = 1  # of saved IR; `dialects/migration.py` reads the earlier ones
+MAX_SLOTS = 2
 
 
 class RegionOp(Op):
@@ -295,16 +306,21 @@ class For(Binding, RegionOp):
     slots = Field[Int](1)
     load_slots = Field[Int](1)
 
-    def slot_for(self, loads: bool) -> Int:
-        """By the name that the loop's body gives it, if any."""
-        named = (symbol(op.var) for op in self.body.ops if isinstance(op, Let) and op.value == self.slot)
-        slot = next(named, self.slot or 0)
-        return minimum(slot, self.load_slots - 1) if loads and self.load_slots != self.slots else slot
+    @property
+    def may_repeat(self) -> bool:
+        """False only if it provably has one trip at most."""
+        return not (nonnegative(self.step) and le(self.stop, self.start + self.step) == 1)
+
+    def load_slot(self, slot: Int) -> Int:
+        """The copy of its loads' buffers that goes with this copy of its stores'."""
+        return slot if self.load_slots == self.slots else minimum(slot, self.load_slots - 1)
 
     def check(self) -> None:
         self.expect(self.step != 0, "the step must not be 0")
         counts = (self.slots, self.load_slots)
-        self.expect(all(n in (1, 2) for n in counts if isinstance(n, int)), "a buffer has one slot or two")
+        self.expect(
+            all(1 <= n <= MAX_SLOTS for n in counts if isinstance(n, int)), "a buffer has one slot or two"
+        )
         agree = same_types(self.operands, self.body.args, yielded(self.body), self.results)
         self.expect(agree, "its operands, arguments, yielded values and results must have the same types")
 

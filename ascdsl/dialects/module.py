@@ -11,9 +11,10 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
-from ascdsl.dialects import flow, migration, nest, tensor, tile, vec
+from ascdsl.dialects import flow, lowered, migration, nest, tensor, tile, vec
 from ascdsl.dialects.base import Illegal, Op, walk
 from ascdsl.dialects.structure import check_kernel
+from ascdsl.dialects.tile_tasks import check_tile_task
 from ascdsl.errors import AscError, Place
 
 LEVELS = ("tensor", "nest", "tile", "vec")
@@ -24,6 +25,8 @@ def new_context() -> Context:
     context = Context()
     for dialect in (Builtin, flow.FLOW, tensor.TENSOR, nest.NEST, tile.TILE, vec.VEC):
         context.load_dialect(dialect)
+    for op in lowered.OPS:
+        context.load_op(op)
     return context
 
 
@@ -113,6 +116,8 @@ def _verify(module: ModuleOp) -> None:
     _verify_ops(module)
     for kernel in flow.kernels(module):
         check_kernel(kernel)
+        for task in kernel.tasks:
+            check_tile_task(task)
         for op in walk(kernel.body):
             op.check_in_place()
 

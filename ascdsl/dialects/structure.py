@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from xdsl.ir import Block, SSAValue
 
 from ascdsl.dialects import flow, nest, tensor
-from ascdsl.dialects.base import Op, Within, expressions_in, ops, shape_of, walk
+from ascdsl.dialects.base import Op, Within, expressions_in, ops, shape_of, type_of, walk
 from ascdsl.symbolic.expr import CORE, Call, Int, Real, Symbol, parts
 from ascdsl.symbolic.functions import FUNCTIONS, takes_reals
 
@@ -95,7 +95,7 @@ def _check_fields(op: Op, visible: _Visible) -> bool:
             op.expect(op.FIELDS[key].real or not real, f"'{key}' must be an integer")
             any_real |= real
     if not isinstance(op, flow.Tensor) or op.role == "workspace":
-        for extent in (extent for result in op.results for extent in shape_of(result)):
+        for extent in (extent for result in op.results for extent in expressions_in(type_of(result).data)):
             op.expect(not _is_real(extent, op, visible, known), "an extent must be an integer")
     op.expect(op.wants_real() or not any_real, "a real is given where the element type is an integer")
     return any_real

@@ -32,6 +32,11 @@ def parse_bracketed(parser: AttrParser) -> Any:
     parser.raise_error("this bracket is never closed")
 
 
+def parse_fields(parser: AttrParser) -> Any:
+    """`(a=1, b=2)` as a dict, which is empty if no bracket follows."""
+    return parse_bracketed(parser) if next_is(parser, "(") else {}
+
+
 def parse_operands(parser: Parser) -> list[SSAValue]:
     """Each must be defined already, which xDSL does not ask."""
     operands: list[SSAValue] = []

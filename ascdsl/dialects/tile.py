@@ -12,19 +12,24 @@ from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, Pure
 
 from ascdsl.builtins import primitive_is_legal
 from ascdsl.dialects import flow
-from ascdsl.dialects.base import Field, Op, Shape, ValueType, dtype_of, op_definition, shape_of
+from ascdsl.dialects.base import Field, Op, Shape, ValueType, dtype_of, op_definition, ops, shape_of
 from ascdsl.dtypes import BYTES, FLOATS, INTEGERS
-from ascdsl.symbolic.expr import Int, symbol
+from ascdsl.symbolic.expr import Int, lt, symbol
+
+REDUCERS = ("sum", "max", "min")
 
 
 @op_definition
 class Axis(Op):
     """Declares an axis of a task's tiles. A value lists its axes in the order of their declarations.
 
-    `size` is the count in a full tile; `whole` says that it always is the count. The last axis declared
-    runs along the vector lanes, and so does any other that says `lanes`. Rows along the lanes are padded,
-    unless `aligned` holds, which says that they are whole blocks as they are. Along a `contiguous` axis,
-    rows follow each other with no padding even though they are not whole blocks.
+    `size` is the count in a full tile, which the host must know. A tile has from 1 to that many, and `whole`
+    says that it always has them all. The last axis declared runs along the vector lanes, and so does any
+    other that says `lanes`.
+
+    The other fields are wishes about layout, and change no result. Rows along the lanes are padded, unless
+    `aligned` holds and they are whole blocks as they are. Along a `contiguous` axis, short whole rows follow
+    each other with no padding even though they are not whole blocks.
     """
 
     name = "tile.axis"
@@ -50,7 +55,7 @@ def axes_of(op: Operation) -> list[Axis]:
     """Those of the task around an op."""
     while not isinstance(op, flow.Task):
         op = op.parent_op()  # type: ignore[assignment]
-    return [inner for inner in op.body.ops if isinstance(inner, Axis)]
+    return [inner for inner in ops(op.body) if type(inner) is Axis]
 
 
 def is_tile_value(value: SSAValue) -> bool:
@@ -59,17 +64,7 @@ def is_tile_value(value: SSAValue) -> bool:
     )
 
 
-class TileOp(Op):
-    def check_in_place(self) -> None:
-        declared = [symbol(axis.var) for axis in axes_of(self)]
-        for result in self.results:
-            in_order = [axis for axis in declared if axis in shape_of(result)]
-            self.expect(
-                list(shape_of(result)) == in_order, "a shape must list axes of the task, in their order"
-            )
-
-
-class Value(TileOp):
+class Value(Op):
     traits = traits_def(Pure())
     value_result = result_def(ValueType)
 
@@ -78,14 +73,14 @@ class Value(TileOp):
         super().verify_()
 
 
-class Access(TileOp):
+class Access(Op):
     """Element `[i, j]` of the tile is at `offset + i * strides[0] + j * strides[1]` in the tensor.
 
     With an index tensor as the last operand, `row_stride` times that tensor's element at `index_offset`
     and `index_strides` is added. An index outside `0..rows-1` reads `fill`, or skips the write. So does an
     element for which one of the `masks`, each an offset, strides and a limit, is outside `0..limit-1`.
 
-    A tensor of i64, or of a 16-bit type, may be read and written as i32.
+    A tensor of i64, or of a 16-bit type, may be read and written as i32, and one of bools as u8.
     """
 
     offset = Field[Int](0)
@@ -95,10 +90,18 @@ class Access(TileOp):
     index_offset = Field[Int](0)
     index_strides = Field[Shape](())
     masks = Field[tuple[tuple[Int, Shape, Int], ...]](())
+    once = Field[bool](False)  # no other load of the kernel reads these bytes, or no other store writes them
 
-    def expect_access(self, value: SSAValue, index: SSAValue | None, as_bits: bool = False) -> None:
+    @property
+    def tile(self) -> SSAValue:
+        """What is loaded or stored."""
+        return self.results[0] if self.results else self.operands[1]
+
+    def expect_access(self, as_bits: bool = False) -> None:
+        value, index = self.tile, self.operands[-1] if len(self.operands) + len(self.results) > 2 else None
         stored, rank = dtype_of(self.operands[0]), len(shape_of(value))
         as_words = dtype_of(value) == "i32" and BYTES[stored] in (2, 8)
+        as_words |= (stored, dtype_of(value)) == ("bool", "u8")
         same = (
             (stored, dtype_of(value)) == ("u8", "bool") if as_bits else stored == dtype_of(value) or as_words
         )
@@ -108,6 +111,7 @@ class Access(TileOp):
             index is None or (flow.role_of(index) and dtype_of(index) in INTEGERS),
             "an index is a flow.tensor of integers",
         )
+        self.expect(index is not None or not self.index_strides, "'index_strides' needs an index tensor")
         every = [
             self.strides,
             *(strides for _, strides, _ in self.masks),
@@ -116,37 +120,45 @@ class Access(TileOp):
         self.expect(all(len(strides) == rank for strides in every), "needs a stride for each axis")
 
 
-@op_definition
-class Load(Access):
-    """With `bits` ("lsb" or "msb" first) it reads bools from a u8 tensor, and addresses count bits.
+class Reading(Access):
+    """With `bits` ("lsb" or "msb" first) it reads bools from a u8 tensor. Addresses then count bits, and
+    each row starts on a byte.
 
-    It sees what earlier ops of its task have stored. The trips of a loop are independent of each other's
-    stores, unless the load is `fresh`.
+    It sees what earlier ops of its task have stored. Unless it is `fresh`, it promises to read
+    nothing that an earlier trip of a loop around it has stored.
     """
 
+    fill = Field[Int](0, real=True)
+    bits = Field[str]("")
+    fresh = Field[bool](False)
+
+    def wants_real(self) -> bool:
+        return dtype_of(self.tile) in FLOATS
+
+    def check(self) -> None:
+        self.expect(flow.role_of(self.operands[0]), "needs a flow.tensor")
+        self.expect(self.bits in ("", "lsb", "msb"), "the bits come 'lsb' or 'msb' first")
+        if self.bits:
+            plain = self.strides[-1:] == (1,) and self.rows is None and not self.masks
+            self.expect(plain, "bits are read along the last axis, with no index or mask")
+            within_a_byte = any(lt(0, start % 8) == 1 for start in (self.offset, *self.strides[:-1]))
+            self.expect(not within_a_byte, "each row of bits must start on a byte")
+        self.expect_access(bool(self.bits))
+
+
+@op_definition
+class Load(Reading):
     name = "tile.load"
     traits = traits_def(MemoryReadEffect())
     tensor = operand_def(ValueType)
     index = opt_operand_def(ValueType)
     loaded = result_def(ValueType)
-    fill = Field[Int](0, real=True)
-    bits = Field[str]("")
-    once = Field[bool](False)  # the kernel reads these bytes only here
-    fresh = Field[bool](False)
-
-    def wants_real(self) -> bool:
-        return dtype_of(self.result) in FLOATS
-
-    def check(self) -> None:
-        self.expect(flow.role_of(self.tensor), "needs a flow.tensor")
-        self.expect(self.bits in ("", "lsb", "msb"), "the bits come 'lsb' or 'msb' first")
-        plain = self.strides[-1:] == (1,) and not self.index and not self.masks
-        self.expect(plain or not self.bits, "bits are read along the last axis, with no index or mask")
-        self.expect_access(self.result, self.index, bool(self.bits))
 
 
 @op_definition
 class Store(Access):
+    """Its elements go to different addresses. Where an index repeats a row, any of the values may stay."""
+
     name = "tile.store"
     traits = traits_def(MemoryWriteEffect())
     tensor = operand_def(ValueType)
@@ -156,7 +168,7 @@ class Store(Access):
     def check(self) -> None:
         self.expect(flow.role_of(self.tensor) not in ("", "in"), "needs a flow.tensor that may be written")
         self.expect(is_tile_value(self.value), "stores a tile value")
-        self.expect_access(self.value, self.index)
+        self.expect_access()
 
 
 @op_definition
@@ -232,7 +244,7 @@ class Reduce(Value):
     function = Field[str]()
 
     def check(self) -> None:
-        check_reduce(self, self.function, ("sum", "max", "min"))
+        check_reduce(self, self.function, REDUCERS)
 
 
 @op_definition
@@ -247,7 +259,6 @@ class Part(Value):
         check_one_axis_apart(self, self.input, self.result)
 
     def check_in_place(self) -> None:
-        super().check_in_place()
         self.expect(0 <= self.index < _length(self, self.input, self.result), "has no such position")
 
 
@@ -259,11 +270,12 @@ class Join(Value):
     parts = var_operand_def(ValueType)
 
     def check(self) -> None:
-        self.expect(len({part.type for part in self.parts}) == 1, "needs parts of one type")
+        self.expect(
+            len({(dtype_of(part), shape_of(part)) for part in self.parts}) == 1, "needs parts of one type"
+        )
         check_one_axis_apart(self, self.result, self.parts[0])
 
     def check_in_place(self) -> None:
-        super().check_in_place()
         self.expect(len(self.parts) == _length(self, self.result, self.parts[0]), "needs a part a position")
 
 
@@ -295,7 +307,6 @@ class Reindex(Value):
         self.expect(kept.issuperset(source[:-1]), "must keep the operand's other axes, with strides of 0")
 
     def check_in_place(self) -> None:
-        super().check_in_place()
         row = next(axis for axis in axes_of(self) if symbol(axis.var) == shape_of(self.input)[-1])
         self.expect(row.whole, "the row must be whole")
 

@@ -26,6 +26,7 @@ from ascdsl.targets.atlas_a2 import REPEAT
 from ascdsl.targets.instructions import INSTRUCTIONS, Form, Instruction
 
 PIPES = ("S", "V", "MTE2", "MTE3")
+SCALAR_PIPE = "S"  # it runs `flow.read`, and issues the work of the others
 
 
 class _AllocatesResult(MemoryEffect):
@@ -38,14 +39,21 @@ class _AllocatesResult(MemoryEffect):
 
 @op_definition
 class Buffer(Op):
-    """`size` bytes of on-chip memory. Between two barriers, only buffers of one `place` share bytes."""
+    """`size` bytes of on-chip memory.
+
+    `allocate` divides the memory into partitions, which buffers use in turn. A partition that copies fill
+    or drain has a `slot` for each tile in flight. Buffers in different partitions or slots share no byte,
+    unless a barrier lies between their uses.
+    """
 
     name = "vec.buffer"
     traits = traits_def(_AllocatesResult())
+    MEMORY: ClassVar[str] = "UB"
     buffer = result_def(ValueType)
     size = Field[Int]()
     address = Field[Int | None](None)  # None until allocated
-    place = Field[int | None](None)
+    partition = Field[int | None](None)
+    slot = Field[Int](0)
     small = Field[bool](False)  # beside a tile, so not worth a barrier to reuse
 
 
@@ -69,7 +77,14 @@ def storage(value: SSAValue) -> Op:
     return storage(op.operands[0]) if isinstance(op, View) else op
 
 
-class Vector(Op):
+class Work(Op):
+    """What a pipe runs. It writes its first operand and reads the others."""
+
+    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
+    PIPE: ClassVar[str]
+
+
+class Vector(Work):
     """A row of `INSTRUCTIONS`, on the vector pipe. `vector["Add"]` is the class of `vec.Add`.
 
     `at`, `blocks` and `strides` have an entry for each operand: its offset in elements, and its block
@@ -81,10 +96,11 @@ class Vector(Op):
     word of a bitwise mask), `count` (the count form: dense, no `repeats`), or by none of them inside a
     `vec.counter`. Brcb and GatherMask have only `repeats`.
 
-    Successive instructions with the same nonzero `group` promise `synchronize` not to need a barrier.
+    Instructions with the same nonzero `disjoint` promise that, within one trip of a loop, none of them
+    touches a block that another writes. `synchronize` then puts no barrier between them.
     """
 
-    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
+    PIPE: ClassVar[str] = "V"
     buffers = var_operand_def(ValueType)
     if TYPE_CHECKING:
         instruction: ClassVar[Instruction]
@@ -97,7 +113,7 @@ class Vector(Op):
     repeats = Field[Int](1)
     blocks = Field[Shape](())
     strides = Field[Shape](())
-    group = Field[int](0)
+    disjoint = Field[int](0)
 
     @property
     def source_type(self) -> str:
@@ -149,7 +165,7 @@ class Vector(Op):
         masks = sum(given is not None for given in (self.mask, self.bits, self.count))
         if Counter.around(self):
             self.expect(masks == 0, "a mask or count would clash with the enclosing vec.counter")
-            self.expect(form in _COUNTED, "cannot run in counter mode")
+            self.expect(form.is_lanewise, "cannot run in counter mode")
         else:
             self.expect(
                 masks == (form not in _UNMASKED),
@@ -160,7 +176,6 @@ class Vector(Op):
             self.expect(not self.blocks and not self.strides and self.repeats == 1, "the count form is dense")
 
 
-_COUNTED = (Form.UNARY, Form.BINARY, Form.SCALAR, Form.CAST, Form.DUPLICATE)
 _UNMASKED = (Form.BRCB, Form.GATHER_MASK)
 
 
@@ -191,14 +206,13 @@ class Counter(RegionOp):
         self.expect(not Counter.around(self), "cannot be nested")
 
 
-class Transfer(Op):
+class Transfer(Work):
     """DataCopyPad. Operands: destination, source; `at` has their offsets in elements.
 
     Each of the `bursts` is `length` bytes and takes whole blocks on chip. The gaps lie between bursts:
     `memory_gap` in bytes, `chip_gap` in blocks. A load fills the rest of a burst's last block with filler.
     """
 
-    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
     destination = operand_def(ValueType)
     source = operand_def(ValueType)
     at = Field[tuple[Int, Int]]((0, 0))
@@ -206,15 +220,11 @@ class Transfer(Op):
     length = Field[Int]()
     memory_gap = Field[Int](0)
     chip_gap = Field[Int](0)
-    indexed = Field[bool](False)  # its address comes from a tensor, so two stores may meet
-
-    @property
-    def pipe(self) -> str:
-        return "MTE2" if isinstance(self, Load) else "MTE3"
+    indexed = Field[bool](False)  # its address comes from a tensor, so it may meet an indexed store
 
     @property
     def memory_operand(self) -> int:
-        return int(isinstance(self, Load))
+        return int(type(self) is Load)
 
     @property
     def memory(self) -> SSAValue:
@@ -233,12 +243,33 @@ class Transfer(Op):
 
 @op_definition
 class Load(Transfer):
+    """A `fresh` load must see what earlier trips of the loops around it have stored.
+
+    `padding` puts so many elements of `fill` before and after each burst, up to a block of each. With any,
+    the rest of the last block is `fill` too.
+    """
+
     name = "vec.load"
+    PIPE: ClassVar[str] = "MTE2"
+    fresh = Field[bool](False)
+    padding = Field[tuple[Int, Int]]((0, 0))
+    fill = Field[Int](0, real=True)
+
+    def wants_real(self) -> bool:
+        return dtype_of(self.buffer) in FLOATS
+
+    def check(self) -> None:
+        super().check()
+        self.expect(self.fill == 0 or dtype_of(self.buffer) != "i64", "an i64 can be padded only with 0")
 
 
 @op_definition
 class Store(Transfer):
+    """With `once`, it promises that no other store writes these bytes, not even itself in another trip."""
+
     name = "vec.store"
+    PIPE: ClassVar[str] = "MTE3"
+    once = Field[bool](False)
 
 
 @op_definition
@@ -256,8 +287,13 @@ class Flag(Op):
     event = Field[str]()  # source pipe and target pipe, such as "MTE2_V"
     id = Field[Int](0)
 
-    def check(self) -> None:
+    @property
+    def pipes(self) -> tuple[str, str]:
         source, _, target = self.event.partition("_")
+        return source, target
+
+    def check(self) -> None:
+        source, target = self.pipes
         self.expect(source in PIPES and target in PIPES and source != target, f"no event '{self.event}'")
 
 

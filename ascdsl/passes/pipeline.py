@@ -69,19 +69,28 @@ BUILT_IN = (
     Step("split", "nest", "schedule"),
     Step("tile", "nest", "schedule"),
     # Reductions of integers are exact only for as many elements as a tile has.
-    Step("lower-integers", "tile"),
+    Step("lower-integers", "tile", "vectorize"),
     # After the last pass that adds arithmetic, and before buffers are shared by lifetime.
-    Step("order-arithmetic", "tile"),
-    # Needs tiles, to know each value's layout, masks and tails.
-    Step("vectorize", "tile"),
+    Step("order-arithmetic", "tile", "vectorize"),
+    # Which layouts will do depends on the instruction, so instructions come first.
+    Step("select-instructions", "tile", "vectorize"),
+    Step("assign-layouts", "tile", "vectorize"),
+    # After every op that a load or a store needs is there, and while values can still move freely.
+    Step("group-copies", "tile", "vectorize"),
+    # A layout gives a buffer its size, and the order of the ops says when one may be overwritten.
+    Step("assign-buffers", "tile", "vectorize"),
+    Step("lower-copies", "tile", "vectorize"),
+    # Reductions leave gathers and strided copies for the next two.
+    Step("lower-reductions", "tile", "vectorize"),
+    Step("lower-gathers", "tile", "vectorize"),
+    Step("lower-elementwise", "tile", "vectorize"),
     # Only now are all buffers known. Their footprint completes the tiling function.
     Step("allocate", "vec"),
     # Fixed extents can be folded through the tiling only once it is complete.
     Step("fold", "vec"),
     # Hazards follow from addresses, and a branch that was folded away needs no flags.
-    Step("synchronize", "vec"),
-    # Last, because whether a barrier is needed depends on every flag around it.
-    Step("prune-barriers", "vec"),
+    # Release 0.1.0 ended with a pass of the group's name, by which plug-ins are still placed.
+    Step("synchronize", "vec", "prune-barriers"),
 )
 _NAMES = [step.name for step in BUILT_IN]
 # The pass after which `--emit` prints each level.
@@ -148,7 +157,7 @@ def remaining(kernel: flow.Kernel, order: list[Step]) -> list[Step]:
     """
     level = level_of(kernel)
     if kernel.after:
-        if kernel.after not in _NAMES:
+        if kernel.after not in names_in(BUILT_IN):
             raise AscError(f"'{kernel.title}' was saved after '{kernel.after}', which is not a pass")
         return order[_span(order, kernel.after).stop :]
     if level == "vec" and not any(

@@ -49,6 +49,13 @@ class Frame:
     bound: set[str] = field(default_factory=set)
     named: dict[Int, Int] = field(default_factory=dict)
     cache: dict[Any, Any] = field(default_factory=dict)  # for results that die with the block
+    before: Op | None = None  # where new ops go; by default at the end
+
+    def add(self, op: Op) -> None:
+        if self.before is None:
+            self.block.add_op(op)
+        else:
+            self.block.insert_op_before(op, self.before)
 
 
 class Scope:
@@ -61,7 +68,7 @@ class Scope:
 
     def add(self, op: AnyOp) -> AnyOp:
         op.line = op.line or self.line
-        self.frames[-1].block.add_op(op)
+        self.frames[-1].add(op)
         if isinstance(op, flow.Binding) and not isinstance(op, flow.For):
             self.frames[-1].bound.add(op.var)
         return op
@@ -70,16 +77,20 @@ class Scope:
         """Name a value, once, in the outermost block that can compute it: on the host if possible."""
         if isinstance(value, int | Symbol | Real):
             return value
-        frame = next((f for f in reversed(self.frames) if f.bound & symbols(value)), self.frames[0])
+        frame = self.frames[self.depth_of(value)]
         if value not in frame.named:
             name = self.names.fresh(base)
-            frame.block.add_op(flow.Let(var=name, value=value))
+            frame.add(flow.Let(var=name, value=value))
             frame.bound.add(name)
             frame.named[value] = symbol(name)
         return frame.named[value]
 
-    def on_host(self, value: Int) -> bool:
-        return not any(frame.bound & symbols(value) for frame in self.frames[1:])
+    def depth_of(self, value: Int) -> int:
+        """That of the outermost open block that can compute the value."""
+        names, depth = symbols(value), len(self.frames) - 1
+        while depth and self.frames[depth].bound.isdisjoint(names):
+            depth -= 1
+        return depth
 
     def cached(self, key: Any) -> Any:
         return next((frame.cache[key] for frame in reversed(self.frames) if key in frame.cache), None)
@@ -118,25 +129,3 @@ class Scope:
             return
         with self.inside(flow.If(condition=condition)):
             yield
-
-    def flush_before(self, op: Op) -> None:
-        """Move what has been written to the outermost block in front of an op."""
-        assert op.parent is not None
-        block = self.frames[0].block
-        op.parent.insert_ops_before([block.detach_op(new) for new in list(block.ops)], op)
-
-
-def host_scopes(kernel: flow.Kernel) -> Iterator[tuple[flow.Task, Scope]]:
-    """Each task, with a scope in which to write host code for it."""
-    names = Names.outside(kernel.body)
-
-    def within(block: Block) -> Iterator[tuple[flow.Task, Scope]]:
-        scope = Scope(Block(), names)
-        for op in list(block.ops):
-            if isinstance(op, flow.Task):
-                yield op, scope
-            elif isinstance(op, flow.If):
-                for branch in names.exclusive(2):
-                    yield from within(op.regions[branch].block)
-
-    return within(kernel.body)

@@ -7,7 +7,9 @@ from ascdsl.targets.chip import Chip, Core, Geometry, Memory, Pipe
 from ascdsl.targets.costs import Costs
 from ascdsl.targets.instructions import INSTRUCTIONS
 
-GEOMETRY = Geometry(block=32, blocks=8, max_repeats=255, max_stride=255, max_gap=2**32 - 1, line=512)
+GEOMETRY = Geometry(
+    block=32, blocks=8, max_repeats=255, max_stride=255, max_gap=2**32 - 1, mask_word=64, line=512
+)
 UB = Memory(192 << 10, alignment=32, reserved=8 << 10, bank_period=512)  # the vendor's Select writes the top
 EVENT_IDS = 6  # the chip has eight, of which two are reserved
 

@@ -9,6 +9,8 @@ from ascdsl.dtypes import BYTES
 from ascdsl.targets.costs import Costs
 from ascdsl.targets.instructions import Instruction
 
+DEVICE_MEMORY = "GM"
+
 
 @dataclass(frozen=True)
 class Memory:
@@ -28,7 +30,7 @@ class Memory:
 class Pipe:
     """A queue of instructions. The pipes of a core run at the same time, and meet only at flags."""
 
-    reads: tuple[str, ...]  # memories, with "GM" for device memory
+    reads: tuple[str, ...]  # on-chip memories, or DEVICE_MEMORY
     writes: tuple[str, ...]
     overlaps_itself: bool = True  # an instruction may start before the last has ended
 
@@ -49,6 +51,7 @@ class Geometry:
     max_repeats: int
     max_stride: int  # in blocks: the largest that every instruction's fields hold
     max_gap: int  # in bytes, between two bursts of a copy
+    mask_word: int  # bits in each of the two words of a bitwise mask
     line: int  # bytes: kernel pointers are aligned to this, and copies are fastest on it
 
     @property

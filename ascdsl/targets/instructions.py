@@ -37,6 +37,11 @@ class Form(Enum):
         return "+scalar" in self.value
 
     @property
+    def is_lanewise(self) -> bool:
+        """Each lane of the destination comes from that lane of the sources, and each operand has strides."""
+        return self in (Form.UNARY, Form.BINARY, Form.SCALAR, Form.CAST, Form.DUPLICATE)
+
+    @property
     def has_count_form(self) -> bool:
         return self not in (Form.COPY, Form.BRCB, Form.GATHER_MASK, Form.BLOCK_REDUCE, Form.WHOLE_REDUCE)
 

@@ -20,6 +20,7 @@ flow.kernel (title="fixed") {
     }
   }
 }
+// CHECK-LABEL: title="fixed"
 // CHECK:      flow.parameter (var="N", fixed=640)
 // CHECK-NEXT: flow.task (title="pieces") {
 // CHECK-NEXT:   vec.buffer
@@ -44,3 +45,63 @@ flow.kernel (title="open") {
 // CHECK:      flow.let (var="share", value=N // G)
 // CHECK-NEXT: flow.task (title="map") {
 // CHECK-NEXT:   flow.let (var="bytes", value=4 * share)
+
+// A loop with no trip goes, and one that counts down stays. A remainder that the ranges decide is a number.
+// CHECK-LABEL: title="loops"
+// CHECK-NOT:  vec.Exp
+// CHECK:      flow.for (var="i", start=3, stop=-1, step=-1) {
+// CHECK:      flow.for (var="i", stop=4) {
+// CHECK-NEXT:   vec.Ln %a, %a (count=8)
+flow.kernel (title="loops") {
+  flow.task (title="t") {
+    %a = vec.buffer : f32 (size=256, address=0)
+    flow.for (var="i", start=4, stop=4) {
+      vec.Exp %a, %a (count=8)
+    }
+    flow.for (var="i", start=3, stop=-1, step=-1) {
+      vec.Abs %a, %a (at=[8 * i, 8 * i], count=8)
+    }
+    flow.for (var="i", stop=4) {
+      vec.Ln %a, %a (count=min(8, 100 - 8 * i))
+    }
+  }
+}
+
+// A branch that is dissolved leaves its names behind, so a later use of one is renamed.
+// CHECK-LABEL: title="names"
+// CHECK:      flow.let (var="n", value=N % 8)
+// CHECK:      flow.let (var="n_next", value=N % 16)
+// CHECK-NEXT: vec.Exp %a, %a (count=n_next)
+flow.kernel (title="names") {
+  flow.parameter (var="N")
+  flow.task (title="t") {
+    %a = vec.buffer : f32 (size=256, address=0)
+    flow.if (condition=1) {
+      flow.let (var="n", value=N % 8)
+      vec.Abs %a, %a (count=n)
+    }
+    flow.let (var="n", value=N % 16)
+    vec.Exp %a, %a (count=n)
+  }
+}
+
+// With its only reader gone, a load goes too, and then its buffer and the name of its length.
+// CHECK-LABEL: title="dead"
+// CHECK:      flow.task
+// CHECK-NEXT:   %b = vec.buffer
+// CHECK-NEXT:   vec.Duplicate
+// CHECK-NEXT: }
+flow.kernel (title="dead") {
+  %x = flow.tensor : f32[N] (title="x")
+  flow.parameter (var="N")
+  flow.task (title="t") {
+    flow.let (var="bytes", value=4 * N)
+    %a = vec.buffer : f32 (size=256, address=0, partition=0)
+    %b = vec.buffer : f32 (size=256, address=256, partition=1)
+    vec.load %a, %x (length=bytes)
+    vec.Duplicate %b (scalar=0.0, count=8)
+    flow.if (condition=0) {
+      vec.Add %b, %b, %a (count=8)
+    }
+  }
+}

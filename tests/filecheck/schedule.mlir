@@ -16,7 +16,7 @@ flow.kernel (title="second_half") {
 // CHECK:       flow.task (title="map"
 // CHECK:       tile.load %x : f32[n_count] (offset=M * N + n_start, strides=[1], once=true)
 // CHECK-NEXT:  tile.map {{.*}} (function="exp")
-// CHECK-NEXT:  tile.store %y, %e (offset=n_start, strides=[1])
+// CHECK-NEXT:  tile.store %y, %e (offset=n_start, strides=[1], once=true)
 // CHECK-NOT:   flow.task
 
 // A reduction gets a variant for each way to cross its axis.

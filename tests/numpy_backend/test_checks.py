@@ -57,6 +57,12 @@ def clean(*tasks, **arrays):
             "out of bounds",
             "512..1027 (dst %b), outside that buffer's bytes 512..1023",
         ),
+        (
+            "vec.load %a, %x (length=4, padding=[9, 0])",
+            "field overflow",
+            "padding = 9, but the field holds 0..8",
+        ),
+        ("vec.load %a, %x (length=512, padding=[1, 0])", "out of bounds", "writes on-chip bytes 0..543"),
         ("vec.load %a, %x (bursts=17, length=4)", "out of bounds", "writes on-chip bytes 0..543 (dst %a)"),
         ("vec.Abs %b, %a (at=[0, 128], count=0)", "out of bounds", "points at byte 512 of %a, which has 512"),
         ("vec.Abs %b, %a (at=[-8, 0], mask=8, repeats=0)", "out of bounds", "points at byte -32 of %b"),
@@ -393,3 +399,13 @@ def test_cores_share_a_verdict_only_while_their_data_agrees():
 def test_only_finished_vec_ir_runs():
     with pytest.raises(AscError, match=r"a vec\.buffer has no address"):
         simulator.prepare(kernel('flow.task (title="t") { %a = vec.buffer : f32 (size=32) }'))
+
+
+def test_padding_is_no_garbage_but_filler_is():
+    def padded(padding):
+        return task(
+            f"vec.load %a, %x (length=8, padding={padding}, fill=7.0)", DRAIN, "vec.store %s, %a (length=32)"
+        )
+
+    assert clean(padded([3, 0]), x=1)["s"][:8].tolist() == [7, 7, 7, 1, 1, 7, 7, 7]
+    assert "left filler there" in fault(padded([0, 0]))

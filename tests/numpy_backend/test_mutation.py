@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from mutants import CHANGED, INPUTS, PADDING, REPORTED, SURVIVED, Mutant, Subject
+from mutants import CHANGED, INPUTS, PADDING, REDUNDANT, REPORTED, SAME, SURVIVED, Mutant, Subject
 from vec_programs import DRAIN
 
 import ascdsl
@@ -35,7 +35,9 @@ def test_no_mutant_survives(file, name, numbers):
     lowered = subject(file, name, **numbers)
     removals = [mutant for mutant in lowered.mutants() if not mutant.field]
     assert any(isinstance(mutant.op, vec.Barrier) for mutant in removals)
-    assert [str(mutant) for mutant in removals if lowered.outcome(mutant) != REPORTED] == []
+    removed = {mutant: lowered.outcome(mutant) for mutant in removals}
+    assert [str(mutant) for mutant, outcome in removed.items() if outcome not in (REPORTED, REDUNDANT)] == []
+    assert Counter(removed.values())[REDUNDANT] <= len(removals) // 4
     disturbances = random.Random(0).sample([mutant for mutant in lowered.mutants() if mutant.field], 12)
     outcomes = {str(mutant): lowered.outcome(mutant) for mutant in disturbances}
     assert [mutant for mutant, outcome in outcomes.items() if outcome == SURVIVED] == []
@@ -46,22 +48,30 @@ def test_one_barrier_before_all_the_writes_of_unpadded_rows_is_not_enough():
     source = "kernel k(x: f32[M, N], b: f32[M]) -> (y: f32[M, N]) { y = x + b[:, None] }"
     lowered = Subject(ascdsl.loads(source)["k"].variant({}), {"M": 3000, "N": 100})
     barrier = [op for op in walk(lowered.kernel.body) if isinstance(op, vec.Barrier)][-1]
-    waves = barrier.parent_op()
-    waves.parent.insert_op_before(waves.body.detach_op(barrier), waves)
+    rounds = barrier.parent_op()
+    rounds.parent.insert_op_before(rounds.body.detach_op(barrier), rounds)
     with pytest.raises(ascdsl.AscError, match=r"race: vec\.Add .* writes part of the block"):
         lowered.call(*INPUTS[0]).run(Simulator(lowered.kernel))
 
 
 def test_the_mutation_test_can_fail(monkeypatch):
     lowered = subject("softmax.asc", "softmax", M=49, N=100)
-    barrier = next(op for op in walk(lowered.kernel.body) if isinstance(op, vec.Barrier))
-    barrier.parent.insert_op_before(spare := vec.Barrier(), barrier)
-    assert lowered.outcome(Mutant(spare)) == SURVIVED
-    spare.parent.erase_op(spare)
+    removals = [mutant for mutant in lowered.mutants() if not mutant.field]
+    reported = [mutant for mutant in removals if lowered.outcome(mutant) == REPORTED]
     # Were the results not compared, the proof of padding must not excuse those that change one.
     changing = [mutant for mutant in lowered.mutants()[::4] if lowered._shows(mutant, INPUTS[:1]) == CHANGED]
     monkeypatch.setattr(lowered, "_shows", lambda mutant, tried: None)
     assert changing and {lowered.outcome(mutant) for mutant in changing} == {SURVIVED}
+    # Were the backend blind to races, the brute-force check must not call their barriers redundant.
+    assert any(isinstance(mutant.op, vec.Barrier) for mutant in reported)
+    assert {lowered.outcome(mutant) for mutant in reported} == {SURVIVED}
+
+
+def test_a_spare_barrier_is_shown_to_be_redundant():
+    lowered = subject("softmax.asc", "softmax", M=49, N=100)
+    barrier = next(op for op in walk(lowered.kernel.body) if isinstance(op, vec.Barrier))
+    barrier.parent.insert_op_before(spare := vec.Barrier(), barrier)
+    assert lowered.outcome(Mutant(spare)) == REDUNDANT
 
 
 def test_only_a_lane_that_no_output_needs_is_padding():
@@ -78,3 +88,22 @@ def test_only_a_lane_that_no_output_needs_is_padding():
         return lowered.outcome(next(mutant for mutant in lowered.mutants() if mutant.field == "count"))
 
     assert (outcome(6), outcome(5)) == (PADDING, CHANGED)
+
+
+def test_only_a_zero_may_drop_out_of_a_sum(monkeypatch):
+    def outcome(last_lane):
+        text = f"""flow.kernel (title="k") {{
+          %x = flow.tensor : f32[5] (title="x", role="inout")
+          flow.task (title="t") {{
+            %a = vec.buffer : f32 (size=32, address=0)
+            %sum = vec.buffer : f32 (size=32, address=32)
+            vec.load %a, %x (length=20) {DRAIN} vec.Duplicate %a (scalar={last_lane}, bits=[32, 0]) {DRAIN}
+            vec.WholeReduceSum %sum, %a (mask=6) {DRAIN}
+            vec.store %x, %sum (length=4)
+          }}
+        }}"""
+        lowered = Subject(ascdsl.loads(text)["k"].variant({}), {})
+        monkeypatch.setattr(lowered, "_shows", lambda mutant, tried: None)
+        return lowered.outcome(next(mutant for mutant in lowered.mutants() if mutant.field == "mask"))
+
+    assert (outcome("0.0"), outcome("1.0")) == (SAME, SURVIVED)

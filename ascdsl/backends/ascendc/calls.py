@@ -91,12 +91,13 @@ def _repeat_parameters(op: vec.Vector, scope: CoreScope) -> str:
 
 
 def transfer(op: vec.Transfer, tensors: Sequence[str], scope: CoreScope) -> str:
-    loads = isinstance(op, vec.Load)
-    gaps = [op.memory_gap, op.chip_gap] if loads else [op.chip_gap, op.memory_gap]
+    gaps = [op.memory_gap, op.chip_gap] if isinstance(op, vec.Load) else [op.chip_gap, op.memory_gap]
     fields = ", ".join(map(scope, [op.bursts, op.length, *gaps, 0]))
     arguments = [*_operands(tensors, op.at, scope), f"DataCopyExtParams({fields})"]
-    if loads:
-        arguments.append(f"DataCopyPadExtParams<{C_TYPES[dtype_of(op.buffer)]}>()")
+    if isinstance(op, vec.Load):
+        dtype = dtype_of(op.buffer)
+        padding = ["true", *map(scope, op.padding), scope.element(op.fill, dtype)] if any(op.padding) else []
+        arguments.append(f"DataCopyPadExtParams<{C_TYPES[dtype]}>({', '.join(padding)})")
     return f"DataCopyPad({', '.join(arguments)});"
 
 

@@ -50,6 +50,8 @@ def _check_transfer_fields(step: Step, op: vec.Transfer) -> None:
     if step.reach:
         _check_field(step, "memory_gap", op.memory_gap, _U32)
         _check_field(step, "chip_gap", op.chip_gap, _U32)
+        for padding in op.padding if isinstance(op, vec.Load) else ():
+            _check_field(step, "padding", padding, BLOCK // step.reach.item)
         if step.reach.length % step.reach.item:
             problem = f"copies {step.reach.length} bytes, no whole number of {dtype_of(op.memory)} elements"
             raise Fault("misaligned", step, problem)

@@ -17,8 +17,11 @@ from ascdsl.backends.numpy.instructions import Action, Piece
 from ascdsl.backends.numpy.intervals import NOTHING, Intervals
 from ascdsl.backends.numpy.lanes import POISON
 from ascdsl.backends.numpy.stream import Group, Step
-from ascdsl.backends.runner import Array
+from ascdsl.backends.runner import NUMPY_TYPES, Array
 from ascdsl.dialects import flow, vec
+from ascdsl.dialects.base import dtype_of
+from ascdsl.dtypes import FLOATS
+from ascdsl.symbolic.expr import Expr
 from ascdsl.targets.atlas_a2 import BLOCK, REPEAT, UB_BYTES
 
 _LONGEST_STRETCH = 512
@@ -50,10 +53,12 @@ def _fresh_chips(cores: int, operands: Sequence[Operand]) -> Array:
 
 
 def chip_bursts(memory: Array, step: Step) -> Array:
-    """The bursts of a copy on chip, less the filler."""
+    """The bursts of a copy on chip, less the padding and the filler."""
     assert step.reach
     chip, burst = step.operands[0], lanes.opaque(step.reach.length)
-    return lanes.strided(memory, burst, chip.start, (chip.repeats,), (chip.repeat_stride,))
+    return lanes.strided(
+        memory, burst, chip.start + step.reach.padding[0], (chip.repeats,), (chip.repeat_stride,)
+    )
 
 
 def memory_bursts(memory: Array, step: Step, at: int) -> Array:
@@ -62,12 +67,27 @@ def memory_bursts(memory: Array, step: Step, at: int) -> Array:
     return np.ndarray((reach.bursts,), lanes.opaque(reach.length), memory, at * reach.item, (reach.pitch,))
 
 
-def filler(memory: Array, step: Step) -> Array:
-    """The rest of the last block of each burst that a load writes."""
+def margins(memory: Array, step: Step, dtype: lanes.DType) -> list[Array]:
+    """What a load writes around each burst: any padding in front, and the rest of the last block."""
     assert step.reach
-    chip, length = step.operands[0], step.reach.length
-    shape, strides = (chip.repeats, -length % BLOCK), (chip.repeat_stride, 1)
-    return lanes.strided(memory, unsigned(1), chip.start + length, shape, strides)
+    chip, before, item = step.operands[0], step.reach.padding[0], dtype.itemsize
+    ends = (0, before), (before + step.reach.length, chip.width)
+    strides = chip.repeat_stride, item
+    return [
+        lanes.strided(memory, dtype, chip.start + start, (chip.repeats, (stop - start) // item), strides)
+        for start, stop in ends
+        if start < stop
+    ]
+
+
+def _margin_value(step: Step) -> Array:
+    """The padding's value if there is any padding, and otherwise filler."""
+    assert step.reach and isinstance(step.op, vec.Load)
+    if not any(step.reach.padding):
+        return np.array(POISON, np.uint8)
+    fill, dtype = step.op.fill, dtype_of(step.op.buffer)
+    number = step.values[fill] if isinstance(fill, Expr) else fill
+    return np.array(number, np.float32 if dtype in FLOATS else np.int64).astype(NUMPY_TYPES[dtype])
 
 
 def control_operands(piece: Piece) -> Sequence[Operand]:
@@ -117,12 +137,14 @@ class Machine:
 
         if isinstance(step.op, vec.Store):
             return store
-        rest = filler(self.chip, step)
+        value = _margin_value(step)
+        around = margins(self.chip, step, value.dtype)
 
         def load(offsets: Sequence[int]) -> None:
             for chip, at in zip(chips, offsets, strict=True):
                 chip[...] = memory_bursts(memory, step, at)
-            rest.fill(POISON)
+            for margin in around:
+                margin[...] = value
 
         return load
 

@@ -19,7 +19,7 @@ from ascdsl.backends.numpy.arithmetic import unsigned
 from ascdsl.backends.numpy.faults import Fault, in_memory, instruction, on_chip
 from ascdsl.backends.numpy.instructions import Action, Function, Piece
 from ascdsl.backends.numpy.lanes import POISON
-from ascdsl.backends.numpy.machine import Machine, Stretch, filler, memory_bursts
+from ascdsl.backends.numpy.machine import Machine, Stretch, margins, memory_bursts
 from ascdsl.backends.numpy.spreading import spread
 from ascdsl.backends.numpy.stream import Step
 from ascdsl.backends.runner import Array
@@ -127,8 +127,10 @@ class Shadow:
 
     def _load(self, step: Step, chip: Array) -> None:
         assert step.reach
-        chip[..., : step.reach.length] = self._in_memory(step)
-        filler(self.chip, step).fill(POISON)
+        before, _ = padding = step.reach.padding
+        chip[..., before : before + step.reach.length] = self._in_memory(step)
+        for margin in margins(self.chip, step, unsigned(1)):
+            margin.fill(0 if any(padding) else POISON)
 
     def _store(self, step: Step, chip: Array) -> None:
         assert step.reach
@@ -173,5 +175,7 @@ def _origin(culprit: Step | None, byte: int) -> str:
     if culprit.reach is None:
         return f"{instruction(culprit.op)} computed them from uninitialised or filler bytes"
     chip = culprit.operands[0]
-    is_filler = (byte - chip.start) % chip.repeat_stride >= culprit.reach.length
+    is_filler = (byte - chip.start) % chip.repeat_stride >= culprit.reach.length and not any(
+        culprit.reach.padding
+    )
     return f"{instruction(culprit.op)} {'left filler' if is_filler else 'loaded garbage'} there"

@@ -31,6 +31,7 @@ class Reach:
     length: int
     bursts: int = 1
     pitch: int = 0
+    padding: tuple[int, int] = (0, 0)  # on chip, before and after each burst
 
     @property
     def span(self) -> int:
@@ -52,7 +53,8 @@ class Step:
         elif isinstance(op, vec.Transfer) and self.operands:
             length, item = self.number(op.length), BYTES[dtype_of(op.memory)]
             pitch = length + self.number(op.memory_gap)
-            self.reach = Reach(access.tensor_of(op), item, length, self.number(op.bursts), pitch)
+            bursts, padding = self.number(op.bursts), access.padding_of(op, values)
+            self.reach = Reach(access.tensor_of(op), item, length, bursts, pitch, padding)
 
     def number(self, field: Int | None) -> int:
         return access.number(field, self.values)
@@ -73,7 +75,8 @@ class Group:
 def _evaluated(op: Op) -> tuple[Int, tuple[Expr, ...]]:
     """An op's argument, and the expressions that tell its steps apart."""
     if isinstance(op, vec.Transfer):
-        return op.at[op.memory_operand], access.expressions(op)
+        fill = (op.fill,) if isinstance(op, vec.Load) and isinstance(op.fill, Expr) else ()
+        return op.at[op.memory_operand], access.expressions(op) + fill
     if isinstance(op, vec.Vector):
         # A shift decides where garbage bits go.
         shift = (op.scalar,) if is_shift(op) and isinstance(op.scalar, Expr) else ()

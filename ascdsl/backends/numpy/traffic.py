@@ -17,7 +17,7 @@ from ascdsl.errors import AscError
 
 # A row: the bytes, which core's stream it is in and where, and what that step knows to have finished.
 _COLUMNS = ("start", "length", "bursts", "pitch", "owner", "position", "loads_done", "stores_done", "kind")
-_LOAD, _SCALAR_READ, _STORE, _INDEXED_STORE = range(4)
+_LOAD, _INDEXED_LOAD, _SCALAR_READ, _STORE, _INDEXED_STORE = range(5)
 Row = tuple[int, ...]
 
 
@@ -96,9 +96,11 @@ class Traffic:
     def _check_races(self, tensor: flow.Tensor, some: _Bursts, stores: _Bursts) -> None:
         i, j = some.intervals.meetings(stores.intervals)
         kind, mine, theirs = some.get("kind", i), some.get("position", i), stores.get("position", j)
-        done = np.where(kind == _LOAD, stores.get("loads_done", j), stores.get("stores_done", j))
+        done = np.where(kind < _SCALAR_READ, stores.get("loads_done", j), stores.get("stores_done", j))
         ordered = (mine == theirs) | (mine < done) | (theirs < some.get("stores_done", i))
         safe = ordered & (some.get("owner", i) == stores.get("owner", j)) & (kind != _SCALAR_READ)
+        # Where an index repeats a row, an update of that row in place gives no particular result.
+        safe |= (kind == _INDEXED_LOAD) & (stores.get("kind", j) == _INDEXED_STORE)
         if safe.all():
             return
         pair = int(safe.argmin())
@@ -146,7 +148,9 @@ class Traffic:
 def _kind(step: Step) -> int:
     if isinstance(step.op, vec.Store):
         return _INDEXED_STORE if step.op.indexed else _STORE
-    return _LOAD if isinstance(step.op, vec.Load) else _SCALAR_READ
+    if isinstance(step.op, vec.Load):
+        return _INDEXED_LOAD if step.op.indexed and not step.op.fresh else _LOAD
+    return _SCALAR_READ
 
 
 def _verb(step: Step) -> str:

@@ -174,19 +174,27 @@ void* memory(void* tensor, uint64_t start, uint64_t bytes)
     return static_cast<char*>(tensor) + start;
 }
 
-void load(uint32_t dst, void* tensor, uint64_t start, const Bursts& bursts)
+void load(uint32_t dst, void* tensor, uint64_t start, const Bursts& bursts, const Padding& padding)
 {
     if (bursts.count == 0 || bursts.bytes == 0) return;
-    const uint64_t padded = whole_blocks(bursts.bytes);
+    const uint32_t left = padding.left * padding.item, right = padding.right * padding.item;
+    if (left > kBlock || right > kBlock) fault("DataCopyPad: paddings of %u and %u bytes", left, right);
+    const uint64_t padded = whole_blocks(left + bursts.bytes + right);
     const uint64_t to_pitch = padded + uint64_t{bursts.dst_gap} * kBlock;
     const uint64_t from_pitch = uint64_t{bursts.bytes} + bursts.src_gap;
     uint8_t* to = on_chip("DataCopyPad", dst, span(bursts, to_pitch, padded));
     auto* from = static_cast<const uint8_t*>(memory(tensor, start, span(bursts, from_pitch, bursts.bytes)));
     uint8_t filler[kBlock];  // the chip writes copies of a real element, which would hide a mistake
     fill_with_garbage(filler, kBlock);
+    if (padding.value != nullptr && left + right > 0) {
+        for (uint32_t at = 0; at < kBlock; at += padding.item) memcpy(filler + at, padding.value, padding.item);
+    }
     for (uint64_t burst = 0; burst < bursts.count; ++burst) {
-        memcpy(to + burst * to_pitch + padded - kBlock, filler, kBlock);
-        memcpy(to + burst * to_pitch, from + burst * from_pitch, bursts.bytes);
+        if (left > 0) memcpy(to + burst * to_pitch, filler, kBlock);
+        for (uint64_t at = (left + bursts.bytes) / kBlock * kBlock; at < padded; at += kBlock) {
+            memcpy(to + burst * to_pitch + at, filler, kBlock);
+        }
+        memcpy(to + burst * to_pitch + left, from + burst * from_pitch, bursts.bytes);
     }
 }
 

@@ -142,13 +142,21 @@ struct DataCopyExtParams {
 };
 
 template <typename T>
-struct DataCopyPadExtParams {};  // only the default, which asks for no padding
+struct DataCopyPadExtParams {
+    DataCopyPadExtParams() = default;
+    DataCopyPadExtParams(bool isPad, uint8_t left, uint8_t right, T value)
+        : is_pad(isPad), left(left), right(right), value(value) {}
+    bool is_pad = false;
+    uint8_t left = 0, right = 0;
+    T value{};
+};
 
 template <typename T>
 void DataCopyPad(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const DataCopyExtParams& params,
-    const DataCopyPadExtParams<T>&)
+    const DataCopyPadExtParams<T>& pad)
 {
-    machine::load(dst.address, src.base, src.start, params.bursts);
+    const machine::Padding padding{pad.left, pad.right, sizeof(T), pad.is_pad ? &pad.value : nullptr};
+    machine::load(dst.address, src.base, src.start, params.bursts, padding);
 }
 
 template <typename T>

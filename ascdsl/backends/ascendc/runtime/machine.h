@@ -74,6 +74,12 @@ struct Bursts {
     uint32_t count, bytes, src_gap, dst_gap;
 };
 
+// So many elements of `item` bytes before and after each burst. With no value, they are garbage.
+struct Padding {
+    uint32_t left, right, item;
+    const void* value;
+};
+
 void run_cores(uint32_t cores, void (*body)(const void*), const void* closure);
 template <typename Body>
 void launch(uint32_t cores, const Body& body)
@@ -96,7 +102,7 @@ uint32_t offset_within(uint64_t offset, uint32_t bytes);
 
 // The address of these bytes of a tensor, after checking that they lie within its allocation.
 void* memory(void* tensor, uint64_t start, uint64_t bytes);
-void load(uint32_t dst, void* tensor, uint64_t start, const Bursts& bursts);
+void load(uint32_t dst, void* tensor, uint64_t start, const Bursts& bursts, const Padding& padding);
 void store(void* tensor, uint64_t start, uint32_t src, const Bursts& bursts);
 
 void run(const Call& call, const Mask& mask, uint32_t repeats, const Strides& strides);

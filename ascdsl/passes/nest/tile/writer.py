@@ -62,6 +62,7 @@ class Writer:
         for store, value in zip(stores, self.compute([store.value for store in stores]), strict=True):
             fields = self._access(store, self.variant.axes(store))
             fields["offset"] += store.chunk_stride * self.chunk
+            fields["once"] = True  # every element is stored by exactly one tile
             self.scope.add(tile.Store(store.tensor, value, *store.operands[2:], line=store.line, **fields))
 
     def _write(self, op: Op) -> SSAValue:

@@ -1,71 +1,80 @@
 """Give every buffer an address, and tell the tiling function what they add up to.
 
-Needs buffers with sizes. Guarantees that buffers that are live together do not overlap, and that the
-tiling function picks no tile whose buffers exceed the usable on-chip memory. A buffer that a copy fills
-or drains gets one slot for each tile in flight. The two sources of an instruction are put in different
-banks where that can be had for nothing.
+Needs buffers with sizes that the host knows. Guarantees that buffers that are live together do not overlap,
+and that the tiling function picks no tile whose buffers exceed the usable on-chip memory. A buffer that a
+copy fills or drains gets one slot for each tile in flight. The two sources of an instruction are put in
+different banks where that can be had for nothing.
 
 Before:  %x = vec.buffer : f32 (size=4 * n)
-After:   %x = vec.buffer : f32 (size=4 * n, address=bytes * slot + 256, place=0)
+After:   %x = vec.buffer : f32 (size=x_bytes, address=x_bytes * slot + 256, partition=0, slot=slot)
 """
 
-import re
+from collections.abc import Iterable
 
+from ascdsl.analysis.liveness import Liveness
 from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import walk
+from ascdsl.passes.cursor import Cursor, name_of
 from ascdsl.passes.fits import restrict_tiles
 from ascdsl.passes.kernel_pass import KernelPass
-from ascdsl.passes.scope import Scope, host_scopes
 from ascdsl.passes.vec.allocate.banks import Banks
-from ascdsl.passes.vec.allocate.lifetimes import Lifetimes
-from ascdsl.passes.vec.allocate.places import Place, assign_places
-from ascdsl.symbolic.expr import Expr, Int, align, le, maximum
-from ascdsl.targets.atlas_a2 import BANK_PERIOD, UB_USABLE
+from ascdsl.passes.vec.allocate.partitions import Partition, Partitions, Use, tile_loop
+from ascdsl.symbolic.expr import Call, Expr, Int, align, le, maximum
+from ascdsl.targets.chip import Memory
 
 
 class Allocate(KernelPass):
     name = "allocate"
 
     def rewrite(self, kernel: flow.Kernel) -> None:
-        for task, scope in host_scopes(kernel):
-            if any(isinstance(op, vec.Buffer) and op.address is None for op in walk(task.body)):
-                _allocate(task, scope)
+        memory = kernel.chip.vector_core.memories[vec.Buffer.MEMORY]
+        for cursor in Cursor.over(kernel):
+            if any(type(op) is vec.Buffer and op.address is None for op in walk(cursor.task.body)):
+                _allocate(cursor, memory)
 
 
-def _allocate(task: flow.Task, scope: Scope) -> None:
-    lifetimes = Lifetimes(task)
-    banks = Banks(lifetimes.lives.values())
-    places = assign_places(lifetimes, banks)
-    name = scope.names.fresh("slot")
-    for loop in lifetimes.loops:
-        if loop.slots != 1 and loop.slot is not None and loop.body.first_op:
-            loop.body.insert_op_before(flow.Let(var=name, value=loop.slot), loop.body.first_op)
+def _allocate(cursor: Cursor, memory: Memory) -> None:
+    task, liveness = cursor.task, Liveness(cursor.task)
+    banks = Banks(liveness)
+    partitions = Partitions(task, liveness, banks)
+    slotted: dict[vec.Buffer, tuple[Partition, Int]] = {}
 
-    def lay_out(start: Int, kinds: tuple[str, ...]) -> Int:
-        for number, place in enumerate(places):
-            if place.kind not in kinds:
-                continue
-            size = scope.let(f"{_name(place)}_bytes", align(place.size, BANK_PERIOD))
-            start = scope.let(f"{_name(place)}_at", start)
-            shifts = [BANK_PERIOD // 2 * banks.root(life)[1] for life in place.lives]
-            pitch = size + BANK_PERIOD * any(shifts)
-            for life, shift in zip(place.lives, shifts, strict=True):
-                slot = life.loop.slot_for(place.kind == "in") if life.loop and place.pinned else 0
-                life.buffer.address, life.buffer.place = start + slot * pitch + shift, number
-                life.buffer.size = size if isinstance(life.buffer.size, Expr) else life.buffer.size
-            start += pitch * place.slots
+    def lay_out(start: Int, chosen: Iterable[Partition]) -> Int:
+        for partition in chosen:
+            name = name_of(partition.lifetimes[0].buffer.result)
+            size = cursor.let(f"{name}_bytes", align(partition.size, memory.bank_period))
+            start = cursor.let(f"{name}_at", start)
+            shifts = [memory.bank_period // 2 * banks.is_shifted(each) for each in partition.lifetimes]
+            pitch = size + memory.bank_period * any(shifts)
+            for lifetime, shift in zip(partition.lifetimes, shifts, strict=True):
+                buffer = lifetime.buffer
+                buffer.address, buffer.partition, buffer.slot = start + shift, partition.number, 0
+                buffer.size = size if isinstance(buffer.size, Expr) else buffer.size
+                if partition.slots != 1:
+                    slotted[buffer] = partition, pitch
+            start += pitch * partition.slots
         return start
 
-    # What only the prologue needs shares its bytes with what the vector pipe is first to touch later.
-    shared = lay_out(0, ("in", "lasting"))
-    task.footprint = maximum(lay_out(shared, ("prologue",)), lay_out(shared, ("temporary", "out")))
-    if any(place.kind == "prologue" for place in places):
-        task.body.insert_op_before(vec.Barrier(), lifetimes.loops[0])
-    scope.names.taken.discard(name)
-    scope.flush_before(task)
-    restrict_tiles(task, le(task.footprint, UB_USABLE))
+    # What only the setup needs shares its bytes with what the vector pipe is first to touch after it.
+    setup = [partition for partition in partitions if partition.use is Use.SETUP]
+    later = [partition for partition in partitions if partitions.follows_setup(partition)]
+    shared = lay_out(0, (p for p in partitions if p.use is not Use.SETUP and not partitions.follows_setup(p)))
+    task.footprint = maximum(lay_out(shared, setup), lay_out(shared, later))
+    if setup and later and partitions.after_setup:
+        task.body.insert_op_before(vec.Barrier(), partitions.after_setup)
+    for buffer in cursor.visit(vec.Buffer) if slotted else ():
+        if buffer in slotted:
+            partition, pitch = slotted[buffer]
+            buffer.slot = _slot(cursor, tile_loop(buffer), partition.use)
+            buffer.address = (buffer.address or 0) + buffer.slot * pitch
+    restrict_tiles(task, le(task.footprint, memory.usable))
 
 
-def _name(place: Place) -> str:
-    """After its first buffer, whose name may have characters that a symbol cannot."""
-    return re.sub(r"\W", "_", place.lives[0].buffer.result.name_hint or place.kind)
+def _slot(cursor: Cursor, loop: flow.For | None, use: Use) -> Int:
+    assert loop is not None and loop.slot is not None
+    in_range = isinstance(loop.slot, Call) and (loop.slot.function, *loop.slot.args[1:]) == (
+        "mod",
+        loop.slots,
+    )
+    slot = cursor.let("slot", loop.slot if in_range else loop.slot % loop.slots)
+    return cursor.let("load_slot", loop.load_slot(slot)) if use is Use.LOADED else slot

@@ -1,7 +1,8 @@
 """Evaluate what is known when compiling, and remove the code that leaves dead.
 
 Needs a complete tiling function. With fixed extents it runs that function, so one variant is left, with
-numbers for its sizes and without the tails that it cannot have.
+numbers for its sizes and without the tails that it cannot have. Guarantees that no name, buffer or load is
+left that nothing reads (`dead_code.py`), and that cheap arithmetic is done on the cores (`sinking.py`).
 
 Before:  flow.parameter (var="N", fixed=64)
          flow.let (var="strips", value=N // 64); flow.for (stop=strips) {...}
@@ -10,13 +11,16 @@ After:   the loop's body
 
 from __future__ import annotations
 
+from typing import cast
+
 from xdsl.ir import Block
 from xdsl.rewriter import Rewriter
 
 from ascdsl.analysis.ranges import Range, range_of
 from ascdsl.dialects import flow, vec
-from ascdsl.dialects.base import Op, Shape, dtype_of, erase, erase_unused, ops, shape_of, value_type
+from ascdsl.dialects.base import Op, dtype_of, ops, shape_of, value_type
 from ascdsl.passes.kernel_pass import KernelPass
+from ascdsl.passes.vec.fold.dead_code import erase_dead_code
 from ascdsl.passes.vec.fold.sinking import sink_into_tasks
 from ascdsl.symbolic.expr import (
     Call,
@@ -28,12 +32,16 @@ from ascdsl.symbolic.expr import (
     call,
     calls_in,
     le,
+    nonnegative,
     product,
     substitute,
+    symbol,
     symbols,
     total,
 )
 from ascdsl.symbolic.functions import largest
+
+_BINDINGS = (flow.Let, flow.Largest, flow.Read, flow.For)
 
 
 class Fold(KernelPass):
@@ -42,17 +50,17 @@ class Fold(KernelPass):
     def rewrite(self, kernel: flow.Kernel) -> None:
         parameters = [op for op in kernel.parameters if isinstance(op, flow.Parameter)]
         fixed: dict[str, Int] = {op.var: op.fixed for op in parameters if op.fixed is not None}
-        _Folder().block(kernel.body, fixed, {})
-        erase_unused(kernel.body)
-        _erase_unread(kernel.body)
+        _Folder([op.var for op in parameters]).block(kernel.body, fixed, {})
+        erase_dead_code(kernel)
         for block in dict.fromkeys(task.parent for task in kernel.tasks):
             if block is not None and block is not kernel.body:
                 sink_into_tasks(block)
 
 
 class _Folder:
-    def __init__(self) -> None:
+    def __init__(self, parameters: list[str]) -> None:
         self.functions: dict[str, flow.Define] = {}
+        self.bound = dict.fromkeys(parameters)  # then the names that stay, on the way to the current op
 
     def value(self, value: Int, known: dict[str, Int], ranges: dict[str, Range]) -> Int:
         value = substitute(value, known)
@@ -75,29 +83,49 @@ class _Folder:
         return call(value.function, *args)
 
     def block(self, block: Block, known: dict[str, Int], ranges: dict[str, Range]) -> None:
-        known, ranges = dict(known), dict(ranges)
-        pending = ops(block)[::-1]
+        pending, tensors, outer = ops(block)[::-1], list[flow.Tensor](), len(self.bound)
         while pending:
             op = pending.pop()
-            if isinstance(op, flow.Binding) and not isinstance(op, flow.Parameter):
-                known.pop(op.var, None)
-                ranges.pop(op.var, None)
-            if not isinstance(op, flow.Tensor):  # callers still bind the author's extents
-                op.map_expressions(lambda value: self.value(value, known, ranges))
-            if (replacement := self.statement(op, known, ranges)) is not None:
-                block.insert_ops_before(
-                    [inner.parent.detach_op(inner) for inner in replacement if inner.parent], op
-                )
+            if type(op) is flow.Tensor:  # callers still bind the author's extents
+                tensors.append(op)
+                continue
+            if type(op) in _BINDINGS:
+                known.pop(cast(flow.Binding, op).var, None)
+                ranges.pop(cast(flow.Binding, op).var, None)
+            op.map_expressions(lambda value: self.value(value, known, ranges))
+            if (replacement := self.replacement(op, known, ranges)) is not None:
+                for inner in replacement:
+                    block.insert_op_before(cast(Block, inner.parent).detach_op(inner), op)
                 pending += replacement[::-1]
                 block.erase_op(op)
-        for op in ops(block):
-            shape = tuple(substitute(extent, known) for extent in _extents(op))
-            if isinstance(op, flow.Tensor) and shape != _extents(op):
+                continue
+            if type(op) in _BINDINGS:
+                self.bind(cast(flow.Binding, op), known, ranges)
+            for region in op.regions:
+                self.block(region.block, dict(known), dict(ranges))
+            if type(op) is flow.For:
+                self.bound.popitem()
+        while len(self.bound) > outer:
+            self.bound.popitem()
+        for op in tensors:
+            shape = tuple(substitute(extent, known) for extent in shape_of(op.result))
+            if shape != shape_of(op.result):
                 if op.role != "workspace":
-                    op.written = op.written or _extents(op)
+                    op.written = op.written or shape_of(op.result)
                 Rewriter.replace_value_with_new_type(op.result, value_type(dtype_of(op.result), shape))
 
-    def statement(self, op: Op, known: dict[str, Int], ranges: dict[str, Range]) -> list[Op] | None:
+    def bind(self, op: flow.Binding, known: dict[str, Int], ranges: dict[str, Range]) -> None:
+        """It needs another name if a block that was dissolved into its parent has left this one behind."""
+        name = op.var
+        while op.var in self.bound:
+            op.var += "_next"
+        self.bound[op.var] = None
+        if op.var != name:
+            known[name] = symbol(op.var)
+            ranges.pop(op.var, None)
+            op.map_expressions(lambda value: substitute(value, {name: known[name]}))
+
+    def replacement(self, op: Op, known: dict[str, Int], ranges: dict[str, Range]) -> list[Op] | None:
         """The ops that take this one's place, or None if it stays."""
         match op:
             case flow.Define():
@@ -112,27 +140,31 @@ class _Folder:
                 return []
             case flow.If(condition=int()):
                 return ops(op.body if op.condition else op.otherwise)
+            case flow.For() if not nonnegative(op.step):
+                pass
             case flow.For() if op.slot is None and op.stop - op.start == 1:
                 known[op.var] = op.start
                 return ops(op.body)
             case flow.For() if le(op.stop, op.start) == 1:
                 return []
             case flow.For() if (stop := range_of(op.stop, ranges)).is_bounded:
-                ranges = ranges | {
-                    op.var: Range(min(range_of(op.start, ranges).low, 0), max(stop.high - 1, 0))
-                }
+                ranges[op.var] = Range(min(range_of(op.start, ranges).low, 0), max(stop.high - 1, 0))
                 op.slot = op.slot and self.value(op.slot, {}, ranges)
             case flow.Require(condition=1) | flow.Task(cores=0) | vec.Counter(count=0):
                 return []
             case vec.Vector() if 0 in (op.count, op.mask, op.repeats):
                 return []
-        for region in op.regions:
-            self.block(region.block, known, ranges)
         return None
 
-    def search(self, op: flow.Largest) -> int | None:
-        if not isinstance(op.low, int) or not isinstance(op.high, int):
-            return op.low if op.low == op.high else None  # type: ignore[return-value]
+    def search(self, op: flow.Largest) -> Int | None:
+        if op.low == op.high and isinstance(op.low, int | Symbol):
+            return op.low
+        if (
+            isinstance(op.low, Expr)
+            or isinstance(op.high, Expr)
+            or not self.is_closed(op.condition, {op.var})
+        ):
+            return None
         outcomes: list[Int] = []
 
         def holds(value: int) -> bool:
@@ -142,29 +174,7 @@ class _Folder:
         best = largest(op.low, op.high, holds)
         return best if all(isinstance(outcome, int) for outcome in outcomes) else None
 
-
-def _extents(op: Op) -> Shape:
-    return shape_of(op.result) if isinstance(op, flow.Tensor) else ()
-
-
-def _erase_unread(block: Block) -> set[str]:
-    """Remove bindings that nothing reads and control flow around nothing. Returns the names still read."""
-    read = {name for op in ops(block) for extent in _extents(op) for name in symbols(extent)}
-    for op in reversed(ops(block)):
-        inner: set[str] = set().union(*(_erase_unread(region.block) for region in op.regions))
-        name = op.title if isinstance(op, flow.Define) else op.var if isinstance(op, flow.Binding) else ""
-        if op.regions:
-            dead = not any(region.block.first_op for region in op.regions)
-        else:
-            dead = isinstance(op, flow.Let | flow.Largest | flow.Define | flow.Read) and name not in read
-        if dead:
-            erase(op)
-            continue
-        for value in op.expressions():
-            inner |= value.symbols
-            if isinstance(op, flow.If | flow.Let | flow.Largest | flow.Require):
-                inner.update(called.function for called in calls_in(value))
-        if isinstance(op, flow.Define):
-            inner -= set(op.parameters)
-        read = (read | inner) - {name}
-    return read
+    def is_closed(self, value: Int, given: set[str]) -> bool:
+        """Whether it, and the functions that it calls, use no other names."""
+        called = filter(None, (self.functions.get(each.function) for each in calls_in(value)))
+        return symbols(value) <= given and all(self.is_closed(f.value, set(f.parameters)) for f in called)

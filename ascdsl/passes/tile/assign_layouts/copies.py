@@ -1,0 +1,49 @@
+"""The layout that a load leaves, or that a store needs.
+
+A copy can only move bursts that are dense in memory, and each starts on a block on chip. Where those are not
+a tile's rows, the tile is staged as it lies in memory, and Gather rearranges it.
+"""
+
+from __future__ import annotations
+
+from ascdsl.dialects import flow, tile
+from ascdsl.dialects.base import Layout, dtype_of, shape_of
+from ascdsl.passes.cursor import name_of
+from ascdsl.passes.tile.assign_layouts.standard import Standard
+from ascdsl.passes.tile.masks import Masks
+from ascdsl.symbolic.expr import Int, align
+
+NEAR = 16  # a load with up to this stride reads the elements in between too, to stay one burst
+
+
+def layout_of_copy(standard: Standard, op: tile.Access) -> Layout:
+    shape, axes, masks = shape_of(op.tile), standard.axes, Masks(op)
+    if standard.is_direct(op):
+        return standard.of(shape)
+    free = {axis: stride for axis, stride in zip(shape, op.strides, strict=True) if axis not in masks.looped}
+    may_skip = flow.role_of(op.operands[0]) == "in" and not op.masks
+    room: Int = min(
+        (s for s in free.values() if may_skip and isinstance(s, int) and 0 < s <= NEAR), default=1
+    )
+
+    # First the axes that follow each other densely in memory, innermost first: they make one burst.
+    strides: dict[Int, Int] = {}
+    offset: Int = 0
+    while (axis := next((a for a in free if free[a] == room and a not in strides), None)) is not None:
+        start = standard.burst_offset(op, masks, axis)
+        if start is None or (strides and axis in masks.narrowed):
+            break
+        offset = standard.cursor.let("burst_offset", start)
+        strides[axis], room = room, room * axes.size(axis)
+        if axis in masks.narrowed or axes.count(axis) != axes.size(axis):
+            break
+
+    per_block = standard.geometry.per_block(dtype_of(op.tile))
+    room += per_block * (offset != 0)
+    if others := [axis for axis in reversed(shape) if axis not in strides]:
+        room = standard.cursor.let(f"{name_of(op.operands[0])}_pitch", align(room, per_block))
+    for axis in others:
+        strides[axis], room = room, room * axes.size(axis)
+    order = tuple(map(shape.index, reversed(strides)))
+    in_order = order == tuple(sorted(order))
+    return Layout(tuple(strides[axis] for axis in shape), offset, room, order=() if in_order else order)

@@ -1,0 +1,101 @@
+"""A load or a store as boxes: one for each trip of the loops that its index and its masks need."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
+
+from ascdsl.dialects import flow, tile
+from ascdsl.passes.cursor import name_of
+from ascdsl.passes.tile.emitter import BITS, Emitter, Tile
+from ascdsl.passes.tile.masks import Masks
+from ascdsl.symbolic.expr import Int, call, ceildiv, every, le, lt, symbol, total
+
+
+class Side(NamedTuple):
+    """One side of a box. Strides are in elements."""
+
+    axis: Int | None  # None for a burst that is not one axis
+    count: Int  # type: ignore[assignment]
+    size: Int  # in a full tile
+    memory: Int
+    chip: Int
+
+
+class Box(NamedTuple):
+    trips: dict[Int, Int]  # its position along each axis that has a loop
+    bounds: dict[Int, tuple[Int, Int]]  # along each axis that a mask narrows
+    is_inside: Int  # whether the masks leave any of it
+
+
+class Copy:
+    """`sides` lists the outermost on chip first. The last is one burst: dense in memory and on chip."""
+
+    def __init__(self, emitter: Emitter, op: tile.Access) -> None:
+        self.emitter, self.op, self.masks = emitter, op, Masks(op)
+        self.tensor, self.index = op.operands[0], op.operands[-1] if op.rows is not None else None
+        self.tile = Tile.of(op.tile)
+        axes, layout = self.tile.axes, self.tile.layout
+        sides = [
+            Side(axis, emitter.axes.count(axis), emitter.axes.size(axis), memory, chip)
+            for axis, memory, chip in zip(axes, op.strides, layout.strides, strict=True)
+        ]
+        self.offset, self.sides = op.offset, [sides[number] for number in layout.order] or sides
+        if self.tile.dtype == "bool":  # bits move as bytes
+            *outer, (_, count, size, _, _) = self.sides
+            self.sides = [side._replace(memory=side.memory // BITS, chip=side.chip // BITS) for side in outer]
+            self.sides.append(Side(None, ceildiv(count, BITS), ceildiv(size, BITS), 1, 1))
+            self.offset, self.tile = self.offset // BITS, self.tile._replace(dtype="u8")
+        else:
+            self.sides.append(self._take_burst())
+
+    def _take_burst(self) -> Side:
+        """The innermost sides that lie on chip just as they do in memory."""
+        may_skip = flow.role_of(self.tensor) == "in" and not self.op.masks
+        taken: list[Side] = []
+        while (
+            self.sides and (side := self.sides[-1]).memory == side.chip and side.axis not in self.masks.looped
+        ):
+            if not taken:
+                follows = side.chip == 1 or (may_skip and isinstance(side.chip, int))
+            else:
+                inner = taken[-1]
+                follows = side.chip == inner.chip * inner.size and inner.count == inner.size
+                follows &= self.masks.narrowed.isdisjoint((side.axis, inner.axis))
+            if not follows:
+                break
+            taken.append(self.sides.pop())
+        if len(taken) == 1 and taken[0].chip == 1:
+            return taken[0]
+        count = 1 + total((side.count - 1) * side.chip for side in taken)
+        return Side(None, count, 1 + total((side.size - 1) * side.chip for side in taken), 1, 1)
+
+    @contextmanager
+    def each_box(self) -> Iterator[Box]:
+        """Opens the loops."""
+        emitter, masks = self.emitter, self.masks
+        with ExitStack() as stack:
+            trips, bounds = {}, {}
+            for axis in (axis for axis in self.tile.axes if axis in masks.looped):
+                name = f"{emitter.axes.label(axis)}_index"
+                trips[axis] = stack.enter_context(emitter.each(name, emitter.axes.count(axis)))
+            for axis in (axis for axis in self.tile.axes if axis in masks.narrowed):
+                low, high = masks.bounds(axis, emitter.axes.count(axis), trips)
+                label = emitter.axes.label(axis)
+                bounds[axis] = emitter.let(f"{label}_low", low), emitter.let(f"{label}_high", high)
+            yield Box(trips, bounds, every(masks.hold(trips), *(lt(*ends) for ends in bounds.values())))
+
+    def read_index(self, box: Box) -> tuple[Int, Int]:
+        """What the box's row adds to its address in memory, and whether that row exists."""
+        op, emitter = self.op, self.emitter
+        if self.index is None or op.rows is None:
+            return 0, 1
+        steps = zip(self.tile.axes, op.index_strides, strict=True)
+        at = op.index_offset + total(box.trips.get(axis, 0) * stride for axis, stride in steps)
+        row = symbol(
+            emitter.add(
+                flow.Read(self.index, var=emitter.names.fresh(f"{name_of(self.tensor)}_row"), at=at)
+            ).var
+        )
+        return row * op.row_stride, every(le(0, call("signed", row)), lt(call("signed", row), op.rows))

@@ -1,0 +1,143 @@
+"""Loops and strides that take an instruction over operands of different layouts in the fewest calls.
+
+The innermost two dimensions are rows of blocks. The host picks one of three ways to cover them:
+
+    by blocks   a call takes one block of every row, several rows to a repeat
+    by strips   a call takes one repeat's width of every row, a row to a repeat
+    by rows     a call takes one row
+
+Where a source has two copies of each block, calls take the even and the odd blocks of the rows in turn,
+each against the copy of the other parity. That keeps the two sources in different banks.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any, NamedTuple, TypeAlias
+
+from ascdsl.dialects import vec
+from ascdsl.dialects.base import Shape
+from ascdsl.passes.tile.contiguous_rows import each_row_call
+from ascdsl.passes.tile.emitter import Emitter, Tile
+from ascdsl.symbolic.expr import Int, align, ceildiv, eq, every, le, lt, maximum, minimum, negate, select
+
+SMALL_PLANE = 32  # rows; a call over fewer takes longer to issue than to run
+
+Call: TypeAlias = tuple[list[Int], dict[str, Any]]  # each operand's offset, and the other fields
+
+
+class Dimension(NamedTuple):
+    name: str
+    count: Int  # type: ignore[assignment]
+    size: Int
+    strides: Shape  # in blocks, one for each operand
+
+
+def strided_call(emitter: Emitter, tiles: Sequence[Tile], scale: int) -> AbstractContextManager[Call]:
+    """Opens the loops around the call. The destination comes first, and each element is `scale` lanes."""
+    axes = tiles[0].axes
+    if tiles[0].layout.contiguous and any(each.axes[-1:] == axes[-2:-1] for each in tiles):
+        return _row_by_row(emitter, tiles, scale)
+    return _in_a_counter(emitter, tiles, scale)
+
+
+@contextmanager
+def _row_by_row(emitter: Emitter, tiles: Sequence[Tile], scale: int) -> Iterator[Call]:
+    """For contiguous rows, when a source has a number for each."""
+    axes, length = tiles[0].axes, tiles[0].layout.strides[-2]
+    with each_row_call(emitter, axes, scale, writes_rows=True) as call:
+        at = []
+        for each in tiles:
+            strides = [each.stride(axis) for axis in axes[:-1]]
+            strides[-1] = length if each.layout.copies > 1 else strides[-1]
+            at.append(scale * (call.row_at(tuple(strides)) + (0 if each.layout.blocks else call.start)))
+        blocks = tuple(int(each.layout.blocks == 0) for each in tiles)
+        yield at, {"blocks": blocks, "strides": tuple(each.stride(axes[-2]) for each in tiles), **call.fields}
+
+
+def _dimensions(emitter: Emitter, tiles: Sequence[Tile]) -> list[Dimension]:
+    """Outermost first, ending with the blocks along a row, and with all that can be merged merged."""
+    axes, per_block, target = emitter.axes, emitter.per_block, tiles[0]
+    *outer, last = target.axes
+    along = tuple(per_block * (each.layout.blocks == 0) for each in tiles)  # in elements, until the end
+    if target.layout.contiguous:
+        # So many rows together are whole blocks, and count as one. A row that all share has as many copies.
+        rows, blocks = outer.pop(), axes.size(last)
+        row, width = Dimension("", blocks, blocks, along), per_block * blocks
+        count, size = ceildiv(axes.count(rows), per_block), ceildiv(axes.size(rows), per_block)
+        others = [Dimension("", count, size, tuple(per_block * each.stride(rows) for each in tiles))]
+    else:
+        width, others = target.layout.pitch or 0, []
+        row = Dimension("", ceildiv(axes.count(last), per_block), width // per_block, along)
+    for axis in reversed(outer):
+        strides = tuple(each.stride(axis) for each in tiles)
+        others.append(Dimension(f"{axes.label(axis)}_index", axes.count(axis), axes.size(axis), strides))
+
+    merged, following = [row], tuple(width * (stride != 0) for stride in along)
+    for new in others:
+        _, count, size, strides = merged[0]
+        if new.strides == following:
+            merged[0] = Dimension("plane", (new.count - 1) * size + count, new.size * size, strides)
+        else:
+            merged.insert(0, new)
+        following = tuple(stride * new.size for stride in new.strides)
+    return [each._replace(strides=tuple(stride // per_block for stride in each.strides)) for each in merged]
+
+
+def _longer_last(
+    emitter: Emitter, planes: Dimension, rows: Dimension, even: Int
+) -> tuple[Dimension, Dimension]:
+    """Where there are many planes of few rows, a call takes one row of every plane instead."""
+    geometry = emitter.geometry
+    fits = le(select(even, 1, geometry.blocks) * maximum(*planes.strides), geometry.max_stride)
+    swap = emitter.let("by_planes", every(lt(rows.size, SMALL_PLANE), lt(rows.size, planes.size), fits))
+
+    def pick(name: str, usual: Dimension, other: Dimension) -> Dimension:
+        pairs = zip(usual.strides, other.strides, strict=True)
+        strides = tuple(emitter.let(f"{name}_step", select(swap, b, a)) for a, b in pairs)
+        count = emitter.let(f"{name}s", select(swap, other.count, usual.count))
+        return Dimension(name, count, select(swap, other.size, usual.size), strides)
+
+    return pick("plane", planes, rows), pick("row", rows, planes)
+
+
+@contextmanager
+def _in_a_counter(emitter: Emitter, tiles: Sequence[Tile], scale: int) -> Iterator[Call]:
+    let, repeat, most = emitter.let, emitter.geometry.blocks, emitter.geometry.max_stride
+    copies = next((each.layout.blocks for each in tiles if each.layout.blocks != 0), 1)
+    *outer, row = _dimensions(emitter, tiles)
+    rows = outer.pop() if outer else Dimension("", 1, 1, (0,) * len(tiles))
+    even = eq(row.size % repeat, 0)
+    if outer:
+        outer[-1], rows = _longer_last(emitter, outer[-1], rows, even)
+    reach, strip = maximum(*rows.strides), repeat * copies
+    by_blocks = let("by_blocks", every(lt(row.size, rows.size), le(repeat * reach, most), negate(even)))
+    by_strips = let("by_strips", every(lt(row.size, strip * rows.size), le(reach, most), even))
+
+    def choose(name: str, blocks: Int, strips: Int, whole_rows: Int) -> Int:
+        return let(name, select(by_blocks, blocks, select(by_strips, strips, whole_rows)))
+
+    steps, blocks, strides = list[Int](), list[Int](), list[Int]()
+    for down, along in zip(rows.strides, row.strides, strict=True):
+        whose = "src_" if steps else ""  # a source that lies as the destination does reuses its names
+        steps.append(choose(f"{whose}call_step", along, strip * along, down))
+        blocks.append(choose(f"{whose}block_step", down, copies * along, copies * along))
+        strides.append(choose(f"{whose}repeat_step", repeat * down, down, strip * along))
+    strips = let("strips", ceildiv(row.count, strip))
+    calls = choose("calls", row.count, strips, rows.count)
+    # Running on into padding costs less than a partial repeat does.
+    whole_repeats = minimum(align(rows.count, repeat), rows.size)
+    width = choose(
+        "call_blocks", whole_repeats, repeat * rows.count, select(even, repeat * strips, row.count)
+    )
+
+    per_block = scale * emitter.per_block
+    at = [(copies - 1) * (1 - along) for along in row.strides]
+    parities = Dimension("parity", copies, copies, tuple(2 * along - 1 for along in row.strides))
+    with ExitStack() as stack:
+        stack.enter_context(emitter.inside(vec.Counter(count=width * per_block)))
+        for dimension in (*outer, parities, Dimension("call", calls, calls, tuple(steps))):
+            trip = stack.enter_context(emitter.each(dimension.name, dimension.count))
+            at = [offset + trip * stride for offset, stride in zip(at, dimension.strides, strict=True)]
+        yield [offset * per_block for offset in at], {"blocks": tuple(blocks), "strides": tuple(strides)}

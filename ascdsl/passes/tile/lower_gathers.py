@@ -1,0 +1,145 @@
+"""Turn each relayout that strides cannot do into Gather, and work out its table of offsets on the chip.
+
+Needs buffers. Guarantees that a table is made once, outside every loop that does not change it. Iotas are
+lowered here too, since a table starts as one.
+
+Before:  tile.relayout_into %t, %x (by="gather")
+After:   <count 0, 1, 2, ...; split each position into indices; weigh those with the strides of %x>
+         flow.for { vec.Gather %t, %x, %offsets }
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, cast
+
+from xdsl.ir import SSAValue
+
+from ascdsl.dialects import flow, lowered, vec
+from ascdsl.dialects.base import dtype_of
+from ascdsl.dtypes import BYTES
+from ascdsl.passes.cursor import TASK
+from ascdsl.passes.kernel_pass import KernelPass
+from ascdsl.passes.tile.emitter import Emitter, Tile
+from ascdsl.symbolic.expr import Int, align, call, le, minimum, nonnegative, real
+
+
+class LowerGathers(KernelPass):
+    name = "lower-gathers"
+
+    def rewrite(self, kernel: flow.Kernel) -> None:
+        for emitter in Emitter.over(kernel):
+            for op in emitter.visit(lowered.RelayoutInto, lowered.IotaInto):
+                if type(op) is lowered.IotaInto:
+                    _iota(emitter, op)
+                    emitter.erase(op)
+                elif type(op) is lowered.RelayoutInto and op.by == "gather":
+                    _gather(emitter, Tile.of(op.target), Tile.of(op.source))
+                    emitter.erase(op)
+
+
+def _iota(emitter: Emitter, op: lowered.IotaInto) -> None:
+    count = emitter.let("positions", align(op.count, emitter.lanes))
+    _count_up(emitter, op.buffer, count)
+    if op.stride != 1:
+        emitter.call("Muls", op.buffer, op.buffer, scalar=call("wrap32", op.stride), count=count)
+
+
+def _count_up(emitter: Emitter, buffer: SSAValue, count: Int) -> None:
+    """0, 1, 2, ... in whole repeats: a bit at a time within the first block, and then by doubling."""
+    lanes = emitter.per_block
+
+    def number(value: Int) -> Int:
+        return call("to_real", value) if dtype_of(buffer) == "f32" else value
+
+    emitter.call("Duplicate", buffer, scalar=number(0), mask=emitter.lanes)
+    for bit in (1 << shift for shift in range(lanes.bit_length() - 1)):
+        with_bit = sum(1 << lane for lane in range(lanes) if lane & bit)
+        emitter.call("Adds", buffer, buffer, scalar=number(bit), bits=(with_bit, 0))
+    with emitter.loop("doubling", emitter.let("doublings", call("log2ceil", count // lanes))) as doubling:
+        done = emitter.let("counted", call("shl", lanes, doubling))
+        emitter.call(
+            "Adds", buffer, buffer, at=(done, 0), scalar=number(done), count=minimum(done, count - done)
+        )
+
+
+class _Table(NamedTuple):
+    """Position `start + sum(i * stride)` of the table holds the byte offset `first + sum(i * step)`."""
+
+    elements: Int
+    start: Int
+    strides: tuple[Int, ...]  # falling
+    first: Int
+    steps: tuple[Int, ...]
+    last: Int  # the highest offset that is inside the source
+
+
+def _gather(emitter: Emitter, target: Tile, source: Tile) -> None:
+    geometry, to, size = emitter.geometry, target.layout, cast(vec.Buffer, source.buffer.owner).size
+    dtype = "i32" if source.dtype == "i64" else source.dtype  # an i64 goes as its two words
+    width, words = BYTES[dtype], BYTES[source.dtype] // BYTES[dtype]
+    axes = [target.axes[number] for number in to.order] or target.axes
+    pairs = [(target.stride(axis), source.stride(axis)) for axis in axes if emitter.axes.size(axis) != 1]
+    if to.copies > 1:  # they lie along a further axis, next to the last
+        length = emitter.axes.size(axes[-1])
+        pairs.insert(len(pairs) - (length != 1), (length, 0))
+    pairs = [(words * stride, words * step) for stride, step in pairs] + [(1, 1)] * (words - 1)
+    table = _Table(
+        words * (to.elements or 0),
+        words * to.offset,
+        tuple(stride for stride, _ in pairs),
+        width * words * source.layout.offset,
+        tuple(width * step for _, step in pairs),
+        size - width,
+    )
+    emitter.limit(table.elements)
+    with emitter.at_depth(max(TASK, *map(emitter.depth_of, (table.start, table.first, *table.steps)))):
+        if (offsets := emitter.cached(table)) is None:
+            offsets = emitter.frames[-1].cache[table] = _offsets(emitter, table, f"{source.name}_offsets")
+
+    buffers = (emitter.typed(target.buffer, dtype), emitter.typed(source.buffer, dtype), offsets)
+    lanes = geometry.lanes(dtype)
+    count = words * lanes * emitter.covering(target, lanes)
+    # The vendor's CPU-debug mode wants a repeat of the source, and a block for each further repeat of a
+    # call. So a small source takes several calls.
+    most = (1 + (size - geometry.repeat) // geometry.block) * lanes
+    if le(align(table.elements, words * lanes), most) == 1:
+        emitter.call("Gather", *buffers, count=count)
+        return
+    most = emitter.let("gather_lanes", most)
+    with emitter.each("lane", count, step=most) as lane:
+        emitter.call("Gather", *buffers, at=(lane, 0, lane), count=minimum(count - lane, most))
+
+
+def _offsets(emitter: Emitter, table: _Table, name: str) -> SSAValue:
+    """The chip cannot divide integers, but f32 is exact at these sizes."""
+    count = emitter.let("table_lanes", align(table.elements, emitter.geometry.lanes("u16")))
+
+    def emit(instruction: str, *operands: SSAValue, scalar: Int | None = None, **fields: Any) -> None:
+        number = scalar if scalar is None else call("to_real", scalar)
+        emitter.call(instruction, *operands, scalar=number, count=count, **fields)
+
+    rest = emitter.scratch("f32", count, "position")
+    _count_up(emitter, rest, count)
+    if table.start != 0:
+        emit("Adds", rest, rest, scalar=-table.start)
+    offsets = emitter.scratch("f32", count, "offsets")
+    emit("Duplicate", offsets, scalar=table.first)
+    for number, (stride, step) in enumerate(zip(table.strides, table.steps, strict=True), 1):
+        index, is_last = rest, number == len(table.strides)
+        if stride != 1 or not is_last:
+            index = emitter.scratch("f32", count, "index")
+            emitter.call("Adds", index, rest, scalar=real(0.5), count=count)
+            inverse = emitter.let("inverse", call("fdiv", real(1), call("to_real", stride)))
+            emitter.call("Muls", index, index, scalar=inverse, count=count)
+            emit("Cast", index, index, mode="FLOOR")
+        if not is_last:
+            emit("Axpy", rest, index, scalar=-stride)
+        if step != 0:
+            emit("Axpy", offsets, index, scalar=step)
+    # Padding has no element, but its offset must still lie inside the source.
+    emit("Mins", offsets, offsets, scalar=table.last)
+    if table.start != 0 or not all(map(nonnegative, table.steps)):
+        emit("Maxs", offsets, offsets, scalar=0)
+    result = emitter.scratch("i32", count, name)
+    emit("Cast", result, offsets, mode="RINT")
+    return emitter.typed(result, "u32")

@@ -1,0 +1,81 @@
+"""Combining rows of f32 element by element: the first half of them with the last, until one is left."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from xdsl.ir import SSAValue
+
+from ascdsl.dialects.base import Shape
+from ascdsl.dtypes import BYTES
+from ascdsl.passes.tile.emitter import Emitter
+from ascdsl.symbolic.expr import Int, call, ceildiv, every, le, lt, minimum
+
+_COMBINE = {"sum": "Add", "max": "Max", "min": "Min"}
+
+
+class Stretches(NamedTuple):
+    """One stretch of a buffer in each plane, `pitch` elements apart."""
+
+    buffer: SSAValue
+    pitch: Int
+    start: Int = 0
+
+    def plus(self, elements: Int) -> Stretches:
+        return self._replace(start=self.start + elements)
+
+
+class Halving(NamedTuple):
+    emitter: Emitter
+    function: str
+    labels: Iterator[int]  # unused values of `disjoint`
+    planes: Int = 1  # each of which is reduced by itself
+
+    def rows(self, axes: Shape) -> tuple[Int, Int]:
+        """How many rows these axes make: in the current tile, from first to last, and in a full one."""
+        known = self.emitter.axes
+        return self.emitter.let("rows", known.span(axes, known.row_major(axes))), known.elements(axes)
+
+    def combine(
+        self, target: Stretches, first: Stretches, second: Stretches, count: Int, label: int = 0
+    ) -> None:
+        self._apply(_COMBINE[self.function], "f32", [target, first, second], count, label)
+
+    def copy(self, target: Stretches, source: Stretches, count: Int, label: int = 0) -> None:
+        self._apply("Or", "u16", [target, source, source], count, label)
+
+    def in_place(self, rows: Stretches, count: Int, width: Int) -> None:
+        """Until each plane's first row is the result. An odd row in the middle waits its turn."""
+        emitter = self.emitter
+        with emitter.loop("halving", emitter.let("halvings", call("log2ceil", count))) as halving:
+            left = emitter.let("rows_left", ceildiv(count, call("shl", 1, halving)))
+            self.combine(rows, rows, rows.plus(ceildiv(left, 2) * width), left // 2 * width)
+
+    def _apply(self, name: str, dtype: str, operands: list[Stretches], count: Int, label: int) -> None:
+        """A call for each plane or, where stretches are many and short, one with a repeat for each plane."""
+        emitter, planes, lanes = self.emitter, self.planes, self.emitter.lanes
+        buffers, scale = (
+            [emitter.typed(each.buffer, dtype) for each in operands],
+            BYTES["f32"] // BYTES[dtype],
+        )
+        strides = tuple(each.pitch // emitter.per_block for each in operands)
+        across: Int = 0
+        if planes != 1:
+            count, geometry = emitter.let("stretch", count), emitter.geometry
+            fits = every(
+                le(planes, geometry.max_repeats), *(le(stride, geometry.max_stride) for stride in strides)
+            )
+            across = every(lt(count, lanes * planes), fits)
+        for is_across in emitter.branches(across):
+            if is_across:
+                with emitter.each("strip", ceildiv(count, lanes)) as strip:
+                    at = [scale * (each.start + lanes * strip) for each in operands]
+                    mask = scale * minimum(count - lanes * strip, lanes)
+                    emitter.call(
+                        name, *buffers, at=at, mask=mask, repeats=planes, strides=strides, disjoint=label
+                    )
+            else:
+                with emitter.each("plane", planes) as plane:
+                    at = [scale * (each.start + plane * each.pitch) for each in operands]
+                    emitter.dense_call(name, *buffers, at=at, count=scale * count, disjoint=label)

@@ -1,0 +1,60 @@
+"""Removes what nothing reads: loads, buffers, names, and control flow around nothing."""
+
+from functools import lru_cache
+
+from xdsl.ir import Block
+
+from ascdsl.dialects import flow, vec
+from ascdsl.dialects.base import Op, erase, erase_unused, ops, shape_of, walk
+from ascdsl.symbolic.expr import Expr, calls_in, symbols
+
+_BINDINGS = (flow.Let, flow.Largest, flow.Read)
+
+
+def erase_dead_code(kernel: flow.Kernel) -> None:
+    for op in walk(kernel.body):
+        if type(op) is vec.Load and _is_never_read(vec.storage(op.buffer)):
+            erase(op)
+    erase_unused(kernel.body)
+    _erase_unread(kernel.body)
+
+
+def _is_never_read(buffer: Op) -> bool:
+    """A buffer that was placed by hand may be read through another at its address."""
+    if type(buffer) is vec.Buffer and buffer.partition is None:
+        return False
+    users = (use.operation for use in buffer.result.uses)
+    return all(type(user) is vec.Load or (type(user) is vec.View and _is_never_read(user)) for user in users)
+
+
+def _erase_unread(block: Block) -> set[str]:
+    """Returns the names, and the functions, that the block reads and does not bind."""
+    statements = ops(block)
+    extents = (extent for op in statements if type(op) is flow.Tensor for extent in shape_of(op.result))
+    read = {name for extent in extents for name in symbols(extent)}
+    for op in reversed(statements):
+        name = op.title if type(op) is flow.Define else op.var if type(op) in _BINDINGS else ""  # type: ignore[attr-defined]
+        if name and name not in read:
+            erase(op)
+            continue
+        used = set[str]().union(*(_erase_unread(region.block) for region in op.regions))
+        if op.regions and not any(region.block.first_op for region in op.regions):
+            erase(op)
+            continue
+        for value in op.expressions():
+            used |= _names_in(value)
+        read.discard(name)
+        read |= used - _own_names(op)
+    return read
+
+
+@lru_cache(maxsize=1 << 12)
+def _names_in(value: Expr) -> frozenset[str]:
+    return value.symbols.union(called.function for called in calls_in(value))
+
+
+def _own_names(op: Op) -> set[str]:
+    """Those that its own fields may use, and nothing after it."""
+    if type(op) is flow.Define:
+        return set(op.parameters)
+    return {op.var} if type(op) is flow.For or type(op) is flow.Largest else set()
