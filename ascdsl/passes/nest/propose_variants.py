@@ -1,4 +1,6 @@
-"""List the ways to run each nest. Needs arranged nests. Guarantees that for any extents one applies.
+"""List the ways to run each nest.
+
+Needs arranged nests. Guarantees that for any extents one applies.
 
 A variant has an arrangement, which is how a tile lies on the chip:
 

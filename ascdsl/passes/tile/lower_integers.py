@@ -1,4 +1,6 @@
-"""Put integer arithmetic in the forms that the chip has. Needs tile IR. Guarantees that only f32 is reduced.
+"""Put integer arithmetic in the forms that the chip has.
+
+Needs tile IR. Guarantees that only f32 is reduced.
 
 The chip reduces only floats, so a tile of i32 is reduced in digits that f32 holds exactly:
 

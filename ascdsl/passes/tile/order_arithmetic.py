@@ -1,8 +1,8 @@
-"""Order the ops between two stores or loops so that few wait and few values are alive. Needs tile IR.
+"""Order the ops between two stores or loops so that few wait and few values are alive.
 
-Guarantees that the loads of each such stretch come first. An instruction waits for the one before it only if
-it needs its result. So the ops that run along the lanes go depth first, and each small op goes as early as
-it can, where it shares a wait with something else.
+Needs tile IR. Guarantees that the loads of each such stretch come first. An instruction waits for the one
+before it only if it needs its result. So the ops that run along the lanes go depth first, and each small op
+goes as early as it can, where it shares a wait with something else.
 
     %e = exp(%x); %y = %e * %e; %r = 1 / %sum; %z = %y * %r   =>   %r = 1 / %sum; %e = exp(%x); %y = ...
 """
