@@ -78,10 +78,15 @@ def storage(value: SSAValue) -> Op:
 
 
 class Work(Op):
-    """What a pipe runs. It writes its first operand and reads the others."""
+    """What a pipe runs. It writes its first operand and reads the others.
+
+    `routine` names the sequence that it is part of, such as "reduce_rows". That changes nothing but the
+    emitted C++, where a sequence that is repeated becomes a function of that name.
+    """
 
     traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
     PIPE: ClassVar[str]
+    routine = Field[str]("")
 
 
 class Vector(Work):
