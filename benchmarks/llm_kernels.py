@@ -36,19 +36,26 @@ SPECIAL: dict[str, Extents] = {
 }
 
 
-def estimate(kernel: ascdsl.Kernel, dtype: str, rows: int, width: int) -> Report:
+def prefill_shape(kernel: ascdsl.Kernel) -> tuple[int, int]:
+    return VOCABULARY_PREFILL if "V" in kernel.names({}) else PREFILL
+
+
+def bindings(kernel: ascdsl.Kernel, dtype: str, rows: int, width: int) -> dict[str, str | int]:
     choices = kernel.definition.type_variables.items()
     types = {name: dtype if dtype in legal else legal[0] for name, legal in choices}
     variant = kernel.variant(types)
     if special := next((extents for name, extents in SPECIAL.items() if kernel.name.startswith(name)), None):
-        return kernel.profile(**types, **special(rows, width))
+        return types | special(rows, width)
     extents = dict.fromkeys("MBA", rows) | dict.fromkeys("NKRHV", width)
-    return kernel.profile(**types, **{name: extents[name] for name in extents if name in variant.parameters})
+    return types | {name: extents[name] for name in extents if name in variant.parameters}
+
+
+def estimate(kernel: ascdsl.Kernel, dtype: str, rows: int, width: int) -> Report:
+    return kernel.profile(**bindings(kernel, dtype, rows, width))
 
 
 def row(kernel: ascdsl.Kernel, dtype: str) -> tuple[float, str, int, float, str, float, int, str]:
-    over_vocabulary = "V" in kernel.names({})
-    prefill = estimate(kernel, dtype, *(VOCABULARY_PREFILL if over_vocabulary else PREFILL))
+    prefill = estimate(kernel, dtype, *prefill_shape(kernel))
     decoding = [estimate(kernel, dtype, rows, WIDTH) for rows in range(1, 17)]
     return (
         prefill.time_us / prefill.floor_us,
