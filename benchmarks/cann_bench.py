@@ -10,52 +10,82 @@ case at full size instead, and holds the results to the benchmark's precision st
 import argparse
 import sys
 import time
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
 
 import numpy as np
 import operator_formulas
-from operator_cases import KERNELS, Case, own_cases, read_cases
+from operator_cases import KERNELS, Call, Case, own_cases, read_cases
 from precision import Verdict, draw
 from tables import plot, print_table, tiling
 
 import ascdsl
+from ascdsl.api.conversion import infer_types
+from ascdsl.api.invocation import Invocation
 from ascdsl.api.values import type_name
 from ascdsl.backends.runner import Array
 from ascdsl.profile.assumptions import PESSIMISTIC
 from ascdsl.profile.estimate import Estimate, Report
+from ascdsl.symbolic.expr import symbols
 
 NUMPY_BACKEND_LIMIT = 20_000_000  # elements
 CHUNK = 1 << 18
 
 
 class Result(NamedTuple):
+    """A list of tensors costs a call for each. The times are those of all the calls together."""
+
     case: Case
-    report: Report
+    reports: list[Report]
     pessimistic_us: float
 
     @property
+    def report(self) -> Report:
+        return max(self.reports, key=lambda report: report.time_us)
+
+    @property
+    def time_us(self) -> float:
+        return sum(report.time_us for report in self.reports)
+
+    @property
+    def floor_us(self) -> float:
+        return sum(report.floor_us for report in self.reports)
+
+    @property
+    def all_cores_floor_us(self) -> float:
+        return sum(report.all_cores_floor_us for report in self.reports)
+
+    @property
     def over_floor(self) -> float:
-        return self.report.time_us / self.report.floor_us
+        return self.time_us / self.floor_us
 
     def speed_up(self, our_us: float | None = None) -> float:
         assert self.case.vendor_us is not None
-        return self.case.vendor_us / (our_us or self.report.time_us)
-
-
-def tensor_names(kernel: ascdsl.Kernel) -> list[str]:
-    return [name for name, dtype in kernel.definition.inputs.items() if dtype]
+        return self.case.vendor_us / (our_us or self.time_us)
 
 
 def estimate(kernel: ascdsl.Kernel, case: Case) -> Result:
-    variant = kernel.variant(case.types | case.arguments)
-    numbers = variant.numbers(
-        case.arguments, dict(zip(tensor_names(kernel), case.folded_shapes, strict=True))
-    )
-    estimated = Estimate(variant.lowered(), numbers)
-    return Result(case, estimated.report(), estimated.report(PESSIMISTIC).time_us)
+    estimates = []
+    for call in case.calls():
+        tensors = [name for name, dtype in kernel.definition.inputs.items() if dtype]
+        inputs = dict(zip(tensors, call.inputs, strict=True))
+        types = infer_types(kernel.definition, {name: each.dtype for name, each in inputs.items()}, {})
+        variant = kernel.variant(types | call.arguments)
+        numbers = variant.numbers(call.arguments, {name: each.shape for name, each in inputs.items()})
+        estimates.append(Estimate(variant.lowered(), numbers))
+    pessimistic_us = sum(each.report(PESSIMISTIC).time_us for each in estimates)
+    return Result(case, [each.report() for each in estimates], pessimistic_us)
+
+
+def print_reasons(headings: Sequence[str], cases: Iterable[Case], why: Callable[[Case], str]) -> None:
+    numbers = defaultdict(list)
+    for case in cases:
+        numbers[case.operator, why(case)].append(str(case.number))
+    rows = [(operator, ", ".join(each), reason) for (operator, reason), each in numbers.items() if reason]
+    print_table(headings, rows)
 
 
 def print_speed(results: Sequence[Result], rows: int | None) -> None:
@@ -64,7 +94,7 @@ def print_speed(results: Sequence[Result], rows: int | None) -> None:
     columns = ["Estimate us", "Over floor", "Limit", "Tiling"]
 
     def ours(r: Result) -> tuple[object, ...]:
-        return r.report.time_us, r.over_floor, r.report.limit, tiling(r.report)
+        return r.time_us, r.over_floor, r.report.limit, tiling(r.report)
 
     by_floor = sorted(results, key=lambda r: -r.over_floor)
     print_table(["Furthest from the floor", *columns], ((r.case, *ours(r)) for r in by_floor), rows)
@@ -87,8 +117,8 @@ def print_speed(results: Sequence[Result], rows: int | None) -> None:
             geometric_mean(r.speed_up() for r in group),
             min(r.speed_up() for r in group),
             geometric_mean(r.speed_up(r.pessimistic_us) for r in group),
-            geometric_mean(r.speed_up(r.report.floor_us) for r in group),
-            geometric_mean(r.speed_up(r.report.all_cores_floor_us) for r in group),
+            geometric_mean(r.speed_up(r.floor_us) for r in group),
+            geometric_mean(r.speed_up(r.all_cores_floor_us) for r in group),
         )
 
     headings = ["Cases", "Speed-up", "Lowest", "Pessimistic", "Ceiling", "Ceiling on all cores"]
@@ -100,6 +130,8 @@ def print_speed(results: Sequence[Result], rows: int | None) -> None:
             )
             mean = geometric_mean(r.speed_up() for r in chosen)
             print(f"{title}, {len(chosen)} cases: an estimated speed-up of {mean:.2f}\n")
+    unlike = ["The vendor does more", "Cases", "Why (model-labelled)"]
+    print_reasons(unlike, (r.case for r in results if r.case.vendor_us), lambda case: case.unlike)
     print(f"Both together, {len(measured)} cases: {geometric_mean(r.speed_up() for r in measured):.2f}")
 
 
@@ -128,42 +160,60 @@ def save_plot(results: Sequence[Result], path: Path) -> None:
         )
 
 
-def judge(case: Case, inputs: Sequence[Array], results: dict[str, list[Array]]) -> dict[str, str]:
-    """Each backend's failures, if any. The formulas run a few rows at a time, to fit in memory."""
-    formula, first = getattr(operator_formulas, case.operator), inputs[0]
+def row_slices(call: Invocation) -> Iterator[dict[str, slice]]:
+    """A few rows at a time, so that the formulas fit in memory. Or all, where rows interact."""
+    shapes, first = call.variant.declared, next(iter(call.inputs.values()))
+    rows = next(iter(shapes.values()))[0]
+    by_rows = {name for name, shape in shapes.items() if shape[:1] == (rows,)}
+    others = (extent for name, shape in shapes.items() for extent in shape[name in by_rows :])
+    are_apart = shapes.keys() - call.inputs.keys() <= by_rows and not any(
+        symbols(rows) & symbols(n) for n in others
+    )
+    step = max(1, CHUNK * len(first) // first.size) if are_apart else len(first)
+    for start in range(0, len(first), step):
+        yield dict.fromkeys(by_rows if are_apart else (), slice(start, start + step))
+
+
+def judge(case: Case, call: Call, bound: Invocation, results: dict[str, dict[str, Array]]) -> dict[str, str]:
+    """Each backend's failures, if any."""
+    formula = getattr(operator_formulas, call.kernel)
     verdicts = {
-        backend: [Verdict(t := type_name(o.dtype), case.thresholds.get(t)) for o in outputs]
+        backend: {
+            name: Verdict(t := type_name(o.dtype), case.thresholds.get(t)) for name, o in outputs.items()
+        }
         for backend, outputs in results.items()
     }
-    step = max(1, CHUNK * len(first) // first.size)
-    for rows in (slice(start, start + step) for start in range(0, len(first), step)):
-        chunk = [array[rows] if array.ndim == first.ndim else array for array in inputs]
-        both = (formula(*(a.astype(t) for a in chunk), **case.arguments) for t in (np.float64, np.float32))
+    for rows in row_slices(bound):
+        chunk = [array[rows.get(name, ...)] for name, array in bound.inputs.items()]
+        both = (
+            formula(*(a if a.dtype.kind in "iu" else a.astype(t) for a in chunk), **call.arguments)
+            for t in (np.float64, np.float32)
+        )
         exact, plain = (found if isinstance(found, tuple) else (found,) for found in both)
         for backend, outputs in results.items():
-            for verdict, ours, g, c in zip(verdicts[backend], outputs, exact, plain, strict=True):
-                verdict.add(ours[rows], g.astype(ours.dtype), c.astype(ours.dtype))
+            for (name, ours), g, c in zip(outputs.items(), exact, plain, strict=True):
+                verdicts[backend][name].add(
+                    ours[rows.get(name, ...)], g.astype(ours.dtype), c.astype(ours.dtype)
+                )
     return {
-        backend: "; ".join(f"output {i}: {v.failure}" for i, v in enumerate(each) if v.failure)
+        backend: "; ".join(f"{name}: {v.failure}" for name, v in each.items() if v.failure)
         for backend, each in verdicts.items()
     }
 
 
-def check(kernel: ascdsl.Kernel, case: Case) -> bool:
-    rng = np.random.default_rng(case.number)
-    described = zip(case.folded_shapes, case.dtypes, case.ranges, strict=True)
-    inputs = [draw(rng, shape, dtype, *bounds) for shape, dtype, bounds in described]
-    call = kernel.bind(kernel.by_name(inputs, case.arguments))
+def check(kernel: ascdsl.Kernel, case: Case, call: Call, rng: np.random.Generator) -> bool:
+    inputs = [draw(rng, shape, dtype, *bounds) for shape, dtype, bounds in call.inputs]
+    bound = kernel.bind(kernel.by_name(inputs, call.arguments))
     results, failures, seconds = {}, {}, {}
-    for backend in ("cpu", "numpy") if case.elements <= NUMPY_BACKEND_LIMIT else ("cpu",):
+    for backend in ("cpu", "numpy") if inputs[0].size <= NUMPY_BACKEND_LIMIT else ("cpu",):
         start = time.perf_counter()
         try:
-            results[backend] = list(call.run(call.variant.runner(backend)).values())
+            results[backend] = bound.run(bound.variant.runner(backend))
         except ascdsl.AscError as error:
             failures[backend] = str(error)
         seconds[backend] = time.perf_counter() - start
     with np.errstate(all="ignore"):
-        failures |= judge(case, inputs, results)
+        failures |= judge(case, call, bound, results)
     words = (
         f"{b} {f'FAILED ({failures[b]})' if failures[b] else 'ok'} {s:.1f} s" for b, s in seconds.items()
     )
@@ -185,11 +235,19 @@ def main(words: Sequence[str] | None = None) -> int:
         cases = [c for c in cases if {c.operator, f"{c.operator}:{c.number}"} & set(options.only)]
     if not cases:
         parser.error("no case matches")
+    if left_out := [case for case in cases if case.left_out]:
+        print(f"Left out, {len(left_out)} of {len(cases)} cases:\n")
+        print_reasons(["Operator", "Cases", "Why"], left_out, lambda case: case.left_out)
+    if not (cases := [case for case in cases if not case.left_out]):
+        return 1
     if options.check:
-        passed = sum(check(module[case.operator], case) for case in cases)
+        passed = 0
+        for case in cases:
+            rng = np.random.default_rng(case.number)
+            passed += all(check(module[case.kernel], case, call, rng) for call in case.calls())
         print(f"\n{passed} of {len(cases)} cases meet the precision standard")
         return passed < len(cases)
-    results = [estimate(module[case.operator], case) for case in cases]
+    results = [estimate(module[case.kernel], case) for case in cases]
     print_speed(results, options.rows)
     if options.plot:
         save_plot(results, options.plot)

@@ -2,79 +2,203 @@
 
 import json
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ascdsl.api.values import type_name
+from ascdsl.errors import AscError
 
 KERNELS = Path(__file__).with_name("operators.asc")
-_ELEMENTWISE = {"exp": 1, "gelu": 1, "mish": 1, "sigmoid": 1, "masked_scale": 2, "apply_adam_w": 4}  # inputs
-# Measured cases in which the vendor's time is for more work than ours, by cann-bench's notes on its cases and
-# its baseline scripts. None stands for all of an operator's cases.
-_UNLIKE = {
-    "masked_scale": None,  # two or three kernels
-    "exp": (9, 11, 13, 15),  # three or four kernels
-    "swi_glu": (17, 19),  # Slice runs as well as SwiGlu
-    "apply_adam_w": None,  # it also writes both moments
-    "add_rms_norm_dynamic_quant": None,  # it is asked for two quantised outputs
-}
+Shape = tuple[int, ...]
+
+# Measured cases in which the vendor's time is not that of one kernel doing what ours does, and why. These
+# marks are model-labelled, from cann-bench's baseline scripts and the kernels that its notes on each case
+# list. None stands for all of an operator's cases. The vendor's two norms also store a statistic or two for
+# each row, which is too little to count.
+_UNLIKE: list[tuple[str, tuple[int, ...] | None, str]] = [
+    ("masked_scale", None, "two multiplications, each a kernel, and in most cases a cast"),
+    ("exp", (9, 11, 13, 15), "the multiplications and the addition are kernels of their own"),
+    ("swi_glu", (17, 19), "a kernel slices the input first"),
+    ("apply_adam_w", None, "it also writes both moments"),
+    ("add_rms_norm_dynamic_quant", None, "it is asked for two quantised outputs"),
+    ("foreach_norm", (5, 19), "a general norm kernel runs for each tensor"),
+    ("foreach_norm", (13,), "one kernel sums and another takes the root"),
+    ("foreach_norm", (17,), "two casts, a sum and a root are four kernels"),
+    ("apply_rotary_pos_emb", None, "two to six kernels expand the cosines and sines first"),
+    ("arg_max", None, "a second kernel casts the indices to i64"),
+    ("cross_entropy_loss", None, "three or four kernels, of which the first writes the whole log softmax"),
+]
+
+
+class Input(NamedTuple):
+    shape: Shape
+    dtype: str
+    bounds: Sequence[float] = (0, 0)  # of its values
+
+
+class Call(NamedTuple):
+    """What a caller passes to a kernel of operators.asc."""
+
+    kernel: str
+    inputs: list[Input]
+    arguments: dict[str, Any]  # scalars, constants and dims
 
 
 @dataclass(frozen=True)
 class Case:
     operator: str
     number: int
-    shapes: list[list[int]]  # of the inputs
-    dtypes: list[str]
-    ranges: list[list[float]]
+    inputs: list[list[Input | None]]  # for each tensor of the operator's lists; None is an absent input
     attributes: dict[str, Any]
     thresholds: dict[str, float] = field(default_factory=dict)  # the precision standard's overrides
     vendor_us: float | None = None  # only if it is a measurement
 
     def __str__(self) -> str:
         axis = f" axis {self.attributes['dim']}" if self.attributes.get("dim", -1) != -1 else ""
-        return f"{self.operator} {self.number}: {self.dtypes[0]} {'x'.join(map(str, self.shapes[0]))}{axis}"
+        count = f"{len(self.inputs)} of " * (len(self.inputs) > 1)
+        shape = "x".join(map(str, self.first.shape))
+        return f"{self.operator} {self.number}: {count}{self.first.dtype} {shape}{axis}"
+
+    @property
+    def first(self) -> Input:
+        return next(filter(None, self.inputs[0]))
+
+    @property
+    def kernel(self) -> str:
+        return self.calls()[0].kernel
+
+    @property
+    def unlike(self) -> str:
+        """How the vendor's baseline differs from one kernel that does what ours does, if it does."""
+        marks = ((numbers, why) for operator, numbers, why in _UNLIKE if operator == self.operator)
+        return next((why for numbers, why in marks if numbers is None or self.number in numbers), "")
 
     @property
     def like_for_like(self) -> bool:
-        """Whether the vendor's time is a measurement of one kernel that does what ours does."""
-        unlike = _UNLIKE.get(self.operator, ())
-        return self.vendor_us is not None and unlike is not None and self.number not in unlike
+        return self.vendor_us is not None and not self.unlike
 
     @property
-    def elements(self) -> int:
-        return math.prod(self.shapes[0])
+    def left_out(self) -> str:
+        """Why operators.asc cannot run it, if it cannot."""
+        try:
+            self.calls()
+        except AscError as why:
+            return str(why)
+        return ""
 
-    @property
-    def folded_shapes(self) -> list[tuple[int, ...]]:
-        """The inputs' shapes as the kernel takes them."""
-        shape, axis = self.shapes[0], self.attributes.get("dim", -1) % len(self.shapes[0])
-        before, after = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
-        if self.operator in _ELEMENTWISE:
-            folded: tuple[int, ...] = (self.elements,)
-        elif self.operator == "softmax":
-            folded = (before, shape[axis], after)
-        elif self.operator == "group_norm":
-            folded = (*shape[:2], math.prod(shape[2:]))
-        else:
-            folded = (before, shape[axis] * after)
-        return [folded if each == shape else tuple(each) for each in self.shapes]
+    def calls(self) -> list[Call]:
+        """One for each tensor of a list."""
+        if self.first.dtype == "i64":
+            raise AscError("the language cannot compare i64 values")
+        attributes = {key: _number(value) for key, value in self.attributes.items()}
+        return [_call(self.operator, inputs, attributes) for inputs in self.inputs]
 
-    @property
-    def arguments(self) -> dict[str, Any]:
-        """The kernel's scalars, constants and dims."""
-        given = {key: value for key, value in self.attributes.items() if key != "dim"}
-        if "approximate" in given:
-            given["approximate"] = given["approximate"] == "tanh"
-        if "num_groups" in given:
-            given["G"] = given.pop("num_groups")
-        return {key: float(value) if isinstance(value, str) else value for key, value in given.items()}
 
-    @property
-    def types(self) -> dict[str, str]:
-        return dict(zip("TU" if self.operator == "masked_scale" else "T", self.dtypes, strict=False))
+def _number(value: Any) -> Any:
+    return float(value) if value in ("nan", "inf", "-inf") else value
+
+
+def _around(shape: Shape, axis: int) -> tuple[int, int, int]:
+    """Folded into the axes before this one, this one, and those after it."""
+    axis %= len(shape)
+    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+
+
+def _call(operator: str, inputs: Sequence[Input | None], attributes: dict[str, Any]) -> Call:
+    """Fold the shapes, and rename the attributes, as the operator's kernel takes them."""
+    given = [each for each in inputs if each]
+    x, arguments = (
+        given[0],
+        {key: value for key, value in attributes.items() if key not in ("dim", "keepdim")},
+    )
+    before, length, after = _around(x.shape, attributes.get("dim", -1))
+
+    def folded(*shape: int) -> list[Input]:
+        return [each._replace(shape=shape) if each.shape == x.shape else each for each in given]
+
+    match operator:
+        case "gelu":
+            return Call(
+                operator, folded(before * length), {"approximate": arguments["approximate"] == "tanh"}
+            )
+        case "foreach_norm":
+            return Call(operator, folded(before * length), {"p": float(arguments["scalar"])})
+        case "softmax" | "arg_max":
+            return Call(operator, folded(before, length, after), arguments)
+        case "group_norm":
+            arguments["G"] = arguments.pop("num_groups")
+            return Call(operator, folded(*_around(x.shape, 1)), arguments)
+        case "rms_norm" | "dynamic_quant" | "add_rms_norm_dynamic_quant" | "swi_glu":
+            return Call(operator, folded(before, length * after), arguments)
+        case "maximum" if given[1].shape != x.shape:
+            return _broadcast_maximum(*given)
+        case "apply_rotary_pos_emb":
+            return _rotary(given, attributes["layout"], attributes["rotaryMode"])
+        case "cross_entropy_loss":
+            return _cross_entropy(*given, **attributes)
+        case "dequant_swiglu_quant":
+            return _dequant(x, [*inputs, None, None, None][1:4], **attributes)
+        case "moe_finalize_routing":
+            return _finalize(x, given[1], [*inputs, *[None] * 5][2:7], **attributes)
+    return Call(operator, folded(before * length), arguments)
+
+
+def _broadcast_maximum(*inputs: Input) -> Call:
+    small, large = sorted(inputs, key=lambda each: math.prod(each.shape))
+    shape = (1,) * (len(large.shape) - len(small.shape)) + small.shape
+    spanned = [axis for axis, extent in enumerate(shape) if extent > 1] or [0, -1]
+    start, stop = spanned[0], spanned[-1] + 1
+    if shape[start:stop] != large.shape[start:stop]:
+        raise AscError("operators.asc has no kernel for this broadcast")
+    folded = tuple(map(math.prod, (large.shape[:start], large.shape[start:stop], large.shape[stop:])))
+    return Call("broadcast_maximum", [large._replace(shape=folded), small._replace(shape=folded[1:2])], {})
+
+
+def _rotary(inputs: list[Input], heads_first: bool, mode: str) -> Call:
+    (batch, positions, heads, width), tables = inputs[0].shape, inputs[2].shape
+    if heads_first and len(tables) > 2:
+        raise AscError("operators.asc has no kernel for heads before positions, with tables by batch")
+    if heads_first:
+        batch, positions, heads = batch * positions, heads, 1
+    elif len(tables) > 2:
+        batch, positions = 1, batch * positions
+    shapes = [(batch, positions, heads, width)] * 2 + [(positions, width // 2)] * 2
+    folded = [each._replace(shape=shape) for each, shape in zip(inputs, shapes, strict=True)]
+    return Call("apply_rotary_pos_emb", folded, {"interleaved": mode == "interleaved"})
+
+
+def _cross_entropy(x: Input, target: Input, reduction: str, ignore_index: int) -> Call:
+    if target.shape == x.shape:
+        raise AscError("operators.asc has no kernel for targets that are probabilities")
+    before, classes, after = _around(x.shape, 1)
+    inputs = [x._replace(shape=(before, classes, after)), target._replace(shape=(before, after))]
+    if reduction == "none":
+        return Call("cross_entropy_loss", inputs, {"ignore_index": ignore_index})
+    return Call(
+        "reduced_cross_entropy_loss", inputs, {"ignore_index": ignore_index, "average": reduction == "mean"}
+    )
+
+
+def _dequant(x: Input, scales: Sequence[Input | None], activate_left: bool) -> Call:
+    rows, width = x.shape
+    extents = (width, rows, width // 2)
+    flat = [(each or Input((), "f32"))._replace(shape=(n,)) for each, n in zip(scales, extents, strict=True)]
+    arguments = {"activate_left": activate_left, "has_quant_scale": scales[-1] is not None}
+    return Call("dequant_swiglu_quant", [x, *flat], arguments)
+
+
+def _finalize(rows: Input, index: Input, optional: Sequence[Input | None], drop_pad_mode: int) -> Call:
+    scales, width = optional[3], rows.shape[-1]
+    picks = scales.shape if scales else (*index.shape, 1)
+    unread = [Input(shape, rows.dtype) for shape in ((picks[0], width), (picks[0], width), (1, width), picks)]
+    inputs = [each or blank for each, blank in zip(optional, [*unread, Input(picks, "i32")], strict=True)]
+    present = zip(("has_skip1", "has_skip2", "has_bias", "has_scales"), map(bool, optional), strict=False)
+    flat = rows._replace(shape=(math.prod(rows.shape[:-1]), width))
+    return Call(
+        "moe_finalize_routing", [flat, index, *inputs], {"by_token": drop_pad_mode >= 2, **dict(present)}
+    )
 
 
 def read_cases(path: Path, kernels: Collection[str]) -> Iterator[Case]:
@@ -83,44 +207,86 @@ def read_cases(path: Path, kernels: Collection[str]) -> Iterator[Case]:
         print(f"Skipped, because {KERNELS.name} has no kernel for them: {', '.join(skipped)}.\n")
     for operator, entry in operators.items():
         for case in entry["cases"] if operator in kernels else ():
+            lists = zip(*case["shapes"], strict=True) if operator.startswith("foreach") else [case["shapes"]]
             yield Case(
                 operator,
                 case["id"],
-                case["shapes"],
-                [type_name(dtype) for dtype in case["dtypes"]],
-                [[float(bound) for bound in bounds] for bounds in case["value_ranges"]],
+                [list(_inputs(shapes, case["dtypes"], case["value_ranges"])) for shapes in lists],
                 entry["attr_defaults"] | case["attrs"],
                 {type_name(dtype): value for dtype, value in entry["threshold_overrides"].items()},
                 case["baseline_us"] if case["baseline_kind"] == "measured" else None,
             )
 
 
+def _inputs(shapes: Sequence[Any], dtypes: list[str], ranges: list[Any]) -> Iterator[Input | None]:
+    """The file may give one type or one range for all, and may omit the range of an absent input."""
+    each_range = filter(None, ranges if isinstance(ranges[0], list) else [ranges] * len(shapes))
+    for shape, dtype in zip(shapes, dtypes * len(shapes), strict=False):
+        yield Input(tuple(shape), type_name(dtype), [*map(float, next(each_range))]) if shape else None
+
+
 def own_cases() -> Iterator[Case]:
     """Small and large, aligned and not, with short rows and long."""
-    shapes = ([40, 24, 1280], [3, 1500, 778], [16, 768, 5120], [900, 84, 46], [2, 12, 150002])
-    adam = {"lr": 0.01, "beta1": 0.9, "beta2": 0.99, "weight_decay": 0.1, "epsilon": 1e-8, "step": 3}
+    shapes = ((40, 24, 1280), (3, 1500, 778), (16, 768, 5120), (900, 84, 46), (2, 12, 150002))
     for number, (shape, dtype) in enumerate(
         zip(shapes, ("f16", "bf16", "f16", "f32", "f32"), strict=True), 1
     ):
-        row, channels, half = shape[-1:], shape[1:2], "f16" if dtype == "f32" else dtype
-        for operator, inputs, attributes in (
-            ("exp", [shape], {"base": 2.0, "scale": 0.5, "shift": 1.0}),
-            ("gelu", [shape], {"approximate": "tanh" if number % 2 else "none"}),
-            ("mish", [shape], {}),
-            ("sigmoid", [shape], {}),
-            ("masked_scale", [shape] * 2, {"scale": 1.25}),
-            ("apply_adam_w", [shape] * 4, adam | {"maximize": False}),
-            ("softmax", [shape], {"dim": -1 if number % 2 else 1}),
-            ("rms_norm", [shape, row], {"epsilon": 1e-6}),
-            ("group_norm", [shape, channels, channels], {"num_groups": 4, "epsilon": 1e-5}),
-            ("dynamic_quant", [shape], {}),
-            ("add_rms_norm_dynamic_quant", [shape, shape, row], {"epsilon": 1e-6}),
-            ("swi_glu", [shape], {"dim": -1}),
-        ):
-            dtypes = [half if "quant" in operator else dtype] * len(inputs)
-            ranges = [[-4.0, 4.0]] * min(3, len(inputs)) + [[0.0, 1.0]] * (len(inputs) - 3)
-            if operator == "masked_scale":
-                dtypes[1], ranges[1] = "u8", [0, 1]
+        for operator, inputs, attributes in own_inputs(shape, dtype, is_odd=bool(number % 2)):
             # cann-bench's own overrides for these operators.
-            loose = {"f32": 0.005} if operator in ("apply_adam_w", "group_norm") else {}
-            yield Case(operator, number, inputs, dtypes, ranges, attributes, {"i8": 1} | loose)
+            is_loose = operator in (
+                "apply_adam_w",
+                "group_norm",
+                "foreach_addcdiv_scalar",
+                "apply_rotary_pos_emb",
+            )
+            thresholds = {"i8": 1.0} | ({"f32": 0.005} if is_loose else {})
+            yield Case(
+                operator, number, [inputs] * (1 + operator.startswith("foreach")), attributes, thresholds
+            )
+
+
+def own_inputs(
+    shape: Shape, dtype: str, is_odd: bool
+) -> list[tuple[str, list[Input | None], dict[str, Any]]]:
+    def floats(*shape: int, dtype: str = dtype) -> Input:
+        return Input(shape, dtype, (-4, 4))
+
+    batch, channels, width = shape
+    x, row, column = floats(*shape), floats(width), floats(channels)
+    narrow, narrow_row = (
+        floats(*each, dtype="f16" if dtype == "f32" else dtype) for each in (shape, (width,))
+    )
+    positive, axis = Input(shape, dtype, (0.01, 1)), {"dim": -1 if is_odd else 1}
+    adam = {"lr": 0.01, "beta1": 0.9, "beta2": 0.99, "weight_decay": 0.1, "epsilon": 1e-8, "step": 3}
+    heads, table = floats(batch, channels // 4, 4, width), floats(channels // 4, width // 2)
+    rotary = {"layout": 0, "rotaryMode": "half" if is_odd else "interleaved"}
+    target, loss = Input((batch, width), "i64", (0, channels - 1)), "mean" if is_odd else "none"
+    tokens = batch * channels // 4
+    index, expert = Input((4 * tokens,), "i32", (-1, 4 * tokens - 1)), Input((tokens, 4), "i32", (0, 7))
+    routed = [x, index, floats(tokens, width), None, floats(8, width), floats(tokens, 4), expert]
+    return [
+        ("exp", [x], {"base": 2.0, "scale": 0.5, "shift": 1.0}),
+        ("gelu", [x], {"approximate": "tanh" if is_odd else "none"}),
+        ("mish", [x], {}),
+        ("sigmoid", [x], {}),
+        ("masked_scale", [x, Input(shape, "u8", (0, 1))], {"scale": 1.25}),
+        ("apply_adam_w", [x, x, x, positive], adam | {"maximize": False}),
+        ("softmax", [x], axis),
+        ("rms_norm", [x, row], {"epsilon": 1e-6}),
+        ("group_norm", [x, column, column], {"num_groups": 4, "epsilon": 1e-5}),
+        ("dynamic_quant", [narrow], {}),
+        ("add_rms_norm_dynamic_quant", [narrow, narrow, narrow_row], {"epsilon": 1e-6}),
+        ("swi_glu", [x], {"dim": -1}),
+        ("foreach_addcdiv_scalar", [x, x, positive], {"scalar": 0.5}),
+        ("foreach_norm", [x], {"scalar": 2.0 if is_odd else 3.0}),
+        ("apply_rotary_pos_emb", [heads, heads, table, table], rotary),
+        ("arg_max", [x], axis),
+        ("cross_entropy_loss", [x, target], {"reduction": loss, "ignore_index": 0}),
+        ("maximum", [x, x if is_odd else row], {}),
+        (
+            "dequant_swiglu_quant",
+            [narrow._replace(shape=(batch * channels, width))],
+            {"activate_left": is_odd},
+        ),
+        ("moe_finalize_routing", routed, {"drop_pad_mode": 1 if is_odd else 3}),
+    ]

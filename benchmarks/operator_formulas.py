@@ -1,4 +1,4 @@
-"""The operators of operators.asc as plain NumPy formulas. Each computes in the type of its inputs."""
+"""The operators of operators.asc as plain NumPy formulas. Each computes in the type of its float inputs."""
 
 import math
 
@@ -68,3 +68,70 @@ def add_rms_norm_dynamic_quant(x1, x2, gamma, epsilon):
 def swi_glu(x):
     a, b = np.split(x, 2, axis=-1)
     return a * sigmoid(a) * b
+
+
+def foreach_addcdiv_scalar(x1, x2, x3, scalar):
+    return x1 + x2 / x3 * scalar
+
+
+def foreach_norm(x, p):
+    return np.abs(x).max() if p == math.inf else (np.abs(x) ** p).sum() ** (1 / p)
+
+
+def apply_rotary_pos_emb(query, key, cos, sin, interleaved):
+    half, c, s = cos.shape[-1], cos[:, None], sin[:, None]
+    first, second = (
+        (np.s_[..., ::2], np.s_[..., 1::2]) if interleaved else (np.s_[..., :half], np.s_[..., half:])
+    )
+
+    def rotated(x):
+        y = np.empty_like(x)
+        y[first], y[second] = x[first] * c - x[second] * s, x[second] * c + x[first] * s
+        return y
+
+    return rotated(query), rotated(key)
+
+
+def arg_max(x):
+    return x.argmax(axis=1)
+
+
+def cross_entropy_loss(x, target, ignore_index):
+    shifted, ignored = x - x.max(axis=1, keepdims=True), target == ignore_index
+    picked = np.take_along_axis(shifted, np.where(ignored, 0, target)[:, None], axis=1)[:, 0]
+    return np.where(ignored, 0, np.log(np.exp(shifted).sum(axis=1)) - picked)
+
+
+def reduced_cross_entropy_loss(x, target, ignore_index, average):
+    total = cross_entropy_loss(x, target, ignore_index).sum()
+    return total / np.count_nonzero(target != ignore_index) if average else total
+
+
+def maximum(x1, x2):
+    return np.maximum(x1, x2)
+
+
+def broadcast_maximum(x1, x2):
+    return np.maximum(x1, x2[:, None])
+
+
+def dequant_swiglu_quant(x, weight_scale, activation_scale, quant_scale, activate_left, has_quant_scale):
+    if x.dtype == np.int32:
+        x = x.astype(weight_scale.dtype) * weight_scale * activation_scale[:, None]
+    a, b = np.split(x, 2, axis=-1)
+    g = a * sigmoid(a) * b if activate_left else b * sigmoid(b) * a
+    if has_quant_scale:
+        g *= quant_scale
+    scale = np.maximum(np.abs(g).max(axis=-1) / 127, 1e-12)
+    return np.clip(np.rint(g / scale[:, None]), -128, 127), scale
+
+
+def moe_finalize_routing(
+    rows, index, skip1, skip2, bias, scales, expert, by_token, has_skip1, has_skip2, has_bias, has_scales
+):
+    picks = index.reshape(scales.shape) if by_token else index.reshape(scales.shape[::-1]).T
+    y = (skip1 if has_skip1 else np.zeros_like(skip1)) + (skip2 if has_skip2 else 0)
+    for k, pick in enumerate(picks.T):
+        term = np.where(pick[:, None] == -1, 0, rows[pick] + (bias[expert[:, k]] if has_bias else 0))
+        y += scales[:, k, None] * term if has_scales else term
+    return y
