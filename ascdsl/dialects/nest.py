@@ -104,6 +104,7 @@ class Generic(flow.RegionOp):
     lanes = Field[tuple[str, ...]](())  # further ones that run along the lanes, in values that lack the last
     held = Field[tuple[str, ...]](())  # those of which every tile holds all
     single = Field[tuple[str, ...]](())  # those of which a tile holds one position, so they are not its axes
+    rows = Field[str]("")  # in a contiguous arrangement, the iterator along which rows follow each other
     # What the host has chosen for it.
     fits = Field[str]("")  # the `flow.define` that says whether tiles of some sizes fit on chip
     aligned = Field[Int](0)  # whether rows go without padding
@@ -125,7 +126,7 @@ class Generic(flow.RegionOp):
         names = {op.var for op in self.iterators}
         self.expect(sorted(self.on_chip) == sorted(names & {*self.on_chip}), "'on_chip' lists iterators")
         self.expect(
-            {*self.lanes, *self.held, *self.single} <= {*self.on_chip},
+            {*self.lanes, *self.held, *self.single, self.rows} - {""} <= {*self.on_chip},
             "names an iterator that is not on chip",
         )
         self.expect(not self.body.args, "its region takes no arguments")

@@ -290,3 +290,15 @@ def test_unpadded_rows_that_share_a_block_have_a_barrier_between_their_writes(co
     x, b = normal(3000, columns), normal(3000)
     assert variants(kernel, M=3000, N=columns) == [["contiguous map"]]
     assert np.array_equal(kernel(x, b), x + b[:, None])
+
+
+@pytest.mark.parametrize("rows", [5, 3000, 200_000])
+def test_a_short_axis_that_only_the_last_stage_reduces(rows):
+    x = RNG.integers(-4, 5, (rows, 8)).astype(np.float32)
+    kernel = kernel_of(
+        "kernel k(x: f32[M, 8]) -> (y: f32[M, 8]) {\n"
+        "    v = x - max(x, axis=0, keepdims=true)\n"
+        "    y = v - min(v, axis=1, keepdims=true)\n}"
+    )
+    v = x - x.max(0)
+    assert np.array_equal(kernel(x), v - v.min(1, keepdims=True))

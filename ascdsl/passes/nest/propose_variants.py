@@ -140,7 +140,7 @@ class _Proposals:
             variant = structure.op.clone()
             variant.variant = title if arrangement == "padded" else f"{arrangement} {title}"
             variant.arrangement, variant.crossing, variant.condition = arrangement, crossing, applies
-            variant.on_chip = on_chip
+            variant.on_chip, variant.rows = on_chip, order[-2] if arrangement == "contiguous" else ""
             variant.lanes, variant.held, variant.single = (
                 tuple(sorted(axes)) for axes in (lanes - lane, held, single)
             )

@@ -89,7 +89,7 @@ class _Task:
         op = self.scope.add(
             tile.Axis(var=count, size=size, whole=axis in variant.held, lanes=axis in self.op.lanes)
         )
-        op.contiguous = variant.is_contiguous and axis == variant.order[-2]
+        op.contiguous = axis == self.op.rows
         if axis == variant.lane:
             op.aligned = every(self.op.aligned, eq(size, variant.extents[axis]))
         if op.whole:
