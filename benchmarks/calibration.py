@@ -4,44 +4,16 @@
 
 The timings are from the READMEs of asc-devkit's examples/01_simd_cpp_api/05_best_practices, but for the
 `tiny` loops (shane-kshongmo/vTriton @c54407b) and the `lone` Adds (msopmodeling 1.0.9).
+calibration_operators.py has the vendor's whole operators.
 """
 
 import statistics
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
-from ascdsl.dialects import flow
-from ascdsl.dialects.module import from_text
-from ascdsl.profile import Report, profile
+from calibration_operators import rms_norm_figures, swiglu_figures
+from calibration_programs import Figure, buffer, estimate, loop, tensor
 
-
-class Figure(NamedTuple):
-    name: str
-    unit: str
-    measured: float
-    estimated: float
-
-    @property
-    def error(self) -> float:
-        return self.estimated / self.measured - 1
-
-
-def estimate(body: str, tensors: str = "", cores: int = 1, soc: str = "910b1") -> Report:
-    task = f'flow.task (title="t", cores={cores}) {{ {body} }}'
-    text = f'flow.kernel (title="k", soc="{soc}") {{ {tensors} {task} }}'
-    return profile(flow.kernels(from_text(text))[0], {})
-
-
-def tensor(name: str, elements: int, role: str = "in") -> str:
-    return f'%{name} = flow.tensor : f16[{elements}] (title="{name}", role="{role}")\n'
-
-
-def buffer(name: str, dtype: str, size: int, address: int | str) -> str:
-    return f"%{name} = vec.buffer : {dtype} (size={size}, address={address})\n"
-
-
-def loop(trips: int | str, body: str, var: str = "i") -> str:
-    return f'flow.for (var="{var}", stop={trips}) {{ {body} }}\n'
+from ascdsl.profile import Report
 
 
 def vector_us(report: Report) -> float:
@@ -105,7 +77,8 @@ def add_figures() -> Iterator[Figure]:
         ("Add 5: inputs around L2", add(48, 16384, double, bypass=True), 187.68, 12.846),
         ("Add 6: no bank conflict", add(48, 16256, staggered, bypass=True), 184.52, 6.954),
     ):
-        yield Figure(name, "task us", task_us, report.time_us)
+        # The timer stopped before the write-back that a bypass defers.
+        yield Figure(name, "task us", task_us, report.time_us - report.deferred_us)
         yield Figure(name, "vector us", busy_us, vector_us(report))
 
 
@@ -215,27 +188,43 @@ def read_figures() -> Iterator[Figure]:
         yield Figure(name, "task us", measured, report.time_us)
 
 
-GROUPS: tuple[Callable[[], Iterator[Figure]], ...] = (
-    add_figures, repack_figures, gelu_figures, bank_figures, tiny_figures, read_figures,
-)  # fmt: skip
+GROUPS: dict[str, tuple[Callable[[], Iterator[Figure]], ...]] = {
+    "Whole operators": (swiglu_figures, rms_norm_figures),
+    "Small kernels": (add_figures, repack_figures, gelu_figures, bank_figures, tiny_figures, read_figures),
+}
 
 
-def figures() -> list[Figure]:
-    return [figure for group in GROUPS for figure in group()]
+def figures(group: str) -> list[Figure]:
+    return [figure for each in GROUPS[group] for figure in each()]
 
 
 def median_error(found: Sequence[Figure]) -> float:
     return statistics.median(abs(figure.error) for figure in found)
 
 
-def main() -> None:
-    found = figures()
-    print("| Kernel | Figure | Measured | Estimated | Error |\n|---|---|--:|--:|--:|")
-    for f in found:
-        print(f"| {f.name} | {f.unit} | {f.measured:.1f} | {f.estimated:.1f} | {f.error:+.1%} |")
+def bias(found: Sequence[Figure]) -> float:
+    """The geometric mean of estimated over measured, less 1. Below 0, the model is too fast."""
+    return statistics.geometric_mean(1 + figure.error for figure in found) - 1
+
+
+def summary(name: str, found: Sequence[Figure]) -> str:
     worst = max(found, key=lambda figure: abs(figure.error))
-    print(f"\n{len({figure.name for figure in found})} kernels, {len(found)} figures: ", end="")
-    print(f"median error {median_error(found):.1%}, worst {worst.error:+.1%} ({worst.name})")
+    return f"| {name} | {len(found)} | {median_error(found):.1%} | {bias(found):+.1%} | {worst.error:+.1%} |"
+
+
+def main() -> None:
+    found = {group: figures(group) for group in GROUPS}
+    for group, each in found.items():
+        print(f"| {group} | Figure | Measured | Estimated | Error |\n|---|---|--:|--:|--:|")
+        for f in each:
+            print(f"| {f.name} | {f.unit} | {f.measured:.1f} | {f.estimated:.1f} | {f.error:+.1%} |")
+        print()
+    operators = found["Whole operators"]
+    parts = {name: [f for f in operators if f.name.startswith(name)] for name in ("SwiGlu", "RmsNorm")}
+    print("| Set | Figures | Median error | Signed geometric mean | Worst |\n|---|--:|--:|--:|--:|")
+    parts["Both, below 25 us"] = [f for f in operators if f.measured < 25]
+    for name, each in (parts | found | {"All": [f for group in found.values() for f in group]}).items():
+        print(summary(name, each))
 
 
 if __name__ == "__main__":

@@ -6,22 +6,26 @@ This is not the NPU's code. Each emitted file is built for aarch64 at -O2, with 
 and one instruction for each intrinsic, and core 0 is traced under qemu. It needs the Debian packages
 g++-aarch64-linux-gnu and qemu-user.
 
-The shapes are those of llm_kernels.py at prefill, in f16 where there is a choice. Executed code is summed
-over a call's launches; the other columns are the largest of them. Without --only, the whole gallery follows.
+The shapes are those of llm_kernels.py at prefill, in f16 where there is a choice. What is executed is
+summed over a call's launches; other columns are the largest. Without --only, the whole gallery follows.
+
+Beside three of the columns is what the profiler estimates from the IR, for the slowest core. If those drift
+from the proxy, `CodeSizes` in ascdsl/targets/costs.py no longer fits the printer.
 """
 
 import argparse
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from statistics import median
-from typing import Any
+from statistics import geometric_mean, median
+from typing import Any, NamedTuple
 
-from code_size_proxy import Measurement, measure, missing_tools
+from code_size_proxy import INSTRUCTION_BYTES, Measurement, measure, missing_tools
 from llm_kernels import EXAMPLES, bindings, prefill_shape
 from tables import print_table
 
 import ascdsl
+from ascdsl.profile import Report, profile
 
 KERNELS = ("gelu", "rms_norm", "softmax", "add_rms_norm_quant", "group_norm", "rotary_half")
 HEADER = (
@@ -30,32 +34,66 @@ HEADER = (
     "Launches",
     "Entry KB",
     "Executed KB",
+    "Model's",
     "In lines of 128 B",
+    "Model's",
     "Before the first load",
     "Instructions",
+    "Model's cycles",
     "Argument bytes",
 )
 
 
-def measured(kernel: ascdsl.Kernel, given: Mapping[str, Any], fixed: Sequence[str] = ()) -> Measurement:
+class Result(NamedTuple):
+    proxy: Measurement
+    model: Report
+
+    @property
+    def executed_kb(self) -> tuple[float, float]:
+        """By the proxy and by the model, as with the next two."""
+        instructions = sum(launch.core.code_instructions for launch in self.model.launches)
+        executed = sum(launch.executed_bytes for launch in self.proxy.launches)
+        return executed / 1024, instructions * INSTRUCTION_BYTES / 1024
+
+    @property
+    def lines(self) -> tuple[int, int]:
+        estimated = sum(launch.code_lines for launch in self.model.launches)
+        return sum(launch.lines for launch in self.proxy.launches), round(estimated)
+
+    @property
+    def scalar_work(self) -> tuple[int, int]:
+        cycles = sum(launch.core.scalar_cycles for launch in self.model.launches)
+        return sum(launch.instructions for launch in self.proxy.launches), round(cycles)
+
+
+def measured(kernel: ascdsl.Kernel, given: Mapping[str, Any], fixed: Sequence[str] = ()) -> Result:
     values = bindings(kernel, "f16", *prefill_shape(kernel)) | dict(given)
     variant = kernel.variant(values).specialised({name: values[name] for name in fixed})
-    return measure(variant, variant.numbers(values))
+    numbers = variant.numbers(values)
+    return Result(measure(variant, numbers), profile(variant.lowered(), numbers))
 
 
-def row(name: str, measurement: Measurement) -> tuple[object, ...]:
-    launches = measurement.launches
+def row(name: str, result: Result) -> tuple[object, ...]:
+    launches = result.proxy.launches
     return (
         name,
-        measurement.source_lines,
+        result.proxy.source_lines,
         len(launches),
         max(launch.entry.code_bytes for launch in launches) / 1024,
-        sum(launch.executed_bytes for launch in launches) / 1024,
-        sum(launch.lines for launch in launches),
+        *result.executed_kb,
+        *result.lines,
         max(launch.before_first_load for launch in launches),
-        max(launch.instructions for launch in launches),
+        *result.scalar_work,
         max(launch.entry.argument_bytes for launch in launches),
     )
+
+
+def drift(results: Sequence[Result]) -> list[tuple[object, ...]]:
+    rows = []
+    for title, figure in (("Executed KB", "executed_kb"), ("Lines", "lines"), ("Scalar work", "scalar_work")):
+        ratios = [model / proxy for proxy, model in (getattr(result, figure) for result in results)]
+        rows.append((title, geometric_mean(ratios), min(ratios), max(ratios)))
+    return rows
 
 
 def against_targets(
@@ -108,10 +146,11 @@ def main(words: Sequence[str] | None = None) -> int:
     if not options.only:
         rest = {name: measured(kernel, {}) for name, kernel in kernels.items() if name not in first}
         print_table(HEADER, (row(*each) for each in rest.items()))
-        fixed_softmax = measured(kernels["softmax"], {"N": 4096}, ["N"])
-        print_table(
-            ["Measure", "Kernel", "Now", "Target", "Met"], against_targets(first | rest, fixed_softmax)
-        )
+        results = first | rest
+        print_table(["Model over proxy", "Geometric mean", "Lowest", "Highest"], drift([*results.values()]))
+        gallery = {name: result.proxy for name, result in results.items()}
+        fixed_softmax = measured(kernels["softmax"], {"N": 4096}, ["N"]).proxy
+        print_table(["Measure", "Kernel", "Now", "Target", "Met"], against_targets(gallery, fixed_softmax))
     return 0
 
 

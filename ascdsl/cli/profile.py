@@ -15,7 +15,7 @@ _TARGET = click.Path(path_type=Path)
 @click.option("--instructions", is_flag=True, help="Also list every instruction's cycles and conflicts.")
 @click.option("--trace", type=_TARGET, help="Write a trace that ui.perfetto.dev opens.")
 @click.option("--svg", type=_TARGET, help="Write a picture of the pipes' timeline and the buffers.")
-@click.option("--pessimistic", is_flag=True, help="Every write reaches HBM, and launches cost more.")
+@click.option("--pessimistic", is_flag=True, help="Every write reaches HBM, and cold starts cost more.")
 @input_option
 @kernel_options
 def command(

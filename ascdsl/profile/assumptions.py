@@ -10,15 +10,18 @@ from ascdsl.targets.costs import Costs
 
 @dataclass(frozen=True)
 class Assumptions:
-    launch_us_per_core: float | None = None  # None for the chip's figure
+    cold_start_factor: float = 1
+    least_cold_start_us_per_core: float = 0  # however little code there is
     every_write_reaches_hbm: bool = False
 
-    def us_per_core(self, costs: Costs) -> float:
-        return costs.launch_us_per_core if self.launch_us_per_core is None else self.launch_us_per_core
-
-    def launch_us(self, costs: Costs, cores: int) -> float:
-        return costs.launch_us + self.us_per_core(costs) * cores
+    def cold_start_us(self, costs: Costs, lines: float, cores: int) -> float:
+        by_code = self.cold_start_factor * costs.cold_start_us(lines, cores)
+        return max(by_code, self.least_cold_start_us_per_core * cores)
 
 
 USUAL = Assumptions()
-PESSIMISTIC = Assumptions(launch_us_per_core=0.12, every_write_reaches_hbm=True)
+# With this factor, no timing of the vendor's SwiGlu is 5% above its estimate. The least cold start is what
+# the vendor's tiny Adds and Casts take inside model runs.
+PESSIMISTIC = Assumptions(
+    cold_start_factor=1.4, least_cold_start_us_per_core=0.08, every_write_reaches_hbm=True
+)

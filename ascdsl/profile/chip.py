@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ascdsl.dialects import flow
 from ascdsl.profile.assumptions import Assumptions
+from ascdsl.profile.code import fewest_lines
 from ascdsl.profile.traffic import Stream, Traffic
 from ascdsl.targets.chip import Chip
 from ascdsl.targets.costs import Costs
@@ -20,21 +21,25 @@ class Memory:
     misaligned: float = 0  # charged for bursts off a line
     written: float = 0
     spilled: float = 0  # of `written`, what reaches HBM before the kernel ends
+    deferred: float = 0  # of `written`, what stays in L2 only because loads went around it
     hit_shares: dict[flow.Tensor, float] = field(default_factory=dict)
 
     def time_us(self, costs: Costs) -> float:
-        hbm = self.hbm_read + self.misaligned + self.spilled
+        hbm = self.hbm_read + self.misaligned + self.spilled + self.deferred
         return hbm / costs.hbm_rate + self.l2_hits / costs.l2_rate
 
 
 def price_memory(launches: Sequence[Traffic], chip: Chip, assumptions: Assumptions) -> list[Memory]:
     memories = [_through_l2(launches[: index + 1], chip) for index in range(len(launches))]
     # Writes wait in L2 across launches, so the reads of the whole kernel push them out.
-    missed = sum(memory.hbm_read - memory.bypassed + memory.misaligned for memory in memories)
+    missed = sum(memory.hbm_read + memory.misaligned for memory in memories)
+    bypassed = sum(memory.bypassed for memory in memories)
     written = sum(memory.written for memory in memories)
-    spilled = _spill(written, missed, chip, assumptions)
+    spilled = _spill(written, missed - bypassed, chip, assumptions)
+    deferred = _spill(written, missed, chip, assumptions) - spilled
     for memory in memories:
-        memory.spilled = spilled * memory.written / written if written else 0
+        share = memory.written / written if written else 0
+        memory.spilled, memory.deferred = spilled * share, deferred * share
     return memories
 
 
@@ -44,22 +49,27 @@ def floor_us(
     """One launch that moves each byte of the caller's tensors once, on the best number of these `cores`."""
     if not launches:
         return 0
-    read = written = around_l2 = inputs = 0.0
+    read = written = 0.0
     for tensor in kernel.parameters:
         if isinstance(tensor, flow.Tensor):
             loads = [launch.loads[tensor] for launch in launches if tensor in launch.loads]
             stores = [launch.stores[tensor] for launch in launches if tensor in launch.stores]
-            needed = max((stream.distinct for stream in loads), default=0) * (tensor.role != "out")
-            read += needed
-            inputs += needed * (tensor.role == "in")
-            around_l2 += needed * any(stream.bypassed for stream in loads)
+            read += max((stream.distinct for stream in loads), default=0) * (tensor.role != "out")
             written += min(stores[0].size, sum(stream.distinct for stream in stores)) if stores else 0
     chip, costs = kernel.chip, kernel.chip.costs
-    if read + written > chip.l2_bytes:  # only then does the compiler send inputs around L2
-        around_l2 = max(around_l2, inputs)
-    shared = (read + _spill(written, read - around_l2, chip, assumptions)) / costs.hbm_rate
+    shared = (read + _spill(written, read, chip, assumptions)) / costs.hbm_rate
     one_core = max(read / costs.load_rate, written / costs.store_rate)
-    return min(assumptions.launch_us(costs, count) + max(shared, one_core / count) for count in cores)
+    lines = fewest_lines(costs)
+    return min(
+        launch_us(costs, count)
+        + assumptions.cold_start_us(costs, lines, count)
+        + max(shared, one_core / count)
+        for count in cores
+    )
+
+
+def launch_us(costs: Costs, cores: int) -> float:
+    return costs.launch_us + costs.launch_us_per_core * cores
 
 
 def _spill(written: float, missed_through_l2: float, chip: Chip, assumptions: Assumptions) -> float:

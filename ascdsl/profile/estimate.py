@@ -1,4 +1,4 @@
-"""The model as a whole: a launch takes its fixed cost, and then as long as the chip or its slowest core."""
+"""The model as a whole: a launch takes its fixed costs, and then as long as the chip or its slowest core."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ascdsl.backends.program import Numbers, Run, TilingFunction
 from ascdsl.dialects import flow
 from ascdsl.profile.assumptions import USUAL, Assumptions
-from ascdsl.profile.chip import Memory, floor_us, price_memory
+from ascdsl.profile.chip import Memory, floor_us, launch_us, price_memory
 from ascdsl.profile.pipes import Core, compile_task
 from ascdsl.profile.report import Buffer, Launch, Report, Task
 from ascdsl.profile.traffic import Share, Traffic, count_traffic
@@ -26,26 +26,29 @@ def profile(
 
 
 class Estimate:
-    """The slow part of a profile, which no assumption changes."""
+    """The slow part of a profile, which no assumption changes.
+
+    A build by CANN 8.1 sets up a TPipe, and sends no load around L2.
+    """
 
     def __init__(
-        self, kernel: flow.Kernel, numbers: Numbers, sample: bool = True, l2_bypass: bool = True
+        self, kernel: flow.Kernel, numbers: Numbers, sample: bool = True, cann_8_1: bool = False
     ) -> None:
-        self.kernel, self.numbers, self.sample = kernel, dict(numbers), sample
+        self.kernel, self.numbers, self.sample, self.cann_8_1 = kernel, dict(numbers), sample, cann_8_1
         self.tiling = TilingFunction(kernel)(numbers)
         launches = self.tiling.launches
         budget = _COPIES_BUDGET if sample else math.inf
-        self.traffic = [count_traffic(runs, budget, l2_bypass) for runs in launches]
+        self.traffic = [count_traffic(runs, budget, l2_bypass=not cann_8_1) for runs in launches]
         memories = price_memory(self.traffic, kernel.chip, USUAL)
         self.timed = list(map(self._time, launches, self.traffic, memories))
 
     def _time(self, runs: Sequence[Run], traffic: Traffic, memory: Memory) -> dict[int, Core]:
-        codes = [compile_task(run, memory.hit_shares) for run in runs]
+        codes = [compile_task(run, traffic, memory.hit_shares) for run in runs]
         timed = {}
         for index in _candidates(traffic.shares) if self.sample else range(len(traffic.shares)):
             timed[index] = Core(self.kernel.chip, _TIMING_BUDGET if self.sample else math.inf)
-            for code in codes:
-                if index < code.run.cores:
+            for run, code in zip(runs, codes, strict=True):
+                if index < run.cores:
                     timed[index].run(code, index)
         return timed
 
@@ -58,25 +61,29 @@ class Estimate:
             numbers=self.numbers,
             assumptions=assumptions,
             sampled=self.sample,
-            launches=[_launch(runs, timed, memory, assumptions) for runs, timed, memory in launches],
+            launches=[self._launch(runs, timed, memory, assumptions) for runs, timed, memory in launches],
             workspace_bytes=self.tiling.workspace_bytes,
             floor_us=floor_us(kernel, traffic, assumptions, range(1, kernel.max_cores + 1)),
             all_cores_floor_us=floor_us(kernel, traffic, assumptions, [kernel.max_cores]),
         )
 
-
-def _launch(runs: Sequence[Run], timed: dict[int, Core], memory: Memory, assumptions: Assumptions) -> Launch:
-    slowest = max(timed, key=lambda index: timed[index].cycles)
-    costs = timed[slowest].costs
-    return Launch(
-        tasks=[_task(run, timed[0]) for run in runs],
-        launch_us=assumptions.launch_us(costs, max(run.cores for run in runs)),
-        memory=memory,
-        memory_us=memory.time_us(costs),
-        slowest_core=slowest,
-        core=timed[slowest],
-        vector_cycles=max(core.busy()["vector"] for core in timed.values()),
-    )
+    def _launch(
+        self, runs: Sequence[Run], timed: dict[int, Core], memory: Memory, assumptions: Assumptions
+    ) -> Launch:
+        slowest = max(timed, key=lambda index: timed[index].cycles)
+        costs, cores = self.kernel.chip.costs, max(run.cores for run in runs)
+        lines = max(core.code_lines for core in timed.values()) + costs.tpipe_lines * self.cann_8_1
+        return Launch(
+            tasks=[_task(run, timed[0]) for run in runs],
+            launch_us=launch_us(costs, cores),
+            cold_start_us=assumptions.cold_start_us(costs, lines, cores) + costs.tpipe_us * self.cann_8_1,
+            code_lines=lines,
+            memory=memory,
+            memory_us=memory.time_us(costs),
+            slowest_core=slowest,
+            core=timed[slowest],
+            vector_cycles=max(core.busy()["vector"] for core in timed.values()),
+        )
 
 
 def _candidates(shares: Sequence[Share]) -> list[int]:

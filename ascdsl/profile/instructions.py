@@ -10,6 +10,9 @@ from ascdsl.targets.atlas_a2 import BLOCK, REPEAT
 from ascdsl.targets.costs import Costs
 from ascdsl.targets.instructions import Form
 
+COUNTER_ENTRIES = 4  # the mode and the mask are each set, and set back
+_SELECT_ENTRIES = 5  # a mask, a Duplicate, a register write and two barriers
+
 # Operands that do not move whole blocks by their strides, and so have no part in bank conflicts.
 _UNBANKED = {
     Form.BRCB: ("src",),
@@ -35,6 +38,7 @@ class Pricer:
         self.op, self.lanes, self.costs = op, op.lanes, costs
         self.expressions = access.expressions(op)
         self.setup = costs.count_form_cycles if op.count is not None else 0
+        self.entries = _queue_entries(op)
         self.rate = op.instruction.rate[op.lanes > REPEAT // 4]
         if op.instruction.form is Form.CAST and (op.source_type, dtype_of(op.operands[0])) == ("f32", "f16"):
             self.rate = costs.cast_to_f16_rate
@@ -58,6 +62,12 @@ class Pricer:
         issue = max(self.costs.min_vector_cycles, body)
         cycles = issue + self.setup + self.costs.partial_mask_cycles * partial
         return Cost(cycles, body + instruction.latency - issue, repeats, factor, partial)
+
+
+def _queue_entries(op: vec.Vector) -> int:
+    """The instruction, and what the call puts around it."""
+    masks = COUNTER_ENTRIES if op.count is not None else 0 if vec.Counter.around(op) else 1
+    return 1 + masks + _SELECT_ENTRIES * (op.instruction.form in (Form.SELECT, Form.SELECT_SCALAR))
 
 
 def _walk(operand: access.Operand) -> Walk:

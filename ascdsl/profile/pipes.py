@@ -1,10 +1,10 @@
-"""Times one core: four pipes, each in order, that wait for each other only at the kernel's flags."""
+"""Times one core: four pipes, each in order, that wait for each other at flags and at full queues."""
 
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,8 +13,10 @@ from ascdsl.backends.program import Run
 from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import Op, dtype_of, walk
 from ascdsl.dtypes import BYTES
-from ascdsl.profile.instructions import Pricer
+from ascdsl.profile.code import Site, Work, scalar_work
+from ascdsl.profile.instructions import COUNTER_ENTRIES, Pricer
 from ascdsl.profile.sampling import Code, Sampler
+from ascdsl.profile.traffic import Traffic
 from ascdsl.targets.chip import Chip
 
 PIPE_NAMES = {"S": "scalar", "V": "vector", "MTE2": "load", "MTE3": "store"}
@@ -46,7 +48,12 @@ class Span(NamedTuple):
     skipped: bool = False  # it stands for trips that were not sampled
 
 
-def compile_task(run: Run, hit_shares: Mapping[flow.Tensor, float]) -> Code:
+class TimedCode(NamedTuple):
+    code: Code
+    scalar_work: dict[Site, Work]
+
+
+def compile_task(run: Run, traffic: Traffic, hit_shares: Mapping[flow.Tensor, float]) -> TimedCode:
     costs = flow.kernel_of(run.task).chip.costs
 
     def describe(op: Op) -> Any:
@@ -57,7 +64,9 @@ def compile_task(run: Run, hit_shares: Mapping[flow.Tensor, float]) -> Code:
             case vec.Load():
                 hits = hit_shares.get(tensor_of(op), 0)
                 us_per_byte = (1 - hits) / costs.load_rate + hits / costs.load_rate_from_l2
-                return Core.load, (op.bursts, op.length, us_per_byte)
+                us_per_byte = max(us_per_byte, traffic.sharers(op) / costs.shared_line_rate)
+                miss_us = (1 - hits) * costs.miss_latency_us_per_core * len(traffic.shares)
+                return Core.load, (op.bursts, op.length, us_per_byte, costs.load_latency_us + miss_us)
             case vec.Store():
                 return Core.store, (op.bursts, op.length)
             case vec.Flag():
@@ -69,11 +78,13 @@ def compile_task(run: Run, hit_shares: Mapping[flow.Tensor, float]) -> Code:
                 return Core.counter, ()
             case vec.Buffer():
                 return Core.buffer, (op.address or 0, op.size)
+            case vec.BypassL2():
+                return Core.bypass, ()
         return None
 
     # Skipping trips must leave every buffer slot and flag id in step.
     slots = (run.evaluate(op.slots) for op in walk(run.task.body) if isinstance(op, flow.For))
-    return Code(run, describe, period=math.lcm(2, *slots))
+    return TimedCode(Code(run, describe, period=math.lcm(2, *slots)), scalar_work(run.task, costs))
 
 
 class Core(Sampler):
@@ -86,6 +97,12 @@ class Core(Sampler):
         self.spans: list[Span] = []
         self.buffers: dict[tuple[Op, int], int] = {}  # the size at each address of each vec.buffer
         self.scalar_cycles = 0.0  # issuing and looping, which no tally holds
+        self.stalled_cycles = 0.0  # of the scalar unit, at full queues
+        self.reached: dict[Site, Work] = {}
+        self._scalar_work: dict[Site, Work] = {}
+        # When each of the latest entries leaves its pipe's queue.
+        depth = self.costs.queue_depth
+        self._queues = {pipe: deque([0.0] * depth, depth) for pipe in vec.PIPES if pipe != "S"}
         self._latency: dict[str, tuple[float, Tally]] = {}  # what waiting for a pipe's last op would add
         self._reads: dict[Op, tuple[int, float]] = {}  # each scalar read's last address and share of a line
         self._jumped = False
@@ -95,15 +112,26 @@ class Core(Sampler):
     def cycles(self) -> float:
         return max(self.times[pipe] for pipe in vec.PIPES)
 
+    @property
+    def code_lines(self) -> float:
+        return sum(work.lines for work in self.reached.values())
+
+    @property
+    def code_instructions(self) -> float:
+        """Each counted once, however often it ran."""
+        return sum(work.instructions for work in self.reached.values())
+
     def busy(self) -> dict[str, float]:
         busy: dict[str, float] = defaultdict(float, S=self.scalar_cycles)
         for tally in self.tallies.values():
             busy[tally.pipe] += tally.cycles
         return {name: busy[pipe] for pipe, name in PIPE_NAMES.items()}
 
-    def run(self, code: Code, core: int) -> None:
+    def run(self, timed: TimedCode, core: int) -> None:
+        code, self._scalar_work = timed
         if self.work:
-            self.barrier(code.run.task, "ALL")
+            self._drain(code.run.task)
+        self._reach(code.run.task.body)
         self.execute(code, core)
         for pipe in vec.PIPES:
             self._finish(pipe)
@@ -111,57 +139,69 @@ class Core(Sampler):
 
     def vector(self, op: Op, values: tuple[Pricer, tuple[int, ...]]) -> None:
         pricer, numbers = values
-        self._issue(pricer.setup or self.costs.call_cycles)
+        self._issue(op, "V", pricer.entries)
         if cost := pricer.cost(numbers):
             tally = self._tally(op, "V", cost.conflict)
             tally.repeats += self.weight * cost.repeats
             tally.partial += self.weight * cost.partial
             self._occupy(tally, cost.cycles)
             self._latency["V"] = cost.wait, tally
+        self._queued("V", pricer.entries)
 
     def counter(self, op: Op, values: Any) -> None:
-        self._issue(self.costs.count_form_cycles)
+        self._issue(op, "V", COUNTER_ENTRIES)
         self._occupy(self._tally(op, "V"), self.costs.count_form_cycles)
+        self._queued("V", COUNTER_ENTRIES)
 
     def load(self, op: Op, values: Any) -> None:
-        bursts, length, us_per_byte = values
-        self._issue(self.costs.call_cycles)
+        bursts, length, us_per_byte, latency_us = values
+        self._issue(op, "MTE2")
         if bursts > 0 and length > 0:
             tally, cycles = self._tally(op, "MTE2"), bursts * length * us_per_byte * self.clock_mhz
             self._occupy(tally, max(self.costs.min_load_cycles, cycles))
-            self._latency["MTE2"] = self.costs.load_latency_us * self.clock_mhz, tally
+            longest = max(latency_us * self.clock_mhz, self._latency.get("MTE2", (0,))[0])
+            self._latency["MTE2"] = longest, tally
+        self._queued("MTE2")
 
     def store(self, op: Op, values: Any) -> None:
         bursts, length = values
-        self._issue(self.costs.call_cycles)
+        self._issue(op, "MTE3")
         if bursts > 0 and length > 0:
             us = self.costs.store_latency_us + bursts * length / self.costs.store_rate
             self._occupy(self._tally(op, "MTE3"), us * self.clock_mhz)
+        self._queued("MTE3")
 
     def set_flag(self, op: Op, flag: tuple[str, str, int]) -> None:
-        self._issue(self.costs.flag_cycles)
-        self._finish(flag[0])
-        self.times[flag] = max(self.times[flag[0]], self.times["S"])
+        source = flag[0]
+        self._issue(op, source)
+        self._finish(source)
+        self.times[flag] = max(self.times[source], self.times["S"])
+        self._queued(source)
 
     def wait_flag(self, op: Op, flag: tuple[str, str, int]) -> None:
         source, target, _ = flag
-        self._issue(self.costs.flag_cycles)
+        self._issue(op, target)
         if target == "V":
             self._finish("V")
         self.times[target] = max(self.times[target], self.times.get(flag, 0))
+        self._queued(target)
         if (source, target) == ("V", "S"):
             self._occupy(self._tally(op, "S"), self.costs.round_trip_cycles)
 
     def barrier(self, op: Op, pipe: str) -> None:
-        self._issue(self.costs.flag_cycles)
-        for each in vec.PIPES if pipe == "ALL" else (pipe,):
-            self._finish(each)
+        self._issue(op, pipe)
         if pipe == "ALL":
-            self.times["S"] = self.cycles
-            self._occupy(self._tally(op, "S"), self.costs.round_trip_cycles)
+            self._drain(op)
+        else:
+            self._finish(pipe)
+            self._queued(pipe)
+
+    def bypass(self, op: Op, values: Any) -> None:
+        self._reach(op)
 
     def buffer(self, op: Op, values: tuple[int, int]) -> None:
         address, size = values
+        self._reach(op)
         self.buffers[op, address] = max(size, self.buffers.get((op, address), 0))
 
     def read(self, op: flow.Read, at: int) -> int:
@@ -172,13 +212,18 @@ class Core(Sampler):
             share = min(1, abs(address - last) / self.costs.scalar_line)
         self._reads[op] = address, share
         self.work += 1
+        self._reach(op)
         fetch = share * self.costs.load_latency_us * self.clock_mhz
         self._occupy(self._tally(op, "S"), self.costs.scalar_read_cycles + fetch)
         return 0
 
+    def trips(self, loop: flow.For, values: range) -> Iterable[int]:
+        self._reach(loop)
+        return super().trips(loop, values)
+
     def each(self, loop: flow.For, values: range) -> Iterator[int]:
         for value in values:
-            self._issue(self.costs.loop_cycles)
+            self._reach(loop.body)
             yield value
             self._jumped = False
 
@@ -194,6 +239,8 @@ class Core(Sampler):
                 self.times[key] = later = now + (now - before.get(key, now)) * skipped / sampled
                 if key in vec.PIPES and later > now:
                     self.spans.append(Span(key, now, later, f"{skipped} more trips", 0, skipped=True))
+                if queue := self._queues.get(key):
+                    queue.extend([leaves + later - now for leaves in queue])
 
         return extrapolate
 
@@ -205,12 +252,33 @@ class Core(Sampler):
             tally = self.tallies[op, conflict] = Tally(name, pipe, op.line, conflict)
         return tally
 
-    def _issue(self, cycles: float) -> None:
-        start = self.times["S"]
+    def _reach(self, site: Site) -> None:
+        """Run the scalar instructions of this site."""
+        work, start = self._scalar_work[site], self.times["S"]
+        cycles = work.later_cycles if site in self.reached else work.first_cycles
+        self.reached[site] = work
         if start != self._issuing[1]:
             self._end_issuing(start)
         self.times["S"] = self._issuing[1] = start + cycles
         self.scalar_cycles += self.weight * cycles
+
+    def _issue(self, op: Op, pipe: str, entries: int = 1) -> None:
+        """Reach the op, and wait until its pipe's queue has room."""
+        self._reach(op)
+        if (queue := self._queues.get(pipe)) and (stall := queue[entries - 1] - self.times["S"]) > 0:
+            self.times["S"] += stall
+            self.stalled_cycles += self.weight * stall
+
+    def _queued(self, pipe: str, entries: int = 1) -> None:
+        """The op just timed holds its entries until it is done."""
+        if queue := self._queues.get(pipe):
+            queue.extend([self.times[pipe]] * entries)
+
+    def _drain(self, op: Op) -> None:
+        for pipe in vec.PIPES:
+            self._finish(pipe)
+        self.times["S"] = self.cycles
+        self._occupy(self._tally(op, "S"), self.costs.round_trip_cycles)
 
     def _end_issuing(self, now: float) -> None:
         start, end = self._issuing

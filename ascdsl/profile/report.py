@@ -38,6 +38,8 @@ class Task:
 class Launch:
     tasks: list[Task]
     launch_us: float
+    cold_start_us: float
+    code_lines: float  # of the instruction cache, that a core runs
     memory: Memory
     memory_us: float
     slowest_core: int
@@ -53,8 +55,22 @@ class Launch:
         return self.core.cycles / self.core.clock_mhz
 
     @property
+    def stalled_us(self) -> float:
+        """How long the scalar unit waits at full queues."""
+        return self.core.stalled_cycles / self.core.clock_mhz
+
+    @property
+    def fixed_us(self) -> float:
+        return self.launch_us + self.cold_start_us
+
+    @property
     def time_us(self) -> float:
-        return self.launch_us + max(self.memory_us, self.core_us)
+        return self.fixed_us + max(self.memory_us, self.core_us)
+
+    @property
+    def deferred_us(self) -> float:
+        memory_us = self.memory_us - self.memory.deferred / self.core.costs.hbm_rate
+        return max(self.memory_us, self.core_us) - max(memory_us, self.core_us)
 
     @property
     def busy_us(self) -> dict[str, float]:
@@ -62,9 +78,9 @@ class Launch:
 
     @property
     def limit(self) -> str:
-        """One of "launch", "memory", a pipe's name, or "waiting" if the pipes mostly take turns."""
-        if 2 * self.launch_us >= self.time_us:
-            return "launch"
+        """One of "launch", "cold start", "memory", a pipe's name, or "waiting" if the pipes take turns."""
+        if 2 * self.fixed_us >= self.time_us:
+            return "launch" if self.launch_us >= self.cold_start_us else "cold start"
         if self.memory_us >= self.core_us:
             return "memory"
         pipe, busy = max(self.busy_us.items(), key=lambda item: item[1])
@@ -77,6 +93,9 @@ class Launch:
             "limit": self.limit,
             "cores": self.cores,
             "launch_us": self.launch_us,
+            "cold_start_us": self.cold_start_us,
+            "code_lines": self.code_lines,
+            "stalled_us": self.stalled_us,
             "memory_us": self.memory_us,
             "core_us": self.core_us,
             "slowest_core": self.slowest_core,
@@ -105,18 +124,31 @@ class Report:
         return sum(launch.time_us for launch in self.launches)
 
     @property
+    def cold_start_us(self) -> float:
+        return sum(launch.cold_start_us for launch in self.launches)
+
+    @property
+    def deferred_us(self) -> float:
+        """Of `time_us`, the write-back that the L2 bypass leaves to the next kernel. A timer misses it."""
+        return sum(launch.deferred_us for launch in self.launches)
+
+    @property
     def bypasses_l2(self) -> bool:
         return any(launch.memory.bypassed for launch in self.launches)
 
     @cached_property
-    def time_without_bypass_us(self) -> float:
-        """The time where the L2 bypass does nothing, as in a build by CANN 8.1."""
+    def time_on_cann_8_1_us(self) -> float:
+        """With a TPipe to set up, and no load going around L2."""
         from ascdsl.profile.estimate import Estimate
 
-        if not self.bypasses_l2:
-            return self.time_us
-        estimate = Estimate(self.kernel, self.numbers, self.sampled, l2_bypass=False)
-        return estimate.report(self.assumptions).time_us
+        return (
+            Estimate(self.kernel, self.numbers, self.sampled, cann_8_1=True).report(self.assumptions).time_us
+        )
+
+    @property
+    def time_without_bypass_us(self) -> float:
+        """The name that release 0.1.0 has for `time_on_cann_8_1_us`."""
+        return self.time_on_cann_8_1_us
 
     @property
     def vector_cycles(self) -> float:
@@ -153,14 +185,17 @@ class Report:
 
     def to_json(self) -> dict[str, Any]:
         """Plain data for `json.dumps`."""
-        source, per_core = self.kernel.source, self.assumptions.us_per_core(self.kernel.chip.costs)
+        source = self.kernel.source
         return {
             "kernel": self.kernel.title,
             "title": self.title,
             "soc": self.kernel.soc,
             "estimate": True,
-            "assumptions": asdict(self.assumptions) | {"launch_us_per_core": per_core},
+            "assumptions": asdict(self.assumptions),
             "time_us": self.time_us,
+            "cold_start_us": self.cold_start_us,
+            "deferred_us": self.deferred_us,
+            "time_on_cann_8_1_us": self.time_on_cann_8_1_us,
             "time_without_bypass_us": self.time_without_bypass_us,
             "floor_us": self.floor_us,
             "vector_cycles": self.vector_cycles,

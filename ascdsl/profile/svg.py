@@ -77,10 +77,15 @@ class _Picture:
         self.y += 16
 
     def overview(self, launch: Launch) -> None:
-        start = launch.launch_us / launch.time_us
+        launched, start = launch.launch_us / launch.time_us, launch.fixed_us / launch.time_us
+        self.row("launch")
+        self.box(0, launched, _GREY, f"{launch.launch_us:.2f} us")
+        self.y += _ROW
+        self.row("cold start")
+        self.box(launched, start, _GREY, f"{launch.cold_start_us:.2f} us")
+        self.y += _ROW
         for name, us in (("memory", launch.memory_us), ("core", launch.core_us)):
             self.row(name)
-            self.box(0, start, _GREY, "launch", pale=True)
             self.box(start, start + us / launch.time_us, _GREY, f"{us:.2f} us")
             self.y += _ROW
         self.axis(launch.time_us, "us")

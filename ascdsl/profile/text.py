@@ -6,6 +6,7 @@ from ascdsl.targets.atlas_a2 import UB_USABLE
 
 LIMITS = {
     "launch": "the fixed cost of a launch",
+    "cold start": "the cold start",
     "memory": "memory bandwidth",
     "waiting": "pipes that wait for each other",
     **{pipe: f"the {pipe} pipe" for pipe in PIPE_NAMES.values()},
@@ -30,9 +31,12 @@ def size(count: float) -> str:
 
 def text(report: Report) -> str:
     lines = [report.title, headline(report)]
-    if report.bypasses_l2:
+    if report.deferred_us:
+        lines.append(f"of it, {report.deferred_us:.2f} us is write-back that is left to the next kernel")
+    if report.launches:
+        bypass = " and sends no load around L2" * report.bypasses_l2
         lines.append(
-            f"estimated {report.time_without_bypass_us:.2f} us on CANN 8.1, where no load goes around L2"
+            f"estimated {report.time_on_cann_8_1_us:.2f} us on CANN 8.1, which needs a TPipe{bypass}"
         )
     if report.workspace_bytes:
         lines.append(f"workspace: {size(report.workspace_bytes)}")
@@ -66,8 +70,8 @@ def _launch(launch: Launch) -> list[str]:
         facts = [task.variant or task.title, f"{task.cores} core{'s' * (task.cores != 1)}"]
         facts += [f"tile {' x '.join(map(str, task.tile))}"] if task.tile else []
         facts += [f"{size(task.on_chip_bytes)} of {size(UB_USABLE)} on chip"]
-        lines.append("  task    " + ", ".join(facts))
-        lines += [f"  why     {task.why}"] if task.why else []
+        lines.append("  task        " + ", ".join(facts))
+        lines += [f"  why         {task.why}"] if task.why else []
     memory = launch.memory
     moves = {
         "read from HBM": memory.hbm_read,
@@ -75,13 +79,16 @@ def _launch(launch: Launch) -> list[str]:
         "read from L2": memory.l2_hits,
         "written": memory.written,
         "of it to HBM": memory.spilled,
+        "of it left to the next kernel": memory.deferred,
         "lost to misaligned bursts": memory.misaligned,
     }
     moved = ", ".join(f"{size(count)} {what}" for what, count in moves.items() if count >= 1)
     busy = ", ".join(f"{pipe} {us:.2f}" for pipe, us in launch.busy_us.items())
     return [
         *lines,
-        f"  launch  {launch.launch_us:.2f} us, and then the longer of",
-        f"  memory  {launch.memory_us:.2f} us: {moved or 'no copies'}",
-        f"  core    {launch.core_us:.2f} us; busy: {busy}",
+        f"  launch      {launch.launch_us:.2f} us",
+        f"  cold start  {launch.cold_start_us:.2f} us for {launch.code_lines:.0f} cache lines of code",
+        "  and then the longer of",
+        f"  memory      {launch.memory_us:.2f} us: {moved or 'no copies'}",
+        f"  core        {launch.core_us:.2f} us; busy: {busy}; at full queues {launch.stalled_us:.2f}",
     ]

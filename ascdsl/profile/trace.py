@@ -23,8 +23,9 @@ def trace(report: Report) -> dict[str, Any]:
 
     source, clock, begin = report.kernel.source, report.kernel.chip.clock_mhz, 0.0
     for launch in report.launches:
-        work = begin + launch.launch_us
-        add("launch", f"launch of {launch.cores} cores", begin, work, slowest_core=launch.slowest_core)
+        launched, work = begin + launch.launch_us, begin + launch.fixed_us
+        add("launch", f"launch of {launch.cores} cores", begin, launched, slowest_core=launch.slowest_core)
+        add("launch", "cold start", launched, work, code_lines=launch.code_lines)
         add("memory", "HBM and L2, for all cores", work, work + launch.memory_us)
         for span in launch.core.spans:
             args = {"line": span.line, "source": source.get(span.line, "").strip()} if span.line else {}

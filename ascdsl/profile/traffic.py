@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -65,6 +66,12 @@ class Traffic:
     loads: dict[flow.Tensor, Stream] = field(default_factory=dict)
     stores: dict[flow.Tensor, Stream] = field(default_factory=dict)
     shares: list[Share] = field(default_factory=list)
+    # For each load, how many cores start it at each address.
+    starts: dict[Op, Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
+
+    def sharers(self, load: Op) -> int:
+        """How many cores read the same bytes with it. Those that start together are taken to stay in step."""
+        return max(self.starts[load].values(), default=1)
 
 
 def count_traffic(runs: Sequence[Run], budget: float, l2_bypass: bool = True) -> Traffic:
@@ -134,6 +141,7 @@ class _Counter(Sampler):
         self.bytes = self.copies = self.trip_count = 0.0
         self.clock = 0.0  # bytes through L2 so far, if all cores keep pace with this one
         self.last_index = 0
+        self.started: set[Op] = set()
 
     def trips(self, loop: flow.For, values: range) -> Iterable[int]:
         self.trip_count += self.weight * len(values)
@@ -156,6 +164,9 @@ class _Counter(Sampler):
         stream, source, address, row, bursts, length, gap = values
         if bursts > 0 and length > 0:
             address += row * self.last_index  # as if each index named a row of its own
+            if source and op not in self.started:
+                self.started.add(op)
+                self.task.traffic.starts[op][address] += 1
             alignment = self.task.costs.short_burst_alignment
             misaligned = _misaligned(address % GM_LINE, bursts, length, gap % GM_LINE, alignment)
             stream.misaligned += self.weight * misaligned

@@ -7,14 +7,47 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
+class CodeSizes:
+    """Scalar instructions for each part of a task, fitted to the proxy of benchmarks/code_size.py."""
+
+    entry: float = 8
+    argument: float = 1.5  # a tensor, or a name that the host bound
+    constant: float = 2.5  # a scalar, address, bitwise mask or word of strides that no earlier op had
+    operation: float = 1.25  # in an expression
+    branch: float = 4  # a flow.if, or the start of a flow.for
+    loop: float = 5  # each trip
+    sync: float = 1  # a flag or barrier
+    copy: float = 3
+    call: float = 1.5  # a vector instruction
+    offset: float = 0.5  # an operand that starts inside its buffer or tensor
+    field: float = 1.5  # a repeat count, stride, length or flag id that is no constant
+    mask: float = 2  # the mask writes of a call
+    computed_mask: float = 7.5  # the same, from a number of lanes that is no constant
+    counter: float = 14  # the same, around a count-form call or a vec.counter
+    select: float = 12  # more for Select, which passes an operand through scratch memory
+
+
+@dataclass(frozen=True)
 class Costs:
-    # A launch takes `launch_us + launch_us_per_core * cores`, and then its work.
+    # A launch takes `launch_us + launch_us_per_core * cores`, then its cold start, and then its work.
     launch_us: float = 1.2
     launch_us_per_core: float = 0.04
 
+    # The cold start is `cold_line_us + cold_line_us_per_core * cores` for each line of code that a core runs.
+    cold_line_us: float = 0.06
+    cold_line_us_per_core: float = 0.004
+    instructions_per_line: int = 32
+    lines_per_branch: float = 0.125  # a jump leaves parts of lines unused
+    code: CodeSizes = CodeSizes()
+
+    # What a TPipe adds to the cold start.
+    tpipe_us: float = 0.3
+    tpipe_lines: int = 4
+
     # The whole chip, in bytes a microsecond.
-    hbm_rate: int = 1_500_000
-    l2_rate: int = 5_200_000
+    hbm_rate: int = 1_425_000
+    l2_rate: int = 4_940_000
+    shared_line_rate: int = 560_000  # for all the cores together that read the same bytes
     spill_bytes: int = 250_000_000  # reading this much through L2 pushes every written byte out to HBM
     misaligned_bytes: int = 512  # extra HBM traffic for a burst that starts off a line
     short_burst_alignment: int = 128  # a burst that starts on this and stays in its line costs nothing extra
@@ -24,6 +57,7 @@ class Costs:
     load_rate_from_l2: int = 200_000
     store_rate: int = 135_000
     load_latency_us: float = 0.15  # once for each group of loads that is waited for
+    miss_latency_us_per_core: float = 0.003  # more, if they come from HBM, for each core of the launch
     store_latency_us: float = 0.08  # for every store
     min_load_cycles: int = 20
 
@@ -39,9 +73,12 @@ class Costs:
     worst_conflict: int = 8
 
     # The scalar pipe, in cycles.
-    loop_cycles: int = 8  # a trip; with one count-form call and its barrier, that is the 13 measured
-    call_cycles: int = 3
-    flag_cycles: int = 1
+    instruction_cycles: float = 1
+    division_cycles: int = 20  # by anything but a constant
+    queue_depth: int = 32  # entries that may wait for each other pipe; the scalar unit stalls beyond that
     scalar_read_cycles: int = 10
     scalar_line: int = 64  # bytes that the scalar unit fetches at once, waiting as long as a load does
     round_trip_cycles: int = 60  # for the scalar pipe to learn that the vector pipe is done
+
+    def cold_start_us(self, lines: float, cores: int) -> float:
+        return lines * (self.cold_line_us + self.cold_line_us_per_core * cores)

@@ -214,7 +214,8 @@ def test_a_card_with_the_same_cores_and_l2_is_accepted(scale_rows, monkeypatch):
 
 @pytest.mark.parametrize(("cann", "bypass"), [("legacy", False), ("asc", True)], indirect=["cann"])
 def test_the_estimate_has_the_l2_bypass_only_if_the_toolkit_has(cann, bypass):
-    times = {b: ascdsl.loads(TWICE, l2_bypass=b)["twice"].profile(N=1 << 25).time_us for b in (False, True)}
+    report = ascdsl.loads(TWICE)["twice"].profile(N=1 << 25)
+    times = {False: report.time_on_cann_8_1_us, True: report.time_us}
     kernel = ascdsl.loads(TWICE)["twice"].variant({}).lowered()
     assert estimate_us(kernel, {"N": 1 << 25}) == times[bypass] != times[not bypass]
 

@@ -46,7 +46,7 @@ def test_the_work_does_not_grow_with_the_tensors(kernel, monkeypatch):
     monkeypatch.setattr(Sampler, "visit", lambda *arguments: visits.append(visit(*arguments)))
     report = kernel.profile(T="f32", M=2**28, N=4096)
     assert len(visits) < 100_000
-    assert report.floor_us == approx(2 * 2**42 / 1.5e6, rel=1e-3)
+    assert report.floor_us == approx(2 * 2**42 / 1.425e6, rel=1e-3)
 
 
 @pytest.mark.parametrize("rows", [1, 7, 4097])
@@ -70,7 +70,15 @@ def test_text(cli, source, kernel):
     assert result.stdout.startswith(
         f"scaled_softmax(T=f16, M=600, N=1000) on 910b2\nestimated {report.time_us:.2f} us"
     )
-    for words in ("tile", "cores", "on chip", "3  y = softmax(z, axis=-1)", "Exp", "load x"):
+    for words in (
+        "tile",
+        "cores",
+        "on chip",
+        "\n  cold start  ",
+        "3  y = softmax(z, axis=-1)",
+        "Exp",
+        "load x",
+    ):
         assert words in result.stdout
 
 
@@ -78,7 +86,9 @@ def test_json_trace_and_picture(cli, source, tmp_path):
     trace, svg = tmp_path / "t.json", tmp_path / "p.svg"
     found = json.loads(cli("profile", source, *SMALL, "--json", "--trace", trace, "--svg", svg).stdout)
     (launch,) = found["launches"]
-    assert found["time_us"] == approx(launch["launch_us"] + max(launch["memory_us"], launch["core_us"]))
+    fixed = launch["launch_us"] + launch["cold_start_us"]
+    assert found["time_us"] == approx(fixed + max(launch["memory_us"], launch["core_us"]))
+    assert found["cold_start_us"] == launch["cold_start_us"] > 0
     assert launch["memory"]["written_bytes"] == 600 * 1000 * 2
     (task,) = launch["tasks"]
     assert max(b["address"] + b["size"] for b in task["buffers"]) <= task["on_chip_bytes"] <= 184 << 10
@@ -88,7 +98,8 @@ def test_json_trace_and_picture(cli, source, tmp_path):
     slices.sort(key=lambda event: (event["tid"], event["ts"], event["dur"]))
     assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-6 for a, b in pairwise(slices) if a["tid"] == b["tid"])
 
-    assert "2: z = where(x < 0, 0, x * scale)" in ElementTree.parse(svg).getroot().itertext()
+    words = set(ElementTree.parse(svg).getroot().itertext())
+    assert {"2: z = where(x < 0, 0, x * scale)", "cold start", f"{found['cold_start_us']:.2f} us"} <= words
 
 
 def test_arrays_may_give_the_types_and_extents(cli, source, tmp_path):
@@ -160,12 +171,16 @@ def test_cann_bench_sets_unlike_work_and_unknown_operators_apart(benchmark, caps
     assert f"Both together, 2 cases: {100 / ours:.2f}" in printed
 
 
-def test_the_report_also_estimates_a_build_whose_l2_bypass_does_nothing():
+def test_the_report_also_estimates_a_build_with_a_tpipe_and_no_l2_bypass():
     def report(elements, **options):
         source = "kernel twice(x: f32[N]) -> (y: f32[N]) { y = 2 * x }"
         return ascdsl.loads(source, **options)["twice"].profile(N=elements)
 
     large, through_l2, small = report(1 << 25), report(1 << 25, l2_bypass=False), report(1000)
-    assert large.to_json()["time_without_bypass_us"] == through_l2.time_us > large.time_us
-    assert f"estimated {through_l2.time_us:.2f} us on CANN 8.1" in str(large)
-    assert small.time_without_bypass_us == small.time_us and "CANN" not in str(small)
+    assert large.deferred_us > 0 == through_l2.deferred_us
+    assert f"{large.deferred_us:.2f} us is write-back" in str(large)
+    assert large.time_on_cann_8_1_us == approx(through_l2.time_on_cann_8_1_us, rel=0.002)
+    assert large.to_json()["time_on_cann_8_1_us"] == large.time_without_bypass_us
+    cores = small.launches[0].cores
+    assert small.time_on_cann_8_1_us == approx(small.time_us + 0.3 + 4 * (0.06 + 0.004 * cores))
+    assert f"estimated {small.time_on_cann_8_1_us:.2f} us on CANN 8.1, which needs a TPipe\n" in str(small)

@@ -10,9 +10,17 @@ set(CMAKE_SKIP_RPATH TRUE)
 function(ascendc_library target type)
     add_library(${target}_objects OBJECT ${ARGN} "${ASCEND_CANN_PACKAGE_PATH}/stub.cpp")
     target_compile_options(${target}_objects PRIVATE -std=c++17 -O0 -fPIC "-I${ASCEND_CANN_PACKAGE_PATH}/tikcfw")
+    target_compile_options(${target}_objects PRIVATE $<$<NOT:$<BOOL:$<TARGET_PROPERTY:AUTO_SYNC_OFF>>>:--cce-auto-sync>)
     target_compile_definitions(${target}_objects PRIVATE "STUB=kernel_${SOC_VERSION}")
     add_library(${target} ${type} $<TARGET_OBJECTS:${target}_objects>)
     set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/lib")
+endfunction()
+
+# Until this has turned auto-sync off, the kernel's objects do not build.
+function(ascendc_compile_options target scope)
+    if(ARGN STREQUAL "--cce-auto-sync=off")
+        set_target_properties(${target}_objects PROPERTIES AUTO_SYNC_OFF TRUE)
+    endif()
 endfunction()
 
 function(ascendc_include_directories target scope)

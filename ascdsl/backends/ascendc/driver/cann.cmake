@@ -37,11 +37,14 @@ function(ascdsl_check_legacy_build)
 endfunction()
 
 # A shared library of the file's kernels. Whatever links to it can also call ACL.
+# The kernels hold all their flags and barriers, and the vendor warns against a sync that its compiler repeats.
 macro(ascdsl_add_kernels target source)
     if(ASC_FOUND)
         set_source_files_properties(${source} PROPERTIES LANGUAGE ASC)
         add_library(${target} SHARED ${source})
-        target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:ASC>:--npu-arch=${CMAKE_ASC_ARCHITECTURES}>)
+        target_compile_options(${target} PRIVATE
+            $<$<COMPILE_LANGUAGE:ASC>:--npu-arch=${CMAKE_ASC_ARCHITECTURES}>
+            $<$<COMPILE_LANGUAGE:ASC>:--cce-auto-sync=off>)
     else()
         find_file(ASCDSL_ASCENDC_CMAKE ascendc.cmake NO_DEFAULT_PATH PATHS ${ASCDSL_CANN_MODULES})
         if(NOT ASCDSL_ASCENDC_CMAKE)
@@ -52,6 +55,7 @@ macro(ascdsl_add_kernels target source)
         string(REGEX REPLACE "-.*" "" SOC_VERSION "${SOC_VERSION}")
         include("${ASCDSL_ASCENDC_CMAKE}")
         ascendc_library(${target} SHARED ${source})
+        ascendc_compile_options(${target} PRIVATE --cce-auto-sync=off)  # it follows CANN's own options
         ascendc_include_directories(${target} PRIVATE "${ASCEND_CANN_PACKAGE_PATH}/include")
         set(CMAKE_SKIP_RPATH FALSE)  # which that file turns on
     endif()

@@ -1,0 +1,36 @@
+"""What the calibration's kernels share: pieces of vec IR, and a timing beside its estimate."""
+
+from typing import NamedTuple
+
+from ascdsl.dialects import flow
+from ascdsl.dialects.module import from_text
+from ascdsl.profile import Report, profile
+
+
+class Figure(NamedTuple):
+    name: str
+    unit: str
+    measured: float
+    estimated: float
+
+    @property
+    def error(self) -> float:
+        return self.estimated / self.measured - 1
+
+
+def estimate(body: str, tensors: str = "", cores: int = 1, soc: str = "910b1") -> Report:
+    task = f'flow.task (title="t", cores={cores}) {{ {body} }}'
+    text = f'flow.kernel (title="k", soc="{soc}") {{ {tensors} {task} }}'
+    return profile(flow.kernels(from_text(text))[0], {})
+
+
+def tensor(name: str, elements: int, role: str = "in", dtype: str = "f16") -> str:
+    return f'%{name} = flow.tensor : {dtype}[{elements}] (title="{name}", role="{role}")\n'
+
+
+def buffer(name: str, dtype: str, size: int, address: int | str) -> str:
+    return f"%{name} = vec.buffer : {dtype} (size={size}, address={address})\n"
+
+
+def loop(trips: int | str, body: str, var: str = "i") -> str:
+    return f'flow.for (var="{var}", stop={trips}) {{ {body} }}\n'
