@@ -105,6 +105,34 @@ def test_ctrl_c_reaches_every_process():
     assert sorted(os.listdir()) == ["act.py", "k.asc"]
 
 
+STALLING_COMPILER = """#!/bin/sh
+case "$*" in *-dM*) exit ;; esac
+touch "$TMPDIR/cc1234.o" "$BEGUN"
+exec sleep 600
+"""
+
+
+def test_a_stopped_build_leaves_no_temporary_file(monkeypatch, tmp_path):
+    Path("compiler").write_text(STALLING_COMPILER)
+    Path("compiler").chmod(0o700)
+    Path("tmp").mkdir()
+    for name, path in {
+        "CXX": "compiler",
+        "TMPDIR": "tmp",
+        "XDG_CACHE_HOME": "cache",
+        "BEGUN": "begun",
+    }.items():
+        monkeypatch.setenv(name, str(tmp_path / path))
+    with started("diff k.asc --backends cpu -D T=f32 -D N=8", "pass") as process:
+        while not Path("begun").exists():
+            assert process.poll() is None, ending(process)
+            time.sleep(0.01)
+        while process.poll() is None:  # again for each compiler that was still to start
+            os.killpg(process.pid, signal.SIGTERM)
+            time.sleep(0.1)
+    assert not list(tmp_path.rglob("cc1234.o"))
+
+
 def test_a_signal_that_lands_in_a_finaliser_is_not_lost():
     with started("compile k.asc", "StallsWhenFreed(); stall()", 1) as process:
         process.terminate()

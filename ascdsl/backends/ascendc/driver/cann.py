@@ -96,7 +96,11 @@ class Cann:
         self.home = home
         self.versions = [path.read_text(errors="replace") for path in sorted(home.glob("*/version.info"))]
         libraries = filter(None, [os.getenv("LD_LIBRARY_PATH"), str(home / "lib64")])
-        self.environment = {"ASCEND_HOME_PATH": str(home), "LD_LIBRARY_PATH": ":".join(libraries)}
+        self.environment = {
+            "ASCEND_HOME_PATH": str(home),
+            "LD_LIBRARY_PATH": ":".join(libraries),
+            "TMPDIR": tempfile.gettempdir(),  # only a build has a folder of its own
+        }
 
     def driver(self) -> Path:
         files = {name: (DRIVER / name).read_text("utf-8") for name in ("device.h", "main.cpp")}
@@ -112,7 +116,7 @@ class Cann:
                 for name, text in files.items():
                     Path(scratch, name).write_text(text, "utf-8")
                 failed = f"CANN at {self.home} could not build {what}"
-                run_tools(_STEPS, Path(scratch), failed, self.environment)
+                run_tools(_STEPS, Path(scratch), failed, self.environment | {"TMPDIR": scratch})
                 built = Path(scratch, "build")
                 (entry / "lib").mkdir()
                 for product in (path for pattern in _PRODUCTS for path in built.glob(pattern)):

@@ -32,7 +32,10 @@ def run_tools(
     environment: Mapping[str, str] | None = None,
     seconds: float | None = None,
 ) -> str:
-    """Run the commands in turn, and return what the last prints. `what` starts the message if one fails."""
+    """Run the commands in turn, and return what the last prints. `what` starts the message if one fails.
+
+    Their temporary files go in `folder`, which is deleted even after a signal. A killed g++ deletes none.
+    """
     log = ""
     for command in commands:
         try:
@@ -40,7 +43,7 @@ def run_tools(
                 done = subprocess.run(
                     command,
                     cwd=folder,
-                    env={**os.environ, **(environment or {})},
+                    env={**os.environ, "TMPDIR": str(folder), **(environment or {})},
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
