@@ -13,6 +13,7 @@ from xdsl.utils.exceptions import DiagnosticException, ParseError
 
 from ascdsl.dialects import flow, lowered, migration, nest, tensor, tile, vec
 from ascdsl.dialects.base import Illegal, Op, walk
+from ascdsl.dialects.nest_loops import check_nest
 from ascdsl.dialects.structure import check_kernel
 from ascdsl.dialects.tile_tasks import check_tile_task
 from ascdsl.errors import AscError, Place
@@ -120,6 +121,8 @@ def _verify(module: ModuleOp) -> None:
             check_tile_task(task)
         for op in walk(kernel.body):
             op.check_in_place()
+            if isinstance(op, nest.Generic):
+                check_nest(op)
 
 
 def _verify_ops(module: ModuleOp) -> None:

@@ -10,7 +10,8 @@
     }
 
 A value's shape lists, in alphabetical order, the iterators that it depends on. A store runs over the
-iterators of its value and its address. Addresses count elements, and are affine in the iterators.
+iterators of its value and its address. Addresses count elements, and are affine in the iterators. Helpers
+such as `axes_of` call the iterators of a value its axes.
 
 A load of a parameter gives what it held when the kernel started, and a load of a workspace tensor gives
 what the stores to it leave. So loads are pure, and the pass `fuse` finds an order that keeps this true.
@@ -43,7 +44,6 @@ from ascdsl.dialects.base import (
     Within,
     dtype_of,
     op_definition,
-    ops,
     shape_of,
     value_type,
     walk,
@@ -55,7 +55,7 @@ Axes = frozenset[str]  # names of iterators
 
 KINDS = {
     "parallel": "its tiles may go to different cores",
-    "reducing": "a reduction crosses it, so one core does, or several that then combine their results",
+    "reducing": "a reduction runs along it: on one core, or on several that then combine their results",
     "inner": "it runs within the rows of a reduction over other iterators, as a slice of a norm does",
     "scanning": "a `nest.scan` runs along it",
     "sequential": "one core takes its positions in order, one at a time",
@@ -134,55 +134,6 @@ class Generic(flow.RegionOp):
             self.variant or isinstance(self.parent_op(), flow.Kernel), "only a variant stands in a branch"
         )
 
-    def check_in_place(self) -> None:
-        names = frozenset(op.var for op in self.iterators)
-        for iterator in self.iterators:
-            iterator.expect(not symbols(iterator.extent) & names, "an extent cannot depend on an iterator")
-        with_pieces = names | {op.var for op in self.body.ops if isinstance(op, Fold)}
-        for op in walk(self.body):
-            for value in (*op.results, *(arg for region in op.regions for arg in region.block.args)):
-                in_order = value.type == over(dtype_of(value), axes_of(value) & with_pieces)
-                op.expect(in_order, "a shape must list iterators, in alphabetical order")
-            if isinstance(op, NestOp):
-                op.check_iterators(names)
-        self.expect(
-            not self.variant or (self.fused and {*self.on_chip} == names),
-            "a variant is fused, and all on chip",
-        )
-        if self.fused:
-            self._check_loops()
-
-    def _check_loops(self) -> None:
-        """That the kinds of the iterators allow for what the ops do."""
-        kinds = {kind: frozenset(op.var for op in self.iterators if op.kind == kind) for kind in KINDS}
-        names, outer = frozenset().union(*kinds.values()), kinds["parallel"] | kinds["whole"]
-        groups = {kinds["sequential"]} - {frozenset()}
-        for op in ops(self.body):
-            in_turn = isinstance(op, Scan) or (isinstance(op, Store) and op.combine)
-            op.expect(not in_turn, "a fused nest has no scan, and no store that combines")
-            if isinstance(op, Store):
-                crossed = op.used_iterators(names) - outer
-                op.expect(
-                    kinds["parallel"] <= op.used_iterators(names), "must run along every parallel iterator"
-                )
-            elif isinstance(op, Reduce | Fold | Reindex):
-                crossed = (frozenset([op.along]) if isinstance(op, Reindex) else op.reduced) - kinds["whole"]
-                op.expect(
-                    not crossed & (outer | kinds["sequential"]), "crosses a parallel or sequential iterator"
-                )
-                op.expect(
-                    not crossed or axes_of(op.input) - crossed <= outer,
-                    "must cross all of a row, or only whole iterators",
-                )
-            else:
-                continue
-            is_apart = not kinds["sequential"] and not any(crossed & group for group in groups)
-            op.expect(
-                not crossed or crossed in groups or is_apart,
-                "crosses only some of the iterators that another op does",
-            )
-            groups |= {crossed} - {frozenset()}
-
 
 @op_definition
 class Choice(flow.RegionOp):
@@ -238,6 +189,7 @@ class NestOp(Op):
         return frozenset(used)
 
     def kind_of(self, name: str) -> str:
+        """Empty if the nest has no such iterator."""
         return next((op.kind for op in nest_of(self).iterators if op.var == name), "")
 
 
@@ -419,7 +371,10 @@ class Iota(Value):
 
 @op_definition
 class Map(Value):
-    """A primitive element-wise function, or `cast`, `bitcast`, `sub_relu_cast` or `broadcast`."""
+    """A primitive element-wise function, or `cast`, `bitcast`, `sub_relu_cast` or `broadcast`.
+
+    Until `lower-i64`, `join_words` makes an i64 of its low and high words.
+    """
 
     name = "nest.map"
     arguments = var_operand_def(ValueType)
@@ -431,7 +386,10 @@ class Map(Value):
 
 @op_definition
 class Reduce(Value):
-    """`sum`, `max`, `min` or `sum_high` over the iterators that the result lacks."""
+    """`sum`, `max`, `min` or `sum_high` over the iterators that the result lacks.
+
+    A `sum` of i32 wraps, and `sum_high` is the high word of the exact sum.
+    """
 
     name = "nest.reduce"
     input = operand_def(ValueType)

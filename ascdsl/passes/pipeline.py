@@ -48,6 +48,8 @@ BUILT_IN = (
     Step("simplify", "tensor", "simplify"),
     # Needs primitives, to see the reductions and broadcasts that decide the iteration structure.
     Step("index", "tensor", "schedule"),
+    # Before `fuse`, because copying words takes a further iterator.
+    Step("lower-i64", "nest", "schedule"),
     # So that `fuse` knows only one way to run in order.
     Step("expand-scans", "nest", "schedule"),
     Step("fuse", "nest", "schedule"),

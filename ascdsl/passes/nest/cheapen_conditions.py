@@ -20,25 +20,27 @@ from ascdsl.symbolic.expr import real
 
 
 class SelectByMasks(RewritePattern):
-    """`(wide & keep) | (narrow & ~keep)`, of which only two steps are as wide as the result."""
+    """`(full & keep) | (broadcast & ~keep)`, of which only two steps have all the result's iterators."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: nest.Map, rewriter: PatternRewriter) -> None:
         if op.function != "where":
             return
         condition, then, otherwise = op.operands
-        for wide, narrow, step in ((then, otherwise, "mul"), (otherwise, then, "add")):
-            if axes_of(condition) | axes_of(narrow) < axes_of(wide):
+        for full, broadcast, step in ((then, otherwise, "mul"), (otherwise, then, "add")):
+            if axes_of(condition) | axes_of(broadcast) < axes_of(full):
                 b = NestBuilder(op)
-                keep = b.map(step, b.cast(condition, "i32"), -1)
-                bits = b.map("and", b.bitcast(wide, "i32"), keep)
-                if not is_constant(narrow, real(0)):
-                    bits = b.map("or", bits, b.map("and", b.bitcast(narrow, "i32"), b.map("not", keep)))
+                keep = b.map(step, b.cast(condition, "i32"), -1)  # all ones where `full` is chosen
+                bits = b.map("and", b.bitcast(full, "i32"), keep)
+                if not is_constant(broadcast, real(0)):
+                    bits = b.map("or", bits, b.map("and", b.bitcast(broadcast, "i32"), b.map("not", keep)))
                 replace(rewriter, op, b.bitcast(bits, "f32"))
                 return
 
 
 class CompareDifference(RewritePattern):
+    """An iota goes first, which is where `lower-integers` looks for it."""
+
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: nest.Map, rewriter: PatternRewriter) -> None:
         is_broadcast = any(axes_of(value) and axes_of(value) < axes_of(op.result) for value in op.operands)

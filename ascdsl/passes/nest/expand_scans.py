@@ -37,6 +37,8 @@ class ScanAsCarry(RewritePattern):
 
 
 class CombineAsUpdate(RewritePattern):
+    """The iterators that the address lacks are reduced first."""
+
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: nest.Store, rewriter: PatternRewriter) -> None:
         if not (function := op.combine):
@@ -45,10 +47,11 @@ class CombineAsUpdate(RewritePattern):
         axes = frozenset().union(*map(symbols, op.addresses)) & iterators
         fields = {key: value for key, value in op.fields().items() if key in nest.Load.FIELDS}
         old = build.value(
-            nest.Load, dtype_of(op.value), axes, op.tensor, *op.operands[2:], fresh=True, **fields
+            nest.Load, dtype_of(op.value), axes, op.tensor, *filter(None, [op.index]), fresh=True, **fields
         )
         new = build.reduce(function, op.value, axes_of(op.value) - axes)
-        op.operands[1], op.combine = build.map(COMBINERS[function], old, new), ""
+        op.operands = [op.tensor, build.map(COMBINERS[function], old, new), *filter(None, [op.index])]
+        op.combine = ""
         rewriter.notify_op_modified(op)
 
 

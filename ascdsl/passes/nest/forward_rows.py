@@ -40,14 +40,16 @@ def _try_forwarding(writer: Nest, names: Names) -> None:
     users = [use.operation for use in store.tensor.uses if use.operation is not store]
     loads = [op for op in users if isinstance(op, nest.Load) and op.parent is users[0].parent]
     along = _row_iterator(writer, store)
-    if not along or not loads or len(loads) < len(users) or not all(map(_takes_elements, loads)):
+    if not along or not loads or len(loads) < len(users) or not all(map(_is_plain_copy, loads)):
         return
     reader = Nest(nest.nest_of(loads[0]))
     rows = _matching_rows(writer, store, along, reader, loads[0])
-    if rows is None or not _runs_by(reader, frozenset(rows.values())):
+    if rows is None or not _runs_row_by_row(reader, frozenset(rows.values())):
         return
     start = substitute(store.at, {along: 0} | {own: symbol(other) for own, other in rows.items()})
-    if all(_is_below(reader, load.at - start, writer.extents[along], [*rows.values()]) for load in loads):
+    if all(
+        _is_within_row(reader, load.at - start, writer.extents[along], [*rows.values()]) for load in loads
+    ):
         bound = (op.var for op in ops(writer.op.body) if isinstance(op, flow.Binding))
         renamed = {name: rows.get(name) or names.fresh(name) for name in bound}
         rename_iterators(writer.op, renamed)
@@ -60,10 +62,11 @@ def _row_iterator(writer: Nest, store: nest.Store) -> str | None:
     along = next((axis for axis in axes if stride(store.at, axis) == 1), None)
     by_rows = writer.parallel == (axes - {along} if writer.inner else axes) and not axes & writer.whole
     may_wait = not writer.sequential and all(flow.role_of(load.tensor) != "inout" for load in writer.loads)
-    return along if by_rows and may_wait and _takes_elements(store) else None
+    return along if by_rows and may_wait and _is_plain_copy(store) else None
 
 
-def _takes_elements(access: nest.Access) -> bool:
+def _is_plain_copy(access: nest.Access) -> bool:
+    """No index, mask or change of type, and no i64, which the chip cannot rearrange."""
     return is_plain(access) and dtype_of(access.element) == dtype_of(access.operands[0]) != "i64"
 
 
@@ -78,14 +81,15 @@ def _matching_rows(
     )
 
 
-def _runs_by(reader: Nest, rows: frozenset[str]) -> bool:
+def _runs_row_by_row(reader: Nest, rows: frozenset[str]) -> bool:
+    """Whether these iterators could be the nest's only parallel ones, and are outermost in memory."""
     order = memory_order(map(reader.pattern, reader.accesses), reader.parallel | reader.inner)
     own_rows = rows == reader.parallel if reader.inner else rows <= reader.parallel
     return own_rows and rows.issuperset(order[: len(rows)]) and not reader.sequential
 
 
-def _is_below(reader: Nest, position: Int, length: Int, rows: Sequence[str]) -> bool:
-    """Whether a position is always within one row."""
+def _is_within_row(reader: Nest, position: Int, length: Int, rows: Sequence[str]) -> bool:
+    """Whether a position is always in `0..length-1`, and is the same in every row."""
     steps = {axis: stride(position, axis) for axis in reader.axes_in(position)}
     first = reader.origin(position)
     last = first + total(step * (reader.extents[axis] - 1) for axis, step in steps.items())
@@ -95,6 +99,7 @@ def _is_below(reader: Nest, position: Int, length: Int, rows: Sequence[str]) -> 
 
 
 def _merge(writer: Nest, reader: Nest, along: str, loads: list[nest.Load], start: Int) -> None:
+    """Move the writer's ops into the reader. `start` is the address of the current row."""
     (store,) = writer.stores
     for iterator in reader.op.iterators:
         iterator.kind = "inner" if iterator.var in reader.parallel - writer.parallel else iterator.kind

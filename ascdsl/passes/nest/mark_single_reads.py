@@ -1,6 +1,6 @@
 """Mark the loads of inputs of which the kernel reads no byte twice. Those need not pass through the cache.
 
-Needs fused nests. A variant that reads its rows several times drops the mark again.
+Needs fused nests. `stream` drops the mark again in a variant that reads its rows several times.
 
     %x = nest.load %input : f32[m, n] (at=N*m + n)    =>    ... (at=N*m + n, once=true)
 """
@@ -31,6 +31,8 @@ class MarkSingleReads(KernelPass):
 
 
 def _never_repeat(structure: Nest, loads: list[nest.Load]) -> bool:
+    """Each load must move on with every loop, and any two must be slices side by side."""
+
     def are_neighbours(a: nest.Load, b: nest.Load) -> bool:
         lengths = {stride(a.at, axis) * structure.extents[axis] for axis in structure.axes(a)}
         return a.at - b.at in lengths or b.at - a.at in lengths

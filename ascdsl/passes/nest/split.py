@@ -41,15 +41,13 @@ class Split(KernelPass):
     name = "split"
 
     def rewrite(self, kernel: flow.Kernel) -> None:
-        later_by: dict[nest.Generic, int] = defaultdict(
-            int
-        )  # launches, than the variant that it is a part of
+        delays: dict[nest.Generic, int] = defaultdict(int)  # in launches, from the start of its variant
         for generic, scope in with_host_scopes(kernel):
             if generic.crossing == "split":
-                later_by |= _Splitter(Variant(generic), scope).split()
-        spans: dict[int, int] = defaultdict(int)
+                delays |= _Splitter(Variant(generic), scope).split()
+        spans: dict[int, int] = defaultdict(int)  # how many launches each old one may become
         for generic in nests_in(kernel):
-            spans[generic.launch] = max(spans[generic.launch], later_by[generic] + 1)
+            spans[generic.launch] = max(spans[generic.launch], delays[generic] + 1)
         starts = dict(
             zip(sorted(spans), accumulate((spans[n] for n in sorted(spans)), initial=0), strict=False)
         )
@@ -57,7 +55,7 @@ class Split(KernelPass):
             if generic.crossing == "split" and not generic.task:
                 erase(generic)
             else:
-                generic.launch = starts[generic.launch] + later_by[generic]
+                generic.launch = starts[generic.launch] + delays[generic]
 
 
 class _Kept(NamedTuple):
@@ -71,42 +69,42 @@ class _Splitter:
         self.variant, self.scope = variant, scope
         self.chunk = scope.names.fresh("chunk")
         self.extents = variant.extents | {self.chunk: variant.op.chunks}
-        self.parts: dict[nest.Generic, int] = {}
+        self.tasks: dict[nest.Generic, int] = {}
         # Where earlier launches have left things: the states of folds, and whole rows.
         self.states: dict[Op, list[_Kept]] = {}
         self.rows: dict[SSAValue, _Kept] = {}
 
     def split(self) -> dict[nest.Generic, int]:
+        """The new nests, each with its delay. `totals` are the stores of one value for each row."""
         variant, stages = self.variant, stages_of(self.variant, self.variant.held)
         totals = [store for store in variant.stores if store not in stages]
         for stage in range(1, variant.readings + 1):
             own = [op for op in stages if stages[op] == stage]
             later = [*(op for op in stages if stages[op] > stage), *totals]
-            rows = (
-                self.reusable_rows(own, later) if variant.readings > MOST_READINGS and stage % 2 == 0 else []
-            )
+            # With many stages, every second one keeps its rows, so that none starts again from the inputs.
+            keeps_rows = variant.readings > MOST_READINGS and stage % 2 == 0
+            rows = self.reusable_rows(own, later) if keeps_rows else []
             title = "partial results" if any(isinstance(op, nest.Fold) for op in own) else "apply totals"
-            self.fill(self.part(title, stage - 1, variant.op.chunks), own, rows)
+            self.fill(self.add_task(title, stage - 1, variant.op.chunks), own, rows)
         if totals:
             reread = {load.tensor for load in variant.loads if load.fresh}
-            ready = max(
-                (n for op, n in stages.items() if isinstance(op, nest.Fold) or op.operands[0] in reread),
-                default=0,
-            )
+            awaited = (op for op in stages if not isinstance(op, nest.Store) or op.tensor in reread)
+            ready = max(map(stages.__getitem__, awaited), default=0)
             # A result for each row must not overwrite an input that the chunks may still be reading.
             must_wait = any(store.tensor is load.tensor for store in totals for load in variant.loads)
-            self.fill(self.part("store totals", variant.readings if must_wait else ready, 1), totals, [])
-        return self.parts
+            self.fill(self.add_task("store totals", variant.readings if must_wait else ready, 1), totals, [])
+        return self.tasks
 
-    def part(self, title: str, later_by: int, chunks: Int) -> nest.Generic:
+    def add_task(self, title: str, delay: int, chunks: Int) -> nest.Generic:
+        """An empty nest with the variant's iterators, and one more over the states that the chunks leave."""
         op = self.variant.op
-        part = self.scope.add(nest.Generic(**op.fields()))
-        part.task, part.chunks, part.why = title, chunks, ACROSS_CORES if later_by else op.why
-        part.on_chip, part.held = (self.chunk, *op.on_chip), (self.chunk, *op.held)
+        task = self.scope.add(nest.Generic(**op.fields()))
+        task.task, task.chunks, task.why = title, chunks, ACROSS_CORES if delay else op.why
+        task.on_chip, task.held = (self.chunk, *op.on_chip), (self.chunk, *op.held)
         chunk = nest.Iterator(var=self.chunk, extent=op.chunks, kind="whole", size=op.chunks)
-        part.body.add_ops([chunk, *(iterator.clone() for iterator in op.iterators)])
-        self.parts[part] = later_by
-        return part
+        task.body.add_ops([chunk, *(iterator.clone() for iterator in op.iterators)])
+        self.tasks[task] = delay
+        return task
 
     def needs(self, roots: Sequence[Op], stop: Container[SSAValue] = ()) -> list[SSAValue]:
         """What these need, down to what earlier launches have left."""
@@ -127,8 +125,9 @@ class _Splitter:
         }
         return [value for value in self.needs(later, rows) if value in rows]
 
-    def fill(self, part: nest.Generic, own: Sequence[Op], rows: Sequence[SSAValue]) -> None:
-        build, values = NestBuilder(part.body), dict[SSAValue, SSAValue]()
+    def fill(self, task: nest.Generic, own: Sequence[Op], rows: Sequence[SSAValue]) -> None:
+        """Write a stage's `own` folds and stores, and all that they need, and keep these `rows`."""
+        build, values = NestBuilder(task.body), dict[SSAValue, SSAValue]()
         for value in filterfalse(values.__contains__, self.needs(own)):
             op, build.line = producer(value), producer(value).line
             if value in self.rows:
@@ -146,9 +145,10 @@ class _Splitter:
             else:
                 build.copy(op, values)
         self.rows |= {row: self.keep(build, values[row]) for row in rows}
-        erase_unused(part.body)
+        erase_unused(task.body)
 
     def keep(self, build: NestBuilder, value: SSAValue, *chunk: str) -> _Kept:
+        """Store a value in a new workspace tensor. With the `chunk` iterator, each chunk has its own copy."""
         variant = self.variant
         axes = [
             axis
@@ -158,7 +158,7 @@ class _Splitter:
         order = sorted((*chunk, *axes), key=lambda axis: axis not in variant.single)
         title = self.scope.names.fresh(f"{value.name_hint or 'value'}_kept")
         tensor = workspace(title, dtype_of(value), tuple(self.extents[axis] for axis in order))
-        Builder(next(reversed(self.parts))).add(tensor)
+        Builder(next(reversed(self.tasks))).add(tensor)
         at = dense_address(order, self.extents)
         build.add(
             nest.Store(

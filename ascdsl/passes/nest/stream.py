@@ -1,7 +1,8 @@
 """Write reductions in the form in which their rows may come in pieces: `nest.fold`.
 
-Needs sized variants. Guarantees that every `nest.reduce` and `nest.reindex` outside a fold has its whole row
-on chip, and that no `sum_high` is left. Two reductions that can finish together become one fold.
+Needs variants with tile sizes. Guarantees that every `nest.reduce` and `nest.reindex` outside a fold has its
+whole row on chip, and that no `sum_high` is left. Two reductions that can finish together become one fold.
+`states.py` has the state of each kind.
 
     %top = nest.reduce %x (function="max")           %top, %sum = nest.fold %x (init=[-inf, 0.0])
     ...                                         =>     piece { ... } combine { ... } finish { ... }
@@ -40,7 +41,7 @@ class Stream(KernelPass):
             variant = Variant(generic)
             for load in variant.loads:
                 load.once &= variant.readings == 1
-            seconds = {
+            seconds = {  # for a reduction, the later one that shares its fold
                 first: second
                 for second, first in pairs_in(variant).items()
                 if not first.reduced <= variant.held
@@ -59,13 +60,15 @@ def _needs_state(op: nest.Reduce, variant: Variant) -> bool:
     return op.function == "sum_high" or not op.reduced <= variant.held
 
 
+def _state_of(first: nest.Reduce, second: nest.Reduce | None) -> states.OneValue:
+    if second:
+        return (states.SumOfExponentials if first.function == "max" else states.SumOfSquares)(first, second)
+    return (states.HighWordOfSum if first.function == "sum_high" else states.OneValue)(first)
+
+
 def _fold(first: nest.Reduce, second: nest.Reduce | None, pieces: str) -> None:
-    kinds = {
-        ("sum_high", False): states.HighWordOfSum,
-        ("max", True): states.SumOfExponentials,
-        ("sum", True): states.SumOfSquares,
-    }
-    state = kinds.get((first.function, second is not None), states.Plain)(first, second)
+    """Replace a reduction, and any `second` that finishes with it. `pieces` names the fold's own iterator."""
+    state = _state_of(first, second)
     results = [op.result for op in (first, second) if op]
     fold = nest.Fold(
         first.input, type=[type_of(value) for value in results], var=pieces, init=tuple(state.init())
@@ -90,6 +93,7 @@ def _fold(first: nest.Reduce, second: nest.Reduce | None, pieces: str) -> None:
 
 
 def _keep(op: nest.Reindex, variant: Variant, scope: Scope) -> nest.Store:
+    """Store the rows that the op reads in a new workspace tensor."""
     order = [
         *(axis for axis in variant.op.on_chip if axis in variant.parallel | axes_of(op.input) - {op.along}),
         op.along,

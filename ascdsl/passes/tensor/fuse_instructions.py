@@ -5,8 +5,8 @@ its rounding, its overflow or its NaN is left alone. `f16(relu(a - b))`, for one
 
     i8(rint(relu(f16(a - b))))    =>    sub_relu_cast(a, b, i8)        for f16 `a` and `b`
 
-No spelling is listed. The code after the subtraction is run on each stretch of differences that the
-instruction treats alike, and must do there what the instruction does.
+No spelling is listed. The code after the subtraction is interpreted abstractly, on each interval of
+differences that the instruction treats alike, and must do there what the instruction does.
 """
 
 import math
@@ -36,7 +36,7 @@ class FuseInstructions(KernelPass):
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Interval:
     """The differences from `low` to `high` after some roundings; or, with equal ends, one number."""
 
     low: float
@@ -52,32 +52,39 @@ class Stretch:
         return self.roundings[-1:] in (("frint",), ("ftrunc",))
 
 
-def _number(value: float) -> Stretch:
-    return Stretch(value, value)
+def _number(value: float) -> Interval:
+    return Interval(value, value)
 
 
-_FLOAT_EDGES = {_number(math.nan): _number(0), Stretch(-math.inf, -_TINY): _number(0), _number(0): _number(0)}
-# (source type, result type) -> what the instruction makes of each stretch of differences.
+_FLOAT_EDGES = {
+    _number(math.nan): _number(0),
+    Interval(-math.inf, -_TINY): _number(0),
+    _number(0): _number(0),
+}
+# (source type, result type) -> what the instruction makes of each interval of differences.
 _MEANINGS = {
     ("f32", "f16"): _FLOAT_EDGES
     | {
-        Stretch(_TINY, 65504): Stretch(0, 65504, ("round_f16",)),
-        Stretch(65504, F32_MAX): _number(65504),
+        Interval(_TINY, 65504): Interval(0, 65504, ("round_f16",)),
+        Interval(65504, F32_MAX): _number(65504),
         _number(math.inf): _number(math.inf),
     },
     ("f16", "i8"): _FLOAT_EDGES
-    | {Stretch(2.0**-24, 127): Stretch(0, 127, ("round_f16", "frint")), Stretch(127, math.inf): _number(127)},
+    | {
+        Interval(2.0**-24, 127): Interval(0, 127, ("round_f16", "frint")),
+        Interval(127, math.inf): _number(127),
+    },
     ("i16", "i8"): {
-        Stretch(-65535, -1, ("frint",)): _number(0),
+        Interval(-65535, -1, ("frint",)): _number(0),
         _number(0): _number(0),
-        Stretch(1, 127, ("frint",)): Stretch(1, 127, ("frint",)),
-        Stretch(127, 65535, ("frint",)): _number(127),
+        Interval(1, 127, ("frint",)): Interval(1, 127, ("frint",)),
+        Interval(127, 65535, ("frint",)): _number(127),
     },
 }
 
 
 class _Undecided(Exception):
-    """The code does something that the instruction does not, or treats one stretch in two ways."""
+    """The code does something that the instruction does not, or treats one interval in two ways."""
 
 
 class FuseSubReluCast(Pattern):
@@ -122,14 +129,14 @@ def _only_difference(result: Term) -> Term | None:
     return differences[0] if len(differences) == 1 else None
 
 
-def _run(x: Term, known: dict[Term, Stretch]) -> Stretch:
+def _run(x: Term, known: dict[Term, Interval]) -> Interval:
     if x not in known:
         operands = [_run(operand, known) for operand in x.operands]
         known[x] = _apply(x.function, operands, x.dtype) if x.literal is None else _number(x.literal)
     return known[x]
 
 
-def _apply(function: str, operands: list[Stretch], dtype: str) -> Stretch:
+def _apply(function: str, operands: list[Interval], dtype: str) -> Interval:
     match function, operands:
         case "relu", [x]:
             return _limit("maximum", x, _number(0))
@@ -155,7 +162,7 @@ def _apply(function: str, operands: list[Stretch], dtype: str) -> Stretch:
     raise _Undecided
 
 
-def _compare(function: str, a: Stretch, b: Stretch) -> bool:
+def _compare(function: str, a: Interval, b: Interval) -> bool:
     compare = getattr(operator, function)
     if a is b or a.is_nan or b.is_nan:
         return bool(compare(a.low, b.low))
@@ -165,7 +172,7 @@ def _compare(function: str, a: Stretch, b: Stretch) -> bool:
     return bool(outcomes.pop())
 
 
-def _limit(function: str, a: Stretch, b: Stretch) -> Stretch:
+def _limit(function: str, a: Interval, b: Interval) -> Interval:
     if a.is_nan or b.is_nan:
         return _number(math.nan)
     if a.low < b.high and b.low < a.high:
@@ -174,18 +181,18 @@ def _limit(function: str, a: Stretch, b: Stretch) -> Stretch:
     return larger if function == "maximum" else smaller
 
 
-def _saturated(x: Stretch, low: Stretch, high: Stretch) -> Stretch:
-    """A stretch that saturates in part stays in order, but is no longer the rounded difference."""
+def _saturated(x: Interval, low: Interval, high: Interval) -> Interval:
+    """An interval that saturates in part stays in order, but is no longer the rounded difference."""
     ends = [min(max(end, low.low), high.low) for end in (x.low, x.high)]
     if ends[0] == ends[1]:
         return _number(ends[0])
-    return x if ends == [x.low, x.high] else Stretch(ends[0], ends[1], ("saturated", "ftrunc"))
+    return x if ends == [x.low, x.high] else Interval(ends[0], ends[1], ("saturated", "ftrunc"))
 
 
-def _rounded(function: str, x: Stretch) -> Stretch:
+def _rounded(function: str, x: Interval) -> Interval:
     low, high = (FUNCTIONS[function].evaluate(end) for end in (x.low, x.high))
     if low == high or x.is_nan:
         return _number(low)
     # Every type here holds the integers up to 127, and larger ones are told apart only by their ends.
     changes_nothing = x.is_whole or x.roundings[-1:] == (function,)
-    return Stretch(low, high, x.roundings if changes_nothing else (*x.roundings, function))
+    return Interval(low, high, x.roundings if changes_nothing else (*x.roundings, function))

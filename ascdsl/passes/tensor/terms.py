@@ -72,7 +72,7 @@ class Term:
         return self.shape == other.shape or product(self.shape) == product(other.shape)
 
     def beside(self, value: SSAValue) -> Term:
-        """Another value, as a term of the same rewrite."""
+        """Wrap another value, with the same builder."""
         return Term(value, self.builder, self.magnitudes)
 
     def named(self, hint: str) -> Term:

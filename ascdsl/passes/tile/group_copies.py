@@ -10,6 +10,8 @@ After:   %a = tile.load %x;  %b = tile.load %w;  %e = exp(%a);  tile.store %y, %
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from xdsl.ir import Block, SSAValue
 
 from ascdsl.dialects import flow, tile
@@ -18,6 +20,11 @@ from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.tile.stages import Stage, stage_of
 
 Tensors = set[SSAValue]
+
+
+class _Touched(NamedTuple):
+    loaded: Tensors
+    stored: Tensors
 
 
 class GroupCopies(KernelPass):
@@ -29,32 +36,34 @@ class GroupCopies(KernelPass):
                 _group(task.body)
 
 
-def _group(block: Block) -> tuple[Tensors, Tensors]:
-    """Returns the tensors that the block loads, and those that it stores."""
+def _group(block: Block) -> _Touched:
     touched = {op: _touched(op) for op in ops(block)}
     _raise_loads(block, touched)
     _sink_stores(block, touched)
-    loaded, stored = (set[SSAValue]().union(*(each[side] for each in touched.values())) for side in (0, 1))
-    return loaded, stored
+    return _union(list(touched.values()))
 
 
-def _touched(op: Op) -> tuple[Tensors, Tensors]:
+def _union(parts: list[_Touched]) -> _Touched:
+    return _Touched({t for part in parts for t in part.loaded}, {t for part in parts for t in part.stored})
+
+
+def _touched(op: Op) -> _Touched:
+    """Also groups the copies inside the op."""
     if type(op) is tile.Load:
-        return {op.tensor}, set()
+        return _Touched({op.tensor}, set())
     if type(op) is tile.Store:
-        return set(), {op.tensor}
+        return _Touched(set(), {op.tensor})
     if op.dialect_name() == "vec":  # written by hand among the tile ops, and it may do either
-        return set(op.operands), set(op.operands)
-    inner = [_group(region.block) for region in op.regions]
-    return {t for loaded, _ in inner for t in loaded}, {t for _, stored in inner for t in stored}
+        return _Touched(set(op.operands), set(op.operands))
+    return _union([_group(region.block) for region in op.regions])
 
 
-def _raise_loads(block: Block, touched: dict[Op, tuple[Tensors, Tensors]]) -> None:
+def _raise_loads(block: Block, touched: dict[Op, _Touched]) -> None:
     last: Op | None = None
     passed: set[SSAValue | str] = set()  # what has been stored or bound since that load
     for op in ops(block):
         if type(op) is not tile.Load:
-            passed.update(touched[op][1], [op.var] if isinstance(op, flow.Let | flow.Read) else [])
+            passed.update(touched[op].stored, [op.var] if isinstance(op, flow.Let | flow.Read) else [])
             continue
         used = (*op.expressions(), *expressions_in(type_of(op.result).data))
         if last and op.tensor not in passed and all(passed.isdisjoint(value.symbols) for value in used):
@@ -64,7 +73,7 @@ def _raise_loads(block: Block, touched: dict[Op, tuple[Tensors, Tensors]]) -> No
         last = op
 
 
-def _sink_stores(block: Block, touched: dict[Op, tuple[Tensors, Tensors]]) -> None:
+def _sink_stores(block: Block, touched: dict[Op, _Touched]) -> None:
     first: Op | None = None
     passed: Tensors = set()  # what is loaded or stored on the way to that store
     for op in reversed(ops(block)):

@@ -6,7 +6,7 @@ The chip reduces only floats, so a tile of i32 is reduced in digits that f32 hol
 
     sum(v)    =>    sum(f32(v & 255)) + (sum(f32(v >> 8 & 255)) << 8) + ...
 
-And where a position is compared, the tile's start moves to the narrower side:
+And where a position is compared, the tile's start moves to the side that has fewer elements:
 
     (iota + start) - label == 0    =>    iota == label - start
 """
@@ -40,14 +40,19 @@ class _Builder(Builder):
         dtype, value = ("f32", real(number)) if isinstance(number, float) else ("i32", number)
         return self.add(tile.Constant(type=value_type(dtype), value=value)).result
 
-    def by(self, function: str, value: SSAValue, number: int) -> SSAValue:
+    def optional(self, function: str, value: SSAValue, number: int) -> SSAValue:
+        """A shift or a mask, where 0 asks for none."""
         return self.map(function, value, number) if number else value
 
     def digit(self, value: SSAValue, shift: int, mask: int) -> SSAValue:
-        return self.map("cast", self.by("and", self.by("shift_right", value, shift), mask), dtype="f32")
+        """`f32(value >> shift & mask)`."""
+        return self.map(
+            "cast", self.optional("and", self.optional("shift_right", value, shift), mask), dtype="f32"
+        )
 
     def placed(self, digit: SSAValue, shift: int) -> SSAValue:
-        return self.by("shift_left", self.map("cast", digit, dtype="i32"), shift)
+        """`i32(digit) << shift`."""
+        return self.optional("shift_left", self.map("cast", digit, dtype="i32"), shift)
 
     def reduce(self, function: str, value: SSAValue, shape: Shape) -> SSAValue:
         return self.add(tile.Reduce(value, type=value_type("f32", shape), function=function)).result
@@ -79,7 +84,7 @@ class ReduceInDigits(RewritePattern):
                 for shift in (0, 8, 16, 24)
             ]
             result = reduce(lambda total, part: b.map("add", total, part), sums)
-        else:
+        else:  # the best high half, and then the best low half among those that have it
             high = b.digit(op.input, 16, 0)
             best = b.reduce(function, high, shape)
             loser = 0.0 if function == "max" else 65535.0
@@ -89,28 +94,34 @@ class ReduceInDigits(RewritePattern):
 
 
 class MoveStartAcross(RewritePattern):
+    """`(iota + start) - label` is `iota - (label - start)`, which adds once a row instead of once a lane."""
+
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: tile.Map, rewriter: PatternRewriter) -> None:
-        match op.function, _operands(op.operands[0], "add"):
-            case "sub", [steps, start] if isinstance(steps.owner, tile.Iota) and not shape_of(start):
-                if not {*shape_of(steps)} & {*shape_of(op.operands[1])}:
+        if op.function != "sub":
+            return
+        position, label = op.operands
+        match _operands(position, "add"):
+            case [iota, start] if isinstance(iota.owner, tile.Iota) and not shape_of(start):
+                if {*shape_of(iota)}.isdisjoint(shape_of(label)):
                     b = _Builder(op)
                     moved = tile.Map(
-                        steps, b.map("sub", op.operands[1], start), type=type_of(op.result), function="sub"
+                        iota, b.map("sub", label, start), type=type_of(op.result), function="sub"
                     )
                     _replace(rewriter, op, b.add(moved).result)
 
 
 class CompareWithScalar(RewritePattern):
-    """A comparison cannot broadcast, but it can take one number."""
+    """`a - b == 0` is `a == b` again if `b` is one number, which CompareScalar can take."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: tile.Map, rewriter: PatternRewriter) -> None:
-        match op.function, _operands(op.operands[0], "sub"), op.operands[-1].owner:
-            case "eq", [left, right], tile.Constant(value=0) if dtype_of(left) == "i32" and not shape_of(
-                right
-            ):
-                _replace(rewriter, op, _Builder(op).map("eq", left, right, dtype="bool"))
+        if op.function != "eq":
+            return
+        difference, zero = op.operands
+        match _operands(difference, "sub"), zero.owner:
+            case [a, b], tile.Constant(value=0) if dtype_of(a) == "i32" and not shape_of(b):
+                _replace(rewriter, op, _Builder(op).map("eq", a, b, dtype="bool"))
 
 
 class LowerIntegers(KernelPass):

@@ -1,8 +1,8 @@
 """Order the ops between two stores or loops so that few wait and few values are alive.
 
 Needs tile IR. Guarantees that the loads of each such stretch come first. An instruction waits for the one
-before it only if it needs its result. So the ops that run along the lanes go depth first, and each small op
-goes as early as it can, where it shares a wait with something else.
+before it only if it needs its result. So the wide ops, which run along the lanes, go depth first. Each other
+op goes as early as it can, where its result is ready long before it is needed.
 
     %e = exp(%x); %y = %e * %e; %r = 1 / %sum; %z = %y * %r   =>   %r = 1 / %sum; %e = exp(%x); %y = ...
 """
@@ -43,7 +43,7 @@ def _order_block(block: Block, lanes: set[Int], depths: dict[SSAValue, int]) -> 
         for value in values:
             depths[value] = 1 + max((depths[operand] for operand in _operands(value)), default=0)
         following = found[-1].next_op
-        for value in _in_order(_depth_first(values, depths), lanes):
+        for value in _hoist_small_ops(_depth_first(values, depths), lanes):
             op = block.detach_op(producer(value))
             block.insert_op_before(op, following) if following else block.add_op(op)
 
@@ -53,8 +53,11 @@ def _operands(value: SSAValue) -> tuple[SSAValue, ...]:
 
 
 def _depth_first(values: list[SSAValue], depths: dict[SSAValue, int]) -> list[SSAValue]:
-    """The deepest operand first, so that the others are not kept waiting. But a stored value has a buffer of
-    its own, so the sooner it is made, the sooner its operands die."""
+    """Of an op's operands the deepest comes first, so that the others are not alive while it is computed.
+
+    Of the results the shallowest comes first: a stored value has a buffer of its own anyway, and the sooner
+    it is made, the sooner its operands die.
+    """
     own = {value.owner for value in values}
     roots = [v for v in values if not v.uses or any(use.operation not in own for use in v.uses)]
 
@@ -64,7 +67,9 @@ def _depth_first(values: list[SSAValue], depths: dict[SSAValue, int]) -> list[SS
     return needed_for(sorted(roots, key=depths.__getitem__), operands)
 
 
-def _in_order(values: list[SSAValue], lanes: set[Int]) -> list[SSAValue]:
+def _hoist_small_ops(values: list[SSAValue], lanes: set[Int]) -> list[SSAValue]:
+    """Also puts the loads first, and each reduction right after its operand."""
+
     def is_wide(value: SSAValue) -> bool:
         return any(lanes.intersection(shape_of(each)) for each in (value, *_operands(value)))
 
@@ -75,6 +80,7 @@ def _in_order(values: list[SSAValue], lanes: set[Int]) -> list[SSAValue]:
             place[value] = place.get(op.input, -2) + 1
     values = sorted(values, key=place.__getitem__)
 
+    # Wide ops keep their order, one to a step. Any other takes the first step after its operands.
     step: dict[SSAValue, int] = {}
     last_wide = 0
     for value in values:

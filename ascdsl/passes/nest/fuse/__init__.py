@@ -1,8 +1,8 @@
 """Divide the work among nests and launches, fusing all that can share loops, and give iterators their kinds.
 
 Needs nests with no scan left. Guarantees that no reduction is repeated along an iterator that it does not
-need, that nests of one launch are independent, and that no update in place overtakes a load. A reduction
-that cannot share its user's loops is kept in the workspace by an earlier launch:
+need, that nests of one launch are independent, and that an inout's old values are read before they are
+overwritten. A reduction that cannot share its user's loops is kept in the workspace by an earlier launch:
 
     nest.generic {                                       nest.generic {                 // n is reducing
       %x = nest.load ... : f32[m, n]                       ... nest.store %rows_kept, %rows (at=m)
@@ -56,7 +56,7 @@ class Fuse(KernelPass):
 
 
 def _as_one(generics: list[nest.Generic], names: Names) -> nest.Generic:
-    """Loads are pure, so hand-written nests can be poured into one."""
+    """Merge hand-written nests. Loads are pure, so the order of the nests means nothing."""
     *others, last = generics
     for generic in reversed(others):
         bound = [op.var for op in ops(generic.body) if isinstance(op, flow.Binding)]
@@ -70,15 +70,14 @@ def _as_one(generics: list[nest.Generic], names: Names) -> nest.Generic:
 
 
 def _fill(generic: nest.Generic, fused: Fused, kept: Kept) -> None:
+    """Copy in the ops that its outputs need. What an earlier launch has kept is loaded instead."""
     build = NestBuilder(generic.body)
     copies: dict[object, list[SSAValue]] = {}  # by the op and its new inputs
     for output in fused.outputs:
         values: dict[SSAValue, SSAValue] = {}
         for value in (value for value in kept if value in output.loaded):
-            build.line = producer(value).line
-            values[value] = build.value(
-                nest.Load, dtype_of(value), axes_of(value), kept[value][0], at=kept[value][1]
-            )
+            (tensor, at), build.line = kept[value], producer(value).line
+            values[value] = build.value(nest.Load, dtype_of(value), axes_of(value), tensor, at=at)
             values[value].name_hint = value.name_hint
         for value in output.computed:
             op = producer(value)

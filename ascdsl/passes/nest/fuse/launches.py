@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
@@ -26,14 +27,21 @@ class Fused:
     loops: Loops
     launch: int
     why: str
-    values: set[SSAValue]
+    values: set[SSAValue]  # all that they compute or load
 
     @property
     def stores(self) -> list[nest.Store]:
         return [output.store for output in self.outputs if output.store]
 
 
+class _Launch(NamedTuple):
+    number: int
+    why: str  # it cannot be earlier
+
+
 class Fusion:
+    """Plans the nests. It changes no IR."""
+
     def __init__(self, source: Nest) -> None:
         self.source, self.planner = source, Planner(source)
         self.stores = [
@@ -44,6 +52,7 @@ class Fusion:
         self.outputs = [Output(store.value, source.axes(store), store) for store in self.stores]
         self.kept: dict[SSAValue, Output] = {}
         self.unplanned = list(self.outputs)
+        # Whether the stores to inouts wait for launches after all that reads their old values.
         self.updates_last = any(store.turn for store in self.stores)
 
     def nests(self) -> list[Fused]:
@@ -53,12 +62,13 @@ class Fusion:
                 for value in self.planner.plan(self.unplanned.pop(0)):
                     self._keep(value, "a reduction over other axes")
             nests = self._group()
-            if not self.updates_last and self._is_overtaken(nests):
+            if not self.updates_last and self._may_read_new_values(nests):
                 self.updates_last = True
             elif not (self._keep_old_values(nests) or self._keep_repeated(nests)):
                 return nests
 
     def _keep(self, value: SSAValue, what: str, reader: Output | None = None) -> None:
+        """Make an output of a value, for the workspace. `what` describes it to the author."""
         if value not in self.kept:
             why = f"it needs {what} first (line {producer(value).line})"
             self.kept[value] = output = Output(value, axes_of(value), why=why)
@@ -68,8 +78,8 @@ class Fusion:
             reader.loaded.add(value)
             self.unplanned += [reader] * (reader not in self.unplanned)
 
-    def _launches(self) -> dict[Output, tuple[int, str]]:
-        """The earliest for each output, and why it cannot be earlier."""
+    def _launches(self) -> dict[Output, _Launch]:
+        """The earliest for each output."""
         writers = defaultdict(list)
         for output in self.outputs:
             if output.store and role_of(output.store.tensor) == "workspace":
@@ -81,7 +91,7 @@ class Fusion:
             ]
             for output in self.outputs
         }
-        launches: dict[Output, tuple[int, str]] = {}
+        launches: dict[Output, _Launch] = {}
         try:
             order = list(TopologicalSorter(needs).static_order())
         except CycleError:
@@ -90,24 +100,24 @@ class Fusion:
         for output in order:
             view = "it needs a value that is read out of order, or in many places, first (line {})"
             after = (
-                (launches[w][0] + 1, view.format(w.store.line) if w.store else w.why) for w in needs[output]
+                _Launch(launches[w].number + 1, view.format(w.store.line) if w.store else w.why)
+                for w in needs[output]
             )
-            launches[output] = max(after, default=(0, ""))
+            launches[output] = max(after, default=_Launch(0, ""))
         if self.updates_last:
             updates = {o: o.store for o in self.outputs if o.store and role_of(o.store.tensor) == "inout"}
             targets = {store.tensor for store in updates.values()}
             readers = [o for o in self.outputs if o not in updates and targets & _read_by(o)]
-            last = max([launches[o][0] + 1 for o in readers] + [launches[o][0] for o in updates])
+            last = max([launches[o].number + 1 for o in readers] + [launches[o].number for o in updates])
             why = "an update in place must wait until the old values have been read"
-            launches |= {o: (last + s.turn, why if last + s.turn else "") for o, s in updates.items()}
+            launches |= {o: _Launch(last + s.turn, why if last + s.turn else "") for o, s in updates.items()}
         return launches
 
     def _group(self) -> list[Fused]:
         launches = self._launches()
         nests: dict[int, list[Fused]] = defaultdict(list)
-        for output in sorted(
-            self.outputs, key=lambda output: not _crosses(output)
-        ):  # the others may join these
+        # Element-wise outputs come last, as they can join the loops of any other.
+        for output in sorted(self.outputs, key=lambda output: not _needs_rows(output)):
             launch, why = launches[output]
             for fused in nests[launch]:
                 if loops := self._joined(fused, output):
@@ -124,12 +134,13 @@ class Fusion:
     def _joined(self, fused: Fused, output: Output) -> Loops | None:
         """The loops of a nest with the output added, if that is possible and worth it."""
         loops, own = fused.loops, output.loops
-        is_map = not any(map(_crosses, fused.outputs))
-        if not any(axes_of(value) and value in fused.values for value in (*output.computed, *output.loaded)):
+        is_map = not any(map(_needs_rows, fused.outputs))
+        shares_work = any(axes_of(v) and v in fused.values for v in (*output.computed, *output.loaded))
+        if not shares_work:
             accesses = len(fused.outputs) + sum(isinstance(value.owner, nest.Load) for value in fused.values)
             if not is_map or accesses >= MOST_UNRELATED:
                 return None
-        if not _crosses(output):
+        if not _needs_rows(output):  # it runs in the nest's parallel loops, or in one of its groups
             within = output.axes - loops.whole - loops.parallel
             if not loops.parallel <= own.parallel:
                 return None
@@ -139,6 +150,7 @@ class Fusion:
             repeats = within <= self.planner.repeated_along(output) and not within & NONE.union(*loops.groups)
             small = self.planner.is_small(whole - self.source.whole, SMALL_EXTENT**2)
             return loops._replace(whole=whole) if not is_map and repeats and small else None
+        # Both need rows, so they must agree on what a row is.
         groups, whole = loops.groups | own.groups, loops.whole | own.whole
         sets = [*groups, whole, loops.parallel]
         agree = (loops.parallel, loops.is_sequential) == (own.parallel, own.is_sequential)
@@ -149,8 +161,8 @@ class Fusion:
             return loops._replace(groups=groups, whole=whole, by_rows=by_rows)
         return None
 
-    def _endangered(self, fused: Fused) -> dict[nest.Load, list[Output]]:
-        """Loads of updated tensors, but for those that only the tile which loads them overwrites."""
+    def _unsafe_loads(self, fused: Fused) -> dict[nest.Load, list[Output]]:
+        """The loads of inouts that another tile may overwrite, each with the outputs that need it."""
         updated = {store.tensor for store in self.stores if role_of(store.tensor) == "inout"}
         in_turns = {store.tensor for store in self.stores if store.turn}
         own = {store.place: store for store in fused.stores if store.tensor not in in_turns}
@@ -168,16 +180,19 @@ class Fusion:
 
         return {load: outputs for load, outputs in readers.items() if not is_safe(load)}
 
-    def _is_overtaken(self, nests: list[Fused]) -> bool:
+    def _may_read_new_values(self, nests: list[Fused]) -> bool:
         """Whether some old value might be read after it has been overwritten."""
         first_written = {store.tensor: fused.launch for fused in reversed(nests) for store in fused.stores}
         return any(
-            first_written[load.tensor] <= fused.launch for fused in nests for load in self._endangered(fused)
+            first_written[load.tensor] <= fused.launch
+            for fused in nests
+            for load in self._unsafe_loads(fused)
         )
 
     def _keep_old_values(self, nests: list[Fused]) -> bool:
+        """Copy out first what an update in place reads unsafely. True if that changed the plan."""
         for fused in nests if self.updates_last else ():
-            for load, readers in self._endangered(fused).items():
+            for load, readers in self._unsafe_loads(fused).items():
                 # The chip cannot copy an i64, so it is kept as what it is cast to.
                 values = (
                     [use.operation.results[0] for use in load.result.uses]
@@ -191,8 +206,11 @@ class Fusion:
         return bool(self.unplanned)
 
     def _keep_repeated(self, nests: list[Fused]) -> bool:
-        """A chain that every launch starts again would make quadratic code. And two nests might add up
-        one float sum in different orders, and so disagree about it."""
+        """Keep values that several nests would compute. True if that changed the plan.
+
+        A chain that every launch starts again would make quadratic code. And two nests might add up one float
+        sum in different orders, and so disagree about it.
+        """
         owners = {output.value: fused for fused in nests for output in fused.outputs if not output.store}
         launches: dict[SSAValue, set[int]] = defaultdict(set)
         for fused in nests:
@@ -221,7 +239,7 @@ class Fusion:
         return bool(self.unplanned)
 
 
-def _crosses(output: Output) -> bool:
+def _needs_rows(output: Output) -> bool:
     return bool(output.loops.groups) or any(
         isinstance(v.owner, nest.Reduce | nest.Fold) for v in output.computed
     )
@@ -237,5 +255,7 @@ def _changes_nothing(store: nest.Store) -> bool:
 
 
 def _read_by(output: Output) -> set[SSAValue]:
-    indices = output.store.operands[2:] if output.store else ()
-    return {*indices, *(tensor for load in output.loads for tensor in load.operands[load.fresh :])}
+    """The tensors that must be ready before it runs. A fresh load reads what the output itself stores."""
+    accesses: list[nest.Load | nest.Store] = [*output.loads, *filter(None, [output.store])]
+    indices = {access.index for access in accesses if access.index}
+    return indices | {load.tensor for load in output.loads if not load.fresh}

@@ -1,4 +1,9 @@
-"""The loops in which one output is computed, and what does not fit in them."""
+"""The loops in which one output is computed, and what does not fit in them.
+
+Element-wise ops fit in any loops. A value that needs a whole row, such as a reduction, fits only if the loops
+over its rows are the parallel ones. So one such value is made the leader and decides the loops, and each
+other either agrees with them or is a misfit, which an earlier launch must leave in the workspace.
+"""
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
@@ -15,14 +20,16 @@ NONE: Axes = frozenset()
 
 
 class Loops(NamedTuple):
+    """Inside the loops over `parallel`, each group has a loop nest of its own. `whole` needs no loop."""
+
     parallel: Axes
-    groups: frozenset[Axes] = frozenset()  # of iterators within a row; each group has loops of its own
+    groups: frozenset[Axes] = frozenset()  # of iterators that run within a row
     whole: Axes = NONE
     is_sequential: bool = False
     by_rows: bool = False  # the parallel iterators are outermost in memory, so further groups may be added
 
 
-class Crossing(NamedTuple):
+class RowValue(NamedTuple):
     """A value of which each element needs a whole row: all of `across`, at one position in `rows`."""
 
     value: SSAValue
@@ -62,28 +69,28 @@ class Output:
 class Planner:
     def __init__(self, source: Nest) -> None:
         self.source = source
-        self.crossings: dict[SSAValue, Crossing] = {
-            value: found for value in source.values if (found := self._crossing(value))
+        self.row_values: dict[SSAValue, RowValue] = {
+            value: found for value in source.values if (found := self._row_value(value))
         }
 
-    def _crossing(self, value: SSAValue) -> Crossing | None:
+    def _row_value(self, value: SSAValue) -> RowValue | None:
         axes = axes_of(value)
         match op := value.owner:
             case nest.Reduce() | nest.Fold():
-                return Crossing(value, op.reduced, axes)
+                return RowValue(value, op.reduced, axes)
             case nest.Reindex():
-                return Crossing(value, frozenset([op.along]), axes_of(op.input) - {op.along})
+                return RowValue(value, frozenset([op.along]), axes_of(op.input) - {op.along})
             case nest.Carry():
-                return Crossing(value, frozenset([op.along]), axes - {op.along}, is_sequential=True)
+                return RowValue(value, frozenset([op.along]), axes - {op.along}, is_sequential=True)
             case nest.Load() if op.fresh and (in_turn := self.source.axes_in(op.index_at)):
-                return Crossing(value, in_turn, axes - in_turn, is_sequential=True)
+                return RowValue(value, in_turn, axes - in_turn, is_sequential=True)
         return None
 
     def is_small(self, axes: Axes, most: int = SMALL_EXTENT) -> bool:
         return isinstance(count := self.source.count(axes), int) and 0 < count <= most
 
     def repeated_along(self, output: Output) -> Axes:
-        """A few positions along which a store only repeats its value, as the 8 of a block-wide statistic."""
+        """Short iterators along which a store only repeats its value, as in storing a row's sum 8 times."""
         small = frozenset(
             axis for axis in output.axes - axes_of(output.value) if self.is_small(frozenset([axis]))
         )
@@ -95,17 +102,19 @@ class Planner:
     def plan(self, output: Output) -> list[SSAValue]:
         """Set its loops, and give the values that do not fit in them, which it must load."""
         output.computed = output.needs()
-        crossings = [self.crossings[value] for value in output.computed if value in self.crossings]
-        output.loops, misfits = self._attempt(output, crossings, self.source.whole)
+        row_values = [self.row_values[value] for value in output.computed if value in self.row_values]
+        output.loops, misfits = self._loops_with(output, row_values, self.source.whole)
         # Reductions over a few fixed positions fit in any loops, if every tile holds all those positions.
-        small = NONE.union(*(c.across for c in crossings if c.is_reduction and self.is_small(c.across)))
+        small = NONE.union(
+            *(each.across for each in row_values if each.is_reduction and self.is_small(each.across))
+        )
         if (
             misfits
             and small
             and self.is_small(small)
-            and all(c.is_reduction or not c.across & small for c in crossings)
+            and all(each.is_reduction or not each.across & small for each in row_values)
         ):
-            loops, fewer = self._attempt(output, crossings, self.source.whole | small)
+            loops, fewer = self._loops_with(output, row_values, self.source.whole | small)
             if len(fewer) < len(misfits) and len(loops.groups) < 2:
                 output.loops, misfits = loops, fewer
         if misfits:
@@ -113,71 +122,78 @@ class Planner:
             output.computed = output.needs()
         return misfits
 
-    def _attempt(
-        self, output: Output, every: Sequence[Crossing], whole: Axes
+    def _loops_with(
+        self, output: Output, every: Sequence[RowValue], whole: Axes
     ) -> tuple[Loops, list[SSAValue]]:
-        crossings = {
-            c.value: c._replace(across=c.across - whole, rows=c.rows - whole)
-            for c in every
-            if c.across - whole
+        """The loops and their misfits, if every tile holds all of `whole`."""
+        row_values = {
+            each.value: each._replace(across=each.across - whole, rows=each.rows - whole)
+            for each in every
+            if each.across - whole
         }
         axes, patterns = output.axes - whole, self.patterns(output)
-        outermost = [crossings[value] for value in output.needs(crossings) if value in crossings]
-        if not (leader := self._leader(output, outermost, axes)):
-            return Loops(axes, whole=whole), [crossing.value for crossing in outermost]
+        # Those that the output reaches through element-wise ops alone.
+        nearest = [row_values[value] for value in output.needs(row_values) if value in row_values]
+        if not (leader := self._leader(output, nearest, axes)):
+            return Loops(axes, whole=whole), [row_value.value for row_value in nearest]
 
-        parallel = axes - leader.across if _is_spread_again(leader, axes) else leader.rows
+        parallel = axes - leader.across if _is_broadcast_back(leader, axes) else leader.rows
         if not leader.across & axes and axes - parallel <= self.repeated_along(output):
             whole |= axes - parallel
         groups = {leader.across, output.axes - whole - parallel} - {NONE}
         by_rows = not leader.is_sequential and all(_are_rows(patterns, parallel, group) for group in groups)
 
-        def fits(crossing: Crossing) -> bool:
-            if crossing.is_sequential != leader.is_sequential:
+        def fits(row_value: RowValue) -> bool:
+            if row_value.is_sequential != leader.is_sequential:
                 return False
-            if crossing.across in groups and (crossing.is_reduction or crossing.is_sequential):
-                return crossing.rows <= parallel
-            is_apart = crossing.across in groups or not crossing.across & parallel.union(*groups)
-            is_sibling = is_apart and crossing.rows == parallel
-            return crossing is leader or (
-                by_rows and is_sibling and _are_rows(patterns, parallel, crossing.across)
+            if row_value.across in groups and (row_value.is_reduction or row_value.is_sequential):
+                return row_value.rows <= parallel
+            is_apart = row_value.across in groups or not row_value.across & parallel.union(*groups)
+            is_sibling = is_apart and row_value.rows == parallel
+            return row_value is leader or (
+                by_rows and is_sibling and _are_rows(patterns, parallel, row_value.across)
             )
 
         misfits: list[SSAValue] = []
 
         def inputs(value: SSAValue) -> Sequence[SSAValue]:
-            if value in crossings and not fits(crossings[value]):
+            if value in row_values and not fits(row_values[value]):
                 misfits.append(value)
                 return ()
-            groups.update([crossings[value].across] if value in crossings else ())
+            groups.update([row_values[value].across] if value in row_values else ())
             return () if value in output.loaded else inputs_of(producer(value))
 
         needed_for([output.value], inputs)
         return Loops(parallel, frozenset(groups), whole, leader.is_sequential, by_rows), misfits
 
-    def _leader(self, output: Output, outermost: list[Crossing], axes: Axes) -> Crossing | None:
-        """The crossing that decides the loops. It must not be repeated along an iterator that it lacks."""
+    def _leader(self, output: Output, nearest: list[RowValue], axes: Axes) -> RowValue | None:
+        """The best to decide the loops, of those that no parallel loop would then compute twice."""
         patterns, needed = self.patterns(output), axes - self.repeated_along(output)
-        apart = [c for c in outermost if not c.across & axes]
+        apart = [each for each in nearest if not each.across & axes]
         candidates = (
-            *(c for c in outermost if c.value is output.value or isinstance(c.value.owner, nest.Load)),
-            *(c for c in outermost if _is_spread_again(c, axes)),  # as in a softmax
-            *(c for c in apart if needed <= c.rows),  # a result for each row
+            *(  # the output itself, or an update in place
+                each
+                for each in nearest
+                if each.value is output.value or isinstance(each.value.owner, nest.Load)
+            ),
+            *(each for each in nearest if _is_broadcast_back(each, axes)),  # as in a softmax
+            *(each for each in apart if needed <= each.rows),  # a result for each row
             *(  # as in a slice of a norm
-                c
-                for c in apart
-                if (c.rows or len(axes) == 1)
-                and all(_are_rows(patterns, c.rows, g) for g in (c.across, axes - c.rows))
+                each
+                for each in apart
+                if (each.rows or len(axes) == 1)
+                and all(_are_rows(patterns, each.rows, g) for g in (each.across, axes - each.rows))
             ),
         )
         return next(iter(candidates), None)
 
 
-def _is_spread_again(crossing: Crossing, axes: Axes) -> bool:
-    """Whether an output over these axes runs along the very row that the crossing needs."""
-    may_repeat = crossing.is_reduction or crossing.is_sequential
-    return crossing.across <= axes and (may_repeat or crossing.rows == axes - crossing.across)
+def _is_broadcast_back(row_value: RowValue, axes: Axes) -> bool:
+    """Whether an output over these axes runs along the very row that the value needs."""
+    may_repeat = row_value.is_reduction or row_value.is_sequential
+    return row_value.across <= axes and (may_repeat or row_value.rows == axes - row_value.across)
 
 
 def _are_rows(patterns: Sequence[Pattern], parallel: Axes, group: Axes) -> bool:
+    """Whether the parallel iterators are outermost in memory, and the group within them."""
     return parallel.issuperset(memory_order(patterns, parallel | group, group)[: len(parallel)])

@@ -2,8 +2,8 @@
 
 Needs the tensor level. Guarantees that what computes is a cast, a bitcast, `sub_relu_cast`, an element-wise
 function that the chip has for some type, or a sum, maximum or minimum; and that every quotient which feeds
-a decision is a `true_div`. Each expansion has the accuracy and the special values that the language
-promises.
+a decision, such as `floor` or a comparison, is a `true_div`. Each expansion has the accuracy and the special
+values that the language promises.
 
                                                      %row_max = tensor.reduce %x (function="max", ...)
                                                      %shifted = tensor.sub %x, %row_max

@@ -47,10 +47,10 @@ def erfc(size: Term) -> Term:  # 10
 
 
 def _limited(line: Term, negated_limit: Term) -> Term:
-    """An odd function, from its tangent at 0 and its magnitude, which is too coarse near 0.
+    """An odd `f(x)`, from its tangent at 0 and a formula for `-f(|x|)` that is too coarse near 0.
 
-    The magnitude is taken no nearer to 0 than where the tangent is still accurate. One clamp then picks
-    the tangent there, and elsewhere gives the magnitude its sign.
+    The caller keeps that `|x|` above a threshold below which the tangent is accurate. Clamping the tangent to
+    `-f(|x|)..f(|x|)` then leaves it alone near 0, and elsewhere gives `f(|x|)` the sign of `x`.
     """
     return line.map("clamp", negated_limit, -negated_limit)
 

@@ -1,6 +1,6 @@
 """Reductions and high-level operations as sums, maxima and element-wise functions.
 
-The scheduler streams a long row in two reads where it finds `sum(exp(x - max(x)))`, or `sum(d * d)` with
+`stream` reads a long row only twice where it finds `sum(exp(x - max(x)))`, or `sum(d * d)` with
 `d = x - sum(x) / count`, so those forms are kept exactly.
 """
 

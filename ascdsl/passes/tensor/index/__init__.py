@@ -1,7 +1,7 @@
 """Turn tensor primitives into one loop nest, by pushing each output's index back to the inputs.
 
 Needs primitives. Guarantees one `nest.generic` in which every address is affine in the iterators: views
-are gone. Where an address would need a division or a branch, a loop is split or cut instead. A value goes
+are gone. Where an address would need a division or a branch, one loop becomes two instead. A value goes
 through the workspace where that fails too, and where it would otherwise be computed many times. All
 iterators are parallel so far; `fuse` gives them their kinds.
 
@@ -12,13 +12,13 @@ iterators are parallel so far; `fuse` gives them their kinds.
                                                                       nest.store %y, %e (at=N*m + n)
 """
 
+from ascdsl.analysis.reuse import read_at_many_positions
 from ascdsl.dialects import flow
 from ascdsl.dialects.base import erase, erase_unused, ops
 from ascdsl.dialects.nest_builder import declare
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.scope import Names
 from ascdsl.passes.tensor.index.elements import Indexer
-from ascdsl.passes.tensor.index.reuse import read_at_many_positions
 
 
 class Index(KernelPass):
@@ -26,18 +26,18 @@ class Index(KernelPass):
 
     def rewrite(self, kernel: flow.Kernel) -> None:
         erase_unused(kernel.body)
-        maths = [op for op in ops(kernel.body) if op.dialect_name() == "tensor"]
-        if not maths:
+        primitives = [op for op in ops(kernel.body) if op.dialect_name() == "tensor"]
+        if not primitives:
             return
-        computed_once = read_at_many_positions(maths)
-        while True:
+        computed_once = read_at_many_positions(primitives)
+        while True:  # again if some sum turns out to be computed twice
             indexer = Indexer(Names.outside(kernel.body), computed_once)
-            indexer.index(maths)
+            indexer.index(primitives)
             if not (repeated := indexer.repeated_sums()):
                 break
             indexer.generic.drop_all_references()
             computed_once |= repeated
-        for op in reversed(maths):
+        for op in reversed(primitives):
             erase(op)
         declare(indexer.generic, indexer.iterators.extents, {})
         kernel.body.add_ops([*indexer.workspaces.values(), indexer.generic])

@@ -1,7 +1,7 @@
 """Loop domains, and the index arithmetic that keeps every address affine in their axes.
 
-Where a reshape or a concat would need a division or a branch, it asks the loop that owns the axis to
-split or to be cut, and indexing starts again on the finer domain.
+A domain is a list of boxes. Where a reshape or a concat would need a division or a branch, `Refine` is raised
+to the code that made the loop. That splits the loop, and indexes the finer boxes afresh.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
@@ -19,7 +20,11 @@ from ascdsl.symbolic.expr import Int, Symbol, divide, nonnegative, product, subs
 
 
 class Refine(Exception):
-    """Make two loops of one: nested, the inner of extent `at`, or for a `concat` end to end at `at`."""
+    """Asks for two loops in place of `axis`.
+
+    For a reshape they are nested, and the inner has extent `at`. For a `concat` the second follows the first,
+    from position `at` on.
+    """
 
     def __init__(self, axis: str, at: Int, concat: SSAValue | None = None) -> None:
         self.axis, self.at, self.concat = axis, at, concat
@@ -40,26 +45,32 @@ class Position:
         return flat
 
 
+class Loop(NamedTuple):
+    dimension: int  # of the shape; several loops may share one
+    extent: Int
+    step: Int
+
+
 @dataclass(frozen=True)
-class Domain:
-    """A box within some shape: where it starts, and its loops as (dimension, extent, step)."""
+class Box:
+    """The part of a shape that one perfect loop nest covers."""
 
     start: Shape
-    loops: tuple[tuple[int, Int, Int], ...]
+    loops: tuple[Loop, ...]
 
     @staticmethod
-    def whole(factors: Sequence[Shape]) -> Domain:
+    def whole(factors: Sequence[Shape]) -> Box:
         """The box of a shape whose every extent is given as a product."""
         loops = (
-            (dimension, extent, product(extents[place + 1 :]))
+            Loop(dimension, extent, product(extents[place + 1 :]))
             for dimension, extents in enumerate(factors)
             for place, extent in enumerate(extents)
         )
-        return Domain((0,) * len(factors), tuple(loop for loop in loops if loop[1] != 1))
+        return Box((0,) * len(factors), tuple(loop for loop in loops if loop.extent != 1))
 
     @property
     def empty(self) -> bool:
-        return any(extent == 0 for _, extent, _ in self.loops)
+        return any(loop.extent == 0 for loop in self.loops)
 
     def index(self, axes: Sequence[str]) -> Shape:
         index = list(self.start)
@@ -67,13 +78,13 @@ class Domain:
             index[dimension] += step * symbol(axis)
         return tuple(index)
 
-    def refined(self, loop: int, how: Refine) -> list[Domain]:
+    def refined(self, loop: int, how: Refine) -> list[Box]:
         dimension, extent, step = self.loops[loop]
 
-        def with_loops(shift: Int, *loops: tuple[Int, Int]) -> Domain:
+        def with_loops(shift: Int, *loops: tuple[Int, Int]) -> Box:
             start = tuple(at + shift if d == dimension else at for d, at in enumerate(self.start))
-            new = tuple((dimension, *each) for each in loops if each[0] != 1)
-            return Domain(start, self.loops[:loop] + new + self.loops[loop + 1 :])
+            new = tuple(Loop(dimension, count, by) for count, by in loops if count != 1)
+            return Box(start, self.loops[:loop] + new + self.loops[loop + 1 :])
 
         if how.concat:
             return [with_loops(0, (how.at, step)), with_loops(how.at * step, (extent - how.at, step))]
@@ -100,15 +111,15 @@ class Iterators:
         self.extents[name] = extent
         return name
 
-    def in_(self, index: Int) -> frozenset[str]:
+    def used_in(self, index: Int) -> frozenset[str]:
         return frozenset(name for name in symbols(index) if name in self.extents)
 
     def lowest(self, index: Int) -> Int:
-        return substitute(index, dict.fromkeys(self.in_(index), 0))
+        return substitute(index, dict.fromkeys(self.used_in(index), 0))
 
     def highest(self, index: Int) -> Int:
         return self.lowest(index) + total(
-            stride(index, axis) * (self.extents[axis] - 1) for axis in self.in_(index)
+            stride(index, axis) * (self.extents[axis] - 1) for axis in self.used_in(index)
         )
 
     def apart(self, first: Shape, second: Shape) -> bool:
@@ -138,14 +149,18 @@ class Iterators:
         return tuple(index)
 
     def _ask_to_split(self, index: Int, extent: Int) -> None:
-        for axis in sorted(self.in_(index)):
+        """Raise `Refine` if some loop can be split so that its inner part makes one stretch of `extent`."""
+        for axis in sorted(self.used_in(index)):
             inner, left = divide(extent, stride(index, axis))
             outer, over = divide(self.extents[axis], inner)
             if left == 0 and over == 0 and inner != 1 and outer != 1:
                 raise Refine(axis, inner)
 
     def segment_of(self, index: Int, extents: Shape, concat: SSAValue) -> tuple[int, Int] | None:
-        """Which part of a concat an index is always in, and the index within that part."""
+        """Which part of a concat an index is always in, and the index within that part.
+
+        Where there is none, this raises `Refine` if a loop can be cut between two parts.
+        """
         bounds = list(accumulate(extents, initial=0))
         # An extent such as N - 1 is not negative, though its form does not show that.
         doubtful = [place for place, extent in enumerate(extents) if not nonnegative(extent)]
@@ -158,7 +173,7 @@ class Iterators:
         for place, extent in enumerate(extents):
             if extent != 0 and ordered(bounds[place], first) and ordered(end, bounds[place + 1]):
                 return place, index - bounds[place]
-        for axis in sorted(self.in_(index)):
+        for axis in sorted(self.used_in(index)):
             step, extent = stride(index, axis), self.extents[axis]
             if not nonnegative(step - (end - first - step * (extent - 1))):
                 continue  # not the outermost axis of this index

@@ -10,23 +10,24 @@ from typing import Any, NamedTuple, TypeVar
 
 from xdsl.ir import SSAValue
 
-from ascdsl.analysis.nests import is_map, is_plain, needed_for, operands_of, stride
+from ascdsl.analysis.nests import is_map, is_plain, needed_for, stride
 from ascdsl.dialects import flow, nest, tensor
 from ascdsl.dialects.base import Op, Shape, dtype_of, producer, shape_of
 from ascdsl.dialects.nest import COMBINERS
 from ascdsl.dialects.nest_builder import NestBuilder, workspace
 from ascdsl.dtypes import BYTES, INTEGERS
 from ascdsl.errors import AscError
-from ascdsl.passes.nest.states import identity
+from ascdsl.passes.nest.states import high_word_of_sum, identity
 from ascdsl.passes.scope import Names
-from ascdsl.passes.tensor.index import words
-from ascdsl.passes.tensor.index.domains import Domain, Iterators, Position, Refine
+from ascdsl.passes.tensor.index.domains import Box, Iterators, Position, Refine
 from ascdsl.symbolic.expr import Int, call, product, substitute, symbol, total
 
 T = TypeVar("T")
 Request = tuple[SSAValue, Position]
-# Asks for a tensor value at a position, and is sent its element. Recursion would overflow Python's stack.
+# A recursive function, written as a generator so that a long kernel cannot overflow Python's stack:
+# `element = yield value, position` stands for a call of `_element`, which `_run` makes.
 Steps = Generator[Request, SSAValue, T]
+Stored = tuple[list[SSAValue], dict[str, Any]]  # a store's value and any index tensor, and its fields
 
 MOST_BOXES = 8  # that a loop is cut into, each with a copy of its body
 
@@ -36,7 +37,7 @@ class _Write(NamedTuple):
     value: SSAValue
     rows: SSAValue | None  # the index of a row store
     line: int
-    turn: int = 0
+    turn: int = 0  # how many writes to the target come before it
 
 
 class Indexer:
@@ -48,25 +49,23 @@ class Indexer:
         self.workspaces: dict[SSAValue, flow.Tensor] = {}
         self.writes: list[_Write] = []
         self.keeping: SSAValue | None = None  # the value whose workspace tensor is being written
-        self.factors: dict[Int, Shape] = {}  # extents that some store runs over in several loops
+        self.factors: dict[Int, Shape] = {}  # of extents that a store splits; reductions split alike
         self.sums: dict[SSAValue, dict[Shape, SSAValue]] = defaultdict(dict)  # elements, by index
 
-    def index(self, maths: Sequence[Op]) -> None:
+    def index(self, primitives: Sequence[Op]) -> None:
         turns: Counter[SSAValue] = Counter()
-        for op in maths:
+        for op in primitives:
             if isinstance(op, tensor.Store):
                 target, *rows, value = op.operands
                 self.writes.append(_Write(target, value, rows[0] if rows else None, op.line, turns[target]))
                 turns[target] += 1
         # The widest first: its loops are the ones that reductions should reuse.
         self.writes.sort(key=lambda write: -len(shape_of(write.target)))
-        for write in self.writes:  # which grows
+        for write in self.writes:  # each new workspace tensor adds one
             self.keeping = write.value if flow.role_of(write.target) == "workspace" else None
-            for value, fields, index in self._run(self._store(write)):
+            for operands, fields in self._run(self._store(write)):
                 self.build.line = write.line
-                words.store(
-                    self.build, self.iterators, write.target, value, index, fields | {"turn": write.turn}
-                )
+                self.build.add(nest.Store(write.target, *operands, turn=write.turn, **fields))
 
     def repeated_sums(self) -> set[SSAValue]:
         """Float sums of which some element is computed twice. The copies might add in different orders."""
@@ -79,6 +78,7 @@ class Indexer:
         }
 
     def _run(self, steps: Steps[T]) -> T:
+        """Answer each request once. A `Refine` goes up the stack as any exception would."""
         known: dict[Request, SSAValue] = {}
         stack: list[tuple[Steps[Any], Request | None]] = [(steps, None)]
         reply: Any = None
@@ -89,7 +89,8 @@ class Indexer:
                 wanted = current.throw(reply) if isinstance(reply, Refine) else current.send(reply)
             except StopIteration as done:
                 reply = done.value
-                if stack.pop() and request:
+                stack.pop()
+                if request:
                     known[request] = _named(reply, request[0])
             except Refine as refine:
                 reply = refine
@@ -107,15 +108,18 @@ class Indexer:
         body: Callable[..., Steps[T]],
         most: int = MOST_BOXES,
     ) -> Steps[list[T]]:
-        """Run `body(index, iterators)` on boxes that together cover a shape."""
+        """Run `body(index, iterators)` on boxes that together cover a shape, with no iterator of `taken`.
+
+        A concat that would need more than `most` boxes goes through the workspace instead.
+        """
         results: list[T] = []
-        boxes = [Domain.whole(factors)]
+        boxes = [Box.whole(factors)]
         while boxes:
             if (box := boxes.pop(0)).empty:
                 continue
             axes: list[str] = []
-            for _, extent, _ in box.loops:
-                axes.append(self.iterators.of_extent(extent, avoiding={*taken, *axes}))
+            for loop in box.loops:
+                axes.append(self.iterators.of_extent(loop.extent, avoiding={*taken, *axes}))
             try:
                 results.append((yield from body(box.index(axes), axes)))
             except Refine as how:
@@ -124,30 +128,26 @@ class Indexer:
                 boxes[:0] = box.refined(axes.index(how.axis), how)
                 if how.concat and len(results) + len(boxes) > most:
                     self.kept.add(how.concat)
-                    results, boxes = [], [Domain.whole(factors)]
+                    results, boxes = [], [Box.whole(factors)]
         return results
 
-    def _store(self, write: _Write) -> Steps[list[tuple[SSAValue, dict[str, Any], SSAValue | None]]]:
-        """For each box: the value, the fields of its store, and any index tensor."""
+    def _store(self, write: _Write) -> Steps[list[Stored]]:
+        """One store for each box."""
         stored, index, source = shape_of(write.target), write.rows, producer(write.value)
         if self.keeping and isinstance(source, tensor.Concat):
             return (yield from self._store_parts(source))
         shape = shape_of(index) + stored[1:] if index else stored
 
-        def body(at: Shape, axes: list[str]) -> Steps[tuple[SSAValue, dict[str, Any], SSAValue | None]]:
+        def body(at: Shape, axes: list[str]) -> Steps[Stored]:
             extents = [self.iterators.extents[axis] for axis in axes]
             for end in range(2, len(axes) + 1):
                 self.factors |= {product(extents[i:end]): tuple(extents[i:end]) for i in range(end - 1)}
             if not index:
-                return (
-                    (yield write.value, _broadcast(at, write.value)),
-                    {"at": Position(at, shape).flat},
-                    None,
-                )
+                return [(yield write.value, _broadcast(at, write.value))], {"at": Position(at, shape).flat}
             rank = len(shape_of(index))
             rows, fields = yield from self._row_index(index, at[:rank], stored[0], product(stored[1:]))
             fields["at"] = Position(at[rank:], stored[1:]).flat
-            return (yield write.value, _broadcast(at, write.value)), fields, rows
+            return [(yield write.value, _broadcast(at, write.value)), rows], fields
 
         while isinstance(source, tensor.Cast | tensor.Reshape):
             source = producer(source.input)
@@ -156,24 +156,22 @@ class Indexer:
             yield from self._cover([(extent,) for extent in shape], frozenset(), body, MOST_BOXES + parts)
         )
 
-    def _store_parts(
-        self, concat: tensor.Concat
-    ) -> Steps[list[tuple[SSAValue, dict[str, Any], SSAValue | None]]]:
+    def _store_parts(self, concat: tensor.Concat) -> Steps[list[Stored]]:
         """Each part in loops of its own, which works whatever the parts' extents are."""
         stores = []
         start: Int = 0
         for part in concat.operands:
 
-            def body(at: Shape, _: list[str], part: SSAValue = part, start: Int = start) -> Steps[Any]:
+            def body(at: Shape, _: list[str], part: SSAValue = part, start: Int = start) -> Steps[Stored]:
                 moved = tuple(i + start * (axis == concat.axis) for axis, i in enumerate(at))
-                return (yield _at(part, *at)), {"at": Position(moved, shape_of(concat.result)).flat}, None
+                return [(yield _at(part, *at))], {"at": Position(moved, shape_of(concat.result)).flat}
 
             stores += yield from self._cover([(extent,) for extent in shape_of(part)], frozenset(), body)
             start += shape_of(part)[concat.axis]
         return stores
 
     def _load(self, dtype: str, *tensors: SSAValue, **fields: Any) -> SSAValue:
-        axes = self.iterators.in_(fields["at"]) | self.iterators.in_(fields.get("index_at", 0))
+        axes = self.iterators.used_in(fields["at"]) | self.iterators.used_in(fields.get("index_at", 0))
         return self.build.value(nest.Load, dtype, axes, *tensors, **fields)
 
     def _from_workspace(self, value: SSAValue, position: Position) -> SSAValue:
@@ -197,6 +195,7 @@ class Indexer:
             case tensor.Reshape():
                 return (yield op.input, position)
         function = _function(op)
+        # Without a broadcast no index is needed, so even a position from another shape will do.
         if function and all(shape_of(o) == shape or product(shape_of(o)) == 1 for o in op.operands):
             places = [position if shape_of(o) == shape else Position((), ()) for o in op.operands]
         elif (at := self.iterators.index_in(position, shape)) is None:
@@ -204,12 +203,10 @@ class Indexer:
         elif function:
             places = [_broadcast(at, operand) for operand in op.operands]
         else:
-            return (yield from self._indexed(op, at)) or self._from_workspace(value, position)
+            return (yield from self._non_elementwise(op, at)) or self._from_workspace(value, position)
         operands = []
         for operand, place in zip(op.operands, places, strict=True):
             operands.append((yield operand, place))
-        if function == "cast" and dtype != "i64" and (pair := operands_of(operands[0], "join_words")):
-            return self.build.cast(words.saturated(self.build, *pair), dtype)
         match function, *(operand.owner for operand in operands):
             case "add", nest.Iota() as count, nest.Constant() as start:
                 return self._iota(count.at + call("signed", start.value))
@@ -221,7 +218,7 @@ class Indexer:
 
     def _iota(self, position: Int) -> SSAValue:
         """One op for each iterator, so that the chip only ever counts along one."""
-        first, *others = sorted(self.iterators.in_(position)) or [""]
+        first, *others = sorted(self.iterators.used_in(position)) or [""]
         if not first:
             return self.build.constant(position, "i32")
         terms = {axis: symbol(axis) * stride(position, axis) for axis in others}
@@ -229,8 +226,8 @@ class Indexer:
         counts = [self.build.value(nest.Iota, "i32", [axis], at=term) for axis, term in terms.items()]
         return reduce(lambda a, b: self.build.map("add", a, b), counts)
 
-    def _indexed(self, op: Op, at: Shape) -> Steps[SSAValue | None]:
-        """None if no address can express it."""
+    def _non_elementwise(self, op: Op, at: Shape) -> Steps[SSAValue | None]:
+        """The element of an op that moves or combines positions. None if no address can express it."""
         match op:
             case tensor.Broadcast():
                 return (yield op.input, _broadcast(at, op.input))
@@ -262,10 +259,10 @@ class Indexer:
             return (yield _at(op.input, *(moved.get(axis, i) for axis, i in enumerate(at)))), frozenset(axes)
 
         extents = [shape_of(op.input)[axis] for axis in op.axes]
-        taken = frozenset().union(*map(self.iterators.in_, at))
+        taken = frozenset().union(*map(self.iterators.used_in, at))
         boxes = yield from self._cover([self.factors.get(e, (e,)) for e in extents], taken, body)
         if op.function == "sum_high":
-            return words.high_word_of_sum(build, boxes)
+            return high_word_of_sum(build, boxes)
         parts = [build.reduce(op.function, *box) for box in boxes] or [
             build.constant(identity(op.function, dtype), dtype)
         ]
@@ -275,7 +272,10 @@ class Indexer:
         return result
 
     def _in_memory(self, value: SSAValue, at: Shape, dimension: int) -> Steps[tuple[SSAValue, Int, Int]]:
-        """The tensor in which a value lies, an element's address with that dimension at 0, and its stride."""
+        """A value as a load can reach it, by way of the workspace if it is computed. `at` lacks `dimension`.
+
+        Gives the tensor, the address of position 0 along that dimension, and the stride along it.
+        """
         axis = self.iterators.new(shape_of(value)[dimension])
         request = _at(value, *at[:dimension], symbol(axis), *at[dimension:])
         try:
@@ -299,7 +299,7 @@ class Indexer:
                 break
             element = source
         load = _plain_load(element)
-        if load is None or flow.role_of(load.tensor) == "inout":  # its cache would miss this launch's writes
+        if load is None or flow.role_of(load.tensor) == "inout":  # the scalar unit's cache may be stale
             load = _plain_load(self._from_workspace(*_at(index, *at)))
         assert load is not None
         return load.tensor, {"index_at": load.at, "rows": rows, "row_stride": row_stride}

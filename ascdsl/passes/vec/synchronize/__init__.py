@@ -3,7 +3,8 @@
 Needs allocated tasks. One that has a flag already is its author's, and is left alone. Guarantees that any
 two ops that may touch one byte, which either writes, run in program order, and that sets and waits
 alternate on every path, zero-trip loops included. It takes the ops at their word: a load that is not `fresh`
-needs nothing that an earlier trip stored, a store that says `once` meets no other, and so for `disjoint`.
+needs nothing that an earlier trip stored, a store that says `once` overlaps no other store, and ops with one
+`disjoint` label do not conflict within a trip.
 
 It works from the ops' effects and the core's description alone, so it suits any set of pipes:
 

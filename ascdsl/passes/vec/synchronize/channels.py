@@ -6,8 +6,9 @@ each slot: a pipe waits for the token, uses the slot and passes the token on, an
 Every use of an area lies in a lap of its channel, so all its uses are ordered, whatever loops and branches
 lie around the laps. Areas whose laps agree share a channel, which saves flags.
 
-Each pipe's part of a lap is closed in itself: wait, work, set. So a later pass may move a trip's loads, with
-their two flags, into the trip before.
+A pipe's turn, which is its part of a lap, is always: wait, work, set. In a loop that loads `x` and then
+computes with it, the route of `x` is MTE2, V; each trip is a lap; and the channel is the flags MTE2_V and
+V_MTE2.
 """
 
 from __future__ import annotations
@@ -94,7 +95,8 @@ class Channels:
 
         pipes: dict[Area, dict[str, None]] = defaultdict(dict)
         for effect in effects[task]:
-            if effect.area[0] != DEVICE_MEMORY:
+            memory, _ = effect.area
+            if memory != DEVICE_MEMORY:
                 pipes[effect.area] |= dict.fromkeys((effect.pipe, *effect.passed_to))
         self.routes = {area: tuple(route) for area, route in pipes.items() if len(route) > 1}
         self.laps: dict[Area, list[Lap]] = {area: [] for area in self.routes}
@@ -133,7 +135,7 @@ class Channels:
             laps.append(new)
 
     def _assign(self, area: Area) -> None:
-        """An area that gets no channel is left to handshakes."""
+        """To a channel that adds no waiting, or else a new one, or else any. Failing that, handshakes do."""
         route, laps = self.routes[area], self.laps[area]
         slots = flow.MAX_SLOTS if any(lap.slot != 0 for lap in laps) else 1
         fallback = None
@@ -175,6 +177,8 @@ class Channels:
             self.task.body.add_ops(drains)
 
     def _flag_lap(self, channel: Channel, lap: Lap, returns: bool) -> None:
+        """With `returns`, the token goes back for a further lap. A pipe with no turn just passes it on."""
+
         def flags(kind: type[vec.Flag], hop: Hop) -> list[Op]:
             if not returns and hop[1] == channel.route[0]:
                 return []

@@ -13,18 +13,19 @@ from ascdsl.dialects import tensor
 from ascdsl.dialects.base import Op
 
 MOST_POSITIONS = 8
+_NO_VIEW = -1  # the route of a value that is stored as it is
 
 
-def read_at_many_positions(maths: Sequence[Op]) -> set[SSAValue]:
-    """A position is told by the route that leads to it: the views between the value and an output."""
+def read_at_many_positions(primitives: Sequence[Op]) -> set[SSAValue]:
+    """Each route to a value counts as one position. A route is a chain of views from an output, numbered."""
     routes: dict[SSAValue, set[int]] = defaultdict(set)
     numbers: dict[object, int] = {}
     found: set[SSAValue] = set()
-    for op in reversed(maths):
-        own = routes.pop(op.result, set()) if op.results else {-1}
+    for op in reversed(primitives):
+        own = routes.pop(op.result, set()) if op.results else {_NO_VIEW}
         if len(own) > MOST_POSITIONS and _computes(op):
             found.add(op.result)
-            own = {-1}
+            own = {_NO_VIEW}
         for place, operand in enumerate(op.operands):
             moved = (numbers.setdefault((route, op, place), len(numbers)) for route in own)
             routes[operand].update(moved if _moves(op) and op.result not in found else own)

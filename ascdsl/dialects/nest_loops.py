@@ -1,0 +1,59 @@
+"""What makes a whole nest legal, beyond each op alone: its iterators must allow for what its ops do."""
+
+from ascdsl.dialects import nest
+from ascdsl.dialects.base import dtype_of, ops, walk
+from ascdsl.dialects.nest import Axes, axes_of, over
+from ascdsl.symbolic.expr import symbols
+
+
+def check_nest(generic: nest.Generic) -> None:
+    """Each op must have passed its own verifier."""
+    names = frozenset(op.var for op in generic.iterators)
+    for iterator in generic.iterators:
+        iterator.expect(not symbols(iterator.extent) & names, "an extent cannot depend on an iterator")
+    with_pieces = names | {op.var for op in generic.body.ops if isinstance(op, nest.Fold)}
+    for op in walk(generic.body):
+        for value in (*op.results, *(arg for region in op.regions for arg in region.block.args)):
+            in_order = value.type == over(dtype_of(value), axes_of(value) & with_pieces)
+            op.expect(in_order, "a shape must list iterators, in alphabetical order")
+        if isinstance(op, nest.NestOp):
+            op.check_iterators(names)
+    generic.expect(
+        not generic.variant or (generic.fused and {*generic.on_chip} == names),
+        "a variant is fused, and all on chip",
+    )
+    if generic.fused:
+        _check_kinds(generic, names)
+
+
+def _check_kinds(generic: nest.Generic, names: Axes) -> None:
+    """Inside the loops over the parallel iterators, each group of the others gets loops of its own.
+
+    So the iterators that an op crosses must be one whole group, and no two groups may overlap.
+    """
+    parallel, whole, sequential = (
+        frozenset(op.var for op in generic.iterators if op.kind == kind)
+        for kind in ("parallel", "whole", "sequential")
+    )
+    outer, groups = parallel | whole, {sequential} - {frozenset()}
+    for op in ops(generic.body):
+        is_unexpanded = isinstance(op, nest.Scan) or (isinstance(op, nest.Store) and op.combine)
+        op.expect(not is_unexpanded, "a fused nest has no scan, and no store that combines")
+        if isinstance(op, nest.Store):
+            crossed = op.used_iterators(names) - outer
+            op.expect(parallel <= op.used_iterators(names), "must run along every parallel iterator")
+        elif isinstance(op, nest.Reduce | nest.Fold | nest.Reindex):
+            crossed = (frozenset([op.along]) if isinstance(op, nest.Reindex) else op.reduced) - whole
+            op.expect(not crossed & (parallel | sequential), "crosses a parallel or sequential iterator")
+            op.expect(
+                not crossed or axes_of(op.input) - crossed <= outer,
+                "must cross all of a row, or only whole iterators",
+            )
+        else:
+            continue
+        is_new_group = not sequential and not any(crossed & group for group in groups)
+        op.expect(
+            not crossed or crossed in groups or is_new_group,
+            "crosses only some of the iterators that another op does",
+        )
+        groups |= {crossed} - {frozenset()}
