@@ -25,6 +25,36 @@ flow.kernel (title="maths") {
   tensor.write %x, %spread
 }
 
+// In a nest, loads are pure, so two are one even across a store. Iterators stay, used or not.
+// CSE-LABEL: title="nests"
+// CSE:      %a = nest.load
+// CSE-NEXT: %top = nest.reduce %a
+// CSE-NEXT: nest.store %x, %top
+// CSE-NEXT: %sum = nest.map %a, %top
+// DCE-LABEL: title="nests"
+// DCE:      nest.iterator (var="spare"
+// DCE:      nest.store %x, %top
+// DCE:      %sum = nest.map
+// DCE-NEXT: nest.store %y, %sum
+flow.kernel (title="nests") {
+  %x = flow.tensor : f32[N] (title="x", role="inout")
+  %y = flow.tensor : f32[N] (title="y", role="out")
+  flow.parameter (var="N")
+  nest.generic {
+    nest.iterator (var="n", extent=N)
+    nest.iterator (var="spare", extent=N)
+    %a = nest.load %x : f32[n] (at=n)
+    %top = nest.reduce %a : f32 (function="max")
+    nest.store %x, %top (at=n)
+    %b = nest.load %x : f32[n] (at=n)
+    %same = nest.reduce %b : f32 (function="max")
+    %sum = nest.map %b, %same : f32[n] (function="add")
+    %unused = nest.load %x : f32[spare] (at=spare)
+    %also_unused = nest.reduce %unused : f32 (function="min")
+    nest.store %y, %sum (at=n)
+  }
+}
+
 // Two loads are one, unless a store lies between them.
 // CSE-LABEL: title="tiles"
 // CSE:      %a = tile.load

@@ -19,6 +19,7 @@ from ascdsl.dialects.module import to_text
 from ascdsl.passes.pipeline import BUILT_IN, lower, steps
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "reduce_first.py"
+ONE_LAUNCH = EXAMPLE.with_name("one_launch.py")
 RELEASED = Path(__file__).parent / "released" / "reduce_first_0_1_0.py"  # the tutorial as 0.1.0 had it
 SOURCE = """kernel confidence(x: f32[M, N]) -> (y: f32[M]) {
     p = sigmoid(x)
@@ -116,8 +117,19 @@ def test_the_example_passes_a_chain_and_stops_where_order_is_lost():
     assert maths == [("log", 2), ("max", 2), ("exp", 2), ("tanh", 2)]
 
 
-def test_the_docs_show_the_example():
-    _, code = EXAMPLE.read_text().split("\n\n", 1)
+@pytest.mark.parametrize("shape", [(2, 400_001), (5, 100)])
+def test_the_nest_example_is_right_in_one_launch(shape):
+    plain, single = (ascdsl.loads(SOURCE, plugins=plugins)["confidence"] for plugins in ([], [ONE_LAUNCH]))
+    x = np.random.default_rng(0).normal(size=shape).astype(np.float32)
+    np.testing.assert_allclose(single(x), (1 / (1 + np.exp(-x))).max(axis=-1), rtol=1e-5)
+    before, after = (kernel.profile(M=shape[0], N=shape[1]) for kernel in (plain, single))
+    assert len(before.launches) == (2 if shape[1] > 100 else 1)
+    assert (len(after.launches), after.workspace_bytes) == (1, 0)
+
+
+@pytest.mark.parametrize("example", [EXAMPLE, ONE_LAUNCH], ids=lambda path: path.stem)
+def test_the_docs_show_the_example(example):
+    _, code = example.read_text().split("\n\n", 1)
     assert code in (EXAMPLE.parents[1] / "docs" / "passes.md").read_text()
 
 
@@ -133,7 +145,10 @@ def test_a_plugin_sees_the_authors_maths_or_primitives():
     assert {"softmax", "sigmoid", "abs", "lt"} <= seen["first"] - seen["last"]
 
 
-@pytest.mark.parametrize("place", ["decompose", "schedule", "vectorize", "prune-barriers"])
+@pytest.mark.parametrize(
+    "place",
+    ["decompose", "index", "fuse", "propose-variants", "split", "schedule", "vectorize", "prune-barriers"],
+)
 def test_stock_cse_and_dce_keep_results(place):
     plugins = [
         type(stock.__name__, (stock,), {"after": place})

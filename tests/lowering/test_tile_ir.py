@@ -104,6 +104,34 @@ def test_a_repeated_row_is_no_race_unless_its_load_is_fresh():
         backends.prepare("numpy", finished)({}, arrays)
 
 
+@pytest.mark.parametrize("backend", ["tiles", "numpy", "cpu"])
+def test_a_load_sees_what_its_task_has_just_stored(backend):
+    body = """%a = tile.load %x : f32[m, n] (strides=[20, 1])
+        tile.store %s, %a (strides=[20, 1])
+        %b = tile.load %s : f32[m, n] (offset=20, strides=[20, 1])
+        %sum = tile.map %a, %b : f32[m, n] (function="add")
+        tile.store %s, %sum (offset=40, strides=[20, 1])"""
+    arrays = run(task(body), backend)
+    x = arrays["x"]
+    np.testing.assert_array_equal(arrays["s"], np.vstack([x[:2], x + np.vstack([x[1:], np.ones(20)])]))
+
+
+@pytest.mark.parametrize("backend", ["tiles", "numpy", "cpu"])
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_branch_around_tile_ops_runs_one_side(backend, first):
+    body = """flow.read %rows (var="first", at=0)
+        %a = tile.load %x : f32[m, n] (strides=[20, 1])
+        flow.if (condition=first) {
+            %square = tile.map %a, %a : f32[m, n] (function="mul")
+            tile.store %s, %square (strides=[20, 1])
+        } else {
+            tile.store %s, %a (offset=40, strides=[20, 1])
+        }"""
+    arrays = run(task(body), backend, rows=[first, 0, 0, 0])
+    x, ones = arrays["x"], np.ones((2, 20))
+    np.testing.assert_array_equal(arrays["s"], np.vstack([x * x, ones] if first else [ones, x]))
+
+
 LOAD = "%a = tile.load %x : f32[m, n] (strides=[20, 1])\n"
 ILLEGAL = [
     ("%a = tile.load %x : f32[n, m] (strides=[1, 20])", "a shape must list axes of the task, in their order"),
@@ -124,6 +152,7 @@ ILLEGAL = [
         '%t = flow.for %x : f32[4, 20] (var="i", stop=2) with %u : f32[4, 20] { flow.yield %u }',
         "a shape must list",
     ),
+    (LOAD + '%e = tile.map %a : f32[m, n] (function="cube")', "no primitive 'cube' makes f32"),
     (LOAD + 'vec.set (event="V_S")', "a task of tile ops gets its flags from 'synchronize'"),
     ("vec.counter (count=8) { %k = tile.iota : i32[m] }", "cannot stand in a vec.counter"),
     (

@@ -1,0 +1,59 @@
+// RUN: ascdsl opt %s -p expand-scans | filecheck %s
+
+// A scan carries its running value from the identity, and its iterator becomes sequential.
+// CHECK-LABEL: title="scan"
+// CHECK:      nest.iterator (var="n", extent=N, kind="sequential")
+// CHECK:      %[[FIRST:.*]] = nest.constant : f32 (value=-inf)
+// CHECK-NEXT: %peaks = nest.carry %[[FIRST]] : f32[m, n] (along="n") with %[[PEAK:.*]] : f32[m, n] {
+// CHECK-NEXT: %[[NEXT:.*]] = nest.map %[[PEAK]], %v : f32[m, n] (function="maximum")
+// CHECK-NEXT: flow.yield %[[NEXT]]
+flow.kernel (title="scan") {
+  %x = flow.tensor : f32[M, N] (title="x")
+  %y = flow.tensor : f32[M, N] (title="y", role="out")
+  flow.parameter (var="M")
+  flow.parameter (var="N")
+  nest.generic {
+    nest.iterator (var="m", extent=M)
+    nest.iterator (var="n", extent=N, kind="scanning")
+    %v = nest.load %x : f32[m, n] (at=N * m + n)
+    %peaks = nest.scan %v : f32[m, n] (function="max", along="n")
+    nest.store %y, %peaks (at=N * m + n)
+  }
+}
+
+// A store that combines loads the same place afresh.
+// CHECK-LABEL: title="add_rows"
+// CHECK:      %[[OLD:.*]] = nest.load %c, %i : f32[m, n] (at=n, index_at=m, rows=R, row_stride=N, fresh=true)
+// CHECK-NEXT: %[[NEW:.*]] = nest.map %[[OLD]], %v : f32[m, n] (function="add")
+// CHECK-NEXT: nest.store %c, %[[NEW]], %i (at=n, index_at=m, rows=R, row_stride=N)
+flow.kernel (title="add_rows") {
+  %c = flow.tensor : f32[R, N] (title="c", role="inout")
+  %i = flow.tensor : i32[M] (title="i")
+  %x = flow.tensor : f32[M, N] (title="x")
+  flow.parameter (var="R")
+  flow.parameter (var="N")
+  flow.parameter (var="M")
+  nest.generic {
+    nest.iterator (var="m", extent=M)
+    nest.iterator (var="n", extent=N)
+    %v = nest.load %x : f32[m, n] (at=N * m + n)
+    nest.store %c, %v, %i (at=n, index_at=m, rows=R, row_stride=N, combine="sum")
+  }
+}
+
+// The iterators that its address lacks are reduced first.
+// CHECK-LABEL: title="column_minima"
+// CHECK:      %[[LEAST:.*]] = nest.reduce %v : f32[n] (function="min")
+// CHECK-NEXT: nest.map {{.*}}, %[[LEAST]] : f32[n] (function="minimum")
+flow.kernel (title="column_minima") {
+  %c = flow.tensor : f32[N] (title="c", role="inout")
+  %x = flow.tensor : f32[M, N] (title="x")
+  flow.parameter (var="N")
+  flow.parameter (var="M")
+  nest.generic {
+    nest.iterator (var="m", extent=M)
+    nest.iterator (var="n", extent=N)
+    %v = nest.load %x : f32[m, n] (at=N * m + n)
+    nest.store %c, %v (at=n, combine="min")
+  }
+}

@@ -1,0 +1,232 @@
+// RUN: ascdsl opt %s -p index | filecheck %s
+
+// Slices and transposes become an address.
+// CHECK-LABEL: title="views"
+// CHECK:      nest.iterator (var="m", extent=M)
+// CHECK-NEXT: nest.iterator (var="n", extent=N)
+// CHECK-NEXT: nest.load %x : f32[m, n] (at=2 * M * n + 2 * m + 1)
+// CHECK-NEXT: %e = nest.map {{.*}} (function="exp")
+// CHECK-NEXT: nest.store %y, %e (at=N * m + n)
+flow.kernel (title="views") {
+  %x = flow.tensor : f32[N, 2 * M] (title="x")
+  %y = flow.tensor : f32[M, N] (title="y", role="out")
+  flow.parameter (var="N")
+  flow.parameter (var="M")
+  %all = tensor.read %x : f32[N, 2 * M]
+  %odd = tensor.slice %all : f32[N, M] (starts=[0, 1], steps=[1, 2])
+  %turned = tensor.transpose %odd : f32[M, N] (order=[1, 0])
+  %e = tensor.exp %turned : f32[M, N]
+  tensor.write %y, %e
+}
+
+// A value has only the iterators that it depends on, and a reduction's result lacks those that it reduces.
+// CHECK-LABEL: title="broadcast"
+// CHECK:      %top = nest.reduce {{.*}} : f32[m] (function="max")
+// CHECK-NEXT: nest.load %w : f32[n] (at=n)
+// CHECK-NEXT: %scaled = nest.map %top, {{.*}} : f32[m, n]
+flow.kernel (title="broadcast") {
+  %x = flow.tensor : f32[M, N] (title="x")
+  %w = flow.tensor : f32[N] (title="w")
+  %y = flow.tensor : f32[M, N] (title="y", role="out")
+  flow.parameter (var="M")
+  flow.parameter (var="N")
+  %v = tensor.read %x : f32[M, N]
+  %row = tensor.read %w : f32[N]
+  %top = tensor.reduce %v : f32[M, 1] (function="max", axes=[1])
+  %scaled = tensor.mul %top, %row : f32[M, N]
+  tensor.write %y, %scaled
+}
+
+// A reshape that would need a division splits its loop into two nested ones.
+// CHECK-LABEL: title="split_loop"
+// CHECK-NOT:  workspace
+// CHECK:      nest.load %x : f32[m, n] (at=N * m + n)
+// CHECK-NEXT: nest.store %y, {{.*}} (at=M * n + m)
+flow.kernel (title="split_loop") {
+  %x = flow.tensor : f32[M, N] (title="x")
+  %y = flow.tensor : f32[M * N] (title="y", role="out")
+  flow.parameter (var="M")
+  flow.parameter (var="N")
+  %v = tensor.read %x : f32[M, N]
+  %turned = tensor.transpose %v : f32[N, M] (order=[1, 0])
+  %flat = tensor.reshape %turned : f32[M * N]
+  tensor.write %y, %flat
+}
+
+// A concat cuts its loop into two in a row, each with a store.
+// CHECK-LABEL: title="cut_loop"
+// CHECK:      %[[A:.*]] = nest.load %a : f32[m] (at=m)
+// CHECK-NEXT: %[[B:.*]] = nest.load %b : f32[n] (at=n)
+// CHECK-NEXT: nest.store %y, %[[A]] (at=m)
+// CHECK-NEXT: nest.store %y, %[[B]] (at=M + n)
+flow.kernel (title="cut_loop") {
+  %a = flow.tensor : f32[M] (title="a")
+  %b = flow.tensor : f32[N] (title="b")
+  %y = flow.tensor : f32[M + N] (title="y", role="out")
+  flow.parameter (var="M")
+  flow.parameter (var="N")
+  %first = tensor.read %a : f32[M]
+  %second = tensor.read %b : f32[N]
+  %both = tensor.concat %first, %second : f32[M + N] (axis=0)
+  tensor.write %y, %both
+}
+
+// A reduction over a concat reduces each part, and combines the results.
+// CHECK-LABEL: title="reduced_concat"
+// CHECK:      %[[A:.*]] = nest.reduce {{.*}} (function="max")
+// CHECK-NEXT: %[[B:.*]] = nest.reduce {{.*}} (function="max")
+// CHECK-NEXT: %top = nest.map %[[A]], %[[B]] : f32 (function="maximum")
+flow.kernel (title="reduced_concat") {
+  %a = flow.tensor : f32[M] (title="a")
+  %b = flow.tensor : f32[N] (title="b")
+  %y = flow.tensor : f32[1] (title="y", role="out")
+  flow.parameter (var="M")
+  flow.parameter (var="N")
+  %first = tensor.read %a : f32[M]
+  %second = tensor.read %b : f32[N]
+  %both = tensor.concat %first, %second : f32[M + N] (axis=0)
+  %top = tensor.reduce %both : f32[1] (function="max", axes=[0])
+  tensor.write %y, %top
+}
+
+// Rows of M cut across rows of N, so no affine address will do, and the transpose is kept in the workspace.
+// CHECK-LABEL: title="no_address"
+// CHECK:      %turned_kept = flow.tensor : f32[N, M] (title="turned_kept", role="workspace")
+// CHECK:      nest.load %turned_kept : f32[m, n] (at=N * m + n)
+// CHECK:      nest.store %turned_kept, {{.*}} (at=M * n + m)
+flow.kernel (title="no_address") {
+  %x = flow.tensor : f32[M, N] (title="x")
+  %y = flow.tensor : f32[M, N] (title="y", role="out")
+  flow.parameter (var="M")
+  flow.parameter (var="N")
+  %v = tensor.read %x : f32[M, N]
+  %turned = tensor.transpose %v : f32[N, M] (order=[1, 0])
+  %back = tensor.reshape %turned : f32[M, N]
+  tensor.write %y, %back
+}
+
+// %v16 is read at 16 positions, so it is computed once. %v8, at 8, is computed for each.
+// CHECK-LABEL: title="many_positions"
+// CHECK:      %v16_kept = flow.tensor : f32[16]
+// CHECK-NEXT: nest.generic
+// CHECK-NOT:  function="exp"
+// CHECK:      nest.load %v16_kept : f32 (at=15)
+// CHECK-NOT:  function="exp"
+// CHECK:      nest.store %y
+// CHECK:      function="exp"
+// CHECK-NEXT: nest.store %v16_kept
+flow.kernel (title="many_positions") {
+  %x = flow.tensor : f32[16] (title="x")
+  %y = flow.tensor : f32[1] (title="y", role="out")
+  %v = tensor.read %x : f32[16]
+  %v16 = tensor.exp %v : f32[16]
+  %even8 = tensor.slice %v16 : f32[8] (starts=[0], steps=[2])
+  %odd8 = tensor.slice %v16 : f32[8] (starts=[1], steps=[2])
+  %v8 = tensor.add %even8, %odd8 : f32[8]
+  %even4 = tensor.slice %v8 : f32[4] (starts=[0], steps=[2])
+  %odd4 = tensor.slice %v8 : f32[4] (starts=[1], steps=[2])
+  %v4 = tensor.add %even4, %odd4 : f32[4]
+  %even2 = tensor.slice %v4 : f32[2] (starts=[0], steps=[2])
+  %odd2 = tensor.slice %v4 : f32[2] (starts=[1], steps=[2])
+  %v2 = tensor.add %even2, %odd2 : f32[2]
+  %even1 = tensor.slice %v2 : f32[1] (starts=[0], steps=[2])
+  %odd1 = tensor.slice %v2 : f32[1] (starts=[1], steps=[2])
+  %v1 = tensor.add %even1, %odd1 : f32[1]
+  tensor.write %y, %v1
+}
+
+// Two copies of a float sum might add in different orders, so one that is read at two positions is kept.
+// CHECK-LABEL: title="repeated_sum"
+// CHECK:      nest.load %sums_kept : f32[m] (at=m)
+// CHECK-NEXT: nest.load %sums_kept : f32[m2] (at=m2)
+// CHECK:      nest.reduce
+// CHECK-NEXT: nest.store %sums_kept
+flow.kernel (title="repeated_sum") {
+  %x = flow.tensor : f32[M, N] (title="x")
+  %y = flow.tensor : f32[M, M] (title="y", role="out")
+  flow.parameter (var="M")
+  flow.parameter (var="N")
+  %v = tensor.read %x : f32[M, N]
+  %sums = tensor.reduce %v : f32[M, 1] (function="sum", axes=[1])
+  %across = tensor.reshape %sums : f32[1, M]
+  %gaps = tensor.sub %sums, %across : f32[M, M]
+  tensor.write %y, %gaps
+}
+
+// A take and a scatter become accesses with an index tensor.
+// CHECK-LABEL: title="rows_by_index"
+// CHECK:      nest.load %s, %i : f32[m, n] (at=n, index_at=m, rows=R, row_stride=N, fill=2.0)
+// CHECK:      nest.store %s, %e, %i (at=n, index_at=m, rows=R, row_stride=N)
+flow.kernel (title="rows_by_index") {
+  %s = flow.tensor : f32[R, N] (title="s", role="inout")
+  %i = flow.tensor : i32[M] (title="i")
+  flow.parameter (var="R")
+  flow.parameter (var="N")
+  flow.parameter (var="M")
+  %table = tensor.read %s : f32[R, N]
+  %at = tensor.read %i : i32[M]
+  %rows = tensor.take %table, %at : f32[M, N] (fill=2.0)
+  %e = tensor.exp %rows : f32[M, N]
+  tensor.scatter %s, %at, %e
+}
+
+// An index must lie in memory, so a computed one is kept.
+// CHECK-LABEL: title="computed_index"
+// CHECK:      nest.load %x, %twice_kept : f32[m]
+// CHECK:      nest.store %twice_kept, %twice (at=m)
+flow.kernel (title="computed_index") {
+  %x = flow.tensor : f32[R] (title="x")
+  %i = flow.tensor : i32[M] (title="i")
+  %y = flow.tensor : f32[M] (title="y", role="out")
+  flow.parameter (var="R")
+  flow.parameter (var="M")
+  %table = tensor.read %x : f32[R]
+  %at = tensor.read %i : i32[M]
+  %twice = tensor.add %at, %at : i32[M]
+  %picked = tensor.take %table, %twice : f32[M] (fill=0.0)
+  tensor.write %y, %picked
+}
+
+// Stores to one tensor keep their order, as turns.
+// CHECK-LABEL: title="turns"
+// CHECK:      nest.store %s, %one, %i (index_at=m, rows=R, row_stride=1)
+// CHECK:      nest.store %s, %two, %j (index_at=m, rows=R, row_stride=1, turn=1)
+flow.kernel (title="turns") {
+  %s = flow.tensor : f32[R] (title="s", role="inout")
+  %i = flow.tensor : i32[M] (title="i")
+  %j = flow.tensor : i32[M] (title="j")
+  flow.parameter (var="R")
+  flow.parameter (var="M")
+  %first = tensor.read %i : i32[M]
+  %second = tensor.read %j : i32[M]
+  %one = tensor.constant : f32 (value=1.0)
+  %two = tensor.constant : f32 (value=2.0)
+  tensor.scatter %s, %first, %one
+  tensor.scatter %s, %second, %two
+}
+
+// An iota over two iterators is the sum of one for each.
+// CHECK-LABEL: title="positions"
+// CHECK:      nest.iota : i32[m] (at=N * m)
+// CHECK-NEXT: nest.iota : i32[n] (at=n)
+// CHECK-NEXT: function="add"
+flow.kernel (title="positions") {
+  %y = flow.tensor : i32[M, N] (title="y", role="out")
+  flow.parameter (var="M")
+  flow.parameter (var="N")
+  %flat = tensor.iota : i32[M * N]
+  %grid = tensor.reshape %flat : i32[M, N]
+  tensor.write %y, %grid
+}
+
+// Unpacked bits are a load whose address counts bits.
+// CHECK-LABEL: title="bits"
+// CHECK:      nest.load %x : bool[i, m] (at=i + 16 * m, bits="msb")
+flow.kernel (title="bits") {
+  %x = flow.tensor : u8[M, 2] (title="x")
+  %y = flow.tensor : bool[M, 12] (title="y", role="out")
+  flow.parameter (var="M")
+  %bytes = tensor.read %x : u8[M, 2]
+  %flags = tensor.unpack_bits %bytes : bool[M, 12] (msb_first=true)
+  tensor.write %y, %flags
+}
