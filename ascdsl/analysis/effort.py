@@ -1,7 +1,7 @@
 """A rough count of a variant's work, as expressions in the extents."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ascdsl.analysis.nests import inputs_of, stride
 from ascdsl.analysis.variants import WIDEST_COLUMNS, Variant
@@ -17,14 +17,13 @@ CALLS_CYCLES = 30  # for the scalar unit to issue a few short calls
 REDUCTION_STEPS = 5  # instructions, each of which waits for the last
 
 
-@dataclass(frozen=True)
-class Effort:
+class Effort(NamedTuple):
     cycles: Int  # of the vector pipe, were one core to do it all
     loaded: Int  # bytes
     stored: Int
-    traffic: Int  # what all that weighs on the chip's memory, in bytes of HBM
-    tile_cycles: int = 0  # paid for each tile, however small
-    stores: int = 0
+    missed: Int  # what the copies weigh on HBM, in bytes, if L2 keeps all that is stored
+    tile_cycles: int  # paid for each tile, however small
+    code_lines: int  # of the instruction cache, that a core runs through
 
 
 def effort_of(variant: Variant, aligned: bool = False) -> Effort:
@@ -41,12 +40,14 @@ def effort_of(variant: Variant, aligned: bool = False) -> Effort:
     copies = [*((load, readings) for load in loads), *((store, 1) for store in variant.stores)]
     off_line = 0 if aligned else total(_bursts_off_line(variant, access) * times for access, times in copies)
     missed = read + (readings - 1) * again + costs.misaligned_bytes * off_line
-    # Written bytes reach HBM as reads push them out of L2; here in sixteenths.
-    traffic = missed + written * minimum(missed // (costs.spill_bytes // 16), 16) // 16
     steps = sum(REDUCTION_STEPS if isinstance(op, nest.Reduce) else _rate(op) > 0 for op in variant.ops)
     tile_cycles = LATENCY_CYCLES * max(steps, 1) * min(readings, 2)
     cycles = _vector_cycles(variant, aligned, copies)
-    return Effort(cycles, read * readings, written, traffic, tile_cycles, len(variant.stores))
+    return Effort(cycles, read * readings, written, missed, tile_cycles, _code_lines(variant))
+
+
+def _code_lines(variant: Variant) -> int:
+    return 8 + len(variant.ops)
 
 
 def _size(access: nest.Access) -> int:

@@ -207,6 +207,9 @@ class _Writer:
                 self.block(op.body, depth + 1)
                 self.lines.append("    " * depth + "else:")
                 self.block(op.otherwise, depth + 1)
+            elif isinstance(op, flow.Define):
+                self.block(op.body, depth + 1)
+                self.lines.append("    " * (depth + 1) + f"return {self.text(op.value)}")
             elif op.regions and not isinstance(op, flow.Task):
                 self.block(op.body, depth + isinstance(op, flow.For))
 
@@ -229,8 +232,7 @@ class _Writer:
             case flow.Read():
                 return f"{var} = read({self.constant(op)}, {text(op.at)})"
             case flow.Define():
-                parameters = ", ".join(map(_python.symbol, op.parameters))
-                return f"f_{op.title} = lambda {parameters}: {text(op.value)}"
+                return f"def f_{op.title}({', '.join(map(_python.symbol, op.parameters))}):"
             case flow.Largest():
                 return f"{var} = largest({text(op.low)}, {text(op.high)}, lambda {var}: {text(op.condition)})"
             case flow.Require():

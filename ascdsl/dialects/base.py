@@ -294,7 +294,7 @@ class Op(IRDLOperation):
             listed = ", ".join(f"{key}={text.show(value)}" for key, value in fields.items())
             printer.print_string(f" ({listed})")
         for word, region in zip(self.REGIONS, self.regions, strict=True):
-            if word != "else" or region.block.first_op:
+            if word not in ("else", "where") or region.block.first_op:
                 printer.print_string(f" {word} " if word else " ")
                 for index, argument in enumerate(region.block.args):
                     printer.print_string(", " if index else "with ")

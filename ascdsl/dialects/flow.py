@@ -35,6 +35,7 @@ from ascdsl.symbolic.expr import (
     Int,
     calls_in,
     constant,
+    either,
     every,
     le,
     minimum,
@@ -201,17 +202,25 @@ class Let(Binding):
 
 
 @op_definition
-class Define(Op):
-    """A condition or a real, as a function of integers, for later host code to call by its title."""
+class Define(RegionOp):
+    """A function of integers, for later host code to call by its title.
+
+    Its `value` may use what is bound `where`: names, searches and functions of its own.
+    """
 
     name = "flow.define"
     WITHIN: ClassVar[Within] = Within.HOST
+    REGIONS: ClassVar[tuple[str, ...]] = ("where",)
     title = Field[str]()
     parameters = Field[tuple[str, ...]](())
     value = Field[Int](real=True)
+    about = Field[str]("")  # a comment for the emitted code
 
     def check(self) -> None:
         self.expect(len(set(self.parameters)) == len(self.parameters), "two parameters have the same name")
+        self.expect(not self.body.args, "its region takes no arguments")
+        for op in self.body.ops:
+            self.expect(isinstance(op, Let | Largest | Define), f"cannot hold a {op.name}")
 
 
 @op_definition
@@ -341,7 +350,7 @@ class Task(RegionOp):
     launch = Field[int](0)
     cores = Field[Int](1)
     why = Field[str]("")  # why it cannot be part of an earlier launch
-    tile = Field[Shape](())  # elements along each axis of a full tile, for people
+    tile = Field[Shape](())  # elements along each axis of a full tile
     fits = Field[str]("")  # the `flow.define` that the allocator adds this task's footprint to
     footprint = Field[Int](0)  # on-chip bytes, once allocated
 
@@ -358,6 +367,9 @@ class Task(RegionOp):
     def conditions(self) -> Iterator[tuple[Int, str]]:
         for count in dict.fromkeys(count for _, count in self._slot_counts()):
             yield every(le(1, count), le(count, 2)), "a buffer has one slot or two"
+        for size in self.tile if self.fits else ():
+            most = kernel_of(self).chip.geometry.max_tile
+            yield either(le(self.cores, 0), le(size, most)), f"a tile has at most {most} elements"
 
 
 def kernel_of(op: Operation) -> Kernel:

@@ -108,6 +108,7 @@ class Generic(flow.RegionOp):
     # What the host has chosen for it.
     fits = Field[str]("")  # the `flow.define` that says whether tiles of some sizes fit on chip
     aligned = Field[Int](0)  # whether rows go without padding
+    effort = Field[tuple[Int, Int]]((0, 0))  # estimates of its vector cycles, and of its bytes from HBM
     chunks = Field[Int](1)  # how many cores share one reduction
     cores = Field[Int](0)
     slots = Field[tuple[Int, Int]]((1, 1))  # for the buffers of loads, and of stores

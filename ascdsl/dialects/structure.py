@@ -61,19 +61,19 @@ def _check_block(block: Block, visible: _Visible) -> None:
     for op in ops(block):
         op.expect(visible.within & op.WITHIN, f"cannot stand {_PLACES[visible.within]}")
         op.expect(visible.values.issuperset(op.operands), "an operand is used before it is defined")
-        own = [op.var] if isinstance(op, flow.Largest | flow.For | nest.Fold) else []
-        real = _check_fields(
-            op, visible.with_integers(*(op.parameters if isinstance(op, flow.Define) else own))
-        )
         if isinstance(op, flow.Binding | flow.Define):
             _check_name(op, visible)
+        if isinstance(op, flow.Define):
+            _check_block(op.body, local := visible.inside(op).with_integers(*op.parameters))
+            visible.functions[op.title] = len(op.parameters), _check_fields(op, local)
+            continue
+        own = [op.var] if isinstance(op, flow.Largest | flow.For | nest.Fold) else []
+        real = _check_fields(op, visible.with_integers(*own))
         for region in op.regions:
             takes_arguments = isinstance(op, flow.For) or op.dialect_name() == "nest"
             op.expect(takes_arguments or not region.block.args, "its region takes no arguments")
             _check_block(region.block, visible.inside(op).with_integers(*own))
-        if isinstance(op, flow.Define):
-            visible.functions[op.title] = len(op.parameters), real
-        elif isinstance(op, flow.Binding) and not isinstance(op, flow.For | flow.Parameter | nest.Fold):
+        if isinstance(op, flow.Binding) and not isinstance(op, flow.For | flow.Parameter | nest.Fold):
             visible.is_real[op.var] = real
         visible.values.update(op.results)
 

@@ -1,47 +1,44 @@
 """Narrowing the tile sizes that the tiling function may choose for a task."""
 
-from xdsl.ir import Operation
-
+from ascdsl.analysis.arguments import bound_before
 from ascdsl.dialects import flow
-from ascdsl.symbolic.expr import Expr, Int, every, substitute, symbols
+from ascdsl.dialects.base import Op
+from ascdsl.symbolic.expr import Int, Sum, calls_in, every, substitute, symbols
 
 
 def restrict_tiles(task: flow.Task, condition: Int, problem: str = "do not fit on chip") -> None:
     """Add a condition to the task's `fits` function. Where that cannot be done, it is a requirement."""
     if condition == 1:
         return
-    fits, between = _fits_of(task)
-    if fits and (spelt_out := _as_seen_by(fits, between, condition)) is not None:
-        fits.value = every(fits.value, spelt_out)
-        return
+    between: list[Op] = []
+    for op in bound_before(task) if task.fits else ():
+        if type(op) is flow.Define and op.title == task.fits and _extend(op, between, condition):
+            return
+        between.append(op)
     assert task.parent is not None
     message = f"the buffers of '{task.title}' {problem}"
     task.parent.insert_op_before(flow.Require(condition=condition, message=message, line=task.line), task)
 
 
-def _fits_of(task: flow.Task) -> tuple[flow.Define | None, list[flow.Let | flow.Largest]]:
-    """The function, and the names that the host binds on the way from it to the task, last first."""
-    op: Operation | None = task if task.fits else None
-    between: list[flow.Let | flow.Largest] = []
-    while op := op and (op.prev_op or op.parent_op()):
-        if type(op) is flow.Define and op.title == task.fits:
-            return op, between
-        if type(op) is flow.Let or type(op) is flow.Largest:
-            between.append(op)
-    return None, between
+def _extend(fits: flow.Define, between: list[Op], condition: Int) -> bool:
+    """False if the condition needs the result of a later search.
 
-
-def _as_seen_by(fits: flow.Define, between: list[flow.Let | flow.Largest], condition: Int) -> Int | None:
-    """The condition without the names that are bound after the function; None if one is a search's."""
-    unknown, needed = set(symbols(condition)), []
+    The function gets its own copy of each name that the host binds after it. Plain sums and products of
+    other names are written out instead, which leaves a footprint as a sum of sizes.
+    """
+    own = {*fits.parameters, *(op.var for op in fits.body.ops if isinstance(op, flow.Binding))}
+    unknown, needed = set(symbols(condition)), list[flow.Let]()
     for op in between:
-        if op.var in unknown and op.var not in fits.parameters:
-            if isinstance(op, flow.Largest):
-                return None
+        if isinstance(op, flow.Binding) and op.var in unknown and op.var not in own:
+            if not isinstance(op, flow.Let):
+                return False
             unknown |= symbols(op.value)
             needed.append(op)
     meaning: dict[str, Int] = {}
-    done: dict[Expr, Int] = {}
     for op in reversed(needed):
-        meaning[op.var] = substitute(op.value, meaning, done)
-    return substitute(condition, meaning, done)
+        if isinstance(op.value, Sum) and (len(op.value.terms) > 1 or not calls_in(op.value)):
+            meaning[op.var] = substitute(op.value, meaning)
+        else:
+            fits.body.add_op(flow.Let(var=op.var, value=substitute(op.value, meaning)))
+    fits.value = every(fits.value, substitute(condition, meaning))
+    return True

@@ -93,6 +93,8 @@ BUILT_IN = (
     # Hazards follow from addresses, and a branch that was folded away needs no flags.
     # Release 0.1.0 ended with a pass of the group's name, by which plug-ins are still placed.
     Step("synchronize", "vec", "prune-barriers"),
+    # A tile's loads can move only together with their flags.
+    Step("prefetch", "vec", "prune-barriers"),
 )
 _NAMES = [step.name for step in BUILT_IN]
 # The pass after which `--emit` prints each level.

@@ -407,6 +407,10 @@ def call(function: str, *args: Int) -> Int:
     if simplify := _SIMPLIFIERS.get(function):
         result: Int = simplify(*args)  # type: ignore[operator]
         return result
+    if function == "fmin" and len(args) == 2 and INFINITY in args and int not in map(type, args):
+        return args[args[0] == INFINITY]
+    if function == "flt" and len(args) == 2 and args[0] in (args[1], INFINITY):
+        return 0
     known = [a if isinstance(a, int) else a.value for a in args if isinstance(a, int | Real)]
     if args and len(known) == len(args) and function in FUNCTIONS:
         value = FUNCTIONS[function].evaluate(*known)
@@ -414,6 +418,7 @@ def call(function: str, *args: Int) -> Int:
     return _call(function, *args)
 
 
+INFINITY = real(math.inf)
 CORE = _call("core")  # the index of the core that runs a task
 
 

@@ -10,6 +10,7 @@ from ascdsl.symbolic.expr import Int
 from ascdsl.targets.instructions import Form
 
 _TWO_TYPES = ("Cast", "SubReluCast", "Axpy")  # their templates take the destination's and the source's
+ONLY_VALUE = ", ReduceOrder::ORDER_ONLY_VALUE"  # the last argument of WholeReduceMax and WholeReduceMin
 _PATTERNS = {"EVEN": "1", "ODD": "2"}
 
 
@@ -41,12 +42,12 @@ def instruction(op: vec.Vector, tensors: Sequence[str], scope: CoreScope, counte
     repeats, blocks, strides = scope(op.repeats), op.block_strides, op.repeat_strides
     match form:
         case Form.BRCB:
-            arguments += [repeats, _struct("BrcbRepeatParams", [blocks[0], strides[0]], scope)]
+            arguments += [repeats, _struct("BrcbRepeatParams", [blocks[0], strides[0]], scope, op)]
         case Form.GATHER_MASK:
             kept = scope.names.new("kept")
             before = f"uint64_t {kept} = 0;\n"
             fields = [blocks[1], op.repeats, strides[1], 0]
-            arguments += ["false", "0", _struct("GatherMaskParams", fields, scope), kept]
+            arguments += ["false", "0", _struct("GatherMaskParams", fields, scope, op), kept]
         case Form.GATHER:
             arguments += [mask, repeats, scope(strides[0])]
         case Form.DUPLICATE:
@@ -55,7 +56,7 @@ def instruction(op: vec.Vector, tensors: Sequence[str], scope: CoreScope, counte
             arguments += [repeats, mask] if form is Form.BLOCK_REDUCE else [mask, repeats]
             arguments += map(scope, (strides[0], blocks[1], strides[1]))
             if form is Form.WHOLE_REDUCE and row.meaning != "add":
-                arguments.append("ReduceOrder::ORDER_ONLY_VALUE")
+                arguments[-1] += ONLY_VALUE
         case _:
             arguments += [mask, repeats, _repeat_parameters(op, scope)]
     return f"{before}{name}({', '.join(arguments)});"
@@ -87,7 +88,7 @@ def _repeat_parameters(op: vec.Vector, scope: CoreScope) -> str:
     elif form in (Form.SELECT, Form.SELECT_SCALAR):
         steps = [steps[0], *steps[2:], dense][:3]
     kind = "Copy" if form is Form.COPY else "Binary" if len(steps) == 3 else "Unary"
-    return _struct(f"{kind}RepeatParams", [step[part] for part in (0, 1) for step in steps], scope)
+    return _struct(f"{kind}RepeatParams", [step[part] for part in (0, 1) for step in steps], scope, op)
 
 
 def transfer(op: vec.Transfer, tensors: Sequence[str], scope: CoreScope) -> str:
@@ -105,8 +106,8 @@ def _operands(tensors: Sequence[str], offsets: Sequence[Int], scope: CoreScope) 
     return [name if at == 0 else f"{name}[{scope(at)}]" for name, at in zip(tensors, offsets, strict=True)]
 
 
-def _struct(name: str, fields: Sequence[Int], scope: CoreScope) -> str:
-    """Braces are shorter, but may not narrow."""
+def _struct(name: str, fields: Sequence[Int], scope: CoreScope, op: vec.Vector) -> str:
+    """Braces are shorter, but may not narrow, and a routine could not pass them on."""
     listed = ", ".join(map(scope, fields))
     small = all(isinstance(field, int) and 0 <= field <= 255 for field in fields)
-    return f"{{{listed}}}" if small else f"{name}({listed})"
+    return f"{{{listed}}}" if small and not op.routine else f"{name}({listed})"

@@ -1,4 +1,4 @@
-"""A task as an inline device function."""
+"""A task as device code, and the arguments that it needs for that."""
 
 from __future__ import annotations
 
@@ -6,65 +6,37 @@ from xdsl.ir import Block, SSAValue
 
 from ascdsl.analysis.ranges import ANY, Range
 from ascdsl.backends.ascendc import calls
-from ascdsl.backends.ascendc.names import C_TYPES, Names, comment
+from ascdsl.backends.ascendc.names import C_TYPES, comment
 from ascdsl.backends.ascendc.scalars import CoreScope, Host
-from ascdsl.backends.ascendc.statements import Statement, function, prune
+from ascdsl.backends.ascendc.statements import Statement, prune
 from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import Op, dtype_of, ops, walk
 from ascdsl.dtypes import BYTES
 from ascdsl.errors import AscError
-from ascdsl.symbolic.expr import Symbol
 from ascdsl.symbolic.text import ADD
-from ascdsl.targets.atlas_a2 import EVENT_IDS
 
-_WORK = (vec.Vector, vec.Transfer, vec.Counter)  # what gets a source comment
+POINTER = "GM_ADDR"
 
 
-class TaskFunction:
-    def __init__(self, task: flow.Task, name: str, host: Host) -> None:
-        self.name, self.host, self.kernel = name, host, flow.kernel_of(task)
+class TaskCode:
+    def __init__(self, task: flow.Task, host: Host) -> None:
+        self.host, self.kernel = host, flow.kernel_of(task)
+        self.about = "; ".join(filter(None, [task.variant, task.why]))
         self.sources = {line: comment(f"{line}: {text}") for line, text in self.kernel.source.items()}
-        self.scope = CoreScope(Names(host.pointers.values()), host)
-        if isinstance(task.cores, Symbol):  # a task with no core does not run
-            most = self.scope.range_of(task.cores).high
-            self.scope.ranges[task.cores.name] = Range(1, max(most, 1))
+        self.scope = CoreScope(task, host)
         self.tensors: dict[SSAValue, str] = {}
-        self.event_ids: dict[str, int] = {}  # how many ids each event uses
 
         inside = list(walk(task.body))
+        self.hinted = {op.tensor for op in inside if isinstance(op, vec.BypassL2)}
         used = dict.fromkeys(value for op in inside for value in op.operands)
+        self.pointers: dict[Op, str] = {}
         prologue = [self._host_tensor(value) for value in used if not task.is_ancestor(value.owner)]
-        events = dict.fromkeys(op.event for op in inside if isinstance(op, vec.Flag))
-        self.ids = {event: self.scope.names.new(event.lower()) for event in events}
-        body = self._block(task.body, counted=False)
+        core = Statement.of("core", "int64_t", "GetBlockIdx()")
         self.needs: set[str] = set()
-        body = prune([*prologue, *self._allocate_events(), *body, *self._release_events()], self.needs)
-        parameters = {
-            "pipe": "TPipe&",
-            "ub": "TBuf<TPosition::VECCALC>&",
-            "core": "int64_t",
-            **dict.fromkeys([*host.pointers.values(), "workspace"], "GM_ADDR"),
-            "t": f"const {host.tiling.name}&",
-        }
-        self.needs |= {"t" for name in self.needs if name.startswith("t.")}
-        self.arguments = [name for name in parameters if name in self.needs]
-        listed = ", ".join(f"{parameters[name]} {name}" for name in self.arguments)
-        self.definition = function(f"__aicore__ inline void {name}({listed})", body)
-        if about := "; ".join(filter(None, [task.variant, task.why])):
-            self.definition = f"{comment(about)}\n{self.definition}"
-
-    def _allocate_events(self) -> list[Statement]:
-        statements = []
-        for event, count in self.event_ids.items():
-            ids = ", ".join([f"pipe.AllocEventID<HardEvent::{event}>()"] * count)
-            statements.append(Statement(f"const TEventID {self.ids[event]}[] = {{{ids}}};"))
-        return statements
-
-    def _release_events(self) -> list[Statement]:
-        return [
-            Statement(f"for (TEventID id : {self.ids[event]}) pipe.ReleaseEventID<HardEvent::{event}>(id);")
-            for event in self.event_ids
-        ]
+        self.body = prune([core, *prologue, *self._block(task.body, counted=False)], self.needs)
+        needed = {name: each for name, each in self.scope.arguments.items() if name in self.needs}
+        order = [POINTER, "int64_t", "int32_t", "float"]  # widest first, so that none needs padding
+        self.arguments = dict(sorted(needed.items(), key=lambda item: order.index(item[1].c_type)))
 
     def _block(self, block: Block, counted: bool) -> list[Statement]:
         statements = []
@@ -74,7 +46,7 @@ class TaskFunction:
                     statement = self._statement(op, counted)
                 except AscError as error:
                     raise AscError(error.message, error.place or self.kernel.place(op.line)) from None
-                if isinstance(op, _WORK):
+                if isinstance(op, vec.Work | vec.Counter):
                     statement.source = self.sources.get(op.line, "")
                 statements.append(statement)
         return statements
@@ -82,22 +54,23 @@ class TaskFunction:
     def _statement(self, op: Op, counted: bool) -> Statement:
         scope = self.scope
         operands = [self.tensors[operand] for operand in op.operands]
+        scope.purpose = (
+            f"{op.operands[0].name_hint}_scalar" if operands and op.operands[0].name_hint else "scalar"
+        )
         match op:
             case vec.Vector():
-                return Statement(calls.instruction(op, operands, scope, counted))
+                return Statement(calls.instruction(op, operands, scope, counted), routine=op.routine)
+            case vec.Transfer():
+                return Statement(calls.transfer(op, operands, scope), routine=op.routine)
             case vec.Barrier():
                 return Statement(f"PipeBarrier<PIPE_{op.pipe}>();")
-            case vec.Transfer():
-                return Statement(calls.transfer(op, operands, scope))
             case vec.Flag():
-                count = int(min(scope.range_of(op.id).high + 1, EVENT_IDS))
-                self.event_ids[op.event] = max(self.event_ids.get(op.event, 1), count)
                 call = "SetFlag" if isinstance(op, vec.SetFlag) else "WaitFlag"
-                return Statement(f"{call}<HardEvent::{op.event}>({self.ids[op.event]}[{scope(op.id)}]);")
+                return Statement(f"{call}<HardEvent::{op.event}>({scope(op.id)});")
             case vec.Buffer() if op.address is not None:
-                dtype = dtype_of(op.result)
-                place = f"{scope(op.size // BYTES[dtype])}, {scope(op.address)}"
-                return self._local(op.result, f"ub.GetWithOffset<{C_TYPES[dtype]}>({place})")
+                dtype, place = dtype_of(op.result), [scope(op.address)]
+                place += [str(op.size // BYTES[dtype])] if isinstance(op.size, int) else []
+                return self._local(op.result, f"buffer<{C_TYPES[dtype]}>(ub, {', '.join(place)})")
             case vec.View() if isinstance(vec.storage(op.result), vec.Buffer):
                 view = f"{operands[0]}.ReinterpretCast<{C_TYPES[dtype_of(op.result)]}>()"
                 return self._local(op.result, view, f"{operands[0]}_{dtype_of(op.result)}")
@@ -113,8 +86,8 @@ class TaskFunction:
             case flow.Let():
                 return scope.let(op.var, op.value)
             case flow.Read():
-                value, name = f"{operands[0]}.GetValue({scope(op.at)})", scope.bind(op.var)
-                return Statement(f"const int64_t {name} = {value};", name)
+                value = f"{operands[0]}.GetValue({scope(op.at)})"
+                return Statement.of(scope.bind(op.var), "int64_t", value)
             case flow.If():
                 then, otherwise = self._block(op.body, counted), self._block(op.otherwise, counted)
                 return Statement(f"if ({scope.condition(op.condition)})", body=then, otherwise=otherwise)
@@ -133,21 +106,20 @@ class TaskFunction:
             return Statement(header, body=self._block(op.body, counted))
 
     def _host_tensor(self, value: SSAValue) -> Statement:
-        host, storage = self.host, vec.storage(value)
+        storage = vec.storage(value)
         if not isinstance(storage, flow.Tensor):
             raise AscError("a vec.buffer must be declared inside the task that uses it")
-        pointer = host.pointers.get(storage)
-        if pointer is None:
-            offset = host.tiling.carry(host.sites[storage], f"{storage.title}_offset", "workspace_bytes")
-            pointer = f"workspace + {offset}"
-        return self._global(value, self.scope.names.new(f"{storage.title}_gm"), pointer)
+        if storage not in self.pointers:
+            self.pointers[storage] = self.scope.argument(storage.title, POINTER, self.host.sources[storage])
+        return self._global(value, self.scope.names.new(f"{storage.title}_gm"), self.pointers[storage])
 
     def _global(self, value: SSAValue, name: str, pointer: str) -> Statement:
         self.tensors[value], element = name, C_TYPES[dtype_of(value)]
-        point = f"{name}.SetGlobalBuffer(reinterpret_cast<__gm__ {element}*>({pointer}));"
-        return Statement(f"GlobalTensor<{element}> {name};\n{point}", name)
+        text = f"{'auto' if value in self.hinted else 'const auto'} {name} = in_memory<{element}>({pointer});"
+        return Statement(text, name, c_type=f"GlobalTensor<{element}>")
 
     def _local(self, value: SSAValue, initial: str, hint: str = "tmp") -> Statement:
         named = value.name_hint
         name = self.tensors[value] = self.scope.names.new(f"{named}_ub" if named else hint)
-        return Statement(f"const auto {name} = {initial};", name)
+        c_type = f"LocalTensor<{C_TYPES[dtype_of(value)]}>"
+        return Statement(f"const auto {name} = {initial};", name, c_type=c_type)

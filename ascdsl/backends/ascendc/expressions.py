@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from ascdsl.analysis.arguments import NARROW
 from ascdsl.analysis.ranges import ANY, Range, range_of
 from ascdsl.backends.ascendc.names import Names
 from ascdsl.backends.ascendc.statements import Statement
@@ -15,8 +17,10 @@ from ascdsl.symbolic.functions import FUNCTIONS, takes_reals
 from ascdsl.symbolic.text import ADD, AND, ATOM, COMPARE, MULTIPLY, OR, Notation, Rendered
 
 CHOICE = OR - 1  # `c ? a : b` binds loosest of all
+C_KINDS = {"bool": "bool", "int": "int64_t", "real": "double"}
 _WORTH_A_NAME = 32  # characters
 
+_KEEPS_NARROW = ("select", "signed", "floordiv", "mod", "ceildiv", "align")
 _OPERATORS = {
     "le": ("<=", COMPARE), "lt": ("<", COMPARE), "eq": ("==", COMPARE),
     "fle": ("<=", COMPARE), "flt": ("<", COMPARE), "feq": ("==", COMPARE),
@@ -37,7 +41,8 @@ class Variable:
     """What a symbol is in C++."""
 
     name: str
-    is_real: bool = False
+    kind: str = "int"  # or "bool", or "real"
+    is_narrow: bool = False  # it has 32 bits
 
 
 class Scope(Notation):
@@ -66,16 +71,16 @@ class Scope(Notation):
         yield
         self.names, self.variables, self.ranges, self.functions, self._rendered = outer
 
-    def bind(self, symbol: str, is_real: bool = False, within: Range = ANY) -> str:
+    def bind(self, symbol: str, kind: str = "int", within: Range = ANY) -> str:
         """Give a symbol a new variable, and return its name."""
         if symbol in self.variables:  # a function's parameter hides it
             self._rendered = {}
-        self.variables[symbol], self.ranges[symbol] = Variable(self.names.new(symbol), is_real), within
+        self.variables[symbol], self.ranges[symbol] = Variable(self.names.new(symbol), kind), within
         return self.variables[symbol].name
 
     def let(self, symbol: str, value: Int) -> Statement:
         text = self(value)
-        return self._constant(self.bind(symbol, self.is_real(value), self.range_of(value)), value, text)
+        return self._constant(self.bind(symbol, self.kind(value), self.range_of(value)), value, text)
 
     def name_repeats(self, value: Int) -> list[Statement]:
         """Constants for the long parts that an expression repeats. The rest of the block uses them."""
@@ -96,14 +101,12 @@ class Scope(Notation):
         return statements
 
     def _constant(self, name: str, value: Int, text: str) -> Statement:
-        return Statement(
-            f"const {self.real_type if self.is_real(value) else 'int64_t'} {name} = {text};", name
-        )
+        return Statement.of(name, self.real_type if self.is_real(value) else C_KINDS[self.kind(value)], text)
 
     def kind(self, value: Int) -> str:
         """One of "bool", "int" and "real"."""
         if isinstance(value, Symbol):
-            return "real" if self.variables[value.name].is_real else "int"
+            return self.variables[value.name].kind
         if not isinstance(value, Call):
             return "real" if isinstance(value, Real) else "int"
         if value.function not in FUNCTIONS:
@@ -117,11 +120,15 @@ class Scope(Notation):
         return self.kind(value) == "real"
 
     def _is_narrow(self, value: Int) -> bool:
-        if not isinstance(value, Call):
-            return isinstance(value, int)
-        if value.function == "select":
-            return all(map(self._is_narrow, value.args[1:]))
-        return self.kind(value) == "bool"
+        """Whether C++ may compute it as an `int`."""
+        if self.kind(value) == "bool" or isinstance(value, int):
+            return True
+        if isinstance(value, Symbol):
+            return self.variables[value.name].is_narrow
+        if isinstance(value, Call) and value.function not in _KEEPS_NARROW:
+            return False
+        is_choice = isinstance(value, Call) and value.function == "select"
+        return all(map(self._is_narrow, parts(value)[is_choice:]))
 
     def range_of(self, value: Int) -> Range:
         return range_of(value, self.ranges, trust_signs=True)
@@ -143,6 +150,10 @@ class Scope(Notation):
     def to_real(self, value: Int) -> str:
         return f"static_cast<double>({self(value)})"
 
+    def promoted(self, value: Int, at_least: int = CHOICE) -> str:
+        """An operand whose partner is a real, so that C++ converts it by itself."""
+        return self(parts(value)[0], at_least) if _is_converted(value) else self.real(value, at_least)
+
     def render(self, value: Int) -> Rendered:
         if (found := self._rendered.get(value)) is None:
             found = self._rendered[value] = super().render(value)
@@ -157,9 +168,13 @@ class Scope(Notation):
         return f"{value:#x}ULL" if value >= 2**63 else "INT64_MIN" if value == -(2**63) else str(int(value))
 
     def sum(self, value: Sum) -> Rendered:
-        # A condition or a choice of literals is an `int` in C++, and a multiple of it could overflow.
+        """Parts of 32 bits are widened, unless no product or sum of them can overflow."""
         plain = {atom: self.render(atom) for atom in parts(value) if self._is_narrow(atom)}
-        if not plain:
+        sizes = {atom: max(1, *map(abs, self.range_of(atom))) for atom in plain}
+        terms = (
+            abs(factor) * math.prod(sizes.get(atom, 1) for atom in atoms) for atoms, factor in value.terms
+        )
+        if not plain or sum(terms) <= NARROW.high:
             return super().sum(value)
         self._rendered |= {atom: (f"int64_t{{{text}}}", ATOM) for atom, (text, _) in plain.items()}
         rendered = super().sum(value)
@@ -171,6 +186,7 @@ class Scope(Notation):
         show = self.real if takes_reals(function) else self
         if function in _OPERATORS:
             sign, strength = _OPERATORS[function]
+            show = self.promoted if takes_reals(function) and not all(map(_is_converted, args)) else show
             return f"{show(args[0], max(strength, ADD))} {sign} {show(args[1], strength + 1)}", strength
         match function:
             case "and" | "or":
@@ -203,7 +219,8 @@ class Scope(Notation):
         if function == "ceildiv" and isinstance(divisor, Call) and divisor.function == "shl":
             base, bits = divisor.args  # a core has no quick division
             if isinstance(base, int) and base.bit_count() == 1:
-                return f"(({self(value - 1)}) >> {self(bits + base.bit_length() - 1, ATOM)}) + 1", ADD
+                less = f"int64_t{{{self(value - 1)}}}" if self._is_narrow(value) else self(value - 1, ATOM)
+                return f"({less} >> {self(bits + base.bit_length() - 1, ATOM)}) + 1", ADD
         if self.range_of(divisor).low < 1 or self.range_of(value).low < 0:
             return None
         by = self(divisor, ATOM)
@@ -211,6 +228,10 @@ class Scope(Notation):
             return f"{self(value, MULTIPLY)} {'%' if function == 'mod' else '/'} {by}", MULTIPLY
         quotient = f"{self(value + divisor - 1, MULTIPLY)} / {by}"
         return quotient + (f" * {by}" if function == "align" else ""), MULTIPLY
+
+
+def _is_converted(value: Int) -> bool:
+    return isinstance(value, Call) and value.function == "to_real"
 
 
 def special_real(value: float) -> str:

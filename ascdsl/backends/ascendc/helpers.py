@@ -9,16 +9,12 @@ HELPERS = {
     "kNan": 'constexpr float kNan = __builtin_nanf("");',
     "imin": "INLINE int64_t imin(int64_t a, int64_t b) { return a < b ? a : b; }",
     "imax": "INLINE int64_t imax(int64_t a, int64_t b) { return a > b ? a : b; }",
-    "floor_div": """\
-INLINE int64_t floor_div(int64_t a, int64_t b)
-{
-    if (b == 0) return 0;
-    const int64_t quotient = a / b;
-    return quotient * b != a && (a < 0) != (b < 0) ? quotient - 1 : quotient;
-}""",
+    "floor_div": "INLINE int64_t floor_div(int64_t a, int64_t b) "
+    "{ return b ? a / b - (a % b && (a < 0) != (b < 0)) : 0; }",
     "floor_mod": "INLINE int64_t floor_mod(int64_t a, int64_t b) "
     "{ return b == 0 ? 0 : a - floor_div(a, b) * b; }",
-    "ceil_div": "INLINE int64_t ceil_div(int64_t a, int64_t b) { return -floor_div(-a, b); }",
+    "ceil_div": "INLINE int64_t ceil_div(int64_t a, int64_t b) "
+    "{ return b ? a / b + (a % b && (a < 0) == (b < 0)) : 0; }",
     "round_up": "INLINE int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }",
     "align_to": "INLINE int64_t align_to(int64_t a, int64_t power_of_two) "
     "{ return (a + power_of_two - 1) & -power_of_two; }",
@@ -41,6 +37,28 @@ INLINE int64_t lane_range(int64_t from, int64_t to)
 {
     return (shift_left(1, imax(to, 0)) - 1ULL) & ~(shift_left(1, imax(from, 0)) - 1ULL);
 }""",
+    "buffer": """\
+// The elements from a byte of the Unified Buffer on. Only the vendor's CPU-debug mode needs their number.
+template <typename T>
+INLINE LocalTensor<T> buffer(const LocalTensor<uint8_t>& ub, uint32_t at, uint32_t elements = 0)
+{
+    auto tensor = ub[at].ReinterpretCast<T>();
+    if (elements > 0) tensor.SetSize(elements);
+    return tensor;
+}""",
+    "in_memory": """\
+template <typename T, typename Byte>
+INLINE GlobalTensor<T> in_memory(__gm__ Byte* start)
+{
+    GlobalTensor<T> tensor;
+    tensor.SetGlobalBuffer((__gm__ T*)start);
+    return tensor;
+}""",
+    "address": "INLINE uint8_t* address(const void* base, int64_t bytes = 0) "
+    "{ return (uint8_t*)base + bytes; }",
+    "most": """\
+template <typename... Counts>
+INLINE int64_t most(int64_t first, Counts... others) { return ((first = imax(first, others)), ...); }""",
     "largest": """\
 // The largest value in low..high that `holds`, or else low.
 template <typename Condition>

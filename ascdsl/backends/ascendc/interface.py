@@ -47,11 +47,6 @@ class Interface:
         stem = words(" ".join([kernel.title, *bound]).replace(" -", " minus "))
         self.launch, self.workspace = file_names.new(f"{stem}_launch"), file_names.new(f"{stem}_workspace")
         self.stem = stem
-        # These are named before the parameters, which would otherwise hide them.
-        self.tiling = file_names.new(f"{stem}_tiling")
-        launches = len({task.launch for task in kernel.tasks})
-        suffixes = [""] if launches == 1 else [f"_{n + 1}" for n in range(launches)]
-        self.entries = [file_names.new(f"{stem}_kernel{suffix}") for suffix in suffixes]
         self.names = file_names.inner()
         self.arguments = [Argument(op, self.names.new(_title(op))) for op in kernel.parameters]
         self.numbers = [a for a in self.arguments if isinstance(a.op, flow.Parameter)]

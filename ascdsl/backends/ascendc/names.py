@@ -9,6 +9,8 @@ from functools import cache
 from ascdsl.backends.ascendc.helpers import HELPERS
 from ascdsl.targets.instructions import INSTRUCTIONS
 
+DEVICE, HOST = "ascdsl_device", "ascdsl_host"  # the namespaces
+
 C_TYPES = {
     "f16": "half", "bf16": "bfloat16_t", "f32": "float", "i8": "int8_t", "u8": "uint8_t", "i16": "int16_t",
     "u16": "uint16_t", "i32": "int32_t", "u32": "uint32_t", "i64": "int64_t", "bool": "uint8_t",
@@ -32,9 +34,10 @@ _MACROS = """
 # What the emitted code refers to, and the parameters that CANN 8.1's launch stubs add.
 _OURS = """
     AscendC BinaryRepeatParams BrcbRepeatParams CacheMode CopyRepeatParams DataCopyExtParams DataCopyPad
-    DataCopyPadExtParams GatherMaskParams GetBlockIdx GlobalTensor HardEvent MaskMode PipeBarrier ReduceOrder
-    ResetMask RoundMode SetFlag SetMaskCount SetMaskNorm SetVectorMask ToBfloat16 UnaryRepeatParams WaitFlag
-    ascdsl_device ascdsl_host core pipe problem stream t ub workspace workspace_bytes
+    DataCopyPadExtParams GatherMaskParams GetBlockIdx GlobalTensor HardEvent LocalTensor MaskMode PipeBarrier
+    ReduceOrder ResetMask RoundMode SetAtomicNone SetFlag SetMaskCount SetMaskNorm SetVectorMask ToBfloat16
+    UnaryRepeatParams WaitFlag ascdsl_device ascdsl_host core pipe pool problem stream t ub workspace
+    workspace_bytes
     blockDim dumpAddr ffts_addr hold numBlocks overflow_status workspace_param workspace_usr
 """
 _RESERVED = {*f"{_KEYWORDS} {_MACROS} {_OURS}".split(), *HELPERS, *INSTRUCTIONS}
@@ -63,19 +66,33 @@ class Names:
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self.taken = set(taken)
         self._numbers: dict[str, int] = {}  # the last that each stem was given
+        # These two are shared with the scopes inside.
+        self._anywhere, self._outermost = set(self.taken), set[str]()
 
     def inner(self) -> Names:
         names = Names(self.taken)
-        names._numbers = dict(self._numbers)
+        names._numbers, names._anywhere, names._outermost = (
+            dict(self._numbers),
+            self._anywhere,
+            self._outermost,
+        )
         return names
 
     def new(self, hint: str) -> str:
         """An unused identifier, as close to the hint as is safe."""
         stem, name = _safe(hint)
-        while name in self.taken:
+        while name in self.taken or name in self._outermost:
             self._numbers[stem] = self._numbers.get(stem, 1) + 1
             name = f"{stem}_{self._numbers[stem]}"
         self.taken.add(name)
+        self._anywhere.add(name)
+        return name
+
+    def outermost(self, hint: str) -> str:
+        """One that no scope has had, and that none will have."""
+        name = Names(self._anywhere).new(hint)
+        self._anywhere.add(name)
+        self._outermost.add(name)
         return name
 
 

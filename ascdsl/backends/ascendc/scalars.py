@@ -7,12 +7,14 @@ reals only through `int32_t`. So whatever involves a real and nothing of the dev
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from ascdsl.backends.ascendc.expressions import Scope, special_real
+from ascdsl.analysis.arguments import NARROW, names_read_by, ranges_at
+from ascdsl.backends.ascendc.expressions import CHOICE, Scope, Variable, special_real
 from ascdsl.backends.ascendc.names import C_TYPES, Names
-from ascdsl.backends.ascendc.tiling import Site, Tiling
+from ascdsl.backends.ascendc.tiling import Constant
+from ascdsl.dialects import flow
 from ascdsl.dialects.base import Op
 from ascdsl.dtypes import FLOATS
 from ascdsl.errors import AscError
@@ -29,20 +31,38 @@ class Host:
     """The tiling function, at the point where it reaches a task."""
 
     scope: Scope
-    tiling: Tiling
-    sites: Mapping[str | Op, Site]  # where each symbol and each workspace tensor is bound
-    pointers: Mapping[Op, str]  # the caller's tensors
-    here: Site
+    # For each name and each tensor: its parameter of the launcher, or else its value or workspace offset.
+    sources: Mapping[str | Op, str | Constant]
+    extra: list[Constant] = field(default_factory=list)  # what the task leaves to the host
+
+
+@dataclass(frozen=True)
+class Argument:
+    c_type: str
+    source: str | Constant
 
 
 class CoreScope(Scope):
     real_type = "float"
 
-    def __init__(self, names: Names, host: Host) -> None:
-        super().__init__(names)
-        self.host = host
-        self.variables, self.functions = dict(host.scope.variables), host.scope.functions
-        self.ranges = dict(host.scope.ranges)
+    def __init__(self, task: flow.Task, host: Host) -> None:
+        super().__init__(Names())
+        self.host, self.functions = host, host.scope.functions
+        self.arguments: dict[str, Argument] = {}  # all that the task may turn out to need
+        self.purpose = "scalar"  # what to call a value that is left to the host
+        self._left: dict[tuple[Int, bool], str] = {}
+        given = names_read_by(task)
+        self.ranges = ranges_at(task, given)
+        for name, source in host.sources.items():
+            if isinstance(name, str) and name in given:
+                kind = host.scope.variables[name].kind
+                narrow = kind == "bool" or self.ranges[name].within(NARROW)
+                c_type = "float" if kind == "real" else "int32_t" if narrow else "int64_t"
+                self.variables[name] = Variable(self.argument(name, c_type, source), kind, narrow)
+
+    def argument(self, hint: str, c_type: str, source: str | Constant) -> str:
+        self.arguments[name := self.names.outermost(hint)] = Argument(c_type, source)
+        return name
 
     def element(self, value: Int, dtype: str) -> str:
         """An instruction's scalar, which must have exactly the element type."""
@@ -53,12 +73,6 @@ class CoreScope(Scope):
         if dtype == "i32" and isinstance(value, int) and abs(value) < 2**31:
             return str(value)
         return f"static_cast<{C_TYPES[dtype]}>({self(value)})"
-
-    def symbol(self, name: str) -> str:
-        variable = self.variables[name]
-        if name not in self.host.sites:
-            return variable.name
-        return self._carry(self.host.sites[name], name, variable.name, variable.is_real)
 
     def number(self, value: Any) -> str:
         if not isinstance(value, float):
@@ -71,6 +85,9 @@ class CoreScope(Scope):
         if self._known_to_host(value):
             return self._leave_to_host(value, as_real=True)
         return f"static_cast<float>(static_cast<int32_t>({self(value)}))"
+
+    def promoted(self, value: Int, at_least: int = CHOICE) -> str:
+        return self.real(value, at_least)
 
     def call(self, value: Call) -> Rendered:
         function = value.function
@@ -87,17 +104,20 @@ class CoreScope(Scope):
         if isinstance(value, int | Real):
             return True
         if isinstance(value, Symbol):
-            return value.name in self.host.sites
+            return value.name in self.host.sources
         assert isinstance(value, Call | Sum)
         return value is not CORE and all(map(self._known_to_host, parts(value)))
 
     def _leave_to_host(self, value: Int, as_real: bool) -> str:
-        assert not isinstance(value, int)
-        reals = sorted(name for name in value.symbols if self.variables[name].is_real)
-        hint = f"from_{reals[0]}" if reals else "scalar"
-        return self._carry(self.host.here, hint, self.host.scope(value), as_real)
-
-    def _carry(self, site: Site, hint: str, value: str, as_real: bool) -> str:
-        if as_real:
-            return self.host.tiling.carry(site, hint, f"static_cast<float>({value})", "float")
-        return self.host.tiling.carry(site, hint, value)
+        if (value, as_real) not in self._left:
+            host = self.host.scope
+            text = host.real(value) if as_real else host(value)
+            self.host.extra.append(
+                constant := Constant.of(
+                    host.names.new(self.purpose), "double" if as_real else "int64_t", text
+                )
+            )
+            self._left[value, as_real] = self.argument(
+                self.purpose, "float" if as_real else "int64_t", constant
+            )
+        return self._left[value, as_real]

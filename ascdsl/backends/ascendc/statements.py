@@ -5,21 +5,22 @@ from __future__ import annotations
 import math
 import re
 from bisect import bisect
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from operator import itemgetter
+from typing import Self
 
 from ascdsl.backends.ascendc.helpers import HELPERS
 
 _WIDTH = 120
 _INDENT = "    "
-_MENTION = re.compile(r'"[^"]*"|//.*|(?<![\w.])((?:t\.)?[A-Za-z]\w*)')
+_MENTION = re.compile(r'"[^"]*"|//.*|(?<![\w.])([A-Za-z]\w*)')
 _BREAK = re.compile(r'"[^"]*"|//.*|[][(){}]|, | (?=&& |\|\| |[-+?:<] |<= )')
 _NESTING = dict.fromkeys("([{", 1) | dict.fromkeys(")]}", -1)
 _BREAK_COSTS = {"<": 1, "+": 2, "-": 2}
 
 
-@dataclass
+@dataclass(eq=False)
 class Statement:
     text: str  # whole lines; or, with a body, what stands before the brace
     declares: str = ""  # dropped unless later code mentions this name
@@ -27,11 +28,29 @@ class Statement:
     otherwise: list[Statement] = field(default_factory=list)
     closing: str = "}"
     source: str = ""  # the comment that says which line of the author's this comes from
+    c_type: str = ""  # of what it declares
+    routine: str | None = None  # for a call, the sequence that it is part of
+
+    @classmethod
+    def of(cls, name: str, c_type: str, value: str) -> Self:
+        """A constant's declaration."""
+        return cls(f"const {c_type} {name} = {value};", name, c_type=c_type)
+
+
+def every_statement(statements: Iterable[Statement]) -> Iterator[Statement]:
+    for statement in statements:
+        yield statement
+        if statement.body is not None:
+            yield from every_statement([*statement.body, *statement.otherwise])
 
 
 def mentions(text: str) -> set[str]:
-    """The identifiers in some code. A field of the tiling counts as `t.name`."""
+    """The identifiers in some code."""
     return set(_MENTION.findall(text))
+
+
+def renamed(text: str, names: Mapping[str, str]) -> str:
+    return _MENTION.sub(lambda found: names.get(found[1], found[0]), text) if names else text
 
 
 def prune(statements: list[Statement], live: set[str]) -> list[Statement]:
@@ -47,21 +66,22 @@ def prune(statements: list[Statement], live: set[str]) -> list[Statement]:
             if not statement.body and not statement.otherwise:
                 continue
         live |= mentions(statement.text)
-        if not name.startswith("t."):  # another branch may fill the same field
-            live.discard(name)
+        live.discard(name)
         kept.append(statement)
     return kept[::-1]
 
 
 def _prune_scope(statements: list[Statement], live: set[str]) -> list[Statement]:
     # A name declared here means something else in the code after this scope.
-    inner = live - {s.declares for s in statements if not s.declares.startswith("t.")}
+    inner = live - {s.declares for s in statements}
     kept = prune(statements, inner)
     live |= inner
     return kept
 
 
-def function(signature: str, body: Iterable[Statement]) -> str:
+def function(signature: str, body: list[Statement]) -> str:
+    if len(body) == 1 and body[0].body is None and len(line := f"{signature} {{ {body[0].text} }}") <= _WIDTH:
+        return line
     lines = [*wrap(signature), "{"]
     _print(body, _INDENT, lines, "")
     return "\n".join([*lines, "}"])
@@ -113,9 +133,9 @@ def wrap(text: str, indent: str = "") -> list[str]:
     return [*lines, margin + text[start:]]
 
 
-def helpers_for(mentioned: Iterable[set[str]], inline: str) -> list[str]:
+def helpers_for(mentioned: set[str], inline: str) -> list[str]:
     """The definitions of the helpers among these names, and of those that they call."""
-    needed = set().union(*mentioned)
+    needed = set(mentioned)
     for name in reversed(HELPERS):
         if name in needed:
             needed |= mentions(HELPERS[name])

@@ -1,66 +1,62 @@
-"""The tiling struct: the host's values that device code reads."""
+"""The tiling struct: the values that the tiling function leaves for the launches."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 
 from ascdsl.backends.ascendc.names import Names
-from ascdsl.backends.ascendc.statements import Statement
+from ascdsl.backends.ascendc.statements import Statement, wrap
 from ascdsl.dialects import flow
 
 
 @dataclass(frozen=True)
-class Site:
-    """A point of the tiling function, where statements can be added later."""
+class Branches:
+    """The way taken at each `if` around a point of the tiling function."""
 
-    branches: dict[flow.If, bool]  # the way taken at each `if` around it
-    statements: list[Statement] = field(default_factory=list)
+    ways: dict[flow.If, bool] = field(default_factory=dict)
 
-    def excludes(self, other: Site) -> bool:
+    def taking(self, choice: flow.If, way: bool) -> Branches:
+        return Branches(self.ways | {choice: way})
+
+    def excludes(self, other: Branches) -> bool:
         """No call reaches both."""
-        return any(other.branches.get(choice, way) != way for choice, way in self.branches.items())
+        return any(other.ways.get(choice, way) != way for choice, way in self.ways.items())
+
+
+@dataclass(eq=False)
+class Constant(Statement):
+    """A value that the host names. It is a local, unless a launch needs it: then it is a `field`."""
+
+    branches: Branches = field(default_factory=Branches)
+    field: str = ""
 
 
 @dataclass
 class _Field:
     name: str
-    hint: str
-    c_type: str
-    sites: list[Site] = field(default_factory=list)
-
-    def __str__(self) -> str:
-        return f"{self.c_type} {self.name}"
+    fillers: list[Constant]
 
 
 class Tiling:
-    def __init__(self, name: str, names: Names) -> None:
-        self.name = name
-        self.names = names  # a field is also a parameter of the entries, beside the tensors
-        self.fields: list[_Field] = []
-        self._filled: dict[tuple[int, str, str], str] = {}
+    def __init__(self, name: str) -> None:
+        self.name, self.names = name, Names()
+        self.fields: dict[tuple[str, str], list[_Field]] = {}  # by type, and by the name that they stand for
 
-    def add(self, hint: str, c_type: str = "int64_t") -> str:
-        """A field that the caller fills."""
-        self.fields.append(_Field(self.names.new(hint), "", c_type))
-        return f"t.{self.fields[-1].name}"
-
-    def carry(self, site: Site, hint: str, value: str, c_type: str = "int64_t") -> str:
-        """A field that holds `value`, as computed at `site`. Sites that exclude each other share fields."""
-        key = (id(site), hint, value)
-        if key not in self._filled:
-            alike = (f for f in self.fields if (f.hint, f.c_type) == (hint, c_type))
-            chosen = next((f for f in alike if all(map(site.excludes, f.sites))), None)
-            if chosen is None:
-                self.fields.append(chosen := _Field(self.names.new(hint), hint, c_type))
-            chosen.sites.append(site)
-            name = self._filled[key] = f"t.{chosen.name}"
-            site.statements.append(Statement(f"{name} = {value};", declares=name))
-        return self._filled[key]
-
-    def among(self, needed: set[str]) -> list[_Field]:
-        found = (f for f in self.fields if f"t.{f.name}" in needed)
-        return sorted(found, key=lambda f: (f.c_type == "float", f.name))
+    def keep(self, constant: Constant) -> str:
+        """How the launcher reads it. Namesakes in branches that exclude each other share a field."""
+        if not constant.field:
+            alike = self.fields.setdefault((constant.c_type, constant.declares), [])
+            apart = (f for f in alike if all(constant.branches.excludes(c.branches) for c in f.fillers))
+            if (chosen := next(apart, None)) is None:
+                alike.append(chosen := _Field(self.names.new(constant.declares), []))
+            chosen.fillers.append(constant)
+            constant.field = f"t.{chosen.name}"
+        return constant.field
 
     @property
     def definition(self) -> str:
-        return "\n".join([f"struct {self.name} {{", *(f"    {f};" for f in self.fields), "};"])
+        lines = []
+        for c_type in sorted({c_type for c_type, _ in self.fields}):
+            names = (f.name for (kind, _), alike in self.fields.items() if kind == c_type for f in alike)
+            lines += wrap(f"{c_type} {', '.join(names)};", "    ")
+        return "\n".join([f"struct {self.name} {{", *lines, "};"])

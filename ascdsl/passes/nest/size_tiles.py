@@ -14,9 +14,8 @@ same number, and enough of them to overlap its copies with its arithmetic.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-from ascdsl.analysis.cost import Cost
+from ascdsl.analysis import cost
 from ascdsl.analysis.effort import effort_of
 from ascdsl.analysis.variants import WIDEST_COLUMNS, Variant
 from ascdsl.dialects import flow
@@ -28,25 +27,18 @@ from ascdsl.passes.scope import Scope
 from ascdsl.symbolic.expr import (
     Int,
     align,
-    call,
     ceildiv,
-    either,
     every,
     le,
     maximum,
     minimum,
     product,
-    real,
     select,
     symbol,
 )
-from ascdsl.symbolic.reals import Formula, smallest
 
 FEWEST_ROWS = 8  # of a tile that reduces across rows
 SQUARE_SIDE = 16  # rows, of a tile that needs long bursts along two axes
-ROUNDS_TO_OVERLAP = 3  # tiles on a core, for a load, arithmetic and a store to run at once
-MOST_EXTRA_ROUNDS = 64
-ALL_CORES_FROM_US = 40.0  # a launch on fewer cores saves too little beside this much memory time
 
 
 class SizeTiles(KernelPass):
@@ -80,10 +72,8 @@ class _Sizer:
         most = self.sizes | self.largest(variant.sized, variant.smallest)
         rounds: Int = 1
         if op.crossing != "split":
-            tiles = self.tile_count(most, self.tiled(variant.parallel))
-            pieces = sum(
-                self.tile_count(most, self.tiled(group)) for group in variant.groups or [frozenset()]
-            )
+            tiles = self.fewest(most, self.tiled(variant.parallel))
+            pieces = sum(self.fewest(most, self.tiled(group)) for group in variant.groups or [frozenset()])
             op.cores, rounds = self.cores_and_rounds(tiles * pieces)
         sharing = ceildiv(op.cores, op.chunks)
         self.even_out(
@@ -105,16 +95,21 @@ class _Sizer:
     def tile_count(self, sizes: dict[str, Int], axes: Sequence[str]) -> Int:
         return product(ceildiv(self.extents[axis], sizes[axis]) for axis in axes)
 
+    def fewest(self, most: dict[str, Int], axes: Sequence[str]) -> Int:
+        counts = ((self.variant.label(axis), self.tile_count(most, [axis])) for axis in axes)
+        return product(self.scope.let(f"fewest_{label}_tiles", count) for label, count in counts)
+
     def even_out(self, axes: list[str], most: dict[str, Int], at_least: Int, multiple: Int) -> None:
         """Bind the sizes: equal tiles, of which there are at least so many, and a multiple of that."""
         for place, axis in enumerate(axes):
             if axis in self.names:
                 others = self.tile_count(self.sizes, axes[:place]) * self.variant.count(axes[place + 1 :])
-                fewest = self.tile_count(most, [axis])
-                count = maximum(fewest, align(maximum(fewest * others, at_least), multiple) // others)
-                rounded = even = self.scope.let(
-                    self.variant.label(axis) + "_even", ceildiv(self.extents[axis], count)
-                )
+                label = self.variant.label(axis)
+                count = fewest = self.fewest(most, [axis])
+                if (at_least, multiple) != (1, 1):
+                    count = align(maximum(fewest * others, at_least), multiple) // others
+                    count = count if others == 1 else maximum(fewest, count)
+                rounded = even = self.scope.let(f"{label}_even", ceildiv(self.extents[axis], count))
                 for grain, enough in self.grains(axis):
                     rounded = select(le(enough, even), align(even, grain), rounded)
                 self.scope.add(flow.Let(var=self.names[axis], value=maximum(minimum(rounded, most[axis]), 1)))
@@ -142,6 +137,8 @@ class _Sizer:
         for together in searches.values():
             first, trial = together[0], dict(sizes)
             step, extent = variant.step(first), maximum(*(self.extents[axis] for axis in together))
+            if step == 1:  # then the search needs no extent, and may be over when compiling
+                extent = variant.geometry.max_tile
             high = minimum(extent, variant.geometry.max_tile)
             if first == variant.lane and variant.has_columns and not variant.is_resident:
                 high = minimum(extent, WIDEST_COLUMNS)
@@ -150,7 +147,7 @@ class _Sizer:
                 high = minimum(extent, SQUARE_SIDE)
             steps = self.scope.names.fresh(variant.label(first) + "_steps")
             rounded = found = symbol(steps) * step
-            trial |= {axis: minimum(found, self.extents[axis]) for axis in together}
+            trial |= {axis: found if step == 1 else minimum(found, self.extents[axis]) for axis in together}
             room = variant.fits(trial, symbol(self.doubled))
             self.scope.add(flow.Largest(var=steps, low=1, high=ceildiv(high, step), condition=room))
             for grain, enough in self.grains(first):
@@ -160,41 +157,11 @@ class _Sizer:
                 sizes[axis] = self.scope.let(variant.label(axis) + "_most", size)
         return sizes
 
-    def cores_and_rounds(self, fewest_tiles: Int) -> tuple[Int, Int]:
+    def cores_and_rounds(self, tiles: Int) -> tuple[Int, Int]:
         """The numbers of cores, and of tiles on each, beyond which more are estimated to be slower."""
-        variant, scope, effort = self.variant, self.scope, effort_of(self.variant)
-        traffic = select(variant.op.aligned, effort_of(variant, aligned=True).traffic, effort.traffic)
-        counts = {
-            "cycles": effort.cycles,
-            "loaded": effort.loaded,
-            "stored": effort.stored,
-            "traffic": traffic,
-        }
-        cycles, loaded, stored, traffic = (scope.let(name, count) for name, count in counts.items())
-        cost = Cost(
-            variant.kernel, replace(effort, cycles=cycles, loaded=loaded, stored=stored, traffic=traffic)
+        effort, (cycles, missed), let = effort_of(self.variant), self.variant.op.effort, self.scope.let
+        work = cost.Work(cycles, effort.loaded, effort.stored)
+        cores = let(
+            "cores_wanted", cost.best_cores(work, missed, effort.code_lines, effort.tile_cycles, tiles)
         )
-        fewest_tiles = scope.let("fewest_tiles", maximum(fewest_tiles, 1))
-        names = (scope.names.fresh("cores_wanted"), scope.names.fresh("rounds"))
-        cores, rounds = map(symbol, names)
-
-        title = scope.names.fresh("core_us_" + variant.name)
-        scope.add(flow.Define(title=title, parameters=names, value=cost.core_us(cores, rounds).value))
-
-        def core_us(cores: Int, rounds: Int) -> Formula:
-            return Formula(call(title, cores, rounds))
-
-        def task_us(cores: Int) -> Formula:
-            fewest = ceildiv(fewest_tiles, cores)
-            return cost.task_us(
-                cores, smallest(core_us(cores, fewest), core_us(cores, maximum(fewest, ROUNDS_TO_OVERLAP)))
-            )
-
-        # Rounding makes the time uneven from one count to the next, so compare counts further apart.
-        faster = task_us(cores + cores // 8).below(task_us(cores - 1 - cores // 8))
-        condition = either(Formula(real(ALL_CORES_FROM_US)).below(cost.memory_us), faster)
-        scope.add(flow.Largest(var=names[0], low=1, high=variant.kernel.max_cores, condition=condition))
-        fewest = ceildiv(fewest_tiles, cores)
-        faster = core_us(cores, rounds).below(core_us(cores, rounds - 1))
-        scope.add(flow.Largest(var=names[1], low=fewest, high=fewest + MOST_EXTRA_ROUNDS, condition=faster))
-        return cores, rounds
+        return cores, let("rounds", cost.best_rounds(work, effort.tile_cycles, tiles, cores))

@@ -51,7 +51,6 @@ struct Launch {
         fill_with_garbage(core->ub, kUbBytes);
         core->counter_mode = true;  // as an earlier kernel may have left it
         set_mask(0, 3);
-        memset(core->allocated, 0, sizeof core->allocated);
         memset(core->raised, 0, sizeof core->raised);
         body(closure);
         for (int event = 0; event < int(HardEvent::MAX); ++event) {
@@ -107,22 +106,10 @@ void run_cores(uint32_t cores, void (*body)(const void*), const void* closure)
 
 int64_t core_index() { return core->index; }
 
-int8_t allocate_event(HardEvent event)
-{
-    const int id = __builtin_ctz(~unsigned{core->allocated[int(event)]});
-    if (id >= kEventIds) fault("AllocEventID: all ids of %s are taken", kEventNames[int(event)]);
-    core->allocated[int(event)] |= 1 << id;
-    return id;
-}
-
-void release_event(HardEvent event, int32_t id) { core->allocated[int(event)] &= ~(1 << (id & 7)); }
-
 void move_flag(HardEvent event, int32_t id, bool up)
 {
     const char* name = kEventNames[int(event)];
-    if (id < 0 || id >= kEventIds || !(core->allocated[int(event)] >> id & 1)) {
-        fault("%s id %d does not come from AllocEventID", name, id);
-    }
+    if (id < 0 || id >= kEventIds) fault("%s id %d is reserved, or does not exist", name, id);
     if (bool(core->raised[int(event)] >> id & 1) == up) {
         fault(up ? "SetFlag: %s id %d is already set" : "WaitFlag: %s id %d is never set, so the core would hang",
             name, id);

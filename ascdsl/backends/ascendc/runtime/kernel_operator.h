@@ -6,6 +6,7 @@
 
 #include "machine.h"
 
+#define __NPU_ARCH__ 2201
 #define __global__
 #define __aicore__
 #define __gm__
@@ -23,7 +24,6 @@ using machine::CMPMODE;
 using machine::HardEvent;
 using machine::RoundMode;
 using machine::ToBfloat16;
-using TEventID = int8_t;
 
 enum class TPosition { VECCALC };
 enum class CacheMode { CACHE_MODE_DISABLE, CACHE_MODE_NORMAL };
@@ -36,7 +36,10 @@ inline int64_t GetBlockIdx() { return machine::core_index(); }
 
 template <typename T>
 struct LocalTensor {
+    LocalTensor(TPosition, uint32_t address, uint32_t elements) : address(address), bytes(elements * sizeof(T)) {}
+    LocalTensor(uint32_t address, uint32_t bytes) : address(address), bytes(bytes) {}
     uint32_t address, bytes;
+    void SetSize(uint32_t elements) { bytes = elements * sizeof(T); }
     LocalTensor operator[](uint32_t offset) const
     {
         const uint32_t skipped = machine::offset_within(offset * sizeof(T), bytes);
@@ -60,36 +63,6 @@ struct GlobalTensor {
     }
 };
 
-template <TPosition>
-struct TBuf {
-    uint32_t address;
-    template <typename T>
-    LocalTensor<T> GetWithOffset(uint32_t size, uint32_t offset)
-    {
-        return {address + offset, size * uint32_t{sizeof(T)}};
-    }
-};
-
-class TPipe {
-public:
-    TPipe() { machine::reset_mask(), machine::set_counter_mode(false); }
-    TPipe(const TPipe&) = delete;
-    template <TPosition position>
-    bool InitBuffer(TBuf<position>& buffer, uint32_t bytes)
-    {
-        buffer.address = top_;
-        top_ += (bytes + 31) / 32 * 32;
-        return true;
-    }
-    template <HardEvent event>
-    TEventID AllocEventID() { return machine::allocate_event(event); }
-    template <HardEvent event>
-    void ReleaseEventID(TEventID id) { machine::release_event(event, id); }
-
-private:
-    uint32_t top_ = 0;
-};
-
 // Instructions run in program order here, so a barrier has nothing to do and flags are only counted.
 template <pipe_t>
 void PipeBarrier() {}
@@ -98,6 +71,7 @@ void SetFlag(int32_t id) { machine::move_flag(event, id, true); }
 template <HardEvent event>
 void WaitFlag(int32_t id) { machine::move_flag(event, id, false); }
 
+inline void SetAtomicNone() {}
 inline void SetMaskCount() { machine::set_counter_mode(true); }
 inline void SetMaskNorm() { machine::set_counter_mode(false); }
 inline void ResetMask() { machine::reset_mask(); }

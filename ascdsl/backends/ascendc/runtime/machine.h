@@ -89,8 +89,6 @@ void launch(uint32_t cores, const Body& body)
 int64_t core_index();
 bfloat16_t ToBfloat16(const float& value);
 
-int8_t allocate_event(HardEvent event);
-void release_event(HardEvent event, int32_t id);
 void move_flag(HardEvent event, int32_t id, bool up);
 
 void set_counter_mode(bool on);

@@ -15,7 +15,7 @@ struct Core {
     uint32_t index;
     bool counter_mode;
     uint64_t mask[2];  // in counter mode, the first word is the count
-    uint8_t allocated[int(HardEvent::MAX)], raised[int(HardEvent::MAX)];  // one bit for each id
+    uint8_t raised[int(HardEvent::MAX)];  // one bit for each id
 };
 
 extern thread_local Core* core;  // the one that this thread is running

@@ -1,8 +1,8 @@
 """Evaluate what is known when compiling, and remove the code that leaves dead.
 
-Needs a complete tiling function. With fixed extents it runs that function, so one variant is left, with
-numbers for its sizes and without the tails that it cannot have. Guarantees that no name, buffer or load is
-left that nothing reads (`dead_code.py`), and that cheap arithmetic is done on the cores (`sinking.py`).
+Needs a complete tiling function. With fixed extents it runs that function as far as they decide it, so the
+variants that they rule out go, and sizes become numbers, without the tails that they cannot have. Guarantees
+that no name, buffer or load is left that nothing reads (`dead_code.py`).
 
 Before:  flow.parameter (var="N", fixed=64)
          flow.let (var="strips", value=N // 64); flow.for (stop=strips) {...}
@@ -21,25 +21,20 @@ from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import Op, dtype_of, ops, shape_of, value_type
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.vec.fold.dead_code import erase_dead_code
-from ascdsl.passes.vec.fold.sinking import sink_into_tasks
+from ascdsl.passes.vec.fold.functions import Functions, without_implied
 from ascdsl.symbolic.expr import (
     Call,
     Expr,
     Int,
     Real,
-    Sum,
     Symbol,
-    call,
     calls_in,
     le,
     nonnegative,
-    product,
     substitute,
     symbol,
     symbols,
-    total,
 )
-from ascdsl.symbolic.functions import largest
 
 _BINDINGS = (flow.Let, flow.Largest, flow.Read, flow.For)
 
@@ -50,37 +45,26 @@ class Fold(KernelPass):
     def rewrite(self, kernel: flow.Kernel) -> None:
         parameters = [op for op in kernel.parameters if isinstance(op, flow.Parameter)]
         fixed: dict[str, Int] = {op.var: op.fixed for op in parameters if op.fixed is not None}
-        _Folder([op.var for op in parameters]).block(kernel.body, fixed, {})
+        _Folder([op.var for op in parameters], has_fixed=bool(fixed)).block(kernel.body, fixed, {})
         erase_dead_code(kernel)
-        for block in dict.fromkeys(task.parent for task in kernel.tasks):
-            if block is not None and block is not kernel.body:
-                sink_into_tasks(block)
 
 
 class _Folder:
-    def __init__(self, parameters: list[str]) -> None:
-        self.functions: dict[str, flow.Define] = {}
+    def __init__(self, parameters: list[str], has_fixed: bool) -> None:
+        self.functions, self.has_fixed = Functions(), has_fixed
         self.bound = dict.fromkeys(parameters)  # then the names that stay, on the way to the current op
 
     def value(self, value: Int, known: dict[str, Int], ranges: dict[str, Range]) -> Int:
         value = substitute(value, known)
         if isinstance(value, Expr) and value.symbols and value.symbols <= ranges.keys():
             low, high = range_of(value, ranges)
-            return int(low) if low == high else value
-        return self.inlined(value) if not isinstance(value, int) and not value.symbols else value
+            value = int(low) if low == high else value
+        if (self.has_fixed or not symbols(value)) and any(map(self.calls_own_function, calls_in(value))):
+            return self.functions.evaluate(value, ranges)
+        return value
 
-    def inlined(self, value: Int) -> Int:
-        """With the kernel's own functions applied, where that gives a number."""
-        if isinstance(value, Sum):
-            return total(factor * product(map(self.inlined, atoms)) for atoms, factor in value.terms)
-        if not isinstance(value, Call):
-            return value
-        args = list(map(self.inlined, value.args))
-        if define := self.functions.get(value.function):
-            result = substitute(define.value, dict(zip(define.parameters, args, strict=True)))
-            if isinstance(result, int | Real):
-                return result
-        return call(value.function, *args)
+    def calls_own_function(self, call: Call) -> bool:
+        return call.function in self.functions.defined
 
     def block(self, block: Block, known: dict[str, Int], ranges: dict[str, Range]) -> None:
         pending, tensors, outer = ops(block)[::-1], list[flow.Tensor](), len(self.bound)
@@ -88,6 +72,9 @@ class _Folder:
             op = pending.pop()
             if type(op) is flow.Tensor:  # callers still bind the author's extents
                 tensors.append(op)
+                continue
+            if type(op) is flow.Define:
+                self.function(op, known, ranges)
                 continue
             if type(op) in _BINDINGS:
                 known.pop(cast(flow.Binding, op).var, None)
@@ -114,6 +101,13 @@ class _Folder:
                     op.written = op.written or shape_of(op.result)
                 Rewriter.replace_value_with_new_type(op.result, value_type(dtype_of(op.result), shape))
 
+    def function(self, op: flow.Define, known: dict[str, Int], ranges: dict[str, Range]) -> None:
+        known = {name: value for name, value in known.items() if name not in op.parameters}
+        ranges = {name: each for name, each in ranges.items() if name not in op.parameters}
+        self.block(op.body, known, ranges)
+        op.value = without_implied(self.value(op.value, known, ranges))
+        self.functions.define(op, {})
+
     def bind(self, op: flow.Binding, known: dict[str, Int], ranges: dict[str, Range]) -> None:
         """It needs another name if a block that was dissolved into its parent has left this one behind."""
         name = op.var
@@ -128,14 +122,15 @@ class _Folder:
     def replacement(self, op: Op, known: dict[str, Int], ranges: dict[str, Range]) -> list[Op] | None:
         """The ops that take this one's place, or None if it stays."""
         match op:
-            case flow.Define():
-                self.functions[op.title] = op
             case flow.Let(value=int() | Symbol() | Real()):
                 known[op.var] = op.value
                 return []
             case flow.Let() if (found := range_of(op.value, ranges)).is_bounded:
                 ranges[op.var] = found
-            case flow.Largest() if (best := self.search(op)) is not None:
+            case flow.Largest(low=int() | Symbol()) if op.low == op.high:
+                known[op.var] = op.low
+                return []
+            case flow.Largest() if (best := self.functions.search(op, {})) is not None:
                 known[op.var] = best
                 return []
             case flow.If(condition=int()):
@@ -155,26 +150,3 @@ class _Folder:
             case vec.Vector() if 0 in (op.count, op.mask, op.repeats):
                 return []
         return None
-
-    def search(self, op: flow.Largest) -> Int | None:
-        if op.low == op.high and isinstance(op.low, int | Symbol):
-            return op.low
-        if (
-            isinstance(op.low, Expr)
-            or isinstance(op.high, Expr)
-            or not self.is_closed(op.condition, {op.var})
-        ):
-            return None
-        outcomes: list[Int] = []
-
-        def holds(value: int) -> bool:
-            outcomes.append(self.inlined(substitute(op.condition, {op.var: value})))
-            return outcomes[-1] == 1
-
-        best = largest(op.low, op.high, holds)
-        return best if all(isinstance(outcome, int) for outcome in outcomes) else None
-
-    def is_closed(self, value: Int, given: set[str]) -> bool:
-        """Whether it, and the functions that it calls, use no other names."""
-        called = filter(None, (self.functions.get(each.function) for each in calls_in(value)))
-        return symbols(value) <= given and all(self.is_closed(f.value, set(f.parameters)) for f in called)

@@ -6,7 +6,7 @@ from xdsl.ir import Block
 
 from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import Op, erase, erase_unused, ops, shape_of, walk
-from ascdsl.symbolic.expr import Expr, calls_in, symbols
+from ascdsl.symbolic.expr import Int, calls_in, symbols
 
 _BINDINGS = (flow.Let, flow.Largest, flow.Read)
 
@@ -27,15 +27,19 @@ def _is_never_read(buffer: Op) -> bool:
     return all(type(user) is vec.Load or (type(user) is vec.View and _is_never_read(user)) for user in users)
 
 
-def _erase_unread(block: Block) -> set[str]:
-    """Returns the names, and the functions, that the block reads and does not bind."""
+def _erase_unread(block: Block, afterwards: frozenset[str] = frozenset()) -> set[str]:
+    """Returns the names, and the functions, that the block and what comes `afterwards` need from outside."""
     statements = ops(block)
     extents = (extent for op in statements if type(op) is flow.Tensor for extent in shape_of(op.result))
-    read = {name for extent in extents for name in symbols(extent)}
+    read = {*afterwards, *(name for extent in extents for name in symbols(extent))}
     for op in reversed(statements):
         name = op.title if type(op) is flow.Define else op.var if type(op) in _BINDINGS else ""  # type: ignore[attr-defined]
         if name and name not in read:
             erase(op)
+            continue
+        if type(op) is flow.Define:
+            read.discard(name)
+            read |= _erase_unread(op.body, _names_in(op.value)) - {*op.parameters}
             continue
         used = set[str]().union(*(_erase_unread(region.block) for region in op.regions))
         if op.regions and not any(region.block.first_op for region in op.regions):
@@ -49,12 +53,10 @@ def _erase_unread(block: Block) -> set[str]:
 
 
 @lru_cache(maxsize=1 << 12)
-def _names_in(value: Expr) -> frozenset[str]:
-    return value.symbols.union(called.function for called in calls_in(value))
+def _names_in(value: Int) -> frozenset[str]:
+    return symbols(value).union(called.function for called in calls_in(value))
 
 
 def _own_names(op: Op) -> set[str]:
     """Those that its own fields may use, and nothing after it."""
-    if type(op) is flow.Define:
-        return set(op.parameters)
     return {op.var} if type(op) is flow.For or type(op) is flow.Largest else set()

@@ -1,0 +1,122 @@
+"""The `__global__` entries, and the C function that launches them.
+
+Each task is an entry, with only its own arguments. Only where one call may reach several tasks of a launch do
+they share an entry, in which a core runs them in turn.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+from ascdsl.backends.ascendc.device import POINTER
+from ascdsl.backends.ascendc.host import Reached, TilingFunction, refusal
+from ascdsl.backends.ascendc.interface import LAUNCH_FAILED
+from ascdsl.backends.ascendc.names import DEVICE, HOST, Names, comment, string
+from ascdsl.backends.ascendc.scalars import Argument
+from ascdsl.backends.ascendc.statements import Statement, function, mentions
+from ascdsl.targets import cards_for
+
+_START = Statement("KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_AIV_ONLY);\nASCDSL_START(ub);")
+_DRAIN = Statement("PipeBarrier<PIPE_ALL>();")
+
+
+class _Entry(NamedTuple):
+    name: str
+    cores: str
+    arguments: list[str]
+
+
+class Launches:
+    def __init__(self, host: TilingFunction, file_names: Names) -> None:
+        self.host, self.interface, self.names = host, host.interface, file_names
+        self.tasks: list[str] = []  # the definitions of those that share an entry
+        self.entries: list[str] = []
+        self.launches: list[list[_Entry]] = []  # a call takes at most one entry of each
+        for number in sorted({each.task.launch for each in host.reached}):
+            reached = [each for each in host.reached if each.task.launch == number]
+            apart = all(a.cores.branches.excludes(b.cores.branches) for a, b in combinations(reached, 2))
+            self.launches.append(
+                list(map(self._own_entry, reached)) if apart else [self._shared_entry(reached)]
+            )
+
+    def _given(self, argument: Argument) -> str:
+        """What the launcher passes. The tiling goes as scalars: CANN 8.1 wants a struct by address, and 9.x
+        by value."""
+        source, is_kept = argument.source, not isinstance(argument.source, str)
+        value = source if isinstance(source, str) else self.host.tiling.keep(source)
+        if argument.c_type != POINTER:
+            return value
+        return f"{HOST}::address(workspace, {value})" if is_kept else f"{HOST}::address({value})"
+
+    def _function(
+        self, start: str, reached: Reached, first: Sequence[str], body: list[Statement]
+    ) -> tuple[str, str]:
+        code, name = reached.code, self.names.new(f"{self.interface.stem}_{reached.task.title}")
+        parameters = [*first, *(f"{each.c_type} {name}" for name, each in code.arguments.items())]
+        definition = function(f"{start} void {name}({', '.join(parameters)})", body)
+        return name, f"{comment(code.about)}\n{definition}" if code.about else definition
+
+    def _own_entry(self, reached: Reached) -> _Entry:
+        body = [_START, *reached.code.body, _DRAIN]
+        name, definition = self._function('extern "C" __global__ __aicore__', reached, [], body)
+        self.entries.append(definition)
+        arguments = list(map(self._given, reached.code.arguments.values()))
+        return _Entry(name, self.host.tiling.keep(reached.cores), arguments)
+
+    def _shared_entry(self, reached: list[Reached]) -> _Entry:
+        names = Names(self.names.taken)
+        parameters: dict[tuple[str, str], str] = {}  # by type, and what the launcher passes
+
+        def parameter(hint: str, argument: Argument) -> str:
+            if (key := (argument.c_type, self._given(argument))) not in parameters:
+                parameters[key] = names.new(hint)
+            return parameters[key]
+
+        body = [_START]
+        for each in reached:
+            buffer = ["const LocalTensor<uint8_t>& ub"] * ("ub" in each.code.needs)
+            name, definition = self._function("__aicore__ inline", each, buffer, each.code.body)
+            self.tasks.append(definition)
+            passed = ["ub"] * len(buffer) + [parameter(*item) for item in each.code.arguments.items()]
+            cores = parameter(each.cores.declares, Argument("int32_t", each.cores))
+            call = Statement(f"{DEVICE}::{name}({', '.join(passed)});")
+            body.append(Statement(f"if (GetBlockIdx() < {cores})", body=[call, _DRAIN]))
+        in_order = sorted(parameters, key=lambda key: key[0] in ("int32_t", "float"))
+        listed = ", ".join(f"{key[0]} {parameters[key]}" for key in in_order)
+        name = self.names.new(f"{self.interface.stem}_kernel")
+        self.entries.append(function(f'extern "C" __global__ __aicore__ void {name}({listed})', body))
+        most = f"{HOST}::most({', '.join(each.cores.field for each in reached)})"
+        return _Entry(name, most, [given for _, given in in_order])
+
+    def tiling_call(self, workspace_bytes: str) -> str:
+        arguments = [*(number.name for number in self.interface.numbers), "t", workspace_bytes]
+        return f"{HOST}::{self.host.name}({', '.join(arguments)})"
+
+    def launcher(self) -> str:
+        chip = self.interface.kernel.chip
+        other_card = (
+            f"the card is not the {chip.vendor_name} that this code is for; compile it with the card's --soc"
+        )
+        body = [
+            Statement(f"{self.host.tiling.name} t{{}};\nint64_t workspace_bytes = 0;"),
+            Statement(f"if (const char* problem = {self.tiling_call('workspace_bytes')}) return problem;"),
+            refusal("workspace_bytes > 0 && workspace == nullptr", "this call needs a workspace"),
+            Statement(
+                f"if (!{HOST}::card_is({', '.join(map(string, cards_for(chip)))}))",
+                body=[Statement(f"return {string(other_card)};")],
+            ),
+            Statement(f"{HOST}::take_error();  // an earlier error is not this call's"),
+        ]
+        needed: set[str] = set()
+        for entries in self.launches:
+            chain: list[Statement] = []
+            for name, cores, arguments in reversed(entries):
+                call = f"ASCDSL_LAUNCH({', '.join([name, cores, 'stream', *arguments])});"
+                chain = [Statement(f"if ({cores} > 0)", body=[Statement(call)], otherwise=chain)]
+                needed |= mentions(call)
+            body += [*chain, refusal(f"{HOST}::take_error()", LAUNCH_FAILED)]
+        unused = [n for n in [*(t.name for t in self.interface.tensors), "stream"] if n not in needed]
+        body = [*(Statement(f"(void){name};") for name in unused), *body, Statement("return nullptr;")]
+        return function(f'extern "C" {self.interface.launch_signature}', body)
