@@ -200,8 +200,8 @@ class Functions:
 
         best = self._let("for_1_round", maximum(cores // rows, 1))
         for rounds in (2, 3, 5):
-            more = maximum(rounds * cores // rows, 1)
-            best = self._let(f"for_{rounds}_rounds", select(time_of(more).below(time_of(best)), more, best))
+            more = self._let(f"for_{rounds}_rounds", maximum(rounds * cores // rows, 1))
+            best = self._let(f"best_up_to_{rounds}", select(time_of(more).below(time_of(best)), more, best))
         return best
 
 

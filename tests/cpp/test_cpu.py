@@ -22,7 +22,7 @@ CASES = {
     "nothing": "",
     "outside memory": "vec.load %a, %x (at=[0, 1], length=256)",
     "before memory": "vec.store %y, %a (at=[-1, 0], length=4)",
-    "reserved": "%r = vec.buffer : f32 (size=32, address=188416)\nvec.Abs %r, %a (count=1)",
+    "reserved": "%r = vec.buffer : f32 (size=64, address=188384)\nvec.Abs %r, %a (at=[8, 0], count=1)",
     "idle": "vec.Abs %b, %a (at=[0, 64], count=N - 64)",
     "small source": "%o = vec.view %b : u32\nvec.Gather %b, %a, %o (at=[0, 8, 0], count=64)",
     "misaligned": "vec.Abs %b, %a (at=[0, 1], count=1)",
@@ -119,7 +119,7 @@ def test_the_launcher_refuses(numbers, message):
 def with_code(monkeypatch, code):
     """Add C++ to the start of the task."""
     emit = cpu.emit
-    monkeypatch.setattr(cpu, "emit", lambda k: emit(k).replace("GlobalTensor<", f"{code}\nGlobalTensor<", 1))
+    monkeypatch.setattr(cpu, "emit", lambda k: emit(k).replace("START(ub);", f"START(ub);\n{code}", 1))
 
 
 def test_a_crash_does_not_take_the_caller_down(monkeypatch):

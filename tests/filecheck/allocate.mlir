@@ -32,7 +32,8 @@ flow.kernel (title="product") {
 
 // The tiling function learns the footprint, spelt out in its own parameters.
 // CHECK-LABEL: title="tiling"
-// CHECK: flow.define (title="fits", parameters=["n"], value=n <= 9000 && align(8 * n, 512) <= 188416)
+// CHECK: flow.define (title="fits", parameters=["n"], value=n <= 9000 && a_bytes <= 188416) where {
+// CHECK-NEXT: flow.let (var="a_bytes", value=align(8 * n, 512))
 // CHECK: flow.let (var="a_bytes", value=align(bytes, 512))
 flow.kernel (title="tiling") {
   flow.define (title="fits", parameters=["n"], value=n <= 9000)

@@ -91,7 +91,7 @@ flow.kernel (title="branch") {
 flow.kernel (title="in_a_loop") {
   %x = flow.tensor : i32[2, N] (title="x", role="inout")
   flow.parameter (var="N")
-  // CHECK: flow.define (title="fits", parameters=["size"], value=select({{.*}}) <= 16320
+  // CHECK: flow.define (title="fits", parameters=["size"], value={{.*}} <= 16320
   flow.define (title="fits", parameters=["size"], value=1)
   flow.largest (var="size", low=1, high=N, condition=fits(size))
   flow.task (title="t", fits="fits") {

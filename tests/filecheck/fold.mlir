@@ -28,23 +28,41 @@ flow.kernel (title="fixed") {
 // CHECK-NEXT:   vec.store %y, %a (length=768)
 // CHECK-NEXT: }
 
-// Cheap arithmetic moves to the core. A division by a run-time value stays on the host.
-flow.kernel (title="open") {
-  %y = flow.tensor : f32[N] (title="y", role="out")
-  flow.parameter (var="N")
-  flow.parameter (var="G", kind="dim")
-  flow.if (condition=0 < N) {
-    flow.let (var="share", value=N // G)
-    flow.let (var="bytes", value=4 * share)
-    flow.task (title="map") {
-      %a = vec.buffer : f32 (size=1024, address=0)
-      vec.store %y, %a (length=bytes)
-    }
+// A fixed extent decides a function for every value of the others, and so rules out a variant.
+flow.kernel (title="ruled_out") {
+  flow.parameter (var="M")
+  flow.parameter (var="N", fixed=64)
+  flow.define (title="fits", parameters=["rows"], value=bytes <= 1000 && rows <= 1000) where {
+    flow.let (var="bytes", value=4 * align(N * rows, 8))
+  }
+  flow.let (var="rows_applies", value=fits(min(M, 1)))
+  flow.if (condition=rows_applies && fits(M)) {
+    flow.task (title="rows") { vec.barrier }
+  }
+  flow.if (condition=not(rows_applies)) {
+    flow.task (title="streamed") { vec.barrier }
   }
 }
-// CHECK:      flow.let (var="share", value=N // G)
-// CHECK-NEXT: flow.task (title="map") {
-// CHECK-NEXT:   flow.let (var="bytes", value=4 * share)
+// CHECK-LABEL: title="ruled_out"
+// CHECK:      flow.if (condition=fits(M)) {
+// CHECK-NEXT:   flow.task (title="rows")
+// CHECK-NOT:  "streamed"
+
+// A function may search, and have functions of its own. A limit that another implies is dropped.
+flow.kernel (title="nested") {
+  flow.parameter (var="N")
+  flow.define (title="root", parameters=["n"], value=found) where {
+    flow.define (title="is_below", parameters=["k"], value=k * k <= n)
+    flow.largest (var="found", low=0, high=n, condition=is_below(found))
+  }
+  flow.define (title="fits", parameters=["n"], value=n <= 100 && 8 * n <= 100)
+  flow.let (var="seven", value=root(50))
+  flow.task (title="t", cores=seven * fits(N)) { vec.barrier }
+}
+// CHECK-LABEL: title="nested"
+// CHECK-NOT:  "root"
+// CHECK:      flow.define (title="fits", parameters=["n"], value=8 * n <= 100)
+// CHECK-NEXT: flow.task (title="t", cores=7 * fits(N))
 
 // A loop with no trip goes, and one that counts down stays. A remainder that the ranges decide is a number.
 // CHECK-LABEL: title="loops"

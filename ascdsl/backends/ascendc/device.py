@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from xdsl.ir import Block, SSAValue
 
 from ascdsl.analysis.ranges import ANY, Range
@@ -13,9 +15,12 @@ from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import Op, dtype_of, ops, walk
 from ascdsl.dtypes import BYTES
 from ascdsl.errors import AscError
+from ascdsl.symbolic.expr import negate
 from ascdsl.symbolic.text import ADD
 
 POINTER = "GM_ADDR"
+TYPE_ORDER = (POINTER, "int64_t", "int32_t", "float")  # of arguments: widest first, so that none is padded
+_LONG_BRANCH = 12  # statements
 
 
 class TaskCode:
@@ -35,21 +40,31 @@ class TaskCode:
         self.needs: set[str] = set()
         self.body = prune([core, *prologue, *self._block(task.body, counted=False)], self.needs)
         needed = {name: each for name, each in self.scope.arguments.items() if name in self.needs}
-        order = [POINTER, "int64_t", "int32_t", "float"]  # widest first, so that none needs padding
-        self.arguments = dict(sorted(needed.items(), key=lambda item: order.index(item[1].c_type)))
+        self.arguments = dict(sorted(needed.items(), key=lambda item: TYPE_ORDER.index(item[1].c_type)))
+
+    def finished_body(self) -> list[Statement]:
+        return _with_aliases_together(self.body)
 
     def _block(self, block: Block, counted: bool) -> list[Statement]:
         statements = []
         with self.scope.block():
             for op in ops(block):
                 try:
-                    statement = self._statement(op, counted)
+                    statements += self._rest_of_trip(op, counted) or [self._statement(op, counted)]
                 except AscError as error:
                     raise AscError(error.message, error.place or self.kernel.place(op.line)) from None
                 if isinstance(op, vec.Work | vec.Counter):
-                    statement.source = self.sources.get(op.line, "")
-                statements.append(statement)
+                    statements[-1].source = self.sources.get(op.line, "")
         return statements
+
+    def _rest_of_trip(self, op: Op, counted: bool) -> list[Statement]:
+        """A long branch that ends a loop's body reads better after a `continue`."""
+        if type(op) is not flow.If or op.next_op or type(op.parent_op()) is not flow.For:
+            return []
+        if op.otherwise.first_op or len(op.body.ops) < _LONG_BRANCH:
+            return []
+        skip = Statement(f"if ({self.scope.condition(negate(op.condition))}) continue;", routine="")
+        return [skip, *self._block(op.body, counted)]
 
     def _statement(self, op: Op, counted: bool) -> Statement:
         scope = self.scope
@@ -123,3 +138,17 @@ class TaskCode:
         name = self.tensors[value] = self.scope.names.new(f"{named}_ub" if named else hint)
         c_type = f"LocalTensor<{C_TYPES[dtype_of(value)]}>"
         return Statement(f"const auto {name} = {initial};", name, c_type=c_type)
+
+
+def _with_aliases_together(statements: list[Statement]) -> list[Statement]:
+    """The tensors that take turns in one place are declared together."""
+    first_at: dict[str, Statement] = {}
+    kept = []
+    for old in statements:
+        new = replace(old, body=old.body and _with_aliases_together(old.body))
+        is_tensor = old.c_type.startswith("LocalTensor")
+        if is_tensor and (first := first_at.setdefault(old.text.partition(" = ")[2], new)) is not new:
+            first.text = f"{first.text[:-1]}, {old.declares} = {first.declares};"
+        else:
+            kept.append(new)
+    return kept

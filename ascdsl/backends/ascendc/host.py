@@ -12,7 +12,7 @@ from ascdsl.analysis.ranges import Range
 from ascdsl.backends.ascendc.device import TaskCode
 from ascdsl.backends.ascendc.expressions import C_KINDS, Scope, Variable
 from ascdsl.backends.ascendc.interface import Interface
-from ascdsl.backends.ascendc.names import HOST, Names, comment, string
+from ascdsl.backends.ascendc.names import HOST, Names, comment, string, words
 from ascdsl.backends.ascendc.scalars import Host
 from ascdsl.backends.ascendc.statements import Statement, function, mentions, prune, renamed
 from ascdsl.backends.ascendc.tiling import Branches, Constant, Tiling
@@ -28,6 +28,7 @@ class Reached:
     """A task, at its place in the tiling function."""
 
     task: flow.Task
+    name: str
     code: TaskCode
     cores: Constant  # stays 0 unless the task is reached
 
@@ -62,7 +63,7 @@ class TilingFunction:
         self.interface, self.kernel, self.shared = interface, interface.kernel, shared
         self.name = file_names.new(f"{interface.stem}_tile")
         self.tiling = Tiling(file_names.new(f"{interface.stem}_tiling"))
-        self.reached: list[Reached] = []
+        self.tasks, self.reached = self.kernel.tasks, list[Reached]()
         self.standing_alone: set[str] = set()  # the titles of its functions that are shared
         self.scope = Scope(interface.names.inner())
         self.sources: dict[str | Op, str | Constant] = {t.op: t.name for t in interface.tensors}
@@ -136,8 +137,12 @@ class TilingFunction:
                 return [self._keepable(op, offset, branches), Statement(grow)]
             case flow.Task():
                 code = TaskCode(op, host := Host(scope, self.sources))
-                cores = Constant.of(scope.names.new(f"{op.title}_cores"), "int64_t", scope(op.cores))
-                self.reached.append(Reached(op, code, cores))
+                has_namesake = sum(other.title == op.title for other in self.tasks) > 1
+                is_stage = op.variant and not op.title.startswith(words(op.variant))
+                name = words(f"{op.variant} {op.title}" if has_namesake and is_stage else op.title)
+                cores = Constant.of(scope.names.new(f"{name}_cores"), "int64_t", scope(op.cores))
+                self.tiling.keep(cores, shares=False)
+                self.reached.append(Reached(op, name, code, cores))
                 for constant in (*host.extra, cores):
                     constant.branches = branches
                 return [*host.extra, cores]
@@ -157,7 +162,11 @@ class TilingFunction:
                 scope.names = Names(self.shared.definitions)
             names = [scope.bind(parameter) for parameter in op.parameters]
             body = [each for inner in ops(op.body) for each in self._statements(inner, Branches())]
-            body += [*scope.name_repeats(op.value), Statement(f"return {scope(op.value)};")]
+            body += scope.name_repeats(op.value)
+            result = scope(op.value)
+            if body and body[-1].declares == result:
+                result = body.pop().text.partition(" = ")[2].removesuffix(";")
+            body.append(Statement(f"return {result};"))
             kind, used = scope.kind(op.value), set[str]()
         self.sources, body = outer, prune(body, used)
         parameters = ", ".join(f"int64_t {name}" if name in used else "int64_t" for name in names)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from ascdsl.backends.ascendc.device import POINTER
+from ascdsl.backends.ascendc.device import POINTER, TYPE_ORDER
 from ascdsl.backends.ascendc.host import Reached, TilingFunction, refusal
 from ascdsl.backends.ascendc.interface import LAUNCH_FAILED
 from ascdsl.backends.ascendc.names import DEVICE, HOST, Names, comment, string
@@ -33,6 +33,7 @@ class Launches:
         self.host, self.interface, self.names = host, host.interface, file_names
         self.tasks: list[str] = []  # the definitions of those that share an entry
         self.entries: list[str] = []
+        self.counts: list[Statement] = []  # of the cores of each shared entry
         self.launches: list[list[_Entry]] = []  # a call takes at most one entry of each
         for number in sorted({each.task.launch for each in host.reached}):
             reached = [each for each in host.reached if each.task.launch == number]
@@ -53,20 +54,20 @@ class Launches:
     def _function(
         self, start: str, reached: Reached, first: Sequence[str], body: list[Statement]
     ) -> tuple[str, str]:
-        code, name = reached.code, self.names.new(f"{self.interface.stem}_{reached.task.title}")
+        code, name = reached.code, self.names.new(f"{self.interface.stem}_{reached.name}")
         parameters = [*first, *(f"{each.c_type} {name}" for name, each in code.arguments.items())]
         definition = function(f"{start} void {name}({', '.join(parameters)})", body)
         return name, f"{comment(code.about)}\n{definition}" if code.about else definition
 
     def _own_entry(self, reached: Reached) -> _Entry:
-        body = [_START, *reached.code.body, _DRAIN]
+        body = [_START, *reached.code.finished_body(), _DRAIN]
         name, definition = self._function('extern "C" __global__ __aicore__', reached, [], body)
         self.entries.append(definition)
         arguments = list(map(self._given, reached.code.arguments.values()))
-        return _Entry(name, self.host.tiling.keep(reached.cores), arguments)
+        return _Entry(name, reached.cores.field, arguments)
 
     def _shared_entry(self, reached: list[Reached]) -> _Entry:
-        names = Names(self.names.taken)
+        names = Names()
         parameters: dict[tuple[str, str], str] = {}  # by type, and what the launcher passes
 
         def parameter(hint: str, argument: Argument) -> str:
@@ -77,17 +78,19 @@ class Launches:
         body = [_START]
         for each in reached:
             buffer = ["const LocalTensor<uint8_t>& ub"] * ("ub" in each.code.needs)
-            name, definition = self._function("__aicore__ inline", each, buffer, each.code.body)
+            name, definition = self._function("__aicore__ inline", each, buffer, each.code.finished_body())
             self.tasks.append(definition)
             passed = ["ub"] * len(buffer) + [parameter(*item) for item in each.code.arguments.items()]
             cores = parameter(each.cores.declares, Argument("int32_t", each.cores))
             call = Statement(f"{DEVICE}::{name}({', '.join(passed)});")
             body.append(Statement(f"if (GetBlockIdx() < {cores})", body=[call, _DRAIN]))
-        in_order = sorted(parameters, key=lambda key: key[0] in ("int32_t", "float"))
+        in_order = sorted(parameters, key=lambda key: TYPE_ORDER.index(key[0]))
         listed = ", ".join(f"{key[0]} {parameters[key]}" for key in in_order)
         name = self.names.new(f"{self.interface.stem}_kernel")
         self.entries.append(function(f'extern "C" __global__ __aicore__ void {name}({listed})', body))
-        most = f"{HOST}::most({', '.join(each.cores.field for each in reached)})"
+        most = self.interface.names.new("cores")
+        counts = ", ".join(each.cores.field for each in reached)
+        self.counts.append(Statement.of(most, "int64_t", f"{HOST}::most({counts})"))
         return _Entry(name, most, [given for _, given in in_order])
 
     def tiling_call(self, workspace_bytes: str) -> str:
@@ -108,6 +111,7 @@ class Launches:
                 body=[Statement(f"return {string(other_card)};")],
             ),
             Statement(f"{HOST}::take_error();  // an earlier error is not this call's"),
+            *self.counts,
         ]
         needed: set[str] = set()
         for entries in self.launches:

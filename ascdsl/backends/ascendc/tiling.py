@@ -42,12 +42,12 @@ class Tiling:
         self.name, self.names = name, Names()
         self.fields: dict[tuple[str, str], list[_Field]] = {}  # by type, and by the name that they stand for
 
-    def keep(self, constant: Constant) -> str:
+    def keep(self, constant: Constant, shares: bool = True) -> str:
         """How the launcher reads it. Namesakes in branches that exclude each other share a field."""
         if not constant.field:
             alike = self.fields.setdefault((constant.c_type, constant.declares), [])
             apart = (f for f in alike if all(constant.branches.excludes(c.branches) for c in f.fillers))
-            if (chosen := next(apart, None)) is None:
+            if not shares or (chosen := next(apart, None)) is None:
                 alike.append(chosen := _Field(self.names.new(constant.declares), []))
             chosen.fillers.append(constant)
             constant.field = f"t.{chosen.name}"

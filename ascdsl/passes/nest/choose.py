@@ -136,10 +136,10 @@ class _Chooser:
         )
         if op.crossing == "split":
             reading = Work(effort.cycles // variant.readings, effort.loaded // variant.readings, 0)
-            op.cores = scope.let("split_cores", cost.cores_for(reading, effort.code_lines))
+            op.cores = scope.let(variant.name + "_most_cores", cost.cores_for(reading, effort.code_lines))
             fastest = cost.best_chunks(reading, outer * ceildiv(lanes, WIDEST_COLUMNS), op.cores)
             op.chunks = scope.let(
-                "chunks", minimum(maximum(fastest, ceildiv(pieces, MOST_PIECES)), MOST_CHUNKS)
+                "chunks", maximum(minimum(maximum(fastest, ceildiv(pieces, MOST_PIECES)), MOST_CHUNKS), 1)
             )
         step = variant.step(variant.lane) if variant.is_transposed else variant.line
         shares = outer * ceildiv(lanes, step) * op.chunks  # the most cores that can have a part of the work
@@ -152,7 +152,7 @@ class _Chooser:
             time = self.let(f"padded_{variant.name}_us", time)
             other = self.let(f"unpadded_{variant.name}_us", self.estimate(variant, unpadded, shares))
             pays = either(short, every(lt(0, wasted), other.below(time)))
-            op.aligned = scope.let("unpadded", every(variant.may_be_aligned, pays))
+            op.aligned = scope.let(variant.name + "_unpadded", every(variant.may_be_aligned, pays))
             time = Formula(select(op.aligned, other.value, time.value))
             op.effort = effort.cycles, unpadded.missed + select(op.aligned, 0, wasted)
         if op.crossing == "streamed" and not variant.sequential:

@@ -7,7 +7,7 @@ choice cannot overflow the chip.
 Tiles are first made as large as fit, innermost iterator first. They are then shrunk until every core has the
 same number, and enough of them to overlap its copies with its arithmetic.
 
-                                           flow.largest (var="M_steps", condition=fits_rows(M_steps, 2))
+                                           flow.largest (var="M_room", condition=fits_rows(M_room, 2))
     nest.generic (fits="fits_rows") {      flow.let (var="M_tile", ...)
       nest.iterator (var="m", ...)    =>   nest.generic (cores=cores_wanted, slots=[2, 2], ...) {
                                              nest.iterator (var="m", size=M_tile, ...)
@@ -81,7 +81,9 @@ class _Sizer:
         )
         for axes in map(self.tiled, variant.groups):
             if variant.has_columns and not variant.sequential:  # narrower tiles have room for more rows
-                most |= self.largest(axes, variant.smallest | {variant.lane: self.sizes[variant.lane]})
+                most |= self.largest(
+                    axes, variant.smallest | {variant.lane: self.sizes[variant.lane]}, "final_"
+                )
             self.even_out(axes, most, 1, op.chunks)
 
         level = doubled if variant.least_doubled < 2 else 2
@@ -129,7 +131,7 @@ class _Sizer:
             [line, (blocks * lanes, 4 * blocks * lanes)] if axis in variant.inner else [line]
         )  # for fewer tails
 
-    def largest(self, axes: list[str], start: dict[str, Int]) -> dict[str, Int]:
+    def largest(self, axes: list[str], start: dict[str, Int], prefix: str = "") -> dict[str, Int]:
         variant, sizes = self.variant, dict(start)
         searches: dict[str, list[str]] = {}
         for axis in axes:  # the lanes of several groups share the room
@@ -145,7 +147,9 @@ class _Sizer:
                 trial |= {axis: minimum(self.extents[axis], FEWEST_ROWS) for axis in variant.sized[1:2]}
             if variant.is_transposing and first == axes[0] and len(axes) > 1:
                 high = minimum(extent, SQUARE_SIDE)
-            steps = self.scope.names.fresh(variant.label(first) + "_steps")
+            steps = self.scope.names.fresh(
+                prefix + variant.label(first) + ("_room" if step == 1 else "_steps")
+            )
             rounded = found = symbol(steps) * step
             trial |= {axis: found if step == 1 else minimum(found, self.extents[axis]) for axis in together}
             room = variant.fits(trial, symbol(self.doubled))
@@ -153,8 +157,9 @@ class _Sizer:
             for grain, enough in self.grains(first):
                 rounded = select(le(max(enough, grain), found), found - found % grain, rounded)
             for axis in together:
-                size = select(le(self.extents[axis], found), maximum(self.extents[axis], 1), rounded)
-                sizes[axis] = self.scope.let(variant.label(axis) + "_most", size)
+                limit = select(le(self.extents[axis], found), found, rounded)
+                size = maximum(minimum(self.extents[axis], limit), 1)
+                sizes[axis] = self.scope.let(prefix + variant.label(axis) + "_most", size)
         return sizes
 
     def cores_and_rounds(self, tiles: Int) -> tuple[Int, Int]:

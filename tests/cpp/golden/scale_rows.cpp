@@ -3,7 +3,16 @@
 #include "kernel_operator.h"
 
 #ifndef ASCDSL_LAUNCH  // a build for the host's CPU brings its own
-#define ASCDSL_LAUNCH(kernel, cores, stream, ...) kernel<<<cores, nullptr, stream>>>(__VA_ARGS__)
+#define ASCDSL_LAUNCH(kernel, cores, stream, ...) kernel<<<uint32_t(cores), nullptr, stream>>>(__VA_ARGS__)
+#endif
+
+// Resets what an earlier kernel may have left set, and makes `ub` the whole of the usable Unified Buffer.
+#ifdef __NPU_ARCH__  // CANN 8.5 and later, which can do without the cost of a TPipe
+#define ASCDSL_START(ub) using namespace ascdsl_device; SetAtomicNone(); SetMaskNorm(); ResetMask(); \
+    [[maybe_unused]] const LocalTensor<uint8_t> ub(TPosition::VECCALC, 0, 188416)
+#else
+#define ASCDSL_START(ub) using namespace ascdsl_device; TPipe pipe; TBuf<TPosition::VECCALC> pool; \
+    pipe.InitBuffer(pool, 188416); [[maybe_unused]] const auto ub = pool.Get<uint8_t>()
 #endif
 
 using namespace AscendC;
@@ -12,12 +21,30 @@ namespace ascdsl_device {
 __aicore__ inline int64_t imin(int64_t a, int64_t b) { return a < b ? a : b; }
 __aicore__ inline int64_t align_to(int64_t a, int64_t power_of_two) { return (a + power_of_two - 1) & -power_of_two; }
 __aicore__ inline int64_t shift_left(int64_t a, int64_t n) { return 0 <= n && n < 64 ? a * (1ULL << n) : 0; }
+// The elements from a byte of the Unified Buffer on. Only the vendor's CPU-debug mode needs their number.
+template <typename T>
+__aicore__ inline LocalTensor<T> buffer(const LocalTensor<uint8_t>& ub, uint32_t at, uint32_t elements = 0)
+{
+    auto tensor = ub[at].ReinterpretCast<T>();
+    if (elements > 0) tensor.SetSize(elements);
+    return tensor;
+}
+template <typename T, typename Byte>
+__aicore__ inline GlobalTensor<T> in_memory(__gm__ Byte* start)
+{
+    GlobalTensor<T> tensor;
+    tensor.SetGlobalBuffer((__gm__ T*)start);
+    return tensor;
+}
 }  // namespace ascdsl_device
 
 namespace ascdsl_host {
 inline int64_t imin(int64_t a, int64_t b) { return a < b ? a : b; }
 inline int64_t imax(int64_t a, int64_t b) { return a > b ? a : b; }
 inline int64_t align_to(int64_t a, int64_t power_of_two) { return (a + power_of_two - 1) & -power_of_two; }
+inline uint8_t* address(const void* base, int64_t bytes = 0) { return (uint8_t*)base + bytes; }
+template <typename... Counts>
+inline int64_t most(int64_t first, Counts... others) { return ((first = imax(first, others)), ...); }
 // The largest value in low..high that `holds`, or else low.
 template <typename Condition>
 inline int64_t largest(int64_t low, int64_t high, Condition holds)
@@ -42,190 +69,135 @@ inline bool take_error() { return aclrtGetLastError(ACL_RT_THREAD_LEVEL) != ACL_
 
 // ======== scale_rows<T = f16> ========
 
-// What the host works out for the cores.
-struct scale_rows_f16_tiling {
-    int64_t M;
-    int64_t N;
-    int64_t kept_offset;
-    int64_t rows;
-    int64_t task_cores;
-    int64_t task_cores_2;
-    int64_t task_cores_3;
-    int64_t variant;
-    float from_gain;
-};
-
 namespace ascdsl_device {
-
 // all rows on one core
-__aicore__ inline void scale_rows_f16_few_rows(TPipe& pipe, TBuf<TPosition::VECCALC>& ub, GM_ADDR x, GM_ADDR y,
-    const scale_rows_f16_tiling& t)
+__aicore__ inline void scale_rows_f16_few_rows(const LocalTensor<uint8_t>& ub, GM_ADDR x, GM_ADDR y, int64_t N,
+    int64_t rows, float in_scalar)
 {
-    GlobalTensor<half> x_gm;
-    x_gm.SetGlobalBuffer(reinterpret_cast<__gm__ half*>(x));
-    GlobalTensor<half> y_gm;
-    y_gm.SetGlobalBuffer(reinterpret_cast<__gm__ half*>(y));
-    const TEventID mte2_v[] = {pipe.AllocEventID<HardEvent::MTE2_V>()};
-    const TEventID v_mte3[] = {pipe.AllocEventID<HardEvent::V_MTE3>()};
-    const auto in_ub = ub.GetWithOffset<half>(512, 0);
+    const auto x_gm = in_memory<half>(x);
+    const auto y_gm = in_memory<half>(y);
+    const auto in_ub = buffer<half>(ub, 0, 512);
     // 3: y = x * (gain / sqrt(N))
-    DataCopyPad(in_ub, x_gm, DataCopyExtParams(1, 2 * t.N * t.rows, 0, 0, 0), DataCopyPadExtParams<half>());
-    SetFlag<HardEvent::MTE2_V>(mte2_v[0]);
-    WaitFlag<HardEvent::MTE2_V>(mte2_v[0]);
-    Muls(in_ub, in_ub, static_cast<half>(t.from_gain), t.N, t.rows, UnaryRepeatParams(1, 1, t.N / 16, t.N / 16));
-    SetFlag<HardEvent::V_MTE3>(v_mte3[0]);
-    WaitFlag<HardEvent::V_MTE3>(v_mte3[0]);
-    DataCopyPad(y_gm, in_ub, DataCopyExtParams(1, 2 * t.N * t.rows, 0, 0, 0));
-    for (TEventID id : mte2_v) pipe.ReleaseEventID<HardEvent::MTE2_V>(id);
-    for (TEventID id : v_mte3) pipe.ReleaseEventID<HardEvent::V_MTE3>(id);
+    DataCopyPad(in_ub, x_gm, DataCopyExtParams(1, 2 * N * rows, 0, 0, 0), DataCopyPadExtParams<half>());
+    SetFlag<HardEvent::MTE2_V>(0);
+    WaitFlag<HardEvent::MTE2_V>(0);
+    Muls(in_ub, in_ub, static_cast<half>(in_scalar), N, rows, UnaryRepeatParams(1, 1, N / 16, N / 16));
+    SetFlag<HardEvent::V_MTE3>(0);
+    WaitFlag<HardEvent::V_MTE3>(0);
+    DataCopyPad(y_gm, in_ub, DataCopyExtParams(1, 2 * N * rows, 0, 0, 0));
 }
 
 // tiles of rows
-__aicore__ inline void scale_rows_f16_many_rows(TPipe& pipe, TBuf<TPosition::VECCALC>& ub, int64_t core, GM_ADDR x,
-    GM_ADDR y, const scale_rows_f16_tiling& t)
+__aicore__ inline void scale_rows_f16_many_rows(const LocalTensor<uint8_t>& ub, GM_ADDR x, GM_ADDR y, int64_t M,
+    int64_t N, int64_t rows, float wide_scalar)
 {
-    GlobalTensor<half> x_gm;
-    x_gm.SetGlobalBuffer(reinterpret_cast<__gm__ half*>(x));
-    GlobalTensor<half> y_gm;
-    y_gm.SetGlobalBuffer(reinterpret_cast<__gm__ half*>(y));
-    const TEventID mte3_mte2[] = {pipe.AllocEventID<HardEvent::MTE3_MTE2>(), pipe.AllocEventID<HardEvent::MTE3_MTE2>()};
-    const TEventID mte2_v[] = {pipe.AllocEventID<HardEvent::MTE2_V>()};
-    const TEventID v_mte3[] = {pipe.AllocEventID<HardEvent::V_MTE3>()};
-    if (100000000 < t.M * t.N) {
+    const int64_t core = GetBlockIdx();
+    auto x_gm = in_memory<half>(x);
+    const auto y_gm = in_memory<half>(y);
+    if (100000000 < M * N) {
         x_gm.SetL2CacheHint(CacheMode::CACHE_MODE_DISABLE);
     }
-    const auto wide_ub = ub.GetWithOffset<float>(align_to(t.N * t.rows, 128), 0);
-    SetFlag<HardEvent::MTE3_MTE2>(mte3_mte2[0]);
-    SetFlag<HardEvent::MTE3_MTE2>(mte3_mte2[1]);
-    for (int64_t tile = core; tile < (t.M + t.rows - 1) / t.rows; tile += 4) {
+    const auto wide_ub = buffer<float>(ub, 0);
+    SetFlag<HardEvent::MTE3_MTE2>(0);
+    SetFlag<HardEvent::MTE3_MTE2>(1);
+    for (int64_t tile = core; tile < (M + rows - 1) / rows; tile += 4) {
         const int64_t slot = tile / 4 % 2;
-        const int64_t count = t.N * imin(t.rows, t.M - t.rows * tile);
-        const auto in_ub = ub.GetWithOffset<half>(align_to(t.N * t.rows, 128),
-            2 * slot * align_to(t.N * t.rows, 128) + 4 * align_to(t.N * t.rows, 128));
-        WaitFlag<HardEvent::MTE3_MTE2>(mte3_mte2[slot]);
+        const int64_t count = N * imin(rows, M - rows * tile);
+        const auto in_ub = buffer<half>(ub, 2 * slot * align_to(N * rows, 128) + 4 * align_to(N * rows, 128));
+        WaitFlag<HardEvent::MTE3_MTE2>(slot);
         // 3: y = x * (gain / sqrt(N))
-        DataCopyPad(in_ub, x_gm[t.N * t.rows * tile], DataCopyExtParams(1, 2 * count, 0, 0, 0),
+        DataCopyPad(in_ub, x_gm[N * rows * tile], DataCopyExtParams(1, 2 * count, 0, 0, 0),
             DataCopyPadExtParams<half>());
-        SetFlag<HardEvent::MTE2_V>(mte2_v[0]);
-        WaitFlag<HardEvent::MTE2_V>(mte2_v[0]);
+        SetFlag<HardEvent::MTE2_V>(0);
+        WaitFlag<HardEvent::MTE2_V>(0);
         {
             SetMaskCount();
             SetVectorMask<float, MaskMode::COUNTER>(0, count);
             PipeBarrier<PIPE_V>();
             Cast<float, half, false>(wide_ub, in_ub, RoundMode::CAST_NONE, MASK_PLACEHOLDER, 1, {1, 1, 8, 4});
             PipeBarrier<PIPE_V>();
-            Muls<float, false>(wide_ub, wide_ub, t.from_gain, MASK_PLACEHOLDER, 1, {1, 1, 8, 8});
+            Muls<float, false>(wide_ub, wide_ub, wide_scalar, MASK_PLACEHOLDER, 1, {1, 1, 8, 8});
             SetMaskNorm();
             ResetMask();
         }
         PipeBarrier<PIPE_V>();
         Cast(in_ub, wide_ub, RoundMode::CAST_RINT, count);
-        SetFlag<HardEvent::V_MTE3>(v_mte3[0]);
-        WaitFlag<HardEvent::V_MTE3>(v_mte3[0]);
-        DataCopyPad(y_gm[t.N * t.rows * tile], in_ub, DataCopyExtParams(1, 2 * count, 0, 0, 0));
-        SetFlag<HardEvent::MTE3_MTE2>(mte3_mte2[slot]);
+        SetFlag<HardEvent::V_MTE3>(0);
+        WaitFlag<HardEvent::V_MTE3>(0);
+        DataCopyPad(y_gm[N * rows * tile], in_ub, DataCopyExtParams(1, 2 * count, 0, 0, 0));
+        SetFlag<HardEvent::MTE3_MTE2>(slot);
     }
-    WaitFlag<HardEvent::MTE3_MTE2>(mte3_mte2[0]);
-    WaitFlag<HardEvent::MTE3_MTE2>(mte3_mte2[1]);
-    for (TEventID id : mte3_mte2) pipe.ReleaseEventID<HardEvent::MTE3_MTE2>(id);
-    for (TEventID id : mte2_v) pipe.ReleaseEventID<HardEvent::MTE2_V>(id);
-    for (TEventID id : v_mte3) pipe.ReleaseEventID<HardEvent::V_MTE3>(id);
+    WaitFlag<HardEvent::MTE3_MTE2>(0);
+    WaitFlag<HardEvent::MTE3_MTE2>(1);
 }
 
-__aicore__ inline void scale_rows_f16_first_row(TBuf<TPosition::VECCALC>& ub, GM_ADDR x, GM_ADDR workspace,
-    const scale_rows_f16_tiling& t)
+__aicore__ inline void scale_rows_f16_first_row(const LocalTensor<uint8_t>& ub, GM_ADDR x, GM_ADDR kept, int64_t N)
 {
-    GlobalTensor<half> x_gm;
-    x_gm.SetGlobalBuffer(reinterpret_cast<__gm__ half*>(x));
-    GlobalTensor<float> kept_gm;
-    kept_gm.SetGlobalBuffer(reinterpret_cast<__gm__ float*>(workspace + t.kept_offset));
-    const auto row_ub = ub.GetWithOffset<half>(64, 0);
-    const auto wide_ub = ub.GetWithOffset<float>(64, 128);
-    const auto most_ub = ub.GetWithOffset<float>(8, 384);
+    const auto x_gm = in_memory<half>(x);
+    const auto kept_gm = in_memory<float>(kept);
+    const auto row_ub = buffer<half>(ub, 0, 64);
+    const auto wide_ub = buffer<float>(ub, 128, 64);
+    const auto most_ub = buffer<float>(ub, 384, 8);
     // 4: top = max(x[0])
-    DataCopyPad(row_ub, x_gm, DataCopyExtParams(1, 2 * t.N, 0, 0, 0), DataCopyPadExtParams<half>());
+    DataCopyPad(row_ub, x_gm, DataCopyExtParams(1, 2 * N, 0, 0, 0), DataCopyPadExtParams<half>());
     PipeBarrier<PIPE_ALL>();
-    uint64_t mask[2] = {static_cast<uint64_t>(shift_left(1, t.N) - 1), 0x0};
+    uint64_t mask[2] = {static_cast<uint64_t>(shift_left(1, N) - 1), 0x0};
     Cast(wide_ub, row_ub, RoundMode::CAST_NONE, mask, 1, {1, 1, 8, 4});
     PipeBarrier<PIPE_V>();
-    WholeReduceMax(most_ub, wide_ub, t.N, 1, 1, 1, 8, ReduceOrder::ORDER_ONLY_VALUE);
+    WholeReduceMax(most_ub, wide_ub, N, 1, 1, 1, 8, ReduceOrder::ORDER_ONLY_VALUE);
     PipeBarrier<PIPE_ALL>();
     DataCopyPad(kept_gm, most_ub, DataCopyExtParams(1, 4, 0, 0, 0));
 }
+}  // namespace ascdsl_device
+
+extern "C" __global__ __aicore__ void scale_rows_f16_kernel(GM_ADDR x_2, GM_ADDR y_2, int64_t N_2, int64_t rows,
+    int64_t M_2, GM_ADDR kept, float in_scalar, int32_t few_rows_cores, float wide_scalar, int32_t many_rows_cores,
+    int32_t first_row_cores)
+{
+    KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_AIV_ONLY);
+    ASCDSL_START(ub);
+    if (GetBlockIdx() < few_rows_cores) {
+        ascdsl_device::scale_rows_f16_few_rows(ub, x_2, y_2, N_2, rows, in_scalar);
+        PipeBarrier<PIPE_ALL>();
+    }
+    if (GetBlockIdx() < many_rows_cores) {
+        ascdsl_device::scale_rows_f16_many_rows(ub, x_2, y_2, M_2, N_2, rows, wide_scalar);
+        PipeBarrier<PIPE_ALL>();
+    }
+    if (GetBlockIdx() < first_row_cores) {
+        ascdsl_device::scale_rows_f16_first_row(ub, x_2, kept, N_2);
+        PipeBarrier<PIPE_ALL>();
+    }
+}
 
 // it reads what the first launch wrote
-__aicore__ inline void scale_rows_f16_hand_over(TBuf<TPosition::VECCALC>& ub, GM_ADDR top, GM_ADDR workspace,
-    const scale_rows_f16_tiling& t)
+extern "C" __global__ __aicore__ void scale_rows_f16_hand_over(GM_ADDR kept, GM_ADDR top)
 {
-    GlobalTensor<float> kept_gm;
-    kept_gm.SetGlobalBuffer(reinterpret_cast<__gm__ float*>(workspace + t.kept_offset));
-    GlobalTensor<float> top_gm;
-    top_gm.SetGlobalBuffer(reinterpret_cast<__gm__ float*>(top));
-    const auto most_ub = ub.GetWithOffset<float>(8, 0);
+    KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_AIV_ONLY);
+    ASCDSL_START(ub);
+    const auto kept_gm = in_memory<float>(kept);
+    const auto top_gm = in_memory<float>(top);
+    const auto most_ub = buffer<float>(ub, 0, 8);
     // 4: top = max(x[0])
     DataCopyPad(most_ub, kept_gm, DataCopyExtParams(1, 4, 0, 0, 0), DataCopyPadExtParams<float>());
     PipeBarrier<PIPE_ALL>();
     DataCopyPad(top_gm, most_ub, DataCopyExtParams(1, 4, 0, 0, 0));
+    PipeBarrier<PIPE_ALL>();
 }
 
-}  // namespace ascdsl_device
-
-extern "C" __global__ __aicore__ void scale_rows_f16_kernel_1(GM_ADDR x, GM_ADDR y, GM_ADDR workspace, int64_t M,
-    int64_t N, int64_t kept_offset, int64_t rows, int64_t task_cores, int64_t task_cores_2, int64_t variant,
-    float from_gain)
-{
-    KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_AIV_ONLY);
-    scale_rows_f16_tiling t{};
-    t.M = M, t.N = N, t.kept_offset = kept_offset, t.rows = rows, t.task_cores = task_cores,
-        t.task_cores_2 = task_cores_2, t.variant = variant, t.from_gain = from_gain;
-    const int64_t core = GetBlockIdx();
-    TPipe pipe;
-    TBuf<TPosition::VECCALC> ub;
-    pipe.InitBuffer(ub, 188416);
-    if (core < t.task_cores) {
-        if (t.variant == 0) {
-            ascdsl_device::scale_rows_f16_few_rows(pipe, ub, x, y, t);
-        } else {
-            ascdsl_device::scale_rows_f16_many_rows(pipe, ub, core, x, y, t);
-        }
-        PipeBarrier<PIPE_ALL>();
-    }
-    if (core < t.task_cores_2) {
-        ascdsl_device::scale_rows_f16_first_row(ub, x, workspace, t);
-    }
-}
-
-extern "C" __global__ __aicore__ void scale_rows_f16_kernel_2(GM_ADDR top, GM_ADDR workspace, int64_t kept_offset,
-    int64_t task_cores_3)
-{
-    KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_AIV_ONLY);
-    scale_rows_f16_tiling t{};
-    t.kept_offset = kept_offset, t.task_cores_3 = task_cores_3;
-    const int64_t core = GetBlockIdx();
-    TPipe pipe;
-    TBuf<TPosition::VECCALC> ub;
-    pipe.InitBuffer(ub, 188416);
-    if (core < t.task_cores_3) {
-        ascdsl_device::scale_rows_f16_hand_over(ub, top, workspace, t);
-    }
-}
+// What the host works out for the cores.
+struct scale_rows_f16_tiling {
+    double in_scalar, wide_scalar;
+    int64_t rows, few_rows_cores, many_rows_cores, kept_offset, first_row_cores, hand_over_cores;
+};
 
 namespace ascdsl_host {
-
 inline const char* scale_rows_f16_tile(double gain, int64_t M, int64_t N, scale_rows_f16_tiling& t,
     int64_t& workspace_bytes)
 {
-    if (M < 0) {
-        return "M must not be negative";
-    }
-    if (N < 0) {
-        return "N must not be negative";
-    }
-    t.N = N;
-    t.M = M;
-    if (!(N % 16 == 0 && 0 < N && N <= 64)) {
-        return "scale.asc:2: N must be 16, 32, 48 or 64";
-    }
+    if (M < 0) return "M must not be negative";
+    if (N < 0) return "N must not be negative";
+    if (!(N % 16 == 0 && 0 < N && N <= 64)) return "scale.asc:2: N must be 16, 32, 48 or 64";
     const auto fits = [&](int64_t rows) {
         const int64_t part = align_to(rows * imax(N, 16), 128);
         return 8 * part <= 188416 && part <= 16320;
@@ -233,25 +205,18 @@ inline const char* scale_rows_f16_tile(double gain, int64_t M, int64_t N, scale_
     t.kept_offset = workspace_bytes;
     workspace_bytes += 512;
     if (M <= 8) {
-        const int64_t rows = M;
-        t.rows = rows;
-        t.variant = 0;  // scale_rows_f16_few_rows
-        t.task_cores = imin(M, 1);
-        t.from_gain = static_cast<float>(gain / __builtin_sqrt(static_cast<double>(N)));
+        t.rows = M;
+        t.in_scalar = gain / __builtin_sqrt(static_cast<double>(N));
+        t.few_rows_cores = imin(M, 1);
     } else {
-        const int64_t rows = largest(1, (M + 3) / 4, [&](int64_t rows) {
-            return fits(rows);
-        });
-        t.rows = rows;
-        t.variant = 1;  // scale_rows_f16_many_rows
-        t.task_cores = 4;
-        t.from_gain = static_cast<float>(gain / __builtin_sqrt(static_cast<double>(N)));
+        t.rows = largest(1, (M + 3) / 4, [&](int64_t rows) { return fits(rows); });
+        t.wide_scalar = gain / __builtin_sqrt(static_cast<double>(N));
+        t.many_rows_cores = 4;
     }
-    t.task_cores_2 = 1;
-    t.task_cores_3 = 1;
+    t.first_row_cores = 1;
+    t.hand_over_cores = 1;
     return nullptr;
 }
-
 }  // namespace ascdsl_host
 
 // How many bytes of device memory scale_rows_f16_launch needs as its workspace.
@@ -272,32 +237,24 @@ extern "C" const char* scale_rows_f16_launch(const void* x, double gain, void* y
 {
     scale_rows_f16_tiling t{};
     int64_t workspace_bytes = 0;
-    if (const char* problem = ascdsl_host::scale_rows_f16_tile(gain, M, N, t, workspace_bytes)) {
-        return problem;
-    }
-    if (workspace_bytes > 0 && workspace == nullptr) {
-        return "this call needs a workspace";
-    }
+    if (const char* problem = ascdsl_host::scale_rows_f16_tile(gain, M, N, t, workspace_bytes)) return problem;
+    if (workspace_bytes > 0 && workspace == nullptr) return "this call needs a workspace";
     if (!ascdsl_host::card_is("Ascend910B1", "Ascend910B2", "Ascend910B2C", "Ascend910_9391", "Ascend910_9392",
         "Ascend910_9381", "Ascend910_9382")) {
         return "the card is not the Ascend910B2 that this code is for; compile it with the card's --soc";
     }
     ascdsl_host::take_error();  // an earlier error is not this call's
-    if (ascdsl_host::imax(t.task_cores, t.task_cores_2) > 0) {
-        ASCDSL_LAUNCH(scale_rows_f16_kernel_1, static_cast<uint32_t>(ascdsl_host::imax(t.task_cores, t.task_cores_2)),
-            stream, static_cast<uint8_t*>(const_cast<void*>(x)), static_cast<uint8_t*>(y),
-            static_cast<uint8_t*>(workspace), t.M, t.N, t.kept_offset, t.rows, t.task_cores, t.task_cores_2, t.variant,
-            t.from_gain);
-        if (ascdsl_host::take_error()) {
-            return "the launch failed";
-        }
+    if (ascdsl_host::most(t.few_rows_cores, t.many_rows_cores, t.first_row_cores) > 0) {
+        ASCDSL_LAUNCH(scale_rows_f16_kernel, ascdsl_host::most(t.few_rows_cores, t.many_rows_cores, t.first_row_cores),
+            stream, ascdsl_host::address(x), ascdsl_host::address(y), N, t.rows, M,
+            ascdsl_host::address(workspace, t.kept_offset), t.in_scalar, t.few_rows_cores, t.wide_scalar,
+            t.many_rows_cores, t.first_row_cores);
     }
-    if (t.task_cores_3 > 0) {
-        ASCDSL_LAUNCH(scale_rows_f16_kernel_2, static_cast<uint32_t>(t.task_cores_3), stream,
-            static_cast<uint8_t*>(top), static_cast<uint8_t*>(workspace), t.kept_offset, t.task_cores_3);
-        if (ascdsl_host::take_error()) {
-            return "the launch failed";
-        }
+    if (ascdsl_host::take_error()) return "the launch failed";
+    if (t.hand_over_cores > 0) {
+        ASCDSL_LAUNCH(scale_rows_f16_hand_over, t.hand_over_cores, stream,
+            ascdsl_host::address(workspace, t.kept_offset), ascdsl_host::address(top));
     }
+    if (ascdsl_host::take_error()) return "the launch failed";
     return nullptr;
 }

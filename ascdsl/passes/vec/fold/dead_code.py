@@ -12,19 +12,20 @@ _BINDINGS = (flow.Let, flow.Largest, flow.Read)
 
 
 def erase_dead_code(kernel: flow.Kernel) -> None:
-    for op in walk(kernel.body):
-        if type(op) is vec.Load and _is_never_read(vec.storage(op.buffer)):
-            erase(op)
+    for task in kernel.tasks:
+        _erase_unread_loads(task)
     erase_unused(kernel.body)
     _erase_unread(kernel.body)
 
 
-def _is_never_read(buffer: Op) -> bool:
-    """A buffer that was placed by hand may be read through another at its address."""
-    if type(buffer) is vec.Buffer and buffer.partition is None:
-        return False
-    users = (use.operation for use in buffer.result.uses)
-    return all(type(user) is vec.Load or (type(user) is vec.View and _is_never_read(user)) for user in users)
+def _erase_unread_loads(task: flow.Task) -> None:
+    """One buffer may be read through another of its partition, or through any if it was placed by hand."""
+    work = [op for op in walk(task.body) if isinstance(op, vec.Work)]
+    used = (vec.storage(operand) for op in work if type(op) is not vec.Load for operand in op.operands)
+    partitions = {None, *(op.partition for op in used if type(op) is vec.Buffer)}
+    for op in work:
+        if type(op) is vec.Load and getattr(vec.storage(op.buffer), "partition", None) not in partitions:
+            erase(op)
 
 
 def _erase_unread(block: Block, afterwards: frozenset[str] = frozenset()) -> set[str]:
