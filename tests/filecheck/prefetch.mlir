@@ -21,7 +21,7 @@ flow.kernel (title="ahead") {
 // CHECK-LABEL: title="ahead"
 // CHECK:      vec.set (event="V_MTE2")
 // CHECK-NOT:  vec.Duplicate
-// CHECK:      flow.for (var="next_i", start=core(), stop=N + cores, step=cores
+// CHECK:      flow.for (var="next_i", start=core(), stop=max({{.*}}N + cores{{.*}}), step=cores
 // CHECK-NEXT:   flow.if (condition=next_i < N) {
 // CHECK:          vec.wait (event="V_MTE2", id=slot)
 // CHECK-NEXT:     vec.load {{.*}} (at=[0, 64 * next_i], length=256)
@@ -29,15 +29,15 @@ flow.kernel (title="ahead") {
 // CHECK-NEXT:   }
 // CHECK-NEXT:   flow.if (condition=next_i == core()) {
 // CHECK-NEXT:     vec.Duplicate %ones
-// CHECK:        flow.if (condition=cores + core() <= next_i) {
+// CHECK:        flow.if (condition=cores + core() <= next_i && next_i - cores < N) {
 // CHECK-NEXT:     flow.let (var="i", value=next_i - cores)
 // CHECK-NOT:      vec.load
 // CHECK:          vec.wait (event="MTE2_V", id=slot)
 // CHECK:          vec.Add
 // CHECK:          vec.store %y, {{.*}} (at=[64 * i, 0]
 
-// Where the host may choose one slot, the loads lead by no trip then. A core may have no trip at all here,
-// so the set-up stays where it is.
+// Where the host may choose one slot, the loads lead by no trip then. The set-up runs even if the loop
+// has no tile.
 flow.kernel (title="one_slot_or_two") {
   %x = flow.tensor : f32[64 * N] (title="x")
   flow.parameter (var="N")
@@ -53,8 +53,9 @@ flow.kernel (title="one_slot_or_two") {
   }
 }
 // CHECK-LABEL: title="one_slot_or_two"
-// CHECK:      vec.Duplicate %sum
-// CHECK:      flow.for (var="next_i", stop=N + spare
+// CHECK:      flow.for (var="next_i", stop=max(N + spare, 1)
+// CHECK:        vec.Duplicate %sum
+// CHECK:      flow.if (condition=spare <= next_i && next_i - spare < N)
 // CHECK:        flow.let (var="i", value=next_i - spare)
 
 // Two trips that follow each other share a slot, so the second's load must wait for the first's arithmetic.

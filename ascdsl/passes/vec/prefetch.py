@@ -17,14 +17,13 @@ from collections.abc import Sequence
 
 from xdsl.ir import SSAValue
 
-from ascdsl.analysis.arguments import bound_before
 from ascdsl.analysis.ranges import Range, range_of
 from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import Op, erase, ops, walk
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.scope import Names
 from ascdsl.passes.vec.fold.dead_code import erase_dead_code
-from ascdsl.symbolic.expr import CORE, Call, Int, eq, le, lt, substitute, symbol
+from ascdsl.symbolic.expr import Call, Int, eq, every, le, lt, maximum, substitute, symbol
 
 _LOADS = vec.Load.PIPE
 _DECLARATIONS = (flow.Let, flow.Read, vec.Buffer, vec.View)
@@ -92,10 +91,11 @@ def _loads_of(loop: flow.For) -> list[Op]:
 
 def _rotate(loop: flow.For, loads: list[Op], ahead: str) -> None:
     lead, next_one, setup = (loop.load_slots - 1) * loop.step, symbol(ahead), _setup_of(loop, loads)
-    fetch, work = (
-        flow.If(condition=lt(next_one, loop.stop)),
-        flow.If(condition=le(loop.start + lead, next_one)),
+    stop = maximum(loop.stop + lead, loop.start + 1) if setup else loop.stop + lead  # the set-up needs a trip
+    has_work = every(
+        le(loop.start + lead, next_one), 1 if stop == loop.stop + lead else lt(next_one - lead, loop.stop)
     )
+    fetch, work = flow.If(condition=lt(next_one, loop.stop)), flow.If(condition=has_work)
     work.body.add_op(flow.Let(var=loop.var, value=next_one - lead))
     copies: dict[SSAValue, SSAValue] = {}
     for op in ops(loop.body):
@@ -111,12 +111,12 @@ def _rotate(loop: flow.For, loads: list[Op], ahead: str) -> None:
     loop.body.add_ops([fetch, first := flow.If(condition=eq(next_one, loop.start)), work])
     assert loop.parent is not None and loop.slot is not None
     first.body.add_ops(loop.parent.detach_op(op) for op in setup)
-    loop.var, loop.stop, loop.slot = ahead, loop.stop + lead, substitute(loop.slot, renamed)
+    loop.var, loop.stop, loop.slot = ahead, stop, substitute(loop.slot, renamed)
 
 
 def _setup_of(loop: flow.For, loads: list[Op]) -> list[Op]:
     """The statements in front of a task's loop, if they can wait until its first loads have been issued."""
-    if not isinstance(task := loop.parent_op(), flow.Task) or not _runs_on_every_core(loop, task):
+    if not isinstance(task := loop.parent_op(), flow.Task):
         return []
     before = ops(task.body)[: ops(task.body).index(loop)]
     setup = [op for op in before if type(op) not in _DECLARATIONS and not _is_hint(op)]
@@ -147,10 +147,3 @@ def _partition(value: SSAValue) -> object:
 def _ids(flag: vec.Flag, loop: flow.For) -> Range:
     first = range_of(_spelt_out(flag.id, loop), {}, trust_signs=True).low
     return Range(first, first + flow.MAX_SLOTS - 1)
-
-
-def _runs_on_every_core(loop: flow.For, task: flow.Task) -> bool:
-    values = {symbol(op.var): op.value for op in bound_before(task) if type(op) is flow.Let}
-    cores = values.get(task.cores, task.cores)  # type: ignore[arg-type]
-    at_most = cores.args if isinstance(cores, Call) and cores.function == "min" else (cores,)
-    return loop.start is CORE and any(le(each, loop.stop) == 1 for each in (task.cores, *at_most))
