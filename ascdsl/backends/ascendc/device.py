@@ -10,7 +10,7 @@ from ascdsl.analysis.ranges import ANY, Range
 from ascdsl.backends.ascendc import calls
 from ascdsl.backends.ascendc.names import C_TYPES, comment
 from ascdsl.backends.ascendc.scalars import CoreScope, Host
-from ascdsl.backends.ascendc.statements import Statement, prune
+from ascdsl.backends.ascendc.statements import Statement, prune, routine_of
 from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import Op, dtype_of, ops, walk
 from ascdsl.dtypes import BYTES
@@ -46,16 +46,40 @@ class TaskCode:
         return _with_aliases_together(self.body)
 
     def _block(self, block: Block, counted: bool) -> list[Statement]:
-        statements = []
         with self.scope.block():
-            for op in ops(block):
-                try:
-                    statements += self._rest_of_trip(op, counted) or [self._statement(op, counted)]
-                except AscError as error:
-                    raise AscError(error.message, error.place or self.kernel.place(op.line)) from None
-                if isinstance(op, vec.Work | vec.Counter):
-                    statements[-1].source = self.sources.get(op.line, "")
+            return self._statements(block, counted)
+
+    def _statements(self, block: Block, counted: bool) -> list[Statement]:
+        statements: list[Statement] = []
+        pending = ops(block)[::-1]
+        while pending:
+            op = pending.pop()
+            try:
+                if pending and (both := self._pair_of_flags(op, pending[-1])):
+                    pending.pop()
+                    new = [both]
+                elif isinstance(op, vec.Counter):
+                    enter = Statement(f"begin_counter_mode({self.scope(op.count)});")
+                    new = [enter, *self._statements(op.body, counted=True), Statement("end_counter_mode();")]
+                    enter.routine = new[-1].routine = routine_of(new)
+                else:
+                    new = self._rest_of_trip(op, counted) or [self._statement(op, counted)]
+            except AscError as error:
+                raise AscError(error.message, error.place or self.kernel.place(op.line)) from None
+            if isinstance(op, vec.Work | vec.Counter):
+                new[0].source = self.sources.get(op.line, "")
+            statements += new
         return statements
+
+    def _pair_of_flags(self, first: Op, second: Op) -> Statement | None:
+        if not isinstance(first, vec.Flag) or not isinstance(second, vec.Flag) or first.event != second.event:
+            return None
+        event, is_set = f"<HardEvent::{first.event}>", isinstance(first, vec.SetFlag)
+        if type(first) is type(second) and (first.id, second.id) == (0, 1):
+            return Statement(f"{'set' if is_set else 'wait'}_both_slots{event}();")
+        if is_set and isinstance(second, vec.WaitFlag) and first.id == second.id:
+            return Statement(f"set_and_wait{event}({self.scope(first.id)});")
+        return None
 
     def _rest_of_trip(self, op: Op, counted: bool) -> list[Statement]:
         """A long branch that ends a loop's body reads better after a `continue`."""
@@ -94,10 +118,6 @@ class TaskCode:
                 return self._global(op.result, name, f"{operands[0]}.GetPhyAddr(0)")  # keeps the L2 hint
             case vec.BypassL2():
                 return Statement(f"{operands[0]}.SetL2CacheHint(CacheMode::CACHE_MODE_DISABLE);")
-            case vec.Counter():
-                enter = f"SetMaskCount();\nSetVectorMask<float, MaskMode::COUNTER>(0, {scope(op.count)});"
-                body = [Statement(enter), *self._block(op.body, counted=True)]
-                return Statement("", body=[*body, Statement("SetMaskNorm();\nResetMask();")])
             case flow.Let():
                 return scope.let(op.var, op.value)
             case flow.Read():

@@ -37,6 +37,15 @@ INLINE int64_t lane_range(int64_t from, int64_t to)
 {
     return (shift_left(1, imax(to, 0)) - 1ULL) & ~(shift_left(1, imax(from, 0)) - 1ULL);
 }""",
+    "set_both_slots": "template <HardEvent kEvent> INLINE void set_both_slots() "
+    "{ SetFlag<kEvent>(0); SetFlag<kEvent>(1); }",
+    "wait_both_slots": "template <HardEvent kEvent> INLINE void wait_both_slots() "
+    "{ WaitFlag<kEvent>(0); WaitFlag<kEvent>(1); }",
+    "set_and_wait": "template <HardEvent kEvent> INLINE void set_and_wait(int id) "
+    "{ SetFlag<kEvent>(id); WaitFlag<kEvent>(id); }",
+    "begin_counter_mode": "INLINE void begin_counter_mode(int64_t n) "
+    "{ SetMaskCount(); SetVectorMask<float, MaskMode::COUNTER>(0, n); }",
+    "end_counter_mode": "INLINE void end_counter_mode() { SetMaskNorm(); ResetMask(); }",
     "buffer": """\
 // The elements from a byte of the Unified Buffer on. Only the vendor's CPU-debug mode needs their number.
 template <typename T>

@@ -18,7 +18,14 @@ from itertools import takewhile
 from ascdsl.backends.ascendc.calls import ONLY_VALUE
 from ascdsl.backends.ascendc.device import TaskCode
 from ascdsl.backends.ascendc.names import Names
-from ascdsl.backends.ascendc.statements import Statement, every_statement, function, mentions, wrap
+from ascdsl.backends.ascendc.statements import (
+    Statement,
+    every_statement,
+    function,
+    mentions,
+    routine_of,
+    wrap,
+)
 from ascdsl.targets.instructions import INSTRUCTIONS
 
 _CALLS = "|".join({row.call or row.name for row in INSTRUCTIONS.values()})
@@ -84,17 +91,11 @@ def outline(tasks: Sequence[TaskCode], names: Names) -> list[str]:
     return ["\n".join(_tag(call, name) for call, name in tags.items()), *functions]
 
 
-def _routine_of(statement: Statement) -> str | None:
-    """The one that all its calls are part of; "" if there is no such one, and None if it has no call."""
-    found = {each.routine for each in every_statement([statement])} - {None}
-    return found.pop() if len(found) == 1 else "" if found else None
-
-
 def _uses(block: list[Statement], types: dict[str, str]) -> Iterator[tuple[str, _Use]]:
     types, runs = dict(types), list[tuple[str, list[Statement]]]()
     between: list[Statement] | None = None  # what has followed the last run's last call
     for statement in block:
-        routine = _routine_of(statement)
+        routine = routine_of([statement])
         if routine is None and between is not None:
             between.append(statement)
         elif routine and between is not None and runs[-1][0] == routine:
@@ -112,7 +113,7 @@ def _uses(block: list[Statement], types: dict[str, str]) -> Iterator[tuple[str, 
             types[statement.declares] = statement.c_type
     for routine, run in runs:
         inside = _without_shared_declarations(block, run)
-        if sum(1 for _ in every_statement(inside)) > 1:
+        if sum(1 for _ in every_statement(inside)) > 2:
             yield routine, _Use(block, inside, types)
 
 
@@ -183,7 +184,7 @@ class _Function:
 
     def _is_scratch(self, words: tuple[str, ...]) -> bool:
         """Whether the last call writes something else."""
-        last = [each for each in every_statement(self.first.statements) if each.routine][-1]
+        last = [each for each in every_statement(self.first.statements) if _IS_CALL.search(each.text)][-1]
         return not re.search(rf"\({words[0]}\b", last.text)
 
     def _declaration(self, words: tuple[str, ...]) -> str:

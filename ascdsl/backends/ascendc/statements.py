@@ -44,6 +44,12 @@ def every_statement(statements: Iterable[Statement]) -> Iterator[Statement]:
             yield from every_statement([*statement.body, *statement.otherwise])
 
 
+def routine_of(statements: Iterable[Statement]) -> str | None:
+    """The one that all their calls are part of; "" if there is no such one, and None if they have no call."""
+    found = {each.routine for each in every_statement(statements)} - {None}
+    return found.pop() if len(found) == 1 else "" if found else None
+
+
 def mentions(text: str) -> set[str]:
     """The identifiers in some code."""
     return set(_MENTION.findall(text))
@@ -97,6 +103,9 @@ def _print(statements: Iterable[Statement], indent: str, lines: list[str], sourc
             for line in statement.text.split("\n"):
                 lines += wrap(line, indent)
             continue
+        if line := _on_one_line(statement, indent, source):
+            lines.append(line)
+            continue
         opening = ""
         while True:
             lines += wrap(f"{opening}{statement.text} {{".lstrip(), indent)
@@ -110,6 +119,15 @@ def _print(statements: Iterable[Statement], indent: str, lines: list[str], sourc
             source = _print(rest, indent + _INDENT, lines, source)
         lines.append(indent + statement.closing)
     return source
+
+
+def _on_one_line(statement: Statement, indent: str, source: str) -> str:
+    """A branch or a loop around one short statement."""
+    match statement:
+        case Statement(body=[Statement(body=None) as only], otherwise=[], closing="}"):
+            line = f"{indent}{statement.text} {only.text}"
+            return line if len(line) <= _WIDTH and "\n" not in line and only.source in ("", source) else ""
+    return ""
 
 
 def wrap(text: str, indent: str = "") -> list[str]:

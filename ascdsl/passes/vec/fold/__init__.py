@@ -59,6 +59,7 @@ class _Folder:
         if isinstance(value, Expr) and value.symbols and value.symbols <= ranges.keys():
             low, high = range_of(value, ranges)
             value = int(low) if low == high else value
+        value = _decided(value, ranges)
         if (self.has_fixed or not symbols(value)) and any(map(self.calls_own_function, calls_in(value))):
             return self.functions.evaluate(value, ranges)
         return value
@@ -150,3 +151,12 @@ class _Folder:
             case vec.Vector() if 0 in (op.count, op.mask, op.repeats):
                 return []
         return None
+
+
+def _decided(value: Int, ranges: dict[str, Range]) -> Int:
+    """Without a minimum or a maximum of which the ranges say which side it takes."""
+    if isinstance(value, Call) and value.function in ("min", "max"):
+        for small, large in (value.args, value.args[::-1]):
+            if range_of(small, ranges).high <= range_of(large, ranges).low:
+                return small if value.function == "min" else large
+    return value
