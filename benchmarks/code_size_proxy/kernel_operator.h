@@ -11,6 +11,7 @@
 #include <type_traits>
 
 #define __global__ __attribute__((section("entries"), aligned(128), flatten, noipa))
+#define __NPU_ARCH__ 2201
 #define __aicore__
 #define __gm__
 #define GM_ADDR uint8_t*
@@ -127,7 +128,8 @@ void SetVectorMask(int32_t lanes)
 {
     mode == MaskMode::COUNTER ? proxy::set_mask(0, lanes) : proxy::set_mask<T, true>(lanes);
 }
-inline void InitSocState() { proxy::issue(), SetMaskNorm(), ResetMask(); }
+inline void SetAtomicNone() { proxy::issue(); }
+inline void InitSocState() { SetAtomicNone(), SetMaskNorm(), ResetMask(); }
 
 template <pipe_t>
 void PipeBarrier() { proxy::issue(); }
@@ -140,6 +142,7 @@ template <typename T>
 struct LocalTensor {
     LocalTensor() = default;
     LocalTensor(TPosition, uint32_t address, uint32_t /* count */) : address(address) {}
+    void SetSize(uint32_t) {}
     LocalTensor operator[](uint32_t offset) const
     {
         LocalTensor moved = *this;
