@@ -21,23 +21,23 @@ flow.kernel (title="ahead") {
 // CHECK-LABEL: title="ahead"
 // CHECK:      vec.set (event="V_MTE2")
 // CHECK-NOT:  vec.Duplicate
-// CHECK:      flow.for (var="next_i", start=core(), stop=max({{.*}}N + cores{{.*}}), step=cores
-// CHECK-NEXT:   flow.if (condition=next_i < N) {
+// CHECK:      flow.if (condition=core() < N) {
+// CHECK:        vec.wait (event="V_MTE2"
+// CHECK-NEXT:   vec.load {{.*}} (at=[0, 64 * core()], length=256)
+// CHECK-NEXT:   vec.set (event="MTE2_V"
+// CHECK:      vec.Duplicate %ones
+// CHECK:      flow.for (var="i", start=core(), stop=N, step=cores
+// CHECK-NEXT:   flow.if (condition=cores + i < N) {
 // CHECK:          vec.wait (event="V_MTE2", id=slot)
-// CHECK-NEXT:     vec.load {{.*}} (at=[0, 64 * next_i], length=256)
+// CHECK-NEXT:     vec.load {{.*}} (at=[0, 64 * cores + 64 * i], length=256)
 // CHECK-NEXT:     vec.set (event="MTE2_V", id=slot)
 // CHECK-NEXT:   }
-// CHECK-NEXT:   flow.if (condition=next_i == core()) {
-// CHECK-NEXT:     vec.Duplicate %ones
-// CHECK:        flow.if (condition=cores + core() <= next_i && next_i - cores < N) {
-// CHECK-NEXT:     flow.let (var="i", value=next_i - cores)
-// CHECK-NOT:      vec.load
-// CHECK:          vec.wait (event="MTE2_V", id=slot)
-// CHECK:          vec.Add
-// CHECK:          vec.store %y, {{.*}} (at=[64 * i, 0]
+// CHECK-NOT:    vec.load
+// CHECK:        vec.wait (event="MTE2_V", id=slot)
+// CHECK:        vec.Add
+// CHECK:        vec.store %y, {{.*}} (at=[64 * i, 0]
 
-// Where the host may choose one slot, the loads lead by no trip then. The set-up runs even if the loop
-// has no tile.
+// Where the host may choose one slot, the loads lead by no trip then.
 flow.kernel (title="one_slot_or_two") {
   %x = flow.tensor : f32[64 * N] (title="x")
   flow.parameter (var="N")
@@ -53,10 +53,8 @@ flow.kernel (title="one_slot_or_two") {
   }
 }
 // CHECK-LABEL: title="one_slot_or_two"
-// CHECK:      flow.for (var="next_i", stop=max(N + spare, 1)
-// CHECK:        vec.Duplicate %sum
-// CHECK:      flow.if (condition=spare <= next_i && next_i - spare < N)
-// CHECK:        flow.let (var="i", value=next_i - spare)
+// CHECK:      flow.for (var="i", stop=N,
+// CHECK-NEXT:   flow.if (condition=0 < i + spare && i + spare < N) {
 
 // Two trips that follow each other share a slot, so the second's load must wait for the first's arithmetic.
 flow.kernel (title="slots_do_not_alternate") {
@@ -71,7 +69,7 @@ flow.kernel (title="slots_do_not_alternate") {
   }
 }
 // CHECK-LABEL: title="slots_do_not_alternate"
-// CHECK:      flow.for (var="i", stop=N,
+// CHECK-NOT:  flow.if
 
 // A fresh load needs what the trip before has stored.
 flow.kernel (title="fresh") {
@@ -88,4 +86,4 @@ flow.kernel (title="fresh") {
   }
 }
 // CHECK-LABEL: title="fresh"
-// CHECK:      flow.for (var="i", stop=N,
+// CHECK-NOT:  flow.if

@@ -15,12 +15,10 @@ from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import Op, dtype_of, ops, walk
 from ascdsl.dtypes import BYTES
 from ascdsl.errors import AscError
-from ascdsl.symbolic.expr import negate
 from ascdsl.symbolic.text import ADD
 
 POINTER = "GM_ADDR"
 TYPE_ORDER = (POINTER, "int64_t", "int32_t", "float")  # of arguments: widest first, so that none is padded
-_LONG_BRANCH = 12  # statements
 
 
 class TaskCode:
@@ -63,7 +61,7 @@ class TaskCode:
                     new = [enter, *self._statements(op.body, counted=True), Statement("end_counter_mode();")]
                     enter.routine = new[-1].routine = routine_of(new)
                 else:
-                    new = self._rest_of_trip(op, counted) or [self._statement(op, counted)]
+                    new = [self._statement(op, counted)]
             except AscError as error:
                 raise AscError(error.message, error.place or self.kernel.place(op.line)) from None
             if isinstance(op, vec.Work | vec.Counter):
@@ -80,15 +78,6 @@ class TaskCode:
         if is_set and isinstance(second, vec.WaitFlag) and first.id == second.id:
             return Statement(f"set_and_wait{event}({self.scope(first.id)});")
         return None
-
-    def _rest_of_trip(self, op: Op, counted: bool) -> list[Statement]:
-        """A long branch that ends a loop's body reads better after a `continue`."""
-        if type(op) is not flow.If or op.next_op or type(op.parent_op()) is not flow.For:
-            return []
-        if op.otherwise.first_op or len(op.body.ops) < _LONG_BRANCH:
-            return []
-        skip = Statement(f"if ({self.scope.condition(negate(op.condition))}) continue;", routine="")
-        return [skip, *self._block(op.body, counted)]
 
     def _statement(self, op: Op, counted: bool) -> Statement:
         scope = self.scope

@@ -6,24 +6,26 @@ when the vector pipe had nearly run dry.
 Needs synchronised tasks. Guarantees the same calls and flags, in the same order on each pipe but for the
 first tile's loads. A loop is left alone unless its loads have flags of their own, and alternate slots.
 
-    <set-up>                        flow.for (var="next_item", stop=items + 1) {
-    flow.for (var="item", ...) {      flow.if (condition=next_item < items) { <load next_item> }
-      <load item>             =>      flow.if (condition=next_item == 0) { <set-up> }
-      <compute and store item>        flow.if (condition=1 <= next_item) { <compute and store next_item - 1> }
-    }                               }
+    <set-up>                          flow.if (condition=0 < turns) { <load tile 0> }
+    flow.for (var="turn", ...) {      <set-up>
+      <load this turn's tile>   =>    flow.for (var="turn", ...) {
+      <compute and store it>            flow.if (condition=turn + 1 < turns) { <load the next tile> }
+    }                                   <compute and store this turn's>
+                                      }
 """
 
 from collections.abc import Sequence
+from typing import cast
 
 from xdsl.ir import SSAValue
 
 from ascdsl.analysis.ranges import Range, range_of
 from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import Op, erase, ops, walk
+from ascdsl.dialects.builder import Builder
 from ascdsl.passes.kernel_pass import KernelPass
-from ascdsl.passes.scope import Names
 from ascdsl.passes.vec.fold.dead_code import erase_dead_code
-from ascdsl.symbolic.expr import Call, Int, eq, every, le, lt, maximum, substitute, symbol
+from ascdsl.symbolic.expr import CORE, Call, Int, Symbol, every, lt, substitute, symbol
 
 _LOADS = vec.Load.PIPE
 _DECLARATIONS = (flow.Let, flow.Read, vec.Buffer, vec.View)
@@ -33,10 +35,9 @@ class Prefetch(KernelPass):
     name = "prefetch"
 
     def rewrite(self, kernel: flow.Kernel) -> None:
-        names = Names.outside(kernel.body)
         for loop in [op for op in walk(kernel.body) if type(op) is flow.For and _alternates(op)]:
             if loads := _loads_of(loop):
-                _rotate(loop, loads, Names(set(names.taken)).fresh(f"next_{loop.var}"))
+                _move_ahead(loop, loads)
         erase_dead_code(kernel)
 
 
@@ -89,54 +90,58 @@ def _loads_of(loop: flow.For) -> list[Op]:
     return loads if waits and len(set(waits)) == len(waits) else []
 
 
-def _rotate(loop: flow.For, loads: list[Op], ahead: str) -> None:
-    lead, next_one, setup = (loop.load_slots - 1) * loop.step, symbol(ahead), _setup_of(loop, loads)
-    stop = maximum(loop.stop + lead, loop.start + 1) if setup else loop.stop + lead  # the set-up needs a trip
-    has_work = every(
-        le(loop.start + lead, next_one), 1 if stop == loop.stop + lead else lt(next_one - lead, loop.stop)
-    )
-    fetch, work = flow.If(condition=lt(next_one, loop.stop)), flow.If(condition=has_work)
-    work.body.add_op(flow.Let(var=loop.var, value=next_one - lead))
-    copies: dict[SSAValue, SSAValue] = {}
+def _move_ahead(loop: flow.For, loads: list[Op]) -> None:
+    """Where the host has chosen one slot, each later trip loads its own tile."""
+    ahead = symbol(loop.var) + (loop.load_slots - 1) * loop.step
+    is_later = 1 if loop.load_slots == flow.MAX_SLOTS else lt(loop.start, ahead)
+    first = _copied(loop, loads, loop.start, lt(loop.start, loop.stop))
+    following = _copied(loop, loads, ahead, every(is_later, lt(ahead, loop.stop)))
+    Builder(_earliest_place(loop, loads)).add(first)
+    Builder(ops(loop.body)[0]).add(following)
+    for op in loads:
+        erase(op)
+
+
+def _copied(loop: flow.For, loads: list[Op], trip: Int, condition: Int) -> flow.If:
+    """The loads of one trip, with their own copies of what the loop declares."""
+    branch, known, values = flow.If(condition=condition), {loop.var: trip}, dict[SSAValue, SSAValue]()
     for op in ops(loop.body):
         if op in loads or type(op) in _DECLARATIONS:
-            fetch.body.add_op(op.clone(copies))
-        if op in loads:
-            erase(op)
-        else:
-            work.body.add_op(loop.body.detach_op(op))
-    renamed = {loop.var: next_one}
-    for op in walk(fetch.body):
-        op.map_expressions(lambda value: substitute(value, renamed))
-    loop.body.add_ops([fetch, first := flow.If(condition=eq(next_one, loop.start)), work])
-    assert loop.parent is not None and loop.slot is not None
-    first.body.add_ops(loop.parent.detach_op(op) for op in setup)
-    loop.var, loop.stop, loop.slot = ahead, stop, substitute(loop.slot, renamed)
+            branch.body.add_op(copy := op.clone(values))
+            for each in _inside([copy]):
+                each.map_expressions(lambda value: substitute(value, known))
+            if type(copy) is flow.Let and (copy.value is CORE or isinstance(copy.value, int | Symbol)):
+                known[copy.var] = copy.value
+    return branch
 
 
-def _setup_of(loop: flow.For, loads: list[Op]) -> list[Op]:
-    """The statements in front of a task's loop, if they can wait until its first loads have been issued."""
-    if not isinstance(task := loop.parent_op(), flow.Task):
-        return []
-    before = ops(task.body)[: ops(task.body).index(loop)]
-    setup = [op for op in before if type(op) not in _DECLARATIONS and not _is_hint(op)]
-    while setup and type(setup[0]) is vec.SetFlag:  # these say that the slots are free
-        setup.pop(0)
-    filled = {_partition(op.buffer) for op in _inside(loads) if type(op) is vec.Load}
+def _earliest_place(loop: flow.For, loads: list[Op]) -> Op:
+    """The statement in front of which the first loads can go: as far up as they need nothing that it does."""
+    inside = _inside(loads)
+    filled = {_partition(op.buffer) for op in inside if type(op) is vec.Load}
     ids = [(op.event, _ids(op, loop)) for op in loads if isinstance(op, vec.Flag)]
-    for op in _inside(setup):
-        shares_a_flag = isinstance(op, vec.Flag) and any(
-            op.event == event and (not isinstance(op.id, int) or low <= op.id <= high)
-            for event, (low, high) in ids
-        )
-        touched = {_partition(operand) for operand in op.operands} if isinstance(op, vec.Work) else set()
-        if shares_a_flag or type(op) is vec.Store or touched & filled or (touched and None in filled):
-            return []
-    return [] if any(type(op) is flow.Read for op in before) else setup
+    declarations = [op for op in ops(loop.body) if type(op) in _DECLARATIONS]
+    names = {name for op in (loop, *inside, *declarations) for e in op.expressions() for name in e.symbols}
+    values = {operand for op in (*inside, *declarations) for operand in op.operands}
+
+    def must_precede(op: Op) -> bool:
+        if isinstance(op, vec.Flag):
+            return any(op.event == event and not _is_outside(op.id, within) for event, within in ids)
+        if isinstance(op, vec.Work):
+            touched = {_partition(operand) for operand in op.operands}
+            return type(op) is vec.Store or bool(touched & filled) or None in touched | filled
+        if isinstance(op, flow.Let | flow.Read):
+            return op.var in names
+        return type(op) is vec.BypassL2 or not values.isdisjoint(op.results)
+
+    place: Op = loop
+    while (before := place.prev_op) and not any(map(must_precede, _inside([cast(Op, before)]))):
+        place = cast(Op, before)
+    return place
 
 
-def _is_hint(op: Op) -> bool:
-    return any(type(each) is vec.BypassL2 for each in _inside([op]))
+def _is_outside(value: Int, within: Range) -> bool:
+    return isinstance(value, int) and not within.low <= value <= within.high
 
 
 def _partition(value: SSAValue) -> object:
