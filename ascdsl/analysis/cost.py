@@ -96,7 +96,7 @@ class Functions:
         return [as_real(amount) / rate for amount, rate in zip((cycles, loaded, stored), rates, strict=True)]
 
     def _us_per_core(self, code_lines: Int) -> Formula:
-        return as_real(code_lines) * 0.0 + self.costs.launch_us_per_core
+        return as_real(code_lines) * self.costs.cold_line_us_per_core + self.costs.launch_us_per_core
 
     def busiest_pipe_us(self, cycles: Int, loaded: Int, stored: Int) -> Formula:
         """Were one core to run all these vector cycles, and copy all these bytes."""
@@ -109,7 +109,7 @@ class Functions:
 
     def start_us(self, code_lines: Int, cores: Int) -> Formula:
         """Starting the cores, each of which must fetch the code that it runs."""
-        return self._us_per_core(code_lines) * as_real(cores)
+        return self._us_per_core(code_lines) * as_real(cores) + as_real(code_lines) * self.costs.cold_line_us
 
     def cores_for(self, cycles: Int, loaded: Int, stored: Int, code_lines: Int) -> Int:
         """One more would take longer to start than it saves."""

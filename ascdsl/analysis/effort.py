@@ -47,7 +47,12 @@ def effort_of(variant: Variant, aligned: bool = False) -> Effort:
 
 
 def _code_lines(variant: Variant) -> int:
-    return 8 + len(variant.ops)
+    """Fitted to the profiler's count. A reduction or a broadcast is a loop of calls, and so is a Gather."""
+    lines = 2.0 + 5 * sum(_is_gathered(variant, access) for access in variant.accesses)
+    for op in variant.ops:
+        shapes = {axes_of(value) for value in (*op.results, *inputs_of(op))} - {frozenset()}
+        lines += 0.8 if isinstance(op, nest.Access) else 3 if len(shapes) > 1 else 0.2 * bool(_rate(op))
+    return round(lines * (1 + variant.readings) / 2)
 
 
 def _size(access: nest.Access) -> int:

@@ -169,6 +169,5 @@ class _Chooser:
         if variant.op.crossing != "split":
             return time
         more = variant.readings - 1  # launches of all cores; with none, a small one stores the totals
-        return time + (
-            max(more, 1) * (costs.launch_us + cost.FILL_US) + more * costs.launch_us_per_core * most_cores
-        )
+        launch_us = costs.launch_us + cost.FILL_US
+        return time + (more * (launch_us + costs.launch_us_per_core * most_cores) or launch_us)
