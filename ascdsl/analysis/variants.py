@@ -82,7 +82,7 @@ class Variant(Nest):
         least = {axis: self.step(axis) for axis in self.sized}
         if self.has_columns and self.is_resident and self.groups:
             least[self.lane] = self.line
-        return {axis: minimum(self.extents[axis], size) for axis, size in least.items()}
+        return {axis: minimum(self.extents[axis], size) if size > 1 else 1 for axis, size in least.items()}
 
     @property
     def least_doubled(self) -> int:

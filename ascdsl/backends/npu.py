@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-from ascdsl.backends.ascendc.driver.cann import Cann, bypasses_l2, find_cann, kernel_project
+from ascdsl.backends.ascendc.driver.cann import Cann, built_as_asc, find_cann, kernel_project
 from ascdsl.backends.ascendc.driver.process import Build, Process, pack_numbers, refuse
 from ascdsl.backends.ascendc.driver.tools import run_tools
 from ascdsl.backends.ascendc.interface import LAUNCH_FAILED, interfaces
@@ -49,9 +49,9 @@ def _card(home: Path) -> str:
     return name
 
 
-def honours_l2_bypass(kernel: flow.Kernel) -> bool:
-    """Whether the kernel's loads can go around L2, as this machine's CANN builds it."""
-    return bypasses_l2(_library(kernel))
+def is_built_as_on_cann_8_1(kernel: flow.Kernel) -> bool:
+    """With this machine's CANN: so with a TPipe, and with no load going around L2."""
+    return not built_as_asc(_library(kernel))
 
 
 def launcher(kernel: flow.Kernel) -> Launcher:

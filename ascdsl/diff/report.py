@@ -185,13 +185,11 @@ def _row(variant: Variant, outcome: Outcome, numbers: Numbers, cases: str) -> Ro
 
 def estimate_us(kernel: flow.Kernel, numbers: Numbers) -> float:
     """The estimated time of the kernel as this machine's CANN builds it."""
-    from ascdsl.backends.npu import honours_l2_bypass
+    from ascdsl.backends.npu import is_built_as_on_cann_8_1
     from ascdsl.profile import profile
 
     report = profile(kernel, numbers)
-    if report.bypasses_l2 and not honours_l2_bypass(kernel):
-        return report.time_without_bypass_us
-    return report.time_us
+    return report.time_on_cann_8_1_us if is_built_as_on_cann_8_1(kernel) else report.time_us
 
 
 def _verdict(suspects: list[str], outcome: Outcome, variant: Variant) -> str:

@@ -19,7 +19,7 @@ from ascdsl.errors import AscError
 FILE = Path(__file__).parent / "golden/scale_rows.mlir"
 X = np.random.default_rng(0).standard_normal((100, 64)).astype(np.float16)
 TWICE = "kernel twice(x: f32[N]) -> (y: f32[N]) { y = 2 * x }"
-ONES = np.ones(1 << 18, np.float32)  # enough for every core
+ONES = np.ones(1 << 20, np.float32)  # enough for every core
 CALLS = re.findall(r"aclError (\w+)\(", (RUNTIME / "acl/acl.h").read_text())
 CALLS = [name for name in CALLS if name not in ("aclrtGetLastError", "aclrtSynchronizeStream")]
 RELEASES = {
@@ -175,7 +175,10 @@ def test_the_chip_is_the_cards_unless_one_is_named(cann, monkeypatch, calls, cli
     np.testing.assert_allclose(ascdsl.load(source, backend="npu")["busy"](ONES), 1, rtol=1e-6)
     assert cli("run", source, "-i", x, "-o", tmp_path / "y.npy", "--backend", "npu").exit_code == 0
     for words in (["-i", x], ["-D", f"N={len(ONES)}", "--values", "normal"]):
-        assert f"estimated {ours.time_us:.1f} us" in cli("diff", source, "--backends", "npu", *words).stdout
+        assert (
+            f"estimated {ours.time_on_cann_8_1_us:.1f} us"
+            in cli("diff", source, "--backends", "npu", *words).stdout
+        )
     assert set(launched(calls)) == {40}
 
 
@@ -213,7 +216,7 @@ def test_a_card_with_the_same_cores_and_l2_is_accepted(scale_rows, monkeypatch):
 
 
 @pytest.mark.parametrize(("cann", "bypass"), [("legacy", False), ("asc", True)], indirect=["cann"])
-def test_the_estimate_has_the_l2_bypass_only_if_the_toolkit_has(cann, bypass):
+def test_the_estimate_is_that_for_the_toolkit(cann, bypass):
     report = ascdsl.loads(TWICE)["twice"].profile(N=1 << 25)
     times = {False: report.time_on_cann_8_1_us, True: report.time_us}
     kernel = ascdsl.loads(TWICE)["twice"].variant({}).lowered()

@@ -35,7 +35,7 @@ flow.kernel (title="row_sum") {
   }
 }
 // CHECK-LABEL: title="row_sum"
-// CHECK:      flow.let (var="rows_applies", value=0 < 64 * N && fits_rows(min(M, 1), 0))
+// CHECK:      flow.let (var="rows_applies", value=0 < 64 * N && fits_rows(1, 0))
 // CHECK:      flow.let (var="streamed_rows_applies", value=not(rows_applies) && fits_streamed_rows(
 // CHECK:      flow.let (var="chunks", value={{.*}}best_chunks(
 // CHECK:      flow.let (var="rows_across_cores_applies", value=not(rows_applies && 64 * N <= 8192) &&

@@ -17,7 +17,7 @@ flow.kernel (title="row_sum") {
 // CHECK:      flow.define (title="fits_rows", parameters=["M_tile", "doubled"], value=M_tile <= 16320 && 64 * M_tile * N <= 16320)
 
 // Whole rows: as many slots as fit, then as many rows, and then fewer so that all cores have the same.
-// CHECK:      flow.largest (var="doubled", low=0, high=2, condition=fits_rows(min(M, 1), doubled))
+// CHECK:      flow.largest (var="doubled", low=0, high=2, condition=fits_rows(1, doubled))
 // CHECK-NEXT: flow.largest (var="M_room", low=1, high=16320, condition=fits_rows(M_room, doubled))
 // CHECK:      flow.let (var="cores_wanted", value=best_cores(
 // CHECK:      flow.let (var="M_tile", value=max(min(M_most,

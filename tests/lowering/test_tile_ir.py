@@ -97,7 +97,7 @@ def test_a_repeated_row_is_no_race_unless_its_load_is_fresh():
     s = run(text, "numpy", rows=[5, 2, 2, 0])["s"]
     assert (s[[5, 0], 0].tolist(), s[2, 0] in (21, 41, 61)) == ([1, 61], True)
 
-    finished = lower(kernel(text))
+    finished = lower(kernel(text), "synchronize")
     next(op for op in walk(finished.body) if isinstance(op, vec.Load) and op.indexed).fresh = True
     arrays = run(text, "tiles", rows=[5, 2, 2, 0])
     with pytest.raises(AscError, match=r"race: vec\.load .* no MTE3_MTE2 flag orders them"):

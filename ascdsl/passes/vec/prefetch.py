@@ -125,6 +125,8 @@ def _earliest_place(loop: flow.For, loads: list[Op]) -> Op:
     values = {operand for op in (*inside, *declarations) for operand in op.operands}
 
     def must_precede(op: Op) -> bool:
+        if type(op) in (vec.WaitFlag, vec.Barrier) and _is_for_load_pipe(op):
+            return True
         if isinstance(op, vec.Flag):
             return any(op.event == event and not _is_outside(op.id, within) for event, within in ids)
         if isinstance(op, vec.Work):

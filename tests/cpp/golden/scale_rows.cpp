@@ -21,6 +21,11 @@ namespace ascdsl_device {
 __aicore__ inline int64_t imin(int64_t a, int64_t b) { return a < b ? a : b; }
 __aicore__ inline int64_t align_to(int64_t a, int64_t power_of_two) { return (a + power_of_two - 1) & -power_of_two; }
 __aicore__ inline int64_t shift_left(int64_t a, int64_t n) { return 0 <= n && n < 64 ? a * (1ULL << n) : 0; }
+template <HardEvent kEvent> __aicore__ inline void set_both_slots() { SetFlag<kEvent>(0); SetFlag<kEvent>(1); }
+template <HardEvent kEvent> __aicore__ inline void wait_both_slots() { WaitFlag<kEvent>(0); WaitFlag<kEvent>(1); }
+template <HardEvent kEvent> __aicore__ inline void set_and_wait(int id) { SetFlag<kEvent>(id); WaitFlag<kEvent>(id); }
+__aicore__ inline void begin_counter_mode(int64_t n) { SetMaskCount(); SetVectorMask<float, MaskMode::COUNTER>(0, n); }
+__aicore__ inline void end_counter_mode() { SetMaskNorm(); ResetMask(); }
 // The elements from a byte of the Unified Buffer on. Only the vendor's CPU-debug mode needs their number.
 template <typename T>
 __aicore__ inline LocalTensor<T> buffer(const LocalTensor<uint8_t>& ub, uint32_t at, uint32_t elements = 0)
@@ -79,11 +84,9 @@ __aicore__ inline void scale_rows_f16_few_rows(const LocalTensor<uint8_t>& ub, G
     const auto in_ub = buffer<half>(ub, 0, 512);
     // 3: y = x * (gain / sqrt(N))
     DataCopyPad(in_ub, x_gm, DataCopyExtParams(1, 2 * N * rows, 0, 0, 0), DataCopyPadExtParams<half>());
-    SetFlag<HardEvent::MTE2_V>(0);
-    WaitFlag<HardEvent::MTE2_V>(0);
+    set_and_wait<HardEvent::MTE2_V>(0);
     Muls(in_ub, in_ub, static_cast<half>(in_scalar), N, rows, UnaryRepeatParams(1, 1, N / 16, N / 16));
-    SetFlag<HardEvent::V_MTE3>(0);
-    WaitFlag<HardEvent::V_MTE3>(0);
+    set_and_wait<HardEvent::V_MTE3>(0);
     DataCopyPad(y_gm, in_ub, DataCopyExtParams(1, 2 * N * rows, 0, 0, 0));
 }
 
@@ -94,12 +97,9 @@ __aicore__ inline void scale_rows_f16_many_rows(const LocalTensor<uint8_t>& ub, 
     const int64_t core = GetBlockIdx();
     auto x_gm = in_memory<half>(x);
     const auto y_gm = in_memory<half>(y);
-    if (100000000 < M * N) {
-        x_gm.SetL2CacheHint(CacheMode::CACHE_MODE_DISABLE);
-    }
+    if (100000000 < M * N) x_gm.SetL2CacheHint(CacheMode::CACHE_MODE_DISABLE);
     const auto wide_ub = buffer<float>(ub, 0);
-    SetFlag<HardEvent::MTE3_MTE2>(0);
-    SetFlag<HardEvent::MTE3_MTE2>(1);
+    set_both_slots<HardEvent::MTE3_MTE2>();
     for (int64_t tile = core; tile < (M + rows - 1) / rows; tile += 4) {
         const int64_t slot = tile / 4 % 2;
         const int64_t count = N * imin(rows, M - rows * tile);
@@ -108,27 +108,20 @@ __aicore__ inline void scale_rows_f16_many_rows(const LocalTensor<uint8_t>& ub, 
         // 3: y = x * (gain / sqrt(N))
         DataCopyPad(in_ub, x_gm[N * rows * tile], DataCopyExtParams(1, 2 * count, 0, 0, 0),
             DataCopyPadExtParams<half>());
-        SetFlag<HardEvent::MTE2_V>(0);
-        WaitFlag<HardEvent::MTE2_V>(0);
-        {
-            SetMaskCount();
-            SetVectorMask<float, MaskMode::COUNTER>(0, count);
-            PipeBarrier<PIPE_V>();
-            Cast<float, half, false>(wide_ub, in_ub, RoundMode::CAST_NONE, MASK_PLACEHOLDER, 1, {1, 1, 8, 4});
-            PipeBarrier<PIPE_V>();
-            Muls<float, false>(wide_ub, wide_ub, wide_scalar, MASK_PLACEHOLDER, 1, {1, 1, 8, 8});
-            SetMaskNorm();
-            ResetMask();
-        }
+        set_and_wait<HardEvent::MTE2_V>(0);
+        begin_counter_mode(count);
+        PipeBarrier<PIPE_V>();
+        Cast<float, half, false>(wide_ub, in_ub, RoundMode::CAST_NONE, MASK_PLACEHOLDER, 1, {1, 1, 8, 4});
+        PipeBarrier<PIPE_V>();
+        Muls<float, false>(wide_ub, wide_ub, wide_scalar, MASK_PLACEHOLDER, 1, {1, 1, 8, 8});
+        end_counter_mode();
         PipeBarrier<PIPE_V>();
         Cast(in_ub, wide_ub, RoundMode::CAST_RINT, count);
-        SetFlag<HardEvent::V_MTE3>(0);
-        WaitFlag<HardEvent::V_MTE3>(0);
+        set_and_wait<HardEvent::V_MTE3>(0);
         DataCopyPad(y_gm[N * rows * tile], in_ub, DataCopyExtParams(1, 2 * count, 0, 0, 0));
         SetFlag<HardEvent::MTE3_MTE2>(slot);
     }
-    WaitFlag<HardEvent::MTE3_MTE2>(0);
-    WaitFlag<HardEvent::MTE3_MTE2>(1);
+    wait_both_slots<HardEvent::MTE3_MTE2>();
 }
 
 __aicore__ inline void scale_rows_f16_first_row(const LocalTensor<uint8_t>& ub, GM_ADDR x, GM_ADDR kept, int64_t N)
@@ -150,22 +143,22 @@ __aicore__ inline void scale_rows_f16_first_row(const LocalTensor<uint8_t>& ub, 
 }
 }  // namespace ascdsl_device
 
-extern "C" __global__ __aicore__ void scale_rows_f16_kernel(GM_ADDR x_2, GM_ADDR y_2, int64_t N_2, int64_t rows,
-    int64_t M_2, GM_ADDR kept, float in_scalar, int32_t few_rows_cores, float wide_scalar, int32_t many_rows_cores,
-    int32_t first_row_cores)
+extern "C" __global__ __aicore__ void scale_rows_f16_kernel(GM_ADDR x, GM_ADDR y, GM_ADDR kept, int64_t N,
+    int64_t rows, int64_t M, int32_t few_rows_cores, int32_t many_rows_cores, int32_t first_row_cores, float in_scalar,
+    float wide_scalar)
 {
     KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_AIV_ONLY);
     ASCDSL_START(ub);
     if (GetBlockIdx() < few_rows_cores) {
-        ascdsl_device::scale_rows_f16_few_rows(ub, x_2, y_2, N_2, rows, in_scalar);
+        ascdsl_device::scale_rows_f16_few_rows(ub, x, y, N, rows, in_scalar);
         PipeBarrier<PIPE_ALL>();
     }
     if (GetBlockIdx() < many_rows_cores) {
-        ascdsl_device::scale_rows_f16_many_rows(ub, x_2, y_2, M_2, N_2, rows, wide_scalar);
+        ascdsl_device::scale_rows_f16_many_rows(ub, x, y, M, N, rows, wide_scalar);
         PipeBarrier<PIPE_ALL>();
     }
     if (GetBlockIdx() < first_row_cores) {
-        ascdsl_device::scale_rows_f16_first_row(ub, x_2, kept, N_2);
+        ascdsl_device::scale_rows_f16_first_row(ub, x, kept, N);
         PipeBarrier<PIPE_ALL>();
     }
 }
@@ -188,7 +181,7 @@ extern "C" __global__ __aicore__ void scale_rows_f16_hand_over(GM_ADDR kept, GM_
 // What the host works out for the cores.
 struct scale_rows_f16_tiling {
     double in_scalar, wide_scalar;
-    int64_t rows, few_rows_cores, many_rows_cores, kept_offset, first_row_cores, hand_over_cores;
+    int64_t few_rows_cores, many_rows_cores, first_row_cores, hand_over_cores, rows, kept_offset;
 };
 
 namespace ascdsl_host {
@@ -244,11 +237,11 @@ extern "C" const char* scale_rows_f16_launch(const void* x, double gain, void* y
         return "the card is not the Ascend910B2 that this code is for; compile it with the card's --soc";
     }
     ascdsl_host::take_error();  // an earlier error is not this call's
-    if (ascdsl_host::most(t.few_rows_cores, t.many_rows_cores, t.first_row_cores) > 0) {
-        ASCDSL_LAUNCH(scale_rows_f16_kernel, ascdsl_host::most(t.few_rows_cores, t.many_rows_cores, t.first_row_cores),
-            stream, ascdsl_host::address(x), ascdsl_host::address(y), N, t.rows, M,
-            ascdsl_host::address(workspace, t.kept_offset), t.in_scalar, t.few_rows_cores, t.wide_scalar,
-            t.many_rows_cores, t.first_row_cores);
+    const int64_t cores = ascdsl_host::most(t.few_rows_cores, t.many_rows_cores, t.first_row_cores);
+    if (cores > 0) {
+        ASCDSL_LAUNCH(scale_rows_f16_kernel, cores, stream, ascdsl_host::address(x), ascdsl_host::address(y),
+            ascdsl_host::address(workspace, t.kept_offset), N, t.rows, M, t.few_rows_cores, t.many_rows_cores,
+            t.first_row_cores, t.in_scalar, t.wide_scalar);
     }
     if (ascdsl_host::take_error()) return "the launch failed";
     if (t.hand_over_cores > 0) {

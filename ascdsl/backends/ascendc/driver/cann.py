@@ -84,8 +84,8 @@ def kernel_project(kernel: flow.Kernel) -> dict[str, str]:
     }
 
 
-def bypasses_l2(library: Path) -> bool:
-    """Whether a built kernel's loads can go around L2. Only the `ASC` language turns that on."""
+def built_as_asc(library: Path) -> bool:
+    """Whether CMake's `ASC` language built it, which CANN has from 8.5 on."""
     return library.with_name(_ASC_MARKER).exists()
 
 

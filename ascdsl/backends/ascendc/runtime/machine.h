@@ -18,9 +18,13 @@ struct bfloat16_t {
 
 namespace ascdsl_machine {
 
+// kernel_operator.h declares the calls of the first three lists by itself.
+#define ASCDSL_UNARY_OPS(X) X(Not) X(Exp) X(Ln) X(Sqrt) X(Abs) X(Relu) X(Reciprocal) X(Rsqrt)
+#define ASCDSL_BINARY_OPS(X) X(Add) X(Sub) X(Mul) X(Div) X(Max) X(Min) X(And) X(Or)
+#define ASCDSL_SCALAR_OPS(X) X(Adds) X(Muls) X(Maxs) X(Mins) X(ShiftLeft) X(ShiftRight)
+// The order counts: those with two sources come first, and the reductions last, as sum, max and min.
 #define ASCDSL_OPS(X)                                                                                      \
-    X(Add) X(Sub) X(Mul) X(Div) X(Max) X(Min) X(And) X(Or) X(SubReluCast) X(Not) X(Exp) X(Ln) X(Sqrt)      \
-    X(Abs) X(Relu) X(Reciprocal) X(Rsqrt) X(Adds) X(Muls) X(Maxs) X(Mins) X(ShiftLeft) X(ShiftRight)       \
+    ASCDSL_BINARY_OPS(X) X(SubReluCast) ASCDSL_UNARY_OPS(X) ASCDSL_SCALAR_OPS(X)                           \
     X(Axpy) X(Cast) X(Duplicate) X(Copy) X(Brcb) X(Gather) X(GatherMask) X(Compare) X(CompareScalar)       \
     X(Select) X(BlockReduceSum) X(BlockReduceMax) X(BlockReduceMin) X(WholeReduceSum) X(WholeReduceMax)    \
     X(WholeReduceMin)
