@@ -5,17 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from itertools import count
 from typing import Any, Self, cast
 
 from xdsl.ir import Block, SSAValue
 
 from ascdsl.dialects import flow
-from ascdsl.dialects.base import AnyOp, Op, ops, walk
-from ascdsl.passes.scope import Frame, Names, Scope
-from ascdsl.symbolic.expr import CORE, Int, calls_in, symbol
-
-HOST, TASK = 0, 1  # the depths of the block that holds the task, and of the task's own
+from ascdsl.dialects.base import AnyOp, Op, ops
+from ascdsl.passes.scope import HOST, Frame, Names, Scope, bound_in, numbered
+from ascdsl.symbolic.expr import Int, symbol
 
 
 class Cursor(Scope):
@@ -24,6 +21,8 @@ class Cursor(Scope):
     def __init__(self, task: flow.Task, host: Frame, names: Names) -> None:
         super().__init__(host.block, names)
         self.task, self.frames, host.before = task, [host], task
+        # The host's names from before an earlier task in the same block.
+        self.inherited = set(host.bound) if host.cache.setdefault(flow.Task, task) is not task else set()
 
     @classmethod
     def over(cls, kernel: flow.Kernel) -> Iterator[Self]:
@@ -48,13 +47,15 @@ class Cursor(Scope):
                 yield from self._visit(region.block, {op.var} if type(op) is flow.For else set(), kinds)
         self.frames.pop()
 
-    def depth_of(self, value: Int) -> int:
-        return max(super().depth_of(value), TASK if CORE in calls_in(value) else HOST)
+    def name_for(self, base: str, depth: int) -> str:
+        """What another task already has under this name on the host is told apart by the task's title."""
+        if depth == HOST and base in self.inherited:
+            base = f"{self.task.title}_{base}"
+        return super().name_for(base, depth)
 
     def loop_variable(self, base: str) -> str:
         """Loops that follow each other may share a name."""
-        candidates = (f"{base}{n}" if n > 1 else base for n in count(1))
-        name = next(name for name in candidates if not any(name in frame.bound for frame in self.frames))
+        name = next(name for name in numbered(base) if not any(name in frame.bound for frame in self.frames))
         self.names.taken.add(name)
         return name
 
@@ -99,10 +100,11 @@ def _tasks(block: Block, visible: set[str]) -> Iterator[tuple[flow.Task, Frame, 
     taken: set[str] | None = None
     for op in ops(block):
         if type(op) is flow.Task:
-            if taken is None:
-                taken = {cast(flow.Binding, each).var for each in walk(block) if "var" in each.properties}
+            taken = bound_in(block) if taken is None else taken
             # The names that one task is given are free again in the next.
-            yield op, host, Names(taken | host.bound)
+            names = Names(taken | host.bound)
+            names.on_core = taken - host.bound
+            yield op, host, names
         elif "var" in op.properties:
             _note(host, op)
         else:

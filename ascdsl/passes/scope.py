@@ -5,13 +5,24 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 from xdsl.ir import Block
 
 from ascdsl.dialects import flow
 from ascdsl.dialects.base import AnyOp, Op, walk
-from ascdsl.symbolic.expr import Int, Real, Symbol, symbol, symbols
+from ascdsl.symbolic.expr import CORE, Int, Real, Symbol, calls_in, symbol, symbols
+
+HOST, TASK = 0, 1  # the depths of the block that holds a task, and of the task's own
+
+
+def numbered(base: str) -> Iterator[str]:
+    return (f"{base}{number}" if number > 1 else base for number in count(1))
+
+
+def bound_in(block: Block) -> set[str]:
+    return {op.var for op in walk(block) if isinstance(op, flow.Binding)}
 
 
 class Names:
@@ -19,18 +30,15 @@ class Names:
 
     def __init__(self, taken: set[str]) -> None:
         self.taken = taken
+        self.on_core: set[str] = set()  # those that only tasks bind, and that another block may bind again
 
     @staticmethod
     def outside(block: Block) -> Names:
-        bound = {op.var for op in walk(block) if isinstance(op, flow.Binding)}
-        return Names(bound | {op.title for op in walk(block) if isinstance(op, flow.Define | flow.Tensor)})
+        titles = {op.title for op in walk(block) if isinstance(op, flow.Define | flow.Tensor)}
+        return Names(bound_in(block) | titles)
 
     def fresh(self, base: str) -> str:
-        name, number = base, 1
-        while name in self.taken:
-            number += 1
-            name = f"{base}{number}"
-        self.taken.add(name)
+        self.taken.add(name := next(name for name in numbered(base) if name not in self.taken))
         return name
 
     def exclusive(self, count: int) -> Iterator[int]:
@@ -77,20 +85,37 @@ class Scope:
         """Name a value, once, in the outermost block that can compute it: on the host if possible."""
         if isinstance(value, int | Symbol | Real):
             return value
-        frame = self.frames[self.depth_of(value)]
+        frame = self.frames[depth := self.depth_of(value)]
         if value not in frame.named:
-            name = self.names.fresh(base)
+            name = self.name_for(base, depth)
             frame.add(flow.Let(var=name, value=value))
             frame.bound.add(name)
             frame.named[value] = symbol(name)
         return frame.named[value]
+
+    def name_for(self, base: str, depth: int) -> str:
+        """Blocks of a task that follow each other may bind the same name."""
+        names = self.names
+        if depth == HOST:
+            names.on_core.discard(name := names.fresh(base))
+            return name
+
+        def is_free(name: str) -> bool:
+            if name not in names.on_core or any(name in frame.bound for frame in self.frames):
+                return name not in names.taken
+            return not any(name in bound_in(frame.block) for frame in self.frames[depth:])
+
+        name = next(filter(is_free, numbered(base)))
+        names.taken.add(name)
+        names.on_core.add(name)
+        return name
 
     def depth_of(self, value: Int) -> int:
         """That of the outermost open block that can compute the value."""
         names, depth = symbols(value), len(self.frames) - 1
         while depth and self.frames[depth].bound.isdisjoint(names):
             depth -= 1
-        return depth
+        return max(depth, TASK if CORE in calls_in(value) else HOST)
 
     def cached(self, key: Any) -> Any:
         return next((frame.cache[key] for frame in reversed(self.frames) if key in frame.cache), None)
@@ -101,7 +126,8 @@ class Scope:
         yield
         frame = self.frames.pop()
         if isinstance(op, flow.Task):
-            self.names.taken -= {inner.var for inner in walk(frame.block) if isinstance(inner, flow.Binding)}
+            self.names.taken -= bound_in(frame.block)
+            self.names.on_core.clear()
         self.add(op)
 
     @contextmanager

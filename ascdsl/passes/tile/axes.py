@@ -2,17 +2,35 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 from xdsl.ir import Block
 
-from ascdsl.dialects import flow, tile
-from ascdsl.dialects.base import Layout, Shape
-from ascdsl.symbolic.expr import Int, product, symbol, total
+from ascdsl.dialects import flow, lowered, tile
+from ascdsl.dialects.base import Layout, Shape, layout_of, ops, shape_of, walk
+from ascdsl.symbolic.expr import Int, product, symbol
 
 
 class Axes:
     def __init__(self, task: flow.Task) -> None:
         self.declared: dict[Int, tile.Axis] = {symbol(op.var): op for op in tile.axes_of(task)}
         self.lanes = {axis for axis, op in self.declared.items() if op.lanes} | set(list(self.declared)[-1:])
+        self.task = task
+
+    @cached_property
+    def _counted(self) -> set[Int]:
+        """The axes along which instructions keep to the count.
+
+        A part of a buffer could reach outside it at full size. And where a loop within an item goes through
+        the pieces of a row, every core would lose time on the last piece.
+        """
+        counted, outermost = set[Int](), {self.task, *ops(self.task.body)}
+        for op in walk(self.task.body):
+            if type(op) is lowered.View and layout_of(op.result).elements is None:
+                counted.update(shape_of(op.result)[-1:])
+            elif type(op) is flow.Let and op.parent_op() not in outermost:
+                counted.add(symbol(op.var))
+        return counted
 
     def size(self, axis: Int) -> Int:
         """How many elements a full tile has along it."""
@@ -22,6 +40,14 @@ class Axes:
         """How many the current tile has. For a whole axis, the host knows."""
         op = self.declared[axis]
         return op.size if op.whole else axis
+
+    def covered(self, axis: Int) -> Int:
+        """How many an instruction takes that does not reduce it.
+
+        Where it can, that is a full tile's, so that the host can work out the calls. What lies past the count
+        is garbage that is never stored, as padding is.
+        """
+        return self.count(axis) if axis in self._counted else self.size(axis)
 
     def label(self, axis: Int) -> str:
         """A stem for the names of what depends on it."""
@@ -35,10 +61,6 @@ class Axes:
     def padded(self, axes: Shape, pitch: Int) -> Layout:
         """Row-major, with this much room for each row."""
         return Layout((*self.row_major(axes[:-1], pitch), 1), 0, self.elements(axes[:-1]) * pitch, pitch)
-
-    def span(self, axes: Shape, strides: Shape) -> Int:
-        """From the current tile's first element to its last."""
-        return 1 + total((self.count(axis) - 1) * stride for axis, stride in zip(axes, strides, strict=True))
 
     def elements(self, axes: Shape) -> Int:
         """In a full tile."""

@@ -35,16 +35,20 @@ def each_row_call(
     Calls that write parts of one block need a barrier between them. So with `writes_rows`, the even rows go
     first and then the odd ones, or there are more such rounds if a block can meet more than two rows.
     """
-    *outer, rows, length = map(emitter.axes.count, axes)
+    *outer, rows, length = map(emitter.axes.covered, axes)
     per_block, lanes, word = emitter.per_block, emitter.lanes, emitter.geometry.mask_word
-    rounds = emitter.let("rounds", 2 + (per_block - 2) // length) if writes_rows else 1
+    first_rows = emitter.let("first_rows", minimum(rows, per_block))
+    rounds: Int = 1
+    if writes_rows:
+        rounds = emitter.let("write_rounds", minimum(2 + (per_block - 2) // length, first_rows))
     with ExitStack() as stack:
-        first = stack.enter_context(emitter.loop("round", minimum(rows, rounds) if writes_rows else 1))
+        first = stack.enter_context(emitter.loop("round", rounds))
         index = [stack.enter_context(emitter.each("plane", count)) for count in outer]
-        row = stack.enter_context(emitter.each("row", minimum(rows, per_block), start=first, step=rounds))
+        row = stack.enter_context(emitter.each("row", first_rows, start=first, step=rounds))
         skipped = emitter.let("skipped", row * length % per_block)
         strip = stack.enter_context(emitter.each("strip", ceildiv(skipped + length, lanes)))
-        low, high = (scale * (end - lanes * strip) for end in (skipped, skipped + length))
+        lane = emitter.let("first_lane", skipped - lanes * strip)
+        low, high = scale * lane, scale * (lane + length)
         words = [call("lane_range", low - k * word, high - k * word) for k in range(scale * lanes // word)]
         fields = {"bits": (*words, 0)[:2], "repeats": ceildiv(rows - row, per_block)}
-        yield RowCall((*index, row), strip, lanes * strip - skipped, fields)
+        yield RowCall((*index, row), strip, -lane, fields)

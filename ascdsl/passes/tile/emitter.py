@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple, Self, cast
 
@@ -16,7 +17,7 @@ from ascdsl.passes.fits import restrict_tiles
 from ascdsl.passes.scope import Frame, Names
 from ascdsl.passes.tile.axes import Axes
 from ascdsl.passes.tile.stages import Stage, stage_of, too_early
-from ascdsl.symbolic.expr import Int, align, ceildiv, every, le, multiple_of
+from ascdsl.symbolic.expr import Int, align, ceildiv, every, le, multiple_of, total
 from ascdsl.targets.chip import Geometry
 
 BITS = 8  # in a byte
@@ -66,6 +67,7 @@ class Emitter(Cursor):
         self.geometry = self.chip.geometry
         self.per_block, self.lanes = self.geometry.per_block(), self.geometry.lanes()  # of 32 bits
         self.limits: dict[Int, None] = {}
+        self.routine_name = ""
 
     @classmethod
     def over(cls, kernel: flow.Kernel) -> Iterator[Self]:
@@ -94,6 +96,18 @@ class Emitter(Cursor):
         for view in cast(Sequence[Op], views):
             if view.result.first_use is None:
                 erase(view)
+
+    @contextmanager
+    def routine(self, name: str) -> Iterator[None]:
+        """Names the calls written inside as one sequence, which the C++ printer can make a function of."""
+        outer, self.routine_name = self.routine_name, name
+        yield
+        self.routine_name = outer
+
+    def add(self, op: AnyOp) -> AnyOp:
+        if self.routine_name and isinstance(op, vec.Work):
+            op.routine = self.routine_name
+        return super().add(op)
 
     def limit(self, elements: Int) -> None:
         """No call over so many elements may overflow its repeat count."""
@@ -133,15 +147,18 @@ class Emitter(Cursor):
             self.call(name, *operands, count=count, **fields)
 
     def covering(self, tile: Tile, unit: Int, name: str = "") -> Int:
-        """How many stretches of `unit` elements cover the current tile."""
+        """How many stretches of `unit` elements cover the tile."""
         layout = tile.layout
-        span = self.axes.span(tile.axes, layout.strides)
+        steps = zip(tile.axes, layout.strides, strict=True)
+        span = 1 + total((self.axes.covered(axis) - 1) * stride for axis, stride in steps)
         if layout.blocks != 0:
             span += layout.blocks * self.per_block - 1
         if layout.copies > 1:
             span += (layout.copies - 1) * self.axes.size(tile.axes[-1])
         if layout.elements is not None:
             span += layout.offset
-        stem = self.axes.label(tile.axes[0]) if len(tile.axes) == 1 else "tile"
+        stem = (
+            "tile" if len(tile.axes) == len(self.axes.declared) else "_".join(map(self.axes.label, tile.axes))
+        )
         usual = "blocks" if unit == self.per_block else "repeats" if unit == self.lanes else "b16_repeats"
         return self.let(f"{stem}_{name or usual}", ceildiv(span, unit))

@@ -17,8 +17,8 @@ from xdsl.ir import SSAValue
 from ascdsl.dialects import flow, lowered, vec
 from ascdsl.dialects.base import dtype_of
 from ascdsl.dtypes import BYTES
-from ascdsl.passes.cursor import TASK
 from ascdsl.passes.kernel_pass import KernelPass
+from ascdsl.passes.scope import TASK
 from ascdsl.passes.tile.emitter import Emitter, Tile
 from ascdsl.symbolic.expr import Int, align, call, le, minimum, nonnegative, real
 
@@ -39,27 +39,30 @@ class LowerGathers(KernelPass):
 
 def _iota(emitter: Emitter, op: lowered.IotaInto) -> None:
     count = emitter.let("positions", align(op.count, emitter.lanes))
-    _count_up(emitter, op.buffer, count)
+    _count_up(emitter, op.buffer, count, "position")
     if op.stride != 1:
-        emitter.call("Muls", op.buffer, op.buffer, scalar=call("wrap32", op.stride), count=count)
+        stride = emitter.let("position_stride", call("wrap32", op.stride))
+        emitter.call("Muls", op.buffer, op.buffer, scalar=stride, count=count)
 
 
-def _count_up(emitter: Emitter, buffer: SSAValue, count: Int) -> None:
+def _count_up(emitter: Emitter, buffer: SSAValue, count: Int, name: str) -> None:
     """0, 1, 2, ... in whole repeats: a bit at a time within the first block, and then by doubling."""
     lanes = emitter.per_block
 
     def number(value: Int) -> Int:
         return call("to_real", value) if dtype_of(buffer) == "f32" else value
 
-    emitter.call("Duplicate", buffer, scalar=number(0), mask=emitter.lanes)
-    for bit in (1 << shift for shift in range(lanes.bit_length() - 1)):
-        with_bit = sum(1 << lane for lane in range(lanes) if lane & bit)
-        emitter.call("Adds", buffer, buffer, scalar=number(bit), bits=(with_bit, 0))
-    with emitter.loop("doubling", emitter.let("doublings", call("log2ceil", count // lanes))) as doubling:
-        done = emitter.let("counted", call("shl", lanes, doubling))
-        emitter.call(
-            "Adds", buffer, buffer, at=(done, 0), scalar=number(done), count=minimum(done, count - done)
-        )
+    doublings = emitter.let(f"{name}_doublings", call("log2ceil", count // lanes))
+    with emitter.routine("count_up"):
+        emitter.call("Duplicate", buffer, scalar=number(0), mask=emitter.lanes)
+        for bit in (1 << shift for shift in range(lanes.bit_length() - 1)):
+            with_bit = sum(1 << lane for lane in range(lanes) if lane & bit)
+            emitter.call("Adds", buffer, buffer, scalar=number(bit), bits=(with_bit, 0))
+        with emitter.loop("doubling", doublings) as doubling:
+            done = emitter.let("counted", call("shl", lanes, doubling))
+            emitter.call(
+                "Adds", buffer, buffer, at=(done, 0), scalar=number(done), count=minimum(done, count - done)
+            )
 
 
 class _Table(NamedTuple):
@@ -94,52 +97,56 @@ def _gather(emitter: Emitter, target: Tile, source: Tile) -> None:
     emitter.limit(table.elements)
     with emitter.at_depth(max(TASK, *map(emitter.depth_of, (table.start, table.first, *table.steps)))):
         if (offsets := emitter.cached(table)) is None:
-            offsets = emitter.frames[-1].cache[table] = _offsets(emitter, table, f"{source.name}_offsets")
+            offsets = emitter.frames[-1].cache[table] = _offsets(emitter, table, source.name)
 
     buffers = (emitter.typed(target.buffer, dtype), emitter.typed(source.buffer, dtype), offsets)
     lanes = geometry.lanes(dtype)
     count = words * lanes * emitter.covering(target, lanes)
+    count = emitter.let(f"{target.name}_lanes", count)
     # The vendor's CPU-debug mode wants a repeat of the source, and a block for each further repeat of a
     # call. So a small source takes several calls.
     most = (1 + (size - geometry.repeat) // geometry.block) * lanes
     if le(align(table.elements, words * lanes), most) == 1:
         emitter.call("Gather", *buffers, count=count)
         return
-    most = emitter.let("gather_lanes", most)
-    with emitter.each("lane", count, step=most) as lane:
+    most = emitter.let(f"{source.name}_gather_lanes", most)
+    with emitter.routine("gather_in_parts"), emitter.each("lane", count, step=most) as lane:
         emitter.call("Gather", *buffers, at=(lane, 0, lane), count=minimum(count - lane, most))
 
 
 def _offsets(emitter: Emitter, table: _Table, name: str) -> SSAValue:
     """The chip cannot divide integers, but f32 is exact at these sizes."""
-    count = emitter.let("table_lanes", align(table.elements, emitter.geometry.lanes("u16")))
+    count = emitter.let(f"{name}_table_lanes", align(table.elements, emitter.geometry.lanes("u16")))
+    rest, offsets = (emitter.scratch("f32", count, each) for each in ("position", "offsets"))
+    needs_index = table.strides not in ((), (1,))
+    index = emitter.scratch("f32", count, "index") if needs_index else rest
+    result = emitter.scratch("i32", count, f"{name}_offsets")
 
-    def emit(instruction: str, *operands: SSAValue, scalar: Int | None = None, **fields: Any) -> None:
-        number = scalar if scalar is None else call("to_real", scalar)
-        emitter.call(instruction, *operands, scalar=number, count=count, **fields)
+    def emit(instruction: str, *operands: SSAValue, **fields: Any) -> None:
+        emitter.call(instruction, *operands, count=count, **fields)
 
-    rest = emitter.scratch("f32", count, "position")
-    _count_up(emitter, rest, count)
-    if table.start != 0:
-        emit("Adds", rest, rest, scalar=-table.start)
-    offsets = emitter.scratch("f32", count, "offsets")
-    emit("Duplicate", offsets, scalar=table.first)
-    for number, (stride, step) in enumerate(zip(table.strides, table.steps, strict=True), 1):
-        index, is_last = rest, number == len(table.strides)
-        if stride != 1 or not is_last:
-            index = emitter.scratch("f32", count, "index")
-            emitter.call("Adds", index, rest, scalar=real(0.5), count=count)
-            inverse = emitter.let("inverse", call("fdiv", real(1), call("to_real", stride)))
-            emitter.call("Muls", index, index, scalar=inverse, count=count)
-            emit("Cast", index, index, mode="FLOOR")
-        if not is_last:
-            emit("Axpy", rest, index, scalar=-stride)
-        if step != 0:
-            emit("Axpy", offsets, index, scalar=step)
-    # Padding has no element, but its offset must still lie inside the source.
-    emit("Mins", offsets, offsets, scalar=table.last)
-    if table.start != 0 or not all(map(nonnegative, table.steps)):
-        emit("Maxs", offsets, offsets, scalar=0)
-    result = emitter.scratch("i32", count, name)
-    emit("Cast", result, offsets, mode="RINT")
+    def number(meaning: str, value: Int) -> Int:
+        return emitter.let(f"{name}_{meaning}", call("to_real", value))
+
+    _count_up(emitter, rest, count, f"{name}_table")
+    with emitter.routine("gather_offsets"):
+        if table.start != 0:
+            emit("Adds", rest, rest, scalar=number("minus_start", -table.start))
+        emit("Duplicate", offsets, scalar=number("first_offset", table.first))
+        for axis, (stride, step) in enumerate(zip(table.strides, table.steps, strict=True)):
+            along, is_last = rest, axis + 1 == len(table.strides)
+            if stride != 1 or not is_last:
+                inverse = call("fdiv", real(1), call("to_real", stride))
+                emit("Adds", along := index, rest, scalar=real(0.5))
+                emit("Muls", index, index, scalar=emitter.let(f"{name}_axis{axis}_inverse_stride", inverse))
+                emit("Cast", index, index, mode="FLOOR")
+            if not is_last:
+                emit("Axpy", rest, along, scalar=number(f"axis{axis}_minus_stride", -stride))
+            if step != 0:
+                emit("Axpy", offsets, along, scalar=number(f"axis{axis}_step", step))
+        # Padding has no element, but its offset must still lie inside the source.
+        emit("Mins", offsets, offsets, scalar=number("last_offset", table.last))
+        if table.start != 0 or not all(map(nonnegative, table.steps)):
+            emit("Maxs", offsets, offsets, scalar=real(0))
+        emit("Cast", result, offsets, mode="RINT")
     return emitter.typed(result, "u32")

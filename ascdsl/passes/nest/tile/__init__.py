@@ -6,13 +6,13 @@ held whole, an item has a further loop over its pieces for each stage.
 
     nest.generic (cores=C) {                       flow.task (cores=C) {
       nest.iterator (var="n", size=T, ...)           tile.axis (var="N_count", size=T)
-      %x = nest.load %input : f32[n] (at=n)   =>     flow.for (var="item", start=core(), step=C, ...) {
+      %x = nest.load %input : f32[n] (at=n)   =>     flow.for (var="turn", ...) {  item = core() + C*turn
       ...                                              flow.let (var="N_count", value=min(T, N - T*item))
     }                                                  %x = tile.load %input : f32[N_count] (offset=T*item)
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
 from xdsl.ir import SSAValue
 
@@ -26,7 +26,7 @@ from ascdsl.passes.nest.rewriting import with_host_scopes
 from ascdsl.passes.nest.tile.readings import Reading, readings_of
 from ascdsl.passes.nest.tile.writer import Writer
 from ascdsl.passes.scope import Scope
-from ascdsl.symbolic.expr import CORE, Int, ceildiv, eq, every, minimum, product, symbol, total
+from ascdsl.symbolic.expr import CORE, Int, ceildiv, eq, every, lt, minimum, product, select, symbol, total
 
 
 class Tile(KernelPass):
@@ -69,19 +69,25 @@ class _Task:
         with scope.inside(task):
             for axis in writer.axes:
                 self.declare(axis)
-            loop = flow.For(var=scope.names.fresh("item"), start=CORE, stop=items, step=task.cores)
-            item, (readings, stores) = symbol(loop.var), readings_of(variant, writer.counts)
-            if variant.is_resident:
-                if variant.tiled:  # what every item shares is computed once
-                    writer.compute(
-                        [store.value for store in stores], only=lambda v: writer.touched(v) <= variant.held
-                    )
-                with self.trip(loop, variant.parallel, item, item // loop.step, op.slots):
+            # Counting a core's turns, rather than its items, gives the slot without a division.
+            turns = scope.let("least_turns", items // task.cores)
+            has_more = lt(CORE, scope.let("spare_items", items % task.cores))
+            loop = flow.For(
+                var=scope.names.fresh("turn"), stop=scope.let("turns", turns + select(has_more, 1, 0))
+            )
+            turn, (readings, stores) = symbol(loop.var), readings_of(variant, writer.counts)
+            if variant.is_resident and variant.tiled:  # what every item shares is computed once
+                writer.compute(
+                    [store.value for store in stores], only=lambda v: writer.touched(v) <= variant.held
+                )
+            with self.trip(loop, *((turn, op.slots) if variant.is_resident else (0, (1, 1)))):
+                item = scope.let("item", CORE + turn * task.cores)
+                self.go_to_tile(variant.parallel, item // op.chunks)
+                if variant.is_resident:
                     writer.store(stores)
-            else:
-                writer.chunk = item % op.chunks
-                with self.trip(loop, variant.parallel, item // op.chunks, 0, (1, 1)):
-                    self.stream(readings, stores, item // loop.step)
+                else:
+                    writer.chunk = scope.let("chunk", item % op.chunks)
+                    self.stream(readings, stores, turn)
 
     def declare(self, axis: str) -> None:
         variant, size = self.variant, self.sizes[axis]
@@ -95,30 +101,23 @@ class _Task:
         if op.whole:
             self.scope.add(flow.Let(var=count, value=size))
 
-    @contextmanager
-    def trip(
-        self, loop: flow.For, axes: Axes, number: Int, trip: Int, slots: tuple[Int, Int]
-    ) -> Iterator[None]:
-        """The body of a loop, in which `number` picks one tile along these axes."""
+    def trip(self, loop: flow.For, trip: Int, slots: tuple[Int, Int]) -> AbstractContextManager[None]:
+        """The body of a loop over tiles."""
         loop.load_slots, loop.slots = slots
         loop.slot = trip % loop.slots
-        with self.scope.inside(loop):
-            for axis in (tiled := self.tiled(axes)):
-                size, tiles = self.sizes[axis], self.tiles(axis)
-                start = self.scope.let(
-                    self.variant.label(axis) + "_start",
-                    (number if axis == tiled[-1] else number % tiles) * size,
-                )
-                self.writer.starts[axis] = start
-                if axis in self.writer.counts:
-                    self.scope.add(
-                        flow.Let(
-                            var=self.writer.counts[axis],
-                            value=minimum(size, self.variant.extents[axis] - start),
-                        )
-                    )
-                number = number // tiles
-            yield
+        return self.scope.inside(loop)
+
+    def go_to_tile(self, axes: Axes, number: Int) -> None:
+        """Binds where one of the tiles along these axes starts, and its counts."""
+        for axis in (tiled := self.tiled(axes)):
+            size, tiles = self.sizes[axis], self.tiles(axis)
+            start = self.writer.starts[axis] = self.scope.let(
+                self.variant.label(axis) + "_start", (number if axis == tiled[-1] else number % tiles) * size
+            )
+            if axis in self.writer.counts:
+                count = minimum(size, self.variant.extents[axis] - start)
+                self.scope.add(flow.Let(var=self.writer.counts[axis], value=count))
+            number = number // tiles
 
     def stream(self, readings: Sequence[Reading], totals: Sequence[nest.Store], items_done: Int) -> None:
         scope, writer, chunks = self.scope, self.writer, self.op.chunks
@@ -154,7 +153,8 @@ class _Task:
                 stop=end,
             )
             piece = symbol(loop.var)
-            with self.trip(loop, reading.group, piece, piece - first + trips_done, (2, 2)):
+            with self.trip(loop, piece - first + trips_done, (2, 2)):
+                self.go_to_tile(reading.group, piece)
                 writer.bind(reading.state, [loop.body.insert_arg(v.type, k) for k, v in enumerate(initial)])
                 updated = writer.compute([*reading.updated, *(store.value for store in reading.stores)])
                 writer.store(reading.stores)

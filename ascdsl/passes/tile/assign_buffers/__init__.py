@@ -181,6 +181,7 @@ class _Assigner:
                 destination = self.hold(self.new(result), None)
                 for first in old.operands[number : number + 1]:
                     self.copy(destination, self.views[first])
+            _buffer(destination).name_hint = result.name_hint or _buffer(destination).name_hint
             destinations.append(destination)
         holders = self.holder
         self.replaced += [old] * bool(destinations)

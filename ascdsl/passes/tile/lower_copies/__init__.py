@@ -61,6 +61,6 @@ def _bypass_l2(emitter: Emitter, moved: dict[flow.Tensor, Int]) -> None:
     indexed = {op.tensor.owner for op in accesses if op.rows is not None}  # these are touched only in part
     exceeds_l2 = lt(emitter.chip.l2_bytes, total(size for op, size in moved.items() if op not in indexed))
     if once and exceeds_l2 != 0 and body.first_op:
-        branch = flow.If(condition=exceeds_l2, line=emitter.task.line)
+        branch = flow.If(condition=emitter.let("exceeds_l2", exceeds_l2), line=emitter.task.line)
         branch.body.add_ops(vec.BypassL2(tensor, line=branch.line) for tensor in once)
         body.insert_op_before(branch, body.first_op)

@@ -5,7 +5,7 @@ pass of `vectorize`, that no tile op is left. Operands that lie alike take one c
 has the loops.
 
 Before:  tile.instruction_into %e, %d (instruction="Exp")
-After:   flow.let (var="tile_repeats", value=ceildiv(n_pitch * (m - 1) + n, 64))
+After:   flow.let (var="tile_repeats", value=ceildiv(n_pitch * (m_tile - 1) + n_tile, 64))   on the host
          vec.Exp %e, %d (mask=64, repeats=tile_repeats)
 """
 
@@ -114,7 +114,7 @@ def _with_strides(
                 target, copies * emitter.lanes, "repeat_pairs" if copies != 1 else ""
             ),
         }
-        with emitter.each("parity", copies) as parity:
+        with emitter.routine("apply_number" if copies != 1 else ""), emitter.each("parity", copies) as parity:
             at = [per_block * (copies - 1 - parity if each in apart else parity) for each in tiles]
             strides = tuple(emitter.geometry.blocks * block for block in blocks)
             emitter.call(name, *buffers, at=at, blocks=blocks, strides=strides, **fields)
@@ -130,6 +130,6 @@ def _fill_blocks(emitter: Emitter, target: Tile, source: Tile) -> None:
     buffers = [emitter.typed(each.buffer, source.dtype) for each in (target, source)]
     steps: dict[str, tuple[Int, Int]] = {"blocks": (copies, 1), "strides": (per_repeat * copies, 1)}
     repeats = emitter.covering(source, per_repeat)
-    with emitter.each("parity", copies) as parity:
+    with emitter.routine("spread_rows" if copies != 1 else ""), emitter.each("parity", copies) as parity:
         at = (emitter.per_block * parity, source.layout.offset)
         emitter.call("Brcb", *buffers, at=at, repeats=repeats, **steps if copies != 1 else {})

@@ -12,7 +12,7 @@ each against the copy of the other parity. That keeps the two sources in differe
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, NamedTuple, TypeAlias
 
@@ -21,10 +21,12 @@ from ascdsl.dialects.base import Shape
 from ascdsl.passes.tile.contiguous_rows import each_row_call
 from ascdsl.passes.tile.emitter import Emitter, Tile
 from ascdsl.symbolic.expr import Int, align, ceildiv, eq, every, le, lt, maximum, minimum, negate, select
+from ascdsl.targets.chip import Geometry
 
 SMALL_PLANE = 32  # rows; a call over fewer takes longer to issue than to run
 
 Call: TypeAlias = tuple[list[Int], dict[str, Any]]  # each operand's offset, and the other fields
+Let: TypeAlias = Callable[[str, Int], Int]
 
 
 class Dimension(NamedTuple):
@@ -46,7 +48,10 @@ def strided_call(emitter: Emitter, tiles: Sequence[Tile], scale: int) -> Abstrac
 def _row_by_row(emitter: Emitter, tiles: Sequence[Tile], scale: int) -> Iterator[Call]:
     """For contiguous rows, when a source has a number for each."""
     axes, length = tiles[0].axes, tiles[0].layout.strides[-2]
-    with each_row_call(emitter, axes, scale, writes_rows=True) as call:
+    with (
+        emitter.routine("apply_to_contiguous_rows"),
+        each_row_call(emitter, axes, scale, writes_rows=True) as call,
+    ):
         at = []
         for each in tiles:
             strides = [each.stride(axis) for axis in axes[:-1]]
@@ -65,14 +70,14 @@ def _dimensions(emitter: Emitter, tiles: Sequence[Tile]) -> list[Dimension]:
         # So many rows together are whole blocks, and count as one. A row that all share has as many copies.
         rows, blocks = outer.pop(), axes.size(last)
         row, width = Dimension("", blocks, blocks, along), per_block * blocks
-        count, size = ceildiv(axes.count(rows), per_block), ceildiv(axes.size(rows), per_block)
+        count, size = ceildiv(axes.covered(rows), per_block), ceildiv(axes.size(rows), per_block)
         others = [Dimension("", count, size, tuple(per_block * each.stride(rows) for each in tiles))]
     else:
         width, others = target.layout.pitch or 0, []
-        row = Dimension("", ceildiv(axes.count(last), per_block), width // per_block, along)
+        row = Dimension("", ceildiv(axes.covered(last), per_block), width // per_block, along)
     for axis in reversed(outer):
         strides = tuple(each.stride(axis) for each in tiles)
-        others.append(Dimension(f"{axes.label(axis)}_index", axes.count(axis), axes.size(axis), strides))
+        others.append(Dimension(f"{axes.label(axis)}_plane", axes.covered(axis), axes.size(axis), strides))
 
     merged, following = [row], tuple(width * (stride != 0) for stride in along)
     for new in others:
@@ -86,58 +91,73 @@ def _dimensions(emitter: Emitter, tiles: Sequence[Tile]) -> list[Dimension]:
 
 
 def _longer_last(
-    emitter: Emitter, planes: Dimension, rows: Dimension, even: Int
+    geometry: Geometry, let: Let, planes: Dimension, rows: Dimension, even: Int
 ) -> tuple[Dimension, Dimension]:
     """Where there are many planes of few rows, a call takes one row of every plane instead."""
-    geometry = emitter.geometry
     fits = le(select(even, 1, geometry.blocks) * maximum(*planes.strides), geometry.max_stride)
-    swap = emitter.let("by_planes", every(lt(rows.size, SMALL_PLANE), lt(rows.size, planes.size), fits))
+    swap = let("by_planes", every(lt(rows.size, SMALL_PLANE), lt(rows.size, planes.size), fits))
 
     def pick(name: str, usual: Dimension, other: Dimension) -> Dimension:
-        pairs = zip(usual.strides, other.strides, strict=True)
-        strides = tuple(emitter.let(f"{name}_step", select(swap, b, a)) for a, b in pairs)
-        count = emitter.let(f"{name}s", select(swap, other.count, usual.count))
+        strides = tuple(select(swap, b, a) for a, b in zip(usual.strides, other.strides, strict=True))
+        count = let(f"{name}s", select(swap, other.count, usual.count))
         return Dimension(name, count, select(swap, other.size, usual.size), strides)
 
     return pick("plane", planes, rows), pick("row", rows, planes)
 
 
+def _stem(emitter: Emitter, tiles: Sequence[Tile]) -> str:
+    """For the names of a call's numbers: the axes along which a source is repeated."""
+    lacking = [axis for axis in tiles[0].axes if any(axis not in each.axes for each in tiles)]
+    return "_".join(["along", *map(emitter.axes.label, lacking)]) if lacking else "part"
+
+
 @contextmanager
 def _in_a_counter(emitter: Emitter, tiles: Sequence[Tile], scale: int) -> Iterator[Call]:
-    let, repeat, most = emitter.let, emitter.geometry.blocks, emitter.geometry.max_stride
+    repeat, most, stem = emitter.geometry.blocks, emitter.geometry.max_stride, _stem(emitter, tiles)
+    per_block = scale * emitter.per_block
+
+    def let(name: str, value: Int) -> Int:
+        return emitter.let(f"{stem}_{name}", value)
+
+    def for_operands(name: str, values: Iterable[Int]) -> Shape:
+        """A source that lies as the destination does reuses its names."""
+        return tuple(let(f"src_{name}" if number else name, value) for number, value in enumerate(values))
+
     copies = next((each.layout.blocks for each in tiles if each.layout.blocks != 0), 1)
     *outer, row = _dimensions(emitter, tiles)
     rows = outer.pop() if outer else Dimension("", 1, 1, (0,) * len(tiles))
-    even = eq(row.size % repeat, 0)
+    even = let("whole_repeats", eq(row.size % repeat, 0))
     if outer:
-        outer[-1], rows = _longer_last(emitter, outer[-1], rows, even)
-    reach, strip = maximum(*rows.strides), repeat * copies
+        outer[-1], rows = _longer_last(emitter.geometry, let, outer[-1], rows, even)
+    downs = for_operands("row_stride", rows.strides)
+    reach, strip = maximum(*downs), repeat * copies
     by_blocks = let("by_blocks", every(lt(row.size, rows.size), le(repeat * reach, most), negate(even)))
     by_strips = let("by_strips", every(lt(row.size, strip * rows.size), le(reach, most), even))
 
-    def choose(name: str, blocks: Int, strips: Int, whole_rows: Int) -> Int:
-        return let(name, select(by_blocks, blocks, select(by_strips, strips, whole_rows)))
+    def choose(blocks: Int, strips: Int, whole_rows: Int) -> Int:
+        return select(by_blocks, blocks, select(by_strips, strips, whole_rows))
 
-    steps, blocks, strides = list[Int](), list[Int](), list[Int]()
-    for down, along in zip(rows.strides, row.strides, strict=True):
-        whose = "src_" if steps else ""  # a source that lies as the destination does reuses its names
-        steps.append(choose(f"{whose}call_step", along, strip * along, down))
-        blocks.append(choose(f"{whose}block_step", down, copies * along, copies * along))
-        strides.append(choose(f"{whose}repeat_step", repeat * down, down, strip * along))
+    pairs = list(zip(downs, row.strides, strict=True))
+    steps = tuple(choose(along, strip * along, down) for down, along in pairs)
+    blocks = for_operands("block_stride", (select(by_blocks, down, copies * along) for down, along in pairs))
+    strides = for_operands(
+        "repeat_stride", (choose(repeat * down, down, strip * along) for down, along in pairs)
+    )
     strips = let("strips", ceildiv(row.count, strip))
-    calls = choose("calls", row.count, strips, rows.count)
+    calls = choose(row.count, strips, rows.count)
     # Running on into padding costs less than a partial repeat does.
     whole_repeats = minimum(align(rows.count, repeat), rows.size)
-    width = choose(
-        "call_blocks", whole_repeats, repeat * rows.count, select(even, repeat * strips, row.count)
-    )
+    width = choose(whole_repeats, repeat * rows.count, select(even, repeat * strips, row.count))
 
-    per_block = scale * emitter.per_block
-    at = [(copies - 1) * (1 - along) for along in row.strides]
-    parities = Dimension("parity", copies, copies, tuple(2 * along - 1 for along in row.strides))
-    with ExitStack() as stack:
-        stack.enter_context(emitter.inside(vec.Counter(count=width * per_block)))
-        for dimension in (*outer, parities, Dimension("call", calls, calls, tuple(steps))):
-            trip = stack.enter_context(emitter.each(dimension.name, dimension.count))
-            at = [offset + trip * stride for offset, stride in zip(at, dimension.strides, strict=True)]
-        yield [offset * per_block for offset in at], {"blocks": tuple(blocks), "strides": tuple(strides)}
+    loops = [
+        (name, let(f"{name}s", count), for_operands(f"{name}_step", (per_block * each for each in apart)))
+        for name, count, _, apart in (*outer, Dimension("call", calls, calls, steps))
+    ]
+    loops.insert(-1, ("parity", copies, tuple(per_block * (2 * along - 1) for along in row.strides)))
+    at = [per_block * (copies - 1) * (1 - along) for along in row.strides]
+    with emitter.routine("apply_to_rows"), ExitStack() as stack:
+        stack.enter_context(emitter.inside(vec.Counter(count=let("lanes", width * per_block))))
+        for name, count, apart in loops:
+            trip = stack.enter_context(emitter.each(name, count))
+            at = [offset + trip * step for offset, step in zip(at, apart, strict=True)]
+        yield at, {"blocks": blocks, "strides": strides}

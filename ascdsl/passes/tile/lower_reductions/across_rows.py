@@ -14,21 +14,27 @@ def across_rows(halving: Halving, target: Tile, source: Tile) -> None:
     emitter = halving.emitter
     (position,) = (number for number, axis in enumerate(source.axes) if axis not in target.axes)
     outer, axis, width = source.axes[:position], source.axes[position], source.layout.strides[position]
-    planes, all_planes = halving.rows(outer)
+    planes = emitter.let("planes", emitter.axes.elements(outer))
     halving = halving._replace(planes=planes)
     if source.layout.contiguous and position == len(source.axes) - 2:
         source = _last_rows(halving, source, target.layout.pitch or 0)
         return across_rows(halving, target, source)
     count, size = emitter.axes.count(axis), emitter.axes.size(axis)
     room = emitter.let("half_plane", ceildiv(size, 2) * width)
-    halves = Stretches(emitter.scratch("f32", all_planes * room, f"{target.name}_halves"), room)
+    halves = Stretches(emitter.scratch("f32", planes * room, f"{target.name}_halves"), room)
     rows, label = Stretches(source.buffer, size * width), next(halving.labels)
 
     # Either call may have nothing to do, and must then still point inside its buffers.
-    partners, middle = minimum(ceildiv(count, 2), count - 1) * width, (count - 1) // 2 * width
-    halving.combine(halves, rows, rows.plus(partners), count // 2 * width, label)
-    halving.copy(halves.plus(middle), rows.plus(middle), count % 2 * width, label)
-    halving.in_place(halves, ceildiv(count, 2), width)
+    stem = emitter.axes.label(axis)
+    half = emitter.let(f"{stem}_half", ceildiv(count, 2))
+    partners = emitter.let(f"{stem}_partners_start", minimum(half, count - 1) * width)
+    middle = emitter.let(f"{stem}_middle_start", (half - 1) * width)
+    paired = emitter.let(f"{stem}_paired", count // 2 * width)
+    alone = emitter.let(f"{stem}_unpaired", count % 2 * width)
+    with emitter.routine("reduce_across_rows"):
+        halving.combine(halves, rows, rows.plus(partners), paired, label)
+        halving.copy(halves.plus(middle), rows.plus(middle), alone, label)
+        halving.in_place(halves, half, width)
 
     strides = (*emitter.axes.row_major(outer, room), *source.layout.strides[position + 1 :])
     firsts = Layout(strides, pitch=source.layout.pitch, contiguous=source.layout.contiguous)
@@ -51,9 +57,11 @@ def _last_rows(halving: Halving, source: Tile, pitch: Int) -> Tile:
     half = group * groups * length
     # Either call may have nothing to do, and must then still point inside its buffers.
     start, partners = minimum(alone, half - group), select(lt(group, count), half, 0)
-    halving.copy(halves.plus(start), rows.plus(start), half - alone)
-    halving.combine(halves, rows, rows.plus(partners), paired)
-    halving.in_place(halves, groups, group * length)
+    start, partners = emitter.let("unpaired_start", start), emitter.let("partners_start", partners)
+    with emitter.routine("reduce_across_contiguous_rows"):
+        halving.copy(halves.plus(start), rows.plus(start), half - alone)
+        halving.combine(halves, rows, rows.plus(partners), paired)
+        halving.in_place(halves, groups, group * length)
 
     name = emitter.names.fresh("last_rows")
     emitter.add(flow.Let(var=name, value=minimum(count, group)))

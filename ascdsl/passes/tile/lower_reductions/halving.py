@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
-from ascdsl.dialects.base import Shape
 from ascdsl.dtypes import BYTES
 from ascdsl.passes.tile.emitter import Emitter
 from ascdsl.symbolic.expr import Int, call, ceildiv, every, le, lt, minimum
@@ -31,11 +30,6 @@ class Halving(NamedTuple):
     function: str
     labels: Iterator[int]  # unused values of `disjoint`
     planes: Int = 1  # each of which is reduced by itself
-
-    def rows(self, axes: Shape) -> tuple[Int, Int]:
-        """How many rows these axes make: in the current tile, from first to last, and in a full one."""
-        known = self.emitter.axes
-        return self.emitter.let("rows", known.span(axes, known.row_major(axes))), known.elements(axes)
 
     def combine(
         self, target: Stretches, first: Stretches, second: Stretches, count: Int, label: int = 0

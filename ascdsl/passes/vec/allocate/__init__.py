@@ -10,16 +10,18 @@ After:   %x = vec.buffer : f32 (size=x_bytes, address=x_bytes * slot + 256, part
 """
 
 from collections.abc import Iterable
+from itertools import count, takewhile
 
 from ascdsl.analysis.liveness import Liveness
 from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import walk
+from ascdsl.dtypes import BYTES
 from ascdsl.passes.cursor import Cursor, name_of
 from ascdsl.passes.fits import restrict_tiles
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.vec.allocate.banks import Banks
 from ascdsl.passes.vec.allocate.partitions import Partition, Partitions, Use, tile_loop
-from ascdsl.symbolic.expr import Call, Expr, Int, align, le, maximum
+from ascdsl.symbolic.expr import Call, Expr, Int, align, le, maximum, minimum
 from ascdsl.targets.chip import Memory
 
 
@@ -38,10 +40,11 @@ def _allocate(cursor: Cursor, memory: Memory) -> None:
     banks = Banks(liveness)
     partitions = Partitions(task, liveness, banks)
     slotted: dict[vec.Buffer, tuple[Partition, Int]] = {}
+    names = _names(partitions)
 
     def lay_out(start: Int, chosen: Iterable[Partition]) -> Int:
         for partition in chosen:
-            name = name_of(partition.lifetimes[0].buffer.result)
+            name = names[partition]
             size = cursor.let(f"{name}_bytes", align(partition.size, memory.bank_period))
             start = cursor.let(f"{name}_at", start)
             shifts = [memory.bank_period // 2 * banks.is_shifted(each) for each in partition.lifetimes]
@@ -56,9 +59,13 @@ def _allocate(cursor: Cursor, memory: Memory) -> None:
         return start
 
     # What only the setup needs shares its bytes with what the vector pipe is first to touch after it.
+    # Among the rest, fixed sizes come first: their addresses are then numbers, which need no arguments.
     setup = [partition for partition in partitions if partition.use is Use.SETUP]
-    later = [partition for partition in partitions if partitions.follows_setup(partition)]
-    shared = lay_out(0, (p for p in partitions if p.use is not Use.SETUP and not partitions.follows_setup(p)))
+    varies = any(isinstance(each.size, Expr) for each in partitions)
+    fixed = [each for each in partitions if varies and isinstance(each.size, int)]
+    later = [each for each in partitions if partitions.follows_setup(each) and each not in fixed]
+    kept = (each for each in partitions if each not in setup and each not in later)
+    shared = lay_out(0, sorted(kept, key=lambda each: isinstance(each.size, Expr)))
     task.footprint = maximum(lay_out(shared, setup), lay_out(shared, later))
     if setup and later and partitions.after_setup:
         task.body.insert_op_before(vec.Barrier(), partitions.after_setup)
@@ -70,11 +77,30 @@ def _allocate(cursor: Cursor, memory: Memory) -> None:
     restrict_tiles(task, le(task.footprint, memory.usable))
 
 
+def _names(partitions: Partitions) -> dict[Partition, str]:
+    """After the buffer that a copy uses, or else after what the names of all its buffers end in."""
+    names, unnamed = {}, count(1)
+    for partition in partitions:
+        tenants = [
+            name_of(each.buffer.result).split("_") for each in partition.copied[:1] or partition.lifetimes
+        ]
+        backwards = zip(*map(reversed, tenants), strict=False)
+        ending = [words[0] for words in takewhile(lambda words: len(set(words)) == 1, backwards)][::-1]
+        is_telling = ending and ending[0] not in BYTES
+        names[partition] = "_".join(ending) if is_telling else f"scratch_{next(unnamed)}"
+    return names
+
+
 def _slot(cursor: Cursor, loop: flow.For | None, use: Use) -> Int:
+    """There are one or two, so no division by their number is needed."""
     assert loop is not None and loop.slot is not None
-    in_range = isinstance(loop.slot, Call) and (loop.slot.function, *loop.slot.args[1:]) == (
-        "mod",
-        loop.slots,
-    )
-    slot = cursor.let("slot", loop.slot if in_range else loop.slot % loop.slots)
-    return cursor.let("load_slot", loop.load_slot(slot)) if use is Use.LOADED else slot
+    trip = loop.slot
+    if isinstance(trip, Call) and (trip.function, *trip.args[1:]) == ("mod", loop.slots):
+        trip = trip.args[0]
+    slot = trip % flow.MAX_SLOTS
+    if loop.slots != flow.MAX_SLOTS:
+        slot = minimum(slot, cursor.let("last_slot", loop.slots - 1))
+    slot = cursor.let("slot", slot)
+    if use is not Use.LOADED or loop.load_slots == loop.slots:
+        return slot
+    return cursor.let("load_slot", minimum(slot, cursor.let("last_load_slot", loop.load_slots - 1)))
