@@ -24,8 +24,8 @@ class Axis(Op):
     """Declares an axis of a task's tiles. A value lists its axes in the order of their declarations.
 
     `size` is the count in a full tile, which the host must know. A tile has from 1 to that many, and `whole`
-    says that it always has them all. The last axis declared runs along the vector lanes, and so does any
-    other that says `lanes`.
+    says that it always has them all. `full` may give a condition of the host's under which it has. The last
+    axis declared runs along the vector lanes, and so does any other that says `lanes`.
 
     The other fields are wishes about layout, and change no result. Rows along the lanes are padded, unless
     `aligned` holds and they are whole blocks as they are. Along a `contiguous` axis, short whole rows follow
@@ -36,6 +36,7 @@ class Axis(Op):
     var = Field[str]()
     size = Field[Int]()
     whole = Field[bool](False)
+    full = Field[Int | None](None)
     lanes = Field[bool](False)
     aligned = Field[Int](0)
     contiguous = Field[bool](False)

@@ -52,8 +52,8 @@ def _check_view(op: Op) -> None:
 def _check_numbers(inside: list[Op], axes: Mapping[Int, tile.Axis]) -> None:
     on_core = {op.var for op in inside if isinstance(op, flow.Binding)}
     for op in inside:
-        for field in ("size", "aligned") if isinstance(op, tile.Axis) else ():
-            value = getattr(op, field)
+        for field in ("size", "aligned", "full") if isinstance(op, tile.Axis) else ():
+            value = getattr(op, field) or 0
             is_known = on_core.isdisjoint(symbols(value)) and CORE not in calls_in(value)
             op.expect(is_known, f"the host must know '{field}', because the sizes of buffers depend on it")
         if isinstance(op, flow.Let) and (axis := axes.get(symbol(op.var))):

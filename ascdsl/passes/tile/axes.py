@@ -8,7 +8,7 @@ from xdsl.ir import Block
 
 from ascdsl.dialects import flow, lowered, tile
 from ascdsl.dialects.base import Layout, Shape, layout_of, ops, shape_of, walk
-from ascdsl.symbolic.expr import Int, product, symbol
+from ascdsl.symbolic.expr import Int, eq, product, symbol
 
 
 class Axes:
@@ -21,16 +21,20 @@ class Axes:
     def _counted(self) -> set[Int]:
         """The axes along which instructions keep to the count.
 
-        A part of a buffer could reach outside it at full size. And where a loop within an item goes through
-        the pieces of a row, every core would lose time on the last piece.
+        A slice of a row could reach outside its buffer at full size. And where a loop within an item goes
+        through the pieces of a row, every core would lose time on the last piece.
         """
-        counted, outermost = set[Int](), {self.task, *ops(self.task.body)}
-        for op in walk(self.task.body):
-            if type(op) is lowered.View and layout_of(op.result).elements is None:
-                counted.update(shape_of(op.result)[-1:])
-            elif type(op) is flow.Let and op.parent_op() not in outermost:
-                counted.add(symbol(op.var))
-        return counted
+        inside, outermost = list(walk(self.task.body)), {self.task, *ops(self.task.body)}
+        views = [op for op in inside if type(op) is lowered.View]
+        filling = {
+            op.buffer: shape_of(op.result) for op in views if layout_of(op.result).elements is not None
+        }
+        sliced = {
+            axis for op in views for axis in shape_of(op.result) if axis not in filling.get(op.buffer, [axis])
+        }
+        return sliced | {
+            symbol(op.var) for op in inside if type(op) is flow.Let and op.parent_op() not in outermost
+        }
 
     def size(self, axis: Int) -> Int:
         """How many elements a full tile has along it."""
@@ -40,6 +44,11 @@ class Axes:
         """How many the current tile has. For a whole axis, the host knows."""
         op = self.declared[axis]
         return op.size if op.whole else axis
+
+    def is_full(self, axis: Int) -> Int:
+        """A condition under which the current tile has them all: the host's, if the axis gives one."""
+        full = self.declared[axis].full
+        return eq(self.count(axis), self.size(axis)) if full is None else full
 
     def covered(self, axis: Int) -> Int:
         """How many an instruction takes that does not reduce it.

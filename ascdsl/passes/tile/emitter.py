@@ -146,7 +146,7 @@ class Emitter(Cursor):
         else:
             self.call(name, *operands, count=count, **fields)
 
-    def covering(self, tile: Tile, unit: Int, name: str = "") -> Int:
+    def covering(self, tile: Tile, unit: Int, kind: str = "", name: str = "") -> Int:
         """How many stretches of `unit` elements cover the tile."""
         layout = tile.layout
         steps = zip(tile.axes, layout.strides, strict=True)
@@ -157,8 +157,7 @@ class Emitter(Cursor):
             span += (layout.copies - 1) * self.axes.size(tile.axes[-1])
         if layout.elements is not None:
             span += layout.offset
-        stem = (
-            "tile" if len(tile.axes) == len(self.axes.declared) else "_".join(map(self.axes.label, tile.axes))
-        )
+        is_all = len(tile.axes) == len(self.axes.declared)
+        stem = "tile" if is_all else "_".join(map(self.axes.label, tile.axes))
         usual = "blocks" if unit == self.per_block else "repeats" if unit == self.lanes else "b16_repeats"
-        return self.let(f"{stem}_{name or usual}", ceildiv(span, unit))
+        return self.let(name or f"{stem}_{kind or usual}", ceildiv(span, unit))

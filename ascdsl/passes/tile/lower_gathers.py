@@ -101,8 +101,7 @@ def _gather(emitter: Emitter, target: Tile, source: Tile) -> None:
 
     buffers = (emitter.typed(target.buffer, dtype), emitter.typed(source.buffer, dtype), offsets)
     lanes = geometry.lanes(dtype)
-    count = words * lanes * emitter.covering(target, lanes)
-    count = emitter.let(f"{target.name}_lanes", count)
+    count = words * lanes * emitter.covering(target, lanes, name=f"{target.name}_repeats")
     # The vendor's CPU-debug mode wants a repeat of the source, and a block for each further repeat of a
     # call. So a small source takes several calls.
     most = (1 + (size - geometry.repeat) // geometry.block) * lanes

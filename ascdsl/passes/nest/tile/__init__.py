@@ -86,7 +86,7 @@ class _Task:
                 if variant.is_resident:
                     writer.store(stores)
                 else:
-                    writer.chunk = scope.let("chunk", item % op.chunks)
+                    writer.chunk = scope.let("item_chunk", item % op.chunks)
                     self.stream(readings, stores, turn)
 
     def declare(self, axis: str) -> None:
@@ -100,6 +100,8 @@ class _Task:
             op.aligned = every(self.op.aligned, eq(size, variant.extents[axis]))
         if op.whole:
             self.scope.add(flow.Let(var=count, value=size))
+        else:
+            op.full = eq(size, variant.extents[axis])
 
     def trip(self, loop: flow.For, trip: Int, slots: tuple[Int, Int]) -> AbstractContextManager[None]:
         """The body of a loop over tiles."""

@@ -10,7 +10,7 @@ from ascdsl.dialects import flow, tile
 from ascdsl.passes.cursor import name_of
 from ascdsl.passes.tile.emitter import BITS, Emitter, Tile
 from ascdsl.passes.tile.masks import Masks
-from ascdsl.symbolic.expr import Int, call, ceildiv, every, le, lt, symbol, total
+from ascdsl.symbolic.expr import Int, call, ceildiv, eq, every, le, lt, symbol, total
 
 
 class Side(NamedTuple):
@@ -21,6 +21,12 @@ class Side(NamedTuple):
     size: Int  # in a full tile
     memory: Int
     chip: Int
+    is_full: Int  # a condition under which the count is the size
+
+    def is_followed_by(self, outer: Side) -> Int:
+        """Whether the next side out only lengthens this one, both in memory and on chip."""
+        steps = eq(outer.memory, self.memory * self.size), eq(outer.chip, self.chip * self.size)
+        return every(self.is_full, *steps)
 
 
 class Box(NamedTuple):
@@ -36,16 +42,16 @@ class Copy:
         self.emitter, self.op, self.masks = emitter, op, Masks(op)
         self.tensor, self.index = op.operands[0], op.operands[-1] if op.rows is not None else None
         self.tile = Tile.of(op.tile)
-        axes, layout = self.tile.axes, self.tile.layout
+        axes, layout, known = self.tile.axes, self.tile.layout, emitter.axes
         sides = [
-            Side(axis, emitter.axes.count(axis), emitter.axes.size(axis), memory, chip)
+            Side(axis, known.count(axis), known.size(axis), memory, chip, known.is_full(axis))
             for axis, memory, chip in zip(axes, op.strides, layout.strides, strict=True)
         ]
         self.offset, self.sides = op.offset, [sides[number] for number in layout.order] or sides
         if self.tile.dtype == "bool":  # bits move as bytes
-            *outer, (_, count, size, _, _) = self.sides
+            *outer, (_, count, size, _, _, is_full) = self.sides
             self.sides = [side._replace(memory=side.memory // BITS, chip=side.chip // BITS) for side in outer]
-            self.sides.append(Side(None, ceildiv(count, BITS), ceildiv(size, BITS), 1, 1))
+            self.sides.append(Side(None, ceildiv(count, BITS), ceildiv(size, BITS), 1, 1, is_full))
             self.offset, self.tile = self.offset // BITS, self.tile._replace(dtype="u8")
         else:
             self.sides.append(self._take_burst())
@@ -69,7 +75,8 @@ class Copy:
         if len(taken) == 1 and taken[0].chip == 1:
             return taken[0]
         count = 1 + total((side.count - 1) * side.chip for side in taken)
-        return Side(None, count, 1 + total((side.size - 1) * side.chip for side in taken), 1, 1)
+        size = 1 + total((side.size - 1) * side.chip for side in taken)
+        return Side(None, count, size, 1, 1, every(*(side.is_full for side in taken)))
 
     @contextmanager
     def each_box(self) -> Iterator[Box]:

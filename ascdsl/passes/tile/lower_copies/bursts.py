@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, cast
 
 from xdsl.ir import SSAValue
 
@@ -12,9 +12,22 @@ from ascdsl.dialects.base import dtype_of, value_type
 from ascdsl.dtypes import BYTES
 from ascdsl.passes.cursor import name_of
 from ascdsl.passes.scope import TASK
+from ascdsl.passes.tile.emitter import Emitter
 from ascdsl.passes.tile.lower_copies.box import Copy, Side
 from ascdsl.passes.tile.lower_copies.fills import as_element
-from ascdsl.symbolic.expr import Int, ceildiv, either, eq, every, le, negate, nonnegative, select, total
+from ascdsl.symbolic.expr import (
+    Int,
+    ceildiv,
+    either,
+    eq,
+    every,
+    le,
+    maximum,
+    negate,
+    nonnegative,
+    select,
+    total,
+)
 
 
 def transfer(copy: Copy) -> None:
@@ -23,66 +36,52 @@ def transfer(copy: Copy) -> None:
         row, exists = copy.read_index(box)
         start, at, sides = copy.offset + row, copy.tile.layout.offset, []
         for side in copy.sides:
-            if side.axis in box.trips:
-                first = box.trips[side.axis]
-            else:
-                first, stop = box.bounds.get(side.axis, (0, side.count))  # type: ignore[arg-type]
-                sides.append(side._replace(count=stop - first))
+            first = box.trips.get(side.axis, 0)  # type: ignore[arg-type]
+            if side.axis in box.bounds:
+                first, stop = box.bounds[side.axis]
+                sides.append(side._replace(count=stop - first, is_full=eq(stop - first, side.size)))
+            elif side.axis not in box.trips:
+                sides.append(side)
             start, at = start + first * side.memory, at + first * side.chip
         before: Int | None = None
         if burst.axis in box.bounds and type(copy.op) is lowered.LoadInto:
             # A burst starts on a block, so one that should start further on is padded in front.
             before = box.bounds[burst.axis][0] % emitter.geometry.per_block(copy.tile.dtype)
         with emitter.when(exists):
-            _cover(copy, sides, start, at - (before or 0), before)
+            _cover(copy, _merged(sides), start, at - (before or 0), before)
+
+
+def _label(emitter: Emitter, side: Side) -> str:
+    return "row" if side.axis is None else emitter.axes.label(side.axis)
+
+
+def _merged(sides: list[Side]) -> list[Side]:
+    """With each side outside the burst joined to the next one in, where it always follows that."""
+    *outer, burst = sides
+    merged: list[Side] = []
+    for side in outer:
+        if merged and side.is_followed_by(merged[-1]) == 1:
+            last = merged.pop()
+            side = side._replace(
+                axis=None, count=last.count * side.size, size=last.size * side.size, is_full=last.is_full
+            )
+        merged.append(side)
+    return [*merged, burst]
 
 
 def _cover(copy: Copy, sides: list[Side], start: Int, at: Int, before: Int | None) -> None:
-    """Going outwards, each side lengthens the burst while it can, then adds bursts, then takes a loop."""
     emitter, op, dtype = copy.emitter, copy.op, copy.tile.dtype
-    geometry, width = emitter.geometry, BYTES[dtype]
-    *outer, inner = sides
-    name = name_of(copy.tensor)
-    length = inner.count
-    in_burst: Int = 1
-    in_bursts: Int = 0
-    bursts: Int = 1
-    gaps: list[tuple[Int, Int, Int]] = []  # whether the bursts step along each side, and the gaps if so
-    loops: list[tuple[Int, Side]] = []
-    run = inner.count * width  # a burst's bytes, if it ends at the side reached
-    for side in reversed(outer):
-        follows = every(eq(side.memory, inner.memory * inner.count), eq(side.chip, inner.chip * inner.count))
-        follows = emitter.let(f"{name}_dense", follows)
-        pitch, gap_fits = _pitch(copy, side, inner, run)
-        first = every(in_burst, negate(follows), gap_fits)
-        first = emitter.let(f"{name}_strided", first) if len(outer) > 1 or gap_fits != 1 else first
-        in_burst, in_bursts = every(in_burst, follows), either(first, every(in_bursts, follows))
-        length = length * select(in_burst, side.count, 1)
-        bursts = bursts * select(in_bursts, side.count, 1)
-        blocks = ceildiv(side.chip * width, geometry.block) - ceildiv(
-            (before or 0) * width + run, geometry.block
-        )
-        gaps.append((first if len(outer) > 1 or gap_fits != 1 else 1, pitch - run, blocks))
-        if gap_fits != 1 or len(gaps) > 1:
-            loops.insert(0, (select(either(in_burst, in_bursts), 1, side.count), side))
-        inner, run = side, run * side.count
-
-    fields: dict[str, Any] = {"indexed": op.rows is not None}
+    fields, loops = _bursts(copy, sides, before or 0)
     if before is not None:
         assert isinstance(op, tile.Reading)
-        after = -(before + length) % geometry.per_block(dtype)
+        after = -(before + fields["length"] // BYTES[dtype]) % emitter.geometry.per_block(dtype)
         fields |= {"padding": (before, after), "fill": as_element(op.fill, dtype)}
-    fields |= {
-        "bursts": emitter.let("bursts", bursts),
-        "length": emitter.let("burst_bytes", length * width) if outer else length * width,
-        "memory_gap": emitter.let(f"{name}_gap", total(select(first, gap, 0) for first, gap, _ in gaps)),
-        "chip_gap": emitter.let(f"{name}_chip_gap", total(select(first, gap, 0) for first, _, gap in gaps)),
-    }
+    fields["indexed"] = op.rows is not None
     memory, buffer = _tensor_as(copy, dtype), emitter.typed(copy.tile.buffer, dtype)
     routine = "load_rows" if isinstance(op, tile.Reading) else "store_rows"
     with emitter.routine(routine if loops else ""), ExitStack() as stack:
-        for count, side in loops:
-            trip = stack.enter_context(emitter.each("copy", emitter.let("copies", count)))
+        for side in loops:
+            trip = stack.enter_context(emitter.each(_label(emitter, side) + "_copy", side.count))
             start, at = start + trip * side.memory, at + trip * side.chip
         if isinstance(op, tile.Reading):
             emitter.add(vec.Load(buffer, memory, at=(at, start), fresh=op.fresh, **fields))
@@ -90,22 +89,67 @@ def _cover(copy: Copy, sides: list[Side], start: Int, at: Int, before: Int | Non
             emitter.add(vec.Store(memory, buffer, at=(start, at), once=op.once, **fields))
 
 
-def _pitch(copy: Copy, side: Side, inner: Side, run: Int) -> tuple[Int, Int]:
-    """The bytes from one burst to the next along a side, and whether a copy's gap can reach that far."""
+def _bursts(copy: Copy, sides: list[Side], before: Int) -> tuple[dict[str, Any], list[Side]]:
+    """One call's fields, and the sides that are left to loops.
+
+    Going outwards, each side lengthens the burst while it can, then adds bursts, then takes a loop.
+    """
+    emitter, width, block = copy.emitter, BYTES[copy.tile.dtype], copy.emitter.geometry.block
+    *outer, inner = sides
+    row = inner.count * width
+    if not outer:
+        return {"length": row}, []
+
+    def let(name: str, value: Int) -> Int:
+        return emitter.let(f"{name_of(copy.tensor)}_{name}", value)
+
+    length, bursts, loops = row, cast(Int, 1), list[Side]()
+    in_burst: Int = 1
+    in_bursts: Int = 0
+    pitches: list[tuple[Int, Int, Int]] = []  # whether the bursts step along each side, and how far
+    for side in reversed(outer):
+        label = _label(emitter, side)
+        follows, (pitch, is_near) = inner.is_followed_by(side), _pitch(copy, side, inner, inner is sides[-1])
+        first = every(in_burst, negate(follows), is_near)
+        in_burst = let(f"{label}_in_burst", every(in_burst, follows))
+        if is_near == 1 and not pitches:
+            in_bursts, bursts = negate(in_burst), select(in_burst, 1, side.count)
+        else:
+            in_bursts = let(f"{label}_in_bursts", either(first, every(in_bursts, follows)))
+            in_call = let(f"{label}_in_call", either(in_burst, in_bursts))
+            loops.insert(0, side._replace(count=let(f"{label}_copies", select(in_call, 1, side.count))))
+            bursts *= select(in_bursts, side.count, 1)
+        length *= select(in_burst, side.count, 1)
+        pitches.append((first, pitch, ceildiv(side.chip * width, block)))
+        inner = side
+
+    length = let("burst_bytes", length)
+    if loops:
+        pitch = let("pitch_bytes", total(select(first, each, 0) for first, each, _ in pitches))
+        blocks = let("pitch_blocks", total(select(first, each, 0) for first, _, each in pitches))
+        gaps = [maximum(gap, 0) for gap in (pitch - length, blocks - ceildiv(before * width + length, block))]
+    else:  # rows that are one burst have gaps of 0 anyway
+        _, pitch, blocks = pitches[0]
+        gaps = [pitch - row, blocks - ceildiv(before * width + row, block)]
+    fields = {"bursts": let("bursts", bursts), "length": length}
+    return fields | {"memory_gap": let("gap", gaps[0]), "chip_gap": let("chip_gap", gaps[1])}, loops
+
+
+def _pitch(copy: Copy, side: Side, inner: Side, is_next_to_burst: bool) -> tuple[Int, Int]:
+    """The bytes from one burst to the next along a side, and whether a copy's gap can make that step."""
     emitter, width = copy.emitter, BYTES[copy.tile.dtype]
-    pitch, most = side.memory * width, emitter.geometry.max_gap
-    if pitch == run:
+    pitch, longest = side.memory * width, inner.memory * inner.size * width
+    if pitch == longest and inner.is_full == 1:
         return pitch, 1
-    fits = every(le(inner.memory * inner.count, side.memory), le(pitch, most))
-    is_plain = inner.axis is not None and inner.axis == copy.sides[-1].axis
-    axis = emitter.axes.declared.get(side.axis)  # type: ignore[arg-type]
-    may_shrink = emitter.task.fits and axis and not axis.whole and side.axis not in emitter.axes.lanes
-    if isinstance(fits, int) or not (is_plain and may_shrink and nonnegative(pitch)) or pitch == 0:
-        return pitch, fits
-    # Rows that overlap, or are gigabytes apart, are rare. They get tiles of one row, rather than a loop.
-    fits = every(le(inner.size, side.memory), le(pitch, most))
-    emitter.limits[either(le(side.size, 1), fits)] = None
-    return emitter.let(f"{name_of(copy.tensor)}_row_bytes", select(fits, pitch, inner.size * width)), 1
+    is_near = every(le(longest, pitch), le(pitch, emitter.geometry.max_gap))
+    axis = None if side.axis is None or side.axis in emitter.axes.lanes else emitter.axes.declared[side.axis]
+    may_shrink = emitter.task.fits and axis and not axis.whole
+    is_plain = is_next_to_burst and inner.axis is not None and not copy.op.masks and nonnegative(pitch)
+    if isinstance(is_near, int) or not (may_shrink and is_plain) or pitch == 0:
+        return pitch, is_near
+    # Rows that overlap, or lie gigabytes apart, are rare. They get tiles of one row, and the rest no loop.
+    emitter.limits[either(le(side.size, 1), is_near)] = None
+    return emitter.let(f"{name_of(copy.tensor)}_pitch_bytes", select(is_near, pitch, longest)), 1
 
 
 def _tensor_as(copy: Copy, dtype: str) -> SSAValue:

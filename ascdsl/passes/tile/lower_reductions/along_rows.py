@@ -37,6 +37,8 @@ from ascdsl.symbolic.expr import (
     total,
 )
 
+MIDDLE_LEVELS = (3, 2, 1)  # each is for rows of more than 8**level partial results; no buffer has more
+
 
 class AlongRows:
     def __init__(self, halving: Halving, target: Tile, source: Tile) -> None:
@@ -50,20 +52,22 @@ class AlongRows:
         if source.layout.contiguous:  # a row may start anywhere in its first block
             longest += block - 1
 
-        # The levels between the first and the last. A buffer's size limits them to three.
         self.partials = self.let("partials", ceildiv(longest, block))
-        needs = [lt(block**level, self.partials) for level in (1, 2, 3)]
-        self.levels = self.let("levels", total(select(each, 1, 0) for each in needs))
-        by_levels = [align(self.partials, block**level) for level in (1, 2, 3)]
-        self.pitch = self.let(
-            "partial_pitch", select(needs[2], by_levels[2], select(needs[1], by_levels[1], by_levels[0]))
-        )
+        needed = {level: lt(block**level, self.partials) for level in MIDDLE_LEVELS}
+        self.levels = self.let("levels", total(select(each, 1, 0) for each in needed.values()))
+        pitch = align(self.partials, block)
+        for level in sorted(needed)[1:]:
+            pitch = select(needed[level], align(self.partials, block**level), pitch)
+        self.pitch = self.let("partial_pitch", pitch)
         self.repeats = self.let("partial_repeats", ceildiv(self.rows * self.pitch, lanes))
 
-        # Levels take turns to write the two parts of the scratch buffer. A level may read on for a repeat.
-        self.second = self.let("second_part", lanes * (self.repeats + 1))
-        size = self.second + select(needs[0], block * maximum(self.repeats, self.rows), 0)
-        size += lanes * emitter.axes.elements(self.stacked)
+        # Levels take turns to write the two parts of the scratch buffer, so that the last reads the first.
+        larger, smaller = lanes * self.repeats, block * maximum(self.repeats, self.rows)
+        starts_second = eq(self.levels % 2, 1)
+        self.second = self.let("second_part", select(starts_second, smaller, larger))
+        self.start = self.let("partial_start", select(starts_second, self.second, 0))
+        spare = lanes * emitter.axes.elements(self.stacked)  # a level may read on for a repeat
+        size = larger + select(needed[1], smaller, 0) + spare
         self.scratch = emitter.scratch("f32", size, f"{target.name}_partial")
 
     def let(self, name: str, value: Int) -> Int:
@@ -78,26 +82,26 @@ class AlongRows:
         else:
             self.first_level()
         with self.emitter.routine("reduce_partials"):
-            self.middle_levels()
-            self.last_level()
+            self.last_level(self.middle_levels())
 
     def fill(self) -> None:
         identity = real(IDENTITY[self.halving.function])
-        self.emitter.call("Duplicate", self.scratch, scalar=identity, mask=self.lanes, repeats=self.repeats)
+        self.emitter.call(
+            "Duplicate", self.scratch, at=[self.start], scalar=identity, mask=self.lanes, repeats=self.repeats
+        )
 
     def first_level(self) -> None:
         """First the whole repeats, and then each row's tail."""
         emitter, rows, block, lanes = self.emitter, self.rows, self.block, self.lanes
         strips, tail = self.let("strips", self.length // lanes), self.let("tail", self.length % lanes)
-        needs_filling: Int = 1
-        if self.length == emitter.axes.size(self.source.axes[-1]):
-            needs_filling = self.let(
-                "needs_filling", every(lt(0, self.levels), ne(self.partials, self.pitch))
-            )
+        read = select(lt(0, self.levels), self.pitch, self.partials)  # by the next level, of each row
+        needs_filling = self.let(
+            "needs_filling", le(self.length, self.let("ragged_up_to", block * (read - 1)))
+        )
         label = next(self.halving.labels)
 
         def reduce(to: Int, of: Int, **fields: Any) -> None:
-            self.reduce(self.scratch, self.source.buffer, at=(to, of), disjoint=label, **fields)
+            self.reduce(self.scratch, self.source.buffer, at=(self.start + to, of), disjoint=label, **fields)
 
         if rows == 1:
             with emitter.routine("reduce_row_blocks"):
@@ -152,32 +156,37 @@ class AlongRows:
             self.fill()
             with each_row_call(emitter, source.axes) as each:
                 to = each.row_at(emitter.axes.row_major(source.axes[:-1], self.pitch))
-                at = (to + self.block * each.strip, each.row_at(source.layout.strides) + each.start)
+                at = (
+                    self.start + to + self.block * each.strip,
+                    each.row_at(source.layout.strides) + each.start,
+                )
                 strides = (self.pitch, source.layout.strides[-2])
                 self.reduce(self.scratch, source.buffer, at=at, strides=strides, **each.fields)
 
-    def shrunk(self, number: Int, levels: Int) -> Int:
-        return number // call("shl", 1, (self.block.bit_length() - 1) * levels)
+    def middle_levels(self) -> Int:
+        """Until a block is left of each row. Returns how many of its lanes count."""
+        emitter, block, pitch = self.emitter, self.block, self.pitch
+        for level in MIDDLE_LEVELS:
+            fields: dict[str, Any] = {"at": (0, self.second) if level % 2 else (self.second, 0)}
+            if level == 1:  # a row takes one repeat, which may run on into the next rows
+                fields |= {"repeats": self.rows, "strides": (1, self.let("last_blocks", pitch // block))}
+            elif level == MIDDLE_LEVELS[0]:
+                fields["repeats"] = self.repeats
+            else:
+                fields["repeats"] = self.let(f"level_{level}_repeats", self.rows * pitch // self.lanes)
+            if (is_needed := le(level, self.levels)) != 0:
+                with emitter.when(is_needed):
+                    self.reduce(self.scratch, self.scratch, mask=self.lanes, **fields)
+            pitch = self.let(f"pitch_after_level_{level}", select(is_needed, pitch // block, pitch))
+        return minimum(pitch, self.partials)
 
-    def middle_levels(self) -> None:
-        """Until a block is left of each row. A row of less than a repeat still takes one, and runs on."""
-        emitter, blocks = self.emitter, self.let("partial_blocks", self.pitch // self.block)
-        with emitter.loop("level", self.levels) as level:
-            start = emitter.let("level_start", level % 2 * self.second)
-            repeats = emitter.let("level_repeats", maximum(self.shrunk(self.repeats, level), self.rows))
-            stride = emitter.let("level_stride", minimum(self.shrunk(blocks, level), emitter.geometry.blocks))
-            fields = {"mask": self.lanes, "repeats": repeats, "strides": (1, stride)}
-            self.reduce(self.scratch, self.scratch, at=(self.second - start, start), **fields)
-
-    def last_level(self) -> None:
+    def last_level(self, left: Int) -> None:
         """A repeat takes the blocks of eight rows."""
         emitter, target, block, axes = self.emitter, self.target, self.block, self.emitter.axes
-        start = self.let("last_level_start", self.levels % 2 * self.second)
-        left = select(eq(self.levels, 0), self.partials, self.shrunk(self.pitch, self.levels))
-        bits = self.let("last_level_mask", call("block_lanes", left))
+        bits = self.let("last_mask", call("block_lanes", left))
         count, stacked = axes.elements(target.axes), axes.elements(self.stacked)
         for axis in self.stacked:
-            blocks = Stretches(self.scratch, stacked * block, start)
+            blocks = Stretches(self.scratch, stacked * block)
             self.halving._replace(planes=self.let("results", count)).in_place(blocks, axes.count(axis), block)
         planes: Int = 1
         steps: tuple[Int, Int] = (0, 0)
@@ -195,6 +204,4 @@ class AlongRows:
             "strides": (1, repeat * stacked),
         }
         with emitter.each("plane", planes) as plane:
-            self.reduce(
-                target.buffer, self.scratch, at=(plane * steps[0], start + plane * steps[1]), **fields
-            )
+            self.reduce(target.buffer, self.scratch, at=(plane * steps[0], plane * steps[1]), **fields)

@@ -9,12 +9,13 @@ Before:  %x = vec.buffer : f32 (size=4 * n)
 After:   %x = vec.buffer : f32 (size=x_bytes, address=x_bytes * slot + 256, partition=0, slot=slot)
 """
 
+from collections import Counter
 from collections.abc import Iterable
 from itertools import count, takewhile
 
 from ascdsl.analysis.liveness import Liveness
 from ascdsl.dialects import flow, vec
-from ascdsl.dialects.base import walk
+from ascdsl.dialects.base import dtype_of, walk
 from ascdsl.dtypes import BYTES
 from ascdsl.passes.cursor import Cursor, name_of
 from ascdsl.passes.fits import restrict_tiles
@@ -40,15 +41,17 @@ def _allocate(cursor: Cursor, memory: Memory) -> None:
     banks = Banks(liveness)
     partitions = Partitions(task, liveness, banks)
     slotted: dict[vec.Buffer, tuple[Partition, Int]] = {}
-    names = _names(partitions)
+    names, sharing = _names(partitions), Counter(partition.size for partition in partitions)
 
     def lay_out(start: Int, chosen: Iterable[Partition]) -> Int:
         for partition in chosen:
             name = names[partition]
-            size = cursor.let(f"{name}_bytes", align(partition.size, memory.bank_period))
+            stem = name if sharing[partition.size] == 1 else _kind(partition.lifetimes[0].buffer)
+            size = cursor.let(f"{stem}_bytes", align(partition.size, memory.bank_period))
             start = cursor.let(f"{name}_at", start)
             shifts = [memory.bank_period // 2 * banks.is_shifted(each) for each in partition.lifetimes]
             pitch = size + memory.bank_period * any(shifts)
+            pitch = pitch if partition.slots == 1 else cursor.let(f"{name}_slot_bytes", pitch)
             for lifetime, shift in zip(partition.lifetimes, shifts, strict=True):
                 buffer = lifetime.buffer
                 buffer.address, buffer.partition, buffer.slot = start + shift, partition.number, 0
@@ -89,6 +92,10 @@ def _names(partitions: Partitions) -> dict[Partition, str]:
         is_telling = ending and ending[0] not in BYTES
         names[partition] = "_".join(ending) if is_telling else f"scratch_{next(unnamed)}"
     return names
+
+
+def _kind(buffer: vec.Buffer) -> str:
+    return f"{dtype_of(buffer.result)}_{'small' if buffer.small else 'tile'}"
 
 
 def _slot(cursor: Cursor, loop: flow.For | None, use: Use) -> Int:
