@@ -56,12 +56,13 @@ class _Task:
     def write(self) -> None:
         variant, op, scope, writer = self.variant, self.op, self.scope, self.writer
         scope.line = 0
-        items = scope.let("items", product(map(self.tiles, self.tiled(variant.parallel))) * op.chunks)
+        own = op.task.replace(" ", "_") + "_" if op.task else ""  # a variant may have several tasks
+        items = scope.let(own + "items", product(map(self.tiles, self.tiled(variant.parallel))) * op.chunks)
         task = flow.Task(
             title=scope.names.fresh((op.task or op.variant).replace(" ", "_")),
             variant=op.variant,
             launch=op.launch,
-            cores=scope.let("cores", minimum(op.cores, items)),
+            cores=scope.let(own + "cores", minimum(op.cores, items)),
             why=op.why,
             tile=tuple(self.sizes[axis] for axis in writer.axes),
             fits=op.fits,
@@ -70,8 +71,8 @@ class _Task:
             for axis in writer.axes:
                 self.declare(axis)
             # Counting a core's turns, rather than its items, gives the slot without a division.
-            turns = scope.let("least_turns", items // task.cores)
-            has_more = lt(CORE, scope.let("spare_items", items % task.cores))
+            turns = scope.let(own + "least_turns", items // task.cores)
+            has_more = lt(CORE, scope.let(own + "spare_items", items % task.cores))
             loop = flow.For(
                 var=scope.names.fresh("turn"), stop=scope.let("turns", turns + select(has_more, 1, 0))
             )

@@ -108,7 +108,7 @@ def _longer_last(
 def _stem(emitter: Emitter, tiles: Sequence[Tile]) -> str:
     """For the names of a call's numbers: the axes along which a source is repeated."""
     lacking = [axis for axis in tiles[0].axes if any(axis not in each.axes for each in tiles)]
-    return "_".join(["along", *map(emitter.axes.label, lacking)]) if lacking else "part"
+    return "_".join(["along", *map(emitter.axes.label, lacking)]) if lacking else tiles[0].name
 
 
 @contextmanager

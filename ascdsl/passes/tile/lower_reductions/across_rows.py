@@ -19,13 +19,13 @@ def across_rows(halving: Halving, target: Tile, source: Tile) -> None:
     if source.layout.contiguous and position == len(source.axes) - 2:
         source = _last_rows(halving, source, target.layout.pitch or 0)
         return across_rows(halving, target, source)
-    count, size = emitter.axes.count(axis), emitter.axes.size(axis)
-    room = emitter.let("half_plane", ceildiv(size, 2) * width)
+    count, size, stem = emitter.axes.count(axis), emitter.axes.size(axis), emitter.axes.label(axis)
+    room = emitter.let(f"{stem}_half_plane", ceildiv(size, 2) * width)
     halves = Stretches(emitter.scratch("f32", planes * room, f"{target.name}_halves"), room)
-    rows, label = Stretches(source.buffer, size * width), next(halving.labels)
+    plane = size * width if planes == 1 else emitter.let(f"{stem}_plane", size * width)
+    rows, label = Stretches(source.buffer, plane), next(halving.labels)
 
     # Either call may have nothing to do, and must then still point inside its buffers.
-    stem = emitter.axes.label(axis)
     half = emitter.let(f"{stem}_half", ceildiv(count, 2))
     partners = emitter.let(f"{stem}_partners_start", minimum(half, count - 1) * width)
     middle = emitter.let(f"{stem}_middle_start", (half - 1) * width)
@@ -34,7 +34,7 @@ def across_rows(halving: Halving, target: Tile, source: Tile) -> None:
     with emitter.routine("reduce_across_rows"):
         halving.combine(halves, rows, rows.plus(partners), paired, label)
         halving.copy(halves.plus(middle), rows.plus(middle), alone, label)
-        halving.in_place(halves, half, width)
+        halving.in_place(halves, half, width, stem)
 
     strides = (*emitter.axes.row_major(outer, room), *source.layout.strides[position + 1 :])
     firsts = Layout(strides, pitch=source.layout.pitch, contiguous=source.layout.contiguous)
@@ -61,7 +61,7 @@ def _last_rows(halving: Halving, source: Tile, pitch: Int) -> Tile:
     with emitter.routine("reduce_across_contiguous_rows"):
         halving.copy(halves.plus(start), rows.plus(start), half - alone)
         halving.combine(halves, rows, rows.plus(partners), paired)
-        halving.in_place(halves, groups, group * length)
+        halving.in_place(halves, groups, group * length, "group")
 
     name = emitter.names.fresh("last_rows")
     emitter.add(flow.Let(var=name, value=minimum(count, group)))

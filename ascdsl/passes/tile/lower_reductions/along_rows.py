@@ -187,7 +187,8 @@ class AlongRows:
         count, stacked = axes.elements(target.axes), axes.elements(self.stacked)
         for axis in self.stacked:
             blocks = Stretches(self.scratch, stacked * block)
-            self.halving._replace(planes=self.let("results", count)).in_place(blocks, axes.count(axis), block)
+            halving = self.halving._replace(planes=self.let("results", count))
+            halving.in_place(blocks, axes.count(axis), block, axes.label(axis))
         planes: Int = 1
         steps: tuple[Int, Int] = (0, 0)
         if len(target.axes) > 1 and target.layout.pitch is not None:  # the results go to padded rows

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from xdsl.ir import SSAValue
 
 from ascdsl.dtypes import BYTES
+from ascdsl.passes.cursor import name_of
 from ascdsl.passes.tile.emitter import Emitter
-from ascdsl.symbolic.expr import Int, call, ceildiv, every, le, lt, minimum
+from ascdsl.symbolic.expr import Int, call, ceildiv, every, le, lt, minimum, select
 
 _COMBINE = {"sum": "Add", "max": "Max", "min": "Min"}
 
@@ -39,10 +40,10 @@ class Halving(NamedTuple):
     def copy(self, target: Stretches, source: Stretches, count: Int, label: int = 0) -> None:
         self._apply("Or", "u16", [target, source, source], count, label)
 
-    def in_place(self, rows: Stretches, count: Int, width: Int) -> None:
+    def in_place(self, rows: Stretches, count: Int, width: Int, stem: str) -> None:
         """Until each plane's first row is the result. An odd row in the middle waits its turn."""
         emitter = self.emitter
-        with emitter.loop("halving", emitter.let("halvings", call("log2ceil", count))) as halving:
+        with emitter.loop("halving", emitter.let(f"{stem}_halvings", call("log2ceil", count))) as halving:
             left = emitter.let("rows_left", ceildiv(count, call("shl", 1, halving)))
             self.combine(rows, rows, rows.plus(ceildiv(left, 2) * width), left // 2 * width)
 
@@ -53,14 +54,20 @@ class Halving(NamedTuple):
             [emitter.typed(each.buffer, dtype) for each in operands],
             BYTES["f32"] // BYTES[dtype],
         )
-        strides = tuple(each.pitch // emitter.per_block for each in operands)
         across: Int = 0
         if planes != 1:
             count, geometry = emitter.let("stretch", count), emitter.geometry
+            strides = tuple(
+                emitter.let(f"{name_of(each.buffer)}_plane_stride", each.pitch // emitter.per_block)
+                for each in operands
+            )
             fits = every(
                 le(planes, geometry.max_repeats), *(le(stride, geometry.max_stride) for stride in strides)
             )
-            across = every(lt(count, lanes * planes), fits)
+            below = emitter.let(
+                f"{name_of(operands[-1].buffer)}_by_strips_below", select(fits, lanes * planes, 0)
+            )
+            across = lt(count, below)
         for is_across in emitter.branches(across):
             if is_across:
                 with emitter.each("strip", ceildiv(count, lanes)) as strip:
