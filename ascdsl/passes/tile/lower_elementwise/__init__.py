@@ -11,9 +11,9 @@ After:   flow.let (var="tile_repeats", value=ceildiv(n_pitch * (m_tile - 1) + n_
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
-from ascdsl.dialects import flow, lowered, tile
+from ascdsl.dialects import flow, lowered, tile, vec
 from ascdsl.dialects.base import Op, erase
 from ascdsl.dtypes import BYTES
 from ascdsl.passes.kernel_pass import KernelPass
@@ -70,9 +70,15 @@ def _instruction(emitter: Emitter, name: str, *tiles: Tile, **fields: Any) -> No
 
 
 def _copy(emitter: Emitter, target: Tile, source: Tile, disjoint: int) -> None:
-    """`x | x` keeps every bit, and unlike Copy it has the count form and counter mode."""
-    tiles = (target, source, source)
-    if BYTES[target.dtype] == 4:
+    """Copy takes only whole repeats. Elsewhere `x | x` keeps every bit too, and can work in place."""
+    tiles, buffers = (target, source, source), (target.buffer, source.buffer)
+    is_whole = target.layout.elements is not None and target.layout.offset == source.layout.offset == 0
+    is_few = cast(vec.Buffer, target.buffer.owner).small or source.layout.elements is None
+    if is_whole and is_few and BYTES[target.dtype] == 4 and lowered.lie_alike(target.type, source.type):
+        repeats = emitter.covering(target, emitter.lanes)
+        typed = (emitter.typed(buffer, target.dtype) for buffer in buffers)
+        emitter.call("Copy", *typed, mask=emitter.lanes, repeats=repeats, disjoint=disjoint)
+    elif BYTES[target.dtype] == 4:
         _with_strides(emitter, "Or", "u16", tiles, {"disjoint": disjoint})
     else:
         _on_words(emitter, "Or", tiles, {})
@@ -130,6 +136,7 @@ def _fill_blocks(emitter: Emitter, target: Tile, source: Tile) -> None:
     buffers = [emitter.typed(each.buffer, source.dtype) for each in (target, source)]
     steps: dict[str, tuple[Int, Int]] = {"blocks": (copies, 1), "strides": (per_repeat * copies, 1)}
     repeats = emitter.covering(source, per_repeat)
-    with emitter.routine("spread_rows" if copies != 1 else ""), emitter.each("parity", copies) as parity:
+    routine = "" if copies == 1 else "spread_rows" if source.axes else "spread_number"
+    with emitter.routine(routine), emitter.each("parity", copies) as parity:
         at = (emitter.per_block * parity, source.layout.offset)
         emitter.call("Brcb", *buffers, at=at, repeats=repeats, **steps if copies != 1 else {})

@@ -155,7 +155,8 @@ def _in_a_counter(emitter: Emitter, tiles: Sequence[Tile], scale: int) -> Iterat
     ]
     loops.insert(-1, ("parity", copies, tuple(per_block * (2 * along - 1) for along in row.strides)))
     at = [per_block * (copies - 1) * (1 - along) for along in row.strides]
-    with emitter.routine("apply_to_rows"), ExitStack() as stack:
+    routine = ("apply_to_planes" if outer else "apply_to_rows") + ("" if copies == 1 else "_by_parity")
+    with emitter.routine(routine), ExitStack() as stack:
         stack.enter_context(emitter.inside(vec.Counter(count=let("lanes", width * per_block))))
         for name, count, apart in loops:
             trip = stack.enter_context(emitter.each(name, count))

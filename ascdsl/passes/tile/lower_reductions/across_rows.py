@@ -31,7 +31,7 @@ def across_rows(halving: Halving, target: Tile, source: Tile) -> None:
     middle = emitter.let(f"{stem}_middle_start", (half - 1) * width)
     paired = emitter.let(f"{stem}_paired", count // 2 * width)
     alone = emitter.let(f"{stem}_unpaired", count % 2 * width)
-    with emitter.routine("reduce_across_rows"):
+    with emitter.routine("reduce_across_rows" if planes == 1 else "reduce_across_rows_of_planes"):
         halving.combine(halves, rows, rows.plus(partners), paired, label)
         halving.copy(halves.plus(middle), rows.plus(middle), alone, label)
         halving.in_place(halves, half, width, stem)

@@ -103,10 +103,11 @@ class AlongRows:
         def reduce(to: Int, of: Int, **fields: Any) -> None:
             self.reduce(self.scratch, self.source.buffer, at=(self.start + to, of), disjoint=label, **fields)
 
+        if needs_filling != 0:
+            with emitter.when(needs_filling):
+                self.fill()
         if rows == 1:
-            with emitter.routine("reduce_row_blocks"):
-                with emitter.when(needs_filling):
-                    self.fill()
+            with emitter.routine("reduce_blocks_of_row"):
                 reduce(0, 0, mask=lanes, repeats=strips)
                 with emitter.when(ne(tail, 0)):
                     reduce(block * strips, lanes * strips, mask=tail)
@@ -117,8 +118,6 @@ class AlongRows:
         # Only rows that are shorter than a repeat can be more than one call has repeats.
         batches = self.let("tail_calls", select(eq(tail, 0), 0, ceildiv(rows, most)))
         with emitter.routine("reduce_blocks"):
-            with emitter.when(needs_filling):
-                self.fill()
             with emitter.each("call", calls) as number:
                 reduce(number * steps[0], number * steps[1], mask=lanes, repeats=repeats, strides=strides)
             with emitter.each("batch", batches) as batch:
@@ -152,16 +151,12 @@ class AlongRows:
         emitter.limits[either(le(self.partials, self.block), le(self.rows, emitter.geometry.max_repeats))] = (
             None
         )
-        with emitter.routine("reduce_contiguous_blocks"):
-            self.fill()
-            with each_row_call(emitter, source.axes) as each:
-                to = each.row_at(emitter.axes.row_major(source.axes[:-1], self.pitch))
-                at = (
-                    self.start + to + self.block * each.strip,
-                    each.row_at(source.layout.strides) + each.start,
-                )
-                strides = (self.pitch, source.layout.strides[-2])
-                self.reduce(self.scratch, source.buffer, at=at, strides=strides, **each.fields)
+        self.fill()
+        with emitter.routine("reduce_contiguous_blocks"), each_row_call(emitter, source.axes) as each:
+            to = each.row_at(emitter.axes.row_major(source.axes[:-1], self.pitch)) + self.block * each.strip
+            at = (self.start + to, each.row_at(source.layout.strides) + each.start)
+            strides = (self.pitch, source.layout.strides[-2])
+            self.reduce(self.scratch, source.buffer, at=at, strides=strides, **each.fields)
 
     def middle_levels(self) -> Int:
         """Until a block is left of each row. Returns how many of its lanes count."""

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xdsl.ir import SSAValue
 
-from ascdsl.dtypes import BYTES
 from ascdsl.passes.cursor import name_of
 from ascdsl.passes.tile.emitter import Emitter
-from ascdsl.symbolic.expr import Int, call, ceildiv, every, le, lt, minimum, select
+from ascdsl.symbolic.expr import Int, call, ceildiv, every, le, lt, minimum, real, select
 
 _COMBINE = {"sum": "Add", "max": "Max", "min": "Min"}
 
@@ -35,10 +34,11 @@ class Halving(NamedTuple):
     def combine(
         self, target: Stretches, first: Stretches, second: Stretches, count: Int, label: int = 0
     ) -> None:
-        self._apply(_COMBINE[self.function], "f32", [target, first, second], count, label)
+        self._apply(_COMBINE[self.function], [target, first, second], count, disjoint=label)
 
     def copy(self, target: Stretches, source: Stretches, count: Int, label: int = 0) -> None:
-        self._apply("Or", "u16", [target, source, source], count, label)
+        """Multiplying by 1 changes no number, and unlike Copy it has the count form."""
+        self._apply("Muls", [target, source], count, disjoint=label, scalar=real(1))
 
     def in_place(self, rows: Stretches, count: Int, width: Int, stem: str) -> None:
         """Until each plane's first row is the result. An odd row in the middle waits its turn."""
@@ -47,13 +47,10 @@ class Halving(NamedTuple):
             left = emitter.let("rows_left", ceildiv(count, call("shl", 1, halving)))
             self.combine(rows, rows, rows.plus(ceildiv(left, 2) * width), left // 2 * width)
 
-    def _apply(self, name: str, dtype: str, operands: list[Stretches], count: Int, label: int) -> None:
+    def _apply(self, name: str, operands: list[Stretches], count: Int, **fields: Any) -> None:
         """A call for each plane or, where stretches are many and short, one with a repeat for each plane."""
         emitter, planes, lanes = self.emitter, self.planes, self.emitter.lanes
-        buffers, scale = (
-            [emitter.typed(each.buffer, dtype) for each in operands],
-            BYTES["f32"] // BYTES[dtype],
-        )
+        buffers = [each.buffer for each in operands]
         across: Int = 0
         if planes != 1:
             count, geometry = emitter.let("stretch", count), emitter.geometry
@@ -71,12 +68,10 @@ class Halving(NamedTuple):
         for is_across in emitter.branches(across):
             if is_across:
                 with emitter.each("strip", ceildiv(count, lanes)) as strip:
-                    at = [scale * (each.start + lanes * strip) for each in operands]
-                    mask = scale * minimum(count - lanes * strip, lanes)
-                    emitter.call(
-                        name, *buffers, at=at, mask=mask, repeats=planes, strides=strides, disjoint=label
-                    )
+                    at = [each.start + lanes * strip for each in operands]
+                    mask = minimum(count - lanes * strip, lanes)
+                    emitter.call(name, *buffers, at=at, mask=mask, repeats=planes, strides=strides, **fields)
             else:
                 with emitter.each("plane", planes) as plane:
-                    at = [scale * (each.start + plane * each.pitch) for each in operands]
-                    emitter.dense_call(name, *buffers, at=at, count=scale * count, disjoint=label)
+                    at = [each.start + plane * each.pitch for each in operands]
+                    emitter.dense_call(name, *buffers, at=at, count=count, **fields)
