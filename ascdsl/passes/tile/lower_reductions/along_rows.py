@@ -9,12 +9,12 @@ pitch that lets each later level be one call over all of them:
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from xdsl.ir import SSAValue
 
 from ascdsl.builtins import IDENTITY
-from ascdsl.dialects.base import Shape
+from ascdsl.passes.scope import HOST
 from ascdsl.passes.tile.contiguous_rows import each_row_call
 from ascdsl.passes.tile.emitter import Tile
 from ascdsl.passes.tile.lower_reductions.halving import Halving, Stretches
@@ -38,6 +38,12 @@ from ascdsl.symbolic.expr import (
 )
 
 MIDDLE_LEVELS = (3, 2, 1)  # each is for rows of more than 8**level partial results; no buffer has more
+
+
+class _Calls(NamedTuple):
+    calls: Int
+    steps: tuple[Int, Int]  # from one call to the next, in its destination and in its source
+    fields: dict[str, Any]
 
 
 class AlongRows:
@@ -92,57 +98,71 @@ class AlongRows:
 
     def first_level(self) -> None:
         """First the whole repeats, and then each row's tail."""
-        emitter, rows, block, lanes = self.emitter, self.rows, self.block, self.lanes
+        emitter, block, lanes = self.emitter, self.block, self.lanes
         strips, tail = self.let("strips", self.length // lanes), self.let("tail", self.length % lanes)
         read = select(lt(0, self.levels), self.pitch, self.partials)  # by the next level, of each row
-        needs_filling = self.let(
-            "needs_filling", le(self.length, self.let("ragged_up_to", block * (read - 1)))
-        )
-        label = next(self.halving.labels)
-
-        def reduce(to: Int, of: Int, **fields: Any) -> None:
-            self.reduce(self.scratch, self.source.buffer, at=(self.start + to, of), disjoint=label, **fields)
-
-        if needs_filling != 0:
-            with emitter.when(needs_filling):
+        is_ragged = self.let("is_ragged", le(self.length, self.let("ragged_up_to", block * (read - 1))))
+        if self.rows == 1:
+            routine, whole = "reduce_blocks_of_row", _Calls(1, (0, 0), {"mask": lanes, "repeats": strips})
+            rest: dict[str, Any] = {"at": (self.start + block * strips, lanes * strips), "mask": tail}
+        else:
+            routine, (whole, rest) = "reduce_blocks", self.calls_over_rows(strips, tail)
+        if is_ragged != 0:
+            with emitter.when(is_ragged):
                 self.fill()
-        if rows == 1:
-            with emitter.routine("reduce_blocks_of_row"):
-                reduce(0, 0, mask=lanes, repeats=strips)
+        buffers, label = (self.scratch, self.source.buffer), next(self.halving.labels)
+        with emitter.routine(routine):
+            with emitter.each("call", whole.calls) as number:
+                at = (self.start + number * whole.steps[0], number * whole.steps[1])
+                self.reduce(*buffers, at=at, disjoint=label, **whole.fields)
+            if tail != 0:
                 with emitter.when(ne(tail, 0)):
-                    reduce(block * strips, lanes * strips, mask=tail)
-            return
-        pitches, most = (self.pitch, self.source.layout.pitch or 0), emitter.geometry.max_repeats
-        down = (self.pitch // block, pitches[1] // block)
-        calls, repeats, steps, strides = self.whole_repeats(strips, pitches)
-        # Only rows that are shorter than a repeat can be more than one call has repeats.
-        batches = self.let("tail_calls", select(eq(tail, 0), 0, ceildiv(rows, most)))
-        with emitter.routine("reduce_blocks"):
-            with emitter.each("call", calls) as number:
-                reduce(number * steps[0], number * steps[1], mask=lanes, repeats=repeats, strides=strides)
-            with emitter.each("batch", batches) as batch:
-                row = emitter.let("first_row", most * batch)
-                to, of = row * pitches[0] + block * strips, row * pitches[1] + lanes * strips
-                reduce(to, of, mask=tail, repeats=minimum(rows - row, most), strides=down)
+                    self.reduce(*buffers, disjoint=label, **rest)
 
-    def whole_repeats(self, strips: Int, pitches: tuple[Int, Int]) -> tuple[Int, Int, Shape, Shape]:
-        """The calls, their repeats, the steps between them and their strides.
+    def calls_over_rows(self, strips: Int, tail: Int) -> tuple[_Calls, dict[str, Any]]:
+        """The calls for the whole repeats, and the fields of the one for the tails.
 
-        One call takes rows that have no gap between them. Else a call takes a row, or a strip of every row.
+        One call takes rows that have no gap between them. Otherwise a call takes a row, or a strip of every
+        row. Rows that are only a tail may be too many for one call, so batches of them go first.
         """
-        rows, block, lanes, (to, of) = self.rows, self.block, self.lanes, pitches
-        at_once = self.let("reduce_at_once", every(eq(of, lanes * strips), eq(of, block * to)))
-        by_strips = self.let("reduce_by_strips", every(negate(at_once), le(strips, rows)))
+        rows, block, lanes, most = self.rows, self.block, self.lanes, self.emitter.geometry.max_repeats
+        to, of = self.pitch, self.source.layout.pitch or 0
+        is_short = self.let("is_short", lt(of, lanes))
+        axes, axis = self.emitter.axes, self.source.axes[-1]
+        is_dense = every(axes.is_full(axis), eq(of, axes.size(axis)), eq(of % lanes, 0), eq(of, block * to))
+        at_once = self.let("at_once", is_dense)
+        by_strips = self.let("by_strips", every(negate(at_once), le(axes.size(axis) // lanes, rows)))
+        batches = self.let("batches", select(is_short, (rows - 1) // most, 0))
 
-        def choose(name: str, a_strip: Int, a_row: Int) -> Int:
-            return self.let(f"reduce_{name}", select(by_strips, a_strip, a_row))
+        def choose(name: str, a_batch: Int, a_strip: Int, a_row: Int) -> Int:
+            return self.let(f"reduce_{name}", select(is_short, a_batch, select(by_strips, a_strip, a_row)))
 
-        return (
-            choose("calls", strips, select(at_once, 1, rows)),
-            choose("repeats", rows, select(at_once, rows * strips, strips)),
-            (choose("step", block, to), choose("src_step", lanes, of)),
-            (choose("stride", to // block, 1), choose("src_stride", of // block, lanes // block)),
+        down = self.let("partial_stride", to // block), self.let("row_stride", of // block)
+        whole = _Calls(
+            choose("calls", batches, strips, select(at_once, 1, rows)),
+            (choose("step", most * to, block, to), choose("src_step", most * of, lanes, of)),
+            {
+                "repeats": choose("repeats", most, rows, select(at_once, rows * strips, strips)),
+                "strides": (
+                    choose("stride", down[0], down[0], 1),
+                    choose("src_stride", down[1], down[1], lanes // block),
+                ),
+                **self.first_lanes("reduce_mask", select(is_short, tail, lanes)),
+            },
         )
+        at = self.start + most * batches * to + block * strips, most * batches * of + lanes * strips
+        return whole, {
+            "at": (self.let("tail_start", at[0]), self.let("tail_src_start", at[1])),
+            "repeats": self.let("tail_rows", rows - most * batches),
+            "strides": down,
+            **self.first_lanes("tail_mask", tail),
+        }
+
+    def first_lanes(self, name: str, count: Int) -> dict[str, Any]:
+        """A mask. A core would take a dozen instructions to turn a count into bits, so the host does."""
+        if isinstance(count, int) or self.emitter.depth_of(count) != HOST:
+            return {"mask": self.let(name, count)}
+        return {"bits": (self.let(name, call("lane_range", 0, count)), 0)}
 
     def contiguous_level(self) -> None:
         """Some rows reach into one block fewer than others, and a block with no lane on writes nothing."""

@@ -104,10 +104,10 @@ def _slot(cursor: Cursor, loop: flow.For | None, use: Use) -> Int:
     trip = loop.slot
     if isinstance(trip, Call) and (trip.function, *trip.args[1:]) == ("mod", loop.slots):
         trip = trip.args[0]
+    name, slots = "slot", loop.slots
+    if use is Use.LOADED and loop.load_slots != slots:
+        name, slots = "load_slot", loop.load_slots
     slot = trip % flow.MAX_SLOTS
-    if loop.slots != flow.MAX_SLOTS:
-        slot = minimum(slot, cursor.let("last_slot", loop.slots - 1))
-    slot = cursor.let("slot", slot)
-    if use is not Use.LOADED or loop.load_slots == loop.slots:
-        return slot
-    return cursor.let("load_slot", minimum(slot, cursor.let("last_load_slot", loop.load_slots - 1)))
+    return cursor.let(
+        name, slot if slots == flow.MAX_SLOTS else minimum(slot, cursor.let(f"last_{name}", slots - 1))
+    )
