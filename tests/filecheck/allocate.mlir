@@ -106,3 +106,24 @@ flow.kernel (title="nested") {
     }
   }
 }
+
+// Fixed sizes come first, so that their addresses are numbers. Shared bytes take the name that their buffers share.
+// CHECK-LABEL: title="names"
+// CHECK:      flow.let (var="partial_at", value=
+// CHECK:      %one = vec.buffer : f32 (size=512, address=0,
+// CHECK:      %max_partial = vec.buffer : f32 (size=partial_bytes, address=partial_at
+// CHECK:      %sum_partial = vec.buffer : f32 (size=partial_bytes, address=partial_at
+flow.kernel (title="names") {
+  flow.parameter (var="N")
+  flow.task (title="t") {
+    %row = vec.buffer : f32 (size=32 * N)
+    vec.Duplicate %row (scalar=0.0, count=N)
+    %one = vec.buffer : f32 (size=512)
+    vec.Duplicate %one (scalar=1.0, mask=64)
+    %max_partial = vec.buffer : f32 (size=4 * N)
+    vec.BlockReduceMax %max_partial, %row (mask=64)
+    %sum_partial = vec.buffer : f32 (size=4 * N)
+    vec.BlockReduceSum %sum_partial, %row (mask=64)
+    vec.Add %row, %row, %one (mask=64)
+  }
+}

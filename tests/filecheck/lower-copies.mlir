@@ -13,8 +13,8 @@ flow.kernel (title="bursts") {
     flow.let (var="n", value=20)
 
     // A row is a burst, a plane is a call, and planes that do not follow each other take a loop.
-    // CHECK:      flow.for (var="copy", stop=2, parallel=true) {
-    // CHECK-NEXT:   vec.load %a, %x (at=[96 * copy, 800 * copy], bursts=4, length=80, memory_gap=320)
+    // CHECK:      flow.for (var="p_copy", stop=2, parallel=true) {
+    // CHECK-NEXT:   vec.load %a, %x (routine="load_rows", at=[96 * p_copy, 800 * p_copy], bursts=4, length=80, memory_gap=320)
     %a = tile.load %x : f32[p, m, n] (strides=[800, 100, 1])
 
     // A small stride of an input is read through, as one burst.
@@ -34,7 +34,7 @@ flow.kernel (title="bursts") {
 // CHECK-NEXT:   flow.if (condition=0 <= signed(x_row) && signed(x_row) < 9) {
 // CHECK-NEXT:     vec.load %a, %x (at=[32 * m_index, 32 * x_row], length=32, indexed=true, fresh=true)
 // CHECK:      vec.load %b, %x
-// CHECK:      flow.if (condition=not(0 <= signed(x_row2) && signed(x_row2) < 9)) {
+// CHECK:      flow.if (condition=not(0 <= signed(x_row) && signed(x_row) < 9)) {
 // CHECK-NEXT:   vec.Duplicate %a_u16 (at=[16 * m_index], scalar=65535, count=16)
 // CHECK:      vec.store %x, {{.*}} indexed=true)
 flow.kernel (title="indexed") {
@@ -105,7 +105,8 @@ flow.kernel (title="widths") {
 }
 
 // CHECK-LABEL: title="read_once"
-// CHECK:      flow.if (condition=201326592 < 8 * N + 4) {
+// CHECK:      flow.let (var="exceeds_l2", value=201326592 < 8 * N + 4)
+// CHECK:      flow.if (condition=exceeds_l2) {
 // CHECK-NEXT:   vec.bypass_l2 %x
 // CHECK-NEXT: }
 flow.kernel (title="read_once") {
@@ -118,5 +119,28 @@ flow.kernel (title="read_once") {
     %b = tile.load %w : f32
     %p = tile.map %a, %b : f32 (function="mul")
     tile.store %y, %p
+  }
+}
+
+// The host says whether rows are one burst. Rows too far apart for a gap get tiles of one row, not a loop.
+// CHECK-LABEL: title="host_decides"
+// CHECK:      flow.define (title="fits", parameters=["rows"], {{.*}}(rows <= 1 || 256 <= 4 * N && 4 * N <= 4294967295)
+// CHECK:      flow.let (var="x_m_in_burst", value=N == 64)
+// CHECK:      flow.task
+// CHECK-NOT:  flow.for
+// CHECK:      vec.load %a, %x (bursts=x_bursts, length=x_burst_bytes, memory_gap=x_gap)
+flow.kernel (title="host_decides") {
+  %x = flow.tensor : f32[M, N] (title="x", role="inout")
+  flow.parameter (var="M")
+  flow.parameter (var="N")
+  flow.define (title="fits", parameters=["rows"], value=1)
+  flow.largest (var="rows", low=1, high=M, condition=fits(rows))
+  flow.task (title="t", fits="fits") {
+    tile.axis (var="m", size=rows)
+    tile.axis (var="n", size=64, whole=true)
+    flow.let (var="m", value=min(M, rows))
+    flow.let (var="n", value=64)
+    %a = tile.load %x : f32[m, n] (strides=[N, 1])
+    tile.store %x, %a (strides=[N, 1])
   }
 }

@@ -30,7 +30,7 @@ flow.kernel (title="alike") {
 // CHECK-LABEL: title="one_number"
 // CHECK:      vec.Duplicate %mask (scalar=255, mask=64)
 // CHECK:      flow.for (var="parity", stop=2, parallel=true) {
-// CHECK-NEXT:   vec.And %low_u16, %a_u16, %mask_u16 (at=[16 * parity, 16 * parity, 16 - 16 * parity], mask=128, repeats=8, blocks=[2, 2, 0], strides=[16, 16, 0])
+// CHECK-NEXT:   vec.And %low_u16, %a_u16, %mask_u16 (routine="apply_number", at=[16 * parity, 16 * parity, 16 - 16 * parity], mask=128, repeats=8, blocks=[2, 2, 0], strides=[16, 16, 0])
 flow.kernel (title="one_number") {
   %k = flow.tensor : i32[1000] (title="k", role="inout")
   flow.task (title="t") {
@@ -44,7 +44,7 @@ flow.kernel (title="one_number") {
 }
 
 // CHECK-LABEL: title="by_strips"
-// CHECK:      vec.Brcb %r_blocks, %r (at=[8 * parity, 0], repeats=2, blocks=[2, 1], strides=[16, 1])
+// CHECK:      vec.Brcb %r_blocks, %r (routine="spread_rows", at=[8 * parity, 0], repeats=2, blocks=[2, 1], strides=[16, 1])
 // CHECK:      vec.counter (count=640) {
 // CHECK-NEXT:   flow.for (var="parity", stop=2, parallel=true) {
 // CHECK-NEXT:     flow.for (var="call", stop=8, parallel=true) {
@@ -67,7 +67,7 @@ flow.kernel (title="by_strips") {
 // CHECK-LABEL: title="by_blocks"
 // CHECK:      vec.counter (count=800) {
 // CHECK-NEXT:   flow.for (var="call", stop=3, parallel=true) {
-// CHECK-NEXT:     vec.Mul %p, %a, %w (at=[8 * call, 8 * call, 8 * call], blocks=[3, 3, 0], strides=[24, 24, 0])
+// CHECK-NEXT:     vec.Mul %p, %a, %w (routine="apply_to_rows", at=[8 * call, 8 * call, 8 * call], blocks=[3, 3, 0], strides=[24, 24, 0])
 flow.kernel (title="by_blocks") {
   %x = flow.tensor : f32[100000] (title="x")
   %y = flow.tensor : f32[100000] (title="y", role="out")
@@ -86,7 +86,7 @@ flow.kernel (title="by_blocks") {
 // CHECK-LABEL: title="by_rows"
 // CHECK:      vec.counter (count=4096) {
 // CHECK-NEXT:   flow.for (var="call", stop=2, parallel=true) {
-// CHECK-NEXT:     vec.Mul %p, %a, %w (at=[4096 * call, 4096 * call, 0], blocks=[1, 1, 1], strides=[8, 8, 8])
+// CHECK-NEXT:     vec.Mul %p, %a, %w (routine="apply_to_rows", at=[4096 * call, 4096 * call, 0], blocks=[1, 1, 1], strides=[8, 8, 8])
 flow.kernel (title="by_rows") {
   %x = flow.tensor : f32[100000] (title="x")
   %y = flow.tensor : f32[100000] (title="y", role="out")
@@ -106,7 +106,7 @@ flow.kernel (title="by_rows") {
 // CHECK-LABEL: title="few_rows_a_plane"
 // CHECK:      vec.counter (count=2560) {
 // CHECK-NEXT:   flow.for (var="plane", stop=2, parallel=true) {
-// CHECK-NEXT:     vec.Mul %p, %a, %w (at=[64 * plane, 64 * plane, 0], blocks=[1, 1, 1], strides=[16, 16, 8])
+// CHECK-NEXT:     vec.Mul %p, %a, %w (routine="apply_to_planes", at=[64 * plane, 64 * plane, 0], blocks=[1, 1, 1], strides=[16, 16, 8])
 flow.kernel (title="few_rows_a_plane") {
   %x = flow.tensor : f32[100000] (title="x")
   %y = flow.tensor : f32[100000] (title="y", role="out")
@@ -138,7 +138,7 @@ flow.kernel (title="contiguous") {
     %r = tile.load %x : f32[m] (strides=[1])
 
     // Eight rows, and the eight copies of a shared row, count as one row of whole blocks.
-    // CHECK:      vec.Mul %p, %a, %w_copies (at=[800 * call, 800 * call, 0]
+    // CHECK:      vec.Mul %p, %a, %w_copies (routine="apply_to_rows", at=[800 * call, 800 * call, 0]
     %p = tile.map %a, %w : f32[m, n] (function="mul")
 
     // A number for each row needs masks. Neighbours share a block, so the even rows go first.
@@ -147,5 +147,33 @@ flow.kernel (title="contiguous") {
     // CHECK:            vec.Sub %d, %p, %r_blocks {{.*}} repeats={{.*}} blocks=[1, 1, 0], strides=[100, 100, 8])
     %d = tile.map %p, %r : f32[m, n] (function="sub")
     tile.store %y, %d (strides=[100, 1])
+  }
+}
+
+// Calls cover a full tile, so the host counts their repeats. Only the pieces within an item keep to their count.
+// CHECK-LABEL: title="full_tile"
+// CHECK:      flow.let (var="m_repeats", value=ceildiv(M, 64))
+// CHECK-NEXT: flow.task
+// CHECK:        vec.Exp %e, %a (mask=64, repeats=m_repeats)
+// CHECK:          flow.let (var="n_repeats", value=ceildiv(n, 64))
+// CHECK:          vec.Abs %f, %b (mask=64, repeats=n_repeats)
+flow.kernel (title="full_tile") {
+  %x = flow.tensor : f32[100000] (title="x", role="inout")
+  flow.parameter (var="M")
+  flow.task (title="t") {
+    tile.axis (var="m", size=M)
+    tile.axis (var="n", size=256)
+    flow.for (var="item", stop=4) {
+      flow.let (var="m", value=min(M, item + 1))
+      %a = tile.load %x : f32[m] (strides=[1])
+      %e = tile.map %a : f32[m] (function="exp")
+      tile.store %x, %e (strides=[1])
+      flow.for (var="piece", stop=2) {
+        flow.let (var="n", value=256 - 200 * piece)
+        %b = tile.load %x : f32[n] (strides=[1])
+        %f = tile.map %b : f32[n] (function="abs")
+        tile.store %x, %f (strides=[1])
+      }
+    }
   }
 }

@@ -1,12 +1,12 @@
 // RUN: ascdsl opt %s -p select-instructions,assign-layouts,group-copies,assign-buffers,lower-gathers | ascdsl opt - | filecheck %s
 
 // CHECK-LABEL: title="iota"
-// CHECK:      vec.Duplicate %positions (scalar=0, mask=64)
-// CHECK-NEXT: vec.Adds %positions, %positions (scalar=1, bits=[170, 0])
-// CHECK-NEXT: vec.Adds %positions, %positions (scalar=2, bits=[204, 0])
-// CHECK-NEXT: vec.Adds %positions, %positions (scalar=4, bits=[240, 0])
+// CHECK:      vec.Duplicate %positions (routine="count_up", scalar=0, mask=64)
+// CHECK-NEXT: vec.Adds %positions, %positions (routine="count_up", scalar=1, bits=[170, 0])
+// CHECK-NEXT: vec.Adds %positions, %positions (routine="count_up", scalar=2, bits=[204, 0])
+// CHECK-NEXT: vec.Adds %positions, %positions (routine="count_up", scalar=4, bits=[240, 0])
 // CHECK-NEXT: flow.for (var="doubling", stop=4) {
-// CHECK:        vec.Adds %positions, %positions (at=[counted, 0], scalar=counted
+// CHECK:        vec.Adds %positions, %positions (routine="count_up", at=[counted, 0], scalar=counted
 // CHECK:      vec.Muls %positions, %positions (scalar=-2, count=128)
 flow.kernel (title="iota") {
   %k = flow.tensor : i32[100] (title="k", role="out")
@@ -20,11 +20,11 @@ flow.kernel (title="iota") {
 
 // Position 64 * i + j holds the byte offset 4 * i + 12 * j. Both loads use the one table, made before the loop.
 // CHECK-LABEL: title="transposed"
-// CHECK:      vec.Muls %index, %index (scalar=0.015625
-// CHECK:      vec.Axpy %position, %index (scalar=-64.0
-// CHECK-NEXT: vec.Axpy %offsets, %index (scalar=4.0
-// CHECK-NEXT: vec.Axpy %offsets, %position (scalar=12.0
-// CHECK-NEXT: vec.Mins %offsets, %offsets (scalar=1020.0
+// CHECK:      vec.Muls %index, %index (routine="gather_offsets", scalar=0.015625
+// CHECK:      vec.Axpy %position, %index (routine="gather_offsets", scalar=-64.0
+// CHECK-NEXT: vec.Axpy %offsets, %index (routine="gather_offsets", scalar=4.0
+// CHECK-NEXT: vec.Axpy %offsets, %position (routine="gather_offsets", scalar=12.0
+// CHECK-NEXT: vec.Mins %offsets, %offsets (routine="gather_offsets", scalar=1020.0
 // CHECK:      flow.for (var="i", stop=4) {
 // CHECK-NOT:    vec.Axpy
 // CHECK:        vec.Gather %a_gathered, %a, %a_offsets_u32 (count=192)
@@ -50,9 +50,10 @@ flow.kernel (title="transposed") {
 // This table changes from trip to trip, and runs backwards, so its padding must be kept from going below 0.
 // CHECK-LABEL: title="moving"
 // CHECK:      flow.for (var="i", stop=4) {
-// CHECK:        vec.Duplicate %offsets (scalar=to_real(4 * i + 36)
-// CHECK-NEXT:   vec.Axpy %offsets, %position (scalar=-4.0
-// CHECK:        vec.Maxs %offsets, %offsets (scalar=0.0
+// CHECK:        flow.let (var="a_first_offset", value=to_real(4 * i + 36))
+// CHECK:        vec.Duplicate %offsets (routine="gather_offsets", scalar=a_first_offset
+// CHECK-NEXT:   vec.Axpy %offsets, %position (routine="gather_offsets", scalar=-4.0
+// CHECK:        vec.Maxs %offsets, %offsets (routine="gather_offsets", scalar=0.0
 // CHECK:        vec.Gather
 flow.kernel (title="moving") {
   %x = flow.tensor : f32[10000] (title="x")
@@ -73,7 +74,7 @@ flow.kernel (title="moving") {
 // An i64 goes as two words. A small source takes several calls.
 // CHECK-LABEL: title="words"
 // CHECK:      flow.for (var="lane", stop=2048, step=1600, parallel=true) {
-// CHECK-NEXT:   vec.Gather %rows_i32, %a_i32, %a_offsets_u32 (at=[lane, 0, lane], count=min(2048 - lane, 1600))
+// CHECK-NEXT:   vec.Gather %rows_i32, %a_i32, %a_offsets_u32 (routine="gather_in_parts", at=[lane, 0, lane], count=min(2048 - lane, 1600))
 flow.kernel (title="words") {
   %w = flow.tensor : i64[10000] (title="w", role="inout")
   flow.task (title="t") {

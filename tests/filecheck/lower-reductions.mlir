@@ -1,10 +1,12 @@
 // RUN: ascdsl opt %s -p select-instructions,assign-layouts,group-copies,assign-buffers,lower-reductions | ascdsl opt - | filecheck %s
 
-// Whole repeats first, then the tail of each row, and last one block of each.
+// Whole repeats first, then the tail of each row. That leaves 13 partial results, filled up to 16, and then 2.
 // CHECK-LABEL: title="along_rows"
-// CHECK:      vec.BlockReduceMax %top_partial, %a (mask=64, repeats=10, strides=[2, 13], disjoint=1)
-// CHECK-NEXT: vec.BlockReduceMax %top_partial, %a (at=[8, 64], mask=36, repeats=10, strides=[2, 13], disjoint=1)
-// CHECK:      vec.BlockReduceMax %top, %top_partial (at=[0, 160], bits=[217020518514230019, 0], repeats=2
+// CHECK:      vec.Duplicate %top_partial (at=[80], scalar=-inf, mask=64, repeats=3)
+// CHECK-NEXT: vec.BlockReduceMax %top_partial, %a (routine="reduce_blocks", at=[80, 0], mask=64, repeats=10, strides=[2, 13], disjoint=1)
+// CHECK-NEXT: vec.BlockReduceMax %top_partial, %a (routine="reduce_blocks", at=[88, 64], mask=36, repeats=10, strides=[2, 13], disjoint=1)
+// CHECK-NEXT: vec.BlockReduceMax %top_partial, %top_partial (routine="reduce_partials", at=[0, 80], mask=64, repeats=10, strides=[1, 2])
+// CHECK-NEXT: vec.BlockReduceMax %top, %top_partial (routine="reduce_partials", bits=[217020518514230019, 0], repeats=2
 flow.kernel (title="along_rows") {
   %x = flow.tensor : f32[10000] (title="x")
   %y = flow.tensor : f32[1000] (title="y", role="out")
@@ -19,9 +21,29 @@ flow.kernel (title="along_rows") {
   }
 }
 
+// Too many rows for one call: two batches of 255 go first.
+// CHECK-LABEL: title="many_rows"
+// CHECK:      flow.for (var="call", stop=2, parallel=true) {
+// CHECK-NEXT:   vec.BlockReduceSum %sum_partial, %a {{.*}} at=[2040 * call, 6120 * call], mask=20, repeats=255
+// CHECK:      vec.BlockReduceSum %sum_partial, %a {{.*}} at=[4080, 12240], mask=20, repeats=90
+flow.kernel (title="many_rows") {
+  %x = flow.tensor : f32[12000] (title="x", role="inout")
+  flow.task (title="t") {
+    tile.axis (var="m", size=600, whole=true)
+    tile.axis (var="n", size=20, whole=true)
+    flow.let (var="m", value=600)
+    flow.let (var="n", value=20)
+    %a = tile.load %x : f32[m, n] (strides=[20, 1])
+    %sum = tile.reduce %a : f32[m] (function="sum")
+    tile.store %x, %sum (strides=[1])
+  }
+}
+
 // CHECK-LABEL: title="one_row"
-// CHECK:      vec.BlockReduceSum %sum_partial, %a (mask=64, repeats=8, disjoint=1)
-// CHECK:      vec.WholeReduceSum %sum, %sum_partial (mask=64
+// CHECK-NOT:  vec.Duplicate
+// CHECK:      vec.BlockReduceSum %sum_partial, %a {{.*}} mask=64, repeats=8, disjoint=1)
+// CHECK-NEXT: vec.BlockReduceSum %sum_partial, %sum_partial
+// CHECK-NEXT: vec.BlockReduceSum %sum, %sum_partial
 flow.kernel (title="one_row") {
   %x = flow.tensor : f32[10000] (title="x")
   %y = flow.tensor : f32[1000] (title="y", role="out")
@@ -36,10 +58,10 @@ flow.kernel (title="one_row") {
 
 // Rows 0 and 1 meet rows 3 and 4, and row 2 waits.
 // CHECK-LABEL: title="across_rows"
-// CHECK:      vec.Min %low_halves, %a, %a (at=[0, 0, 192], mask=64, repeats=2, disjoint=1)
-// CHECK-NEXT: vec.Or %low_halves_u16, %a_u16, %a_u16 (at=[256, 256, 256], mask=128, disjoint=1)
+// CHECK:      vec.Min %low_halves, %a, %a (routine="reduce_across_rows", at=[0, 0, 192], mask=64, repeats=2, disjoint=1)
+// CHECK-NEXT: vec.Muls %low_halves, %a (routine="reduce_across_rows", at=[128, 128], scalar=1.0, mask=64, disjoint=1)
 // CHECK-NEXT: flow.for (var="halving", stop=2) {
-// CHECK:        vec.Min %low_halves, %low_halves, %low_halves (at=[0, 0, 64 * ceildiv(rows_left, 2)]
+// CHECK:        vec.Min %low_halves, %low_halves, %low_halves {{.*}} at=[0, 0, 64 * ceildiv(rows_left, 2)]
 // CHECK:      tile.relayout_into {{.*}} (by="copy")
 flow.kernel (title="across_rows") {
   %x = flow.tensor : f32[10000] (title="x")
@@ -60,7 +82,7 @@ flow.kernel (title="across_rows") {
 // CHECK:      vec.BlockReduceSum %sum_partial, %a
 // CHECK:      flow.for (var="halving", stop=2) {
 // CHECK:        vec.Add %sum_partial, %sum_partial, %sum_partial
-// CHECK:      vec.WholeReduceSum %sum, %sum_partial (mask=8
+// CHECK:      vec.BlockReduceSum %sum, %sum_partial
 flow.kernel (title="last_two_axes") {
   %x = flow.tensor : f32[10000] (title="x")
   %y = flow.tensor : f32[1000] (title="y", role="out")
@@ -88,7 +110,7 @@ flow.kernel (title="contiguous") {
 
     // One call takes every eighth row, and masks off its neighbours.
     // CHECK:      vec.Duplicate %top_partial (scalar=-inf
-    // CHECK-NEXT: flow.for (var="row", stop=min(m, 8), parallel=true) {
+    // CHECK-NEXT: flow.for (var="row", stop=8, parallel=true) {
     // CHECK:          vec.BlockReduceMax %top_partial, %a {{.*}} bits=[lane_range({{.*}} strides=[8, 5])
     %top = tile.reduce %a : f32[m] (function="max")
     tile.store %y, %top (strides=[1])

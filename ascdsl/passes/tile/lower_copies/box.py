@@ -100,9 +100,6 @@ class Copy:
             return 0, 1
         steps = zip(self.tile.axes, op.index_strides, strict=True)
         at = op.index_offset + total(box.trips.get(axis, 0) * stride for axis, stride in steps)
-        row = symbol(
-            emitter.add(
-                flow.Read(self.index, var=emitter.names.fresh(f"{name_of(self.tensor)}_row"), at=at)
-            ).var
-        )
+        name = emitter.name_for(f"{name_of(self.tensor)}_row", len(emitter.frames) - 1)
+        row = symbol(emitter.add(flow.Read(self.index, var=name, at=at)).var)
         return row * op.row_stride, every(le(0, call("signed", row)), lt(call("signed", row), op.rows))

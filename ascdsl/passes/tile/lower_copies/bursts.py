@@ -19,7 +19,6 @@ from ascdsl.symbolic.expr import (
     Int,
     ceildiv,
     either,
-    eq,
     every,
     le,
     maximum,
@@ -39,7 +38,7 @@ def transfer(copy: Copy) -> None:
             first = box.trips.get(side.axis, 0)  # type: ignore[arg-type]
             if side.axis in box.bounds:
                 first, stop = box.bounds[side.axis]
-                sides.append(side._replace(count=stop - first, is_full=eq(stop - first, side.size)))
+                sides.append(side._replace(count=stop - first, size=stop - first, is_full=1))
             elif side.axis not in box.trips:
                 sides.append(side)
             start, at = start + first * side.memory, at + first * side.chip
