@@ -4,9 +4,13 @@
 // CHECK-LABEL: title="map"
 // CHECK:      flow.let (var="N_tiles", value=ceildiv(N, 1024))
 // CHECK-NEXT: flow.let (var="cores", value=min(N_tiles, 8))
+// CHECK-NEXT: flow.let (var="least_turns", value=N_tiles // cores)
+// CHECK-NEXT: flow.let (var="spare_items", value=N_tiles % cores)
 // CHECK-NEXT: flow.task (title="map"
-// CHECK-NEXT: tile.axis (var="N_count", size=1024)
-// CHECK-NEXT: flow.for (var="item", start=core(), stop=N_tiles, step=cores, slot=item // cores % 2
+// CHECK-NEXT: tile.axis (var="N_count", size=1024, full=N == 1024)
+// CHECK-NEXT: flow.let (var="turns", value=least_turns + select(core() < spare_items, 1, 0))
+// CHECK-NEXT: flow.for (var="turn", stop=turns, slot=turn % 2
+// CHECK-NEXT: flow.let (var="item", value=cores * turn + core())
 // CHECK-NEXT: flow.let (var="N_start", value=1024 * item)
 // CHECK-NEXT: flow.let (var="N_count", value=min(N - N_start, 1024))
 // CHECK-NEXT: %v = tile.load %x : f32[N_count] (offset=N_start, strides=[1], once=true)
@@ -29,7 +33,7 @@ flow.kernel (title="map") {
 // CHECK-LABEL: title="held_rows"
 // CHECK:      tile.axis (var="N_count", size=N, whole=true)
 // CHECK:      %weight = tile.load %w
-// CHECK-NEXT: flow.for (var="item"
+// CHECK-NEXT: flow.for (var="turn"
 // CHECK:      %v = tile.load %x : f32[M_count, N_count] (offset=M_start * N, strides=[N, 1])
 // CHECK:      %sum = tile.reduce %scaled : f32[M_count] (function="sum")
 flow.kernel (title="held_rows") {
@@ -51,7 +55,7 @@ flow.kernel (title="held_rows") {
 
 // Each stage is a loop over the pieces. A fold's state is carried through its loop, and finished after it.
 // CHECK-LABEL: title="streamed"
-// CHECK:      flow.for (var="item"
+// CHECK:      flow.for (var="turn"
 // CHECK:      %[[FIRST:.*]] = tile.constant : f32 (value=-inf)
 // CHECK-NEXT: %[[LAST:.*]] = flow.for %[[FIRST]] : f32 (var="piece", {{.*}} with %[[RUNNING:.*]] : f32 {
 // CHECK:      tile.load %x : f32[N_count]
@@ -90,12 +94,12 @@ flow.kernel (title="streamed") {
 // A row that cores share makes an item of each chunk, which takes its share of the pieces and has its own
 // place to store.
 // CHECK-LABEL: title="chunks"
-// CHECK:      flow.let (var="items", value=6 * M)
+// CHECK:      flow.let (var="partial_results_items", value=6 * M)
 // CHECK:      flow.task (title="partial_results"
 // CHECK:      flow.let (var="M_start", value=item // 6)
 // CHECK:      flow.let (var="first_piece", value={{.*}} // 6)
 // CHECK:      flow.for {{.*}} (var="piece", start=first_piece, stop=end_piece
-// CHECK:      tile.store %kept, {{.*}} (offset=6 * M_start + item % 6
+// CHECK:      tile.store %kept, {{.*}} (offset=6 * M_start + item_chunk
 flow.kernel (title="chunks") {
   %x = flow.tensor : f32[M, N] (title="x")
   flow.parameter (var="M")
