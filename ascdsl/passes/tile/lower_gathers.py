@@ -10,7 +10,7 @@ After:   <count 0, 1, 2, ...; split each position into indices; weigh those with
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 from xdsl.ir import SSAValue
 
@@ -121,14 +121,12 @@ def _offsets(emitter: Emitter, table: _Table, name: str) -> SSAValue:
     index = emitter.scratch("f32", count, "index") if needs_index else rest
     result = emitter.scratch("i32", count, f"{name}_offsets")
 
-    def emit(instruction: str, *operands: SSAValue, **fields: Any) -> None:
-        emitter.call(instruction, *operands, count=count, **fields)
-
     def number(meaning: str, value: Int) -> Int:
         return emitter.let(f"{name}_{meaning}", call("to_real", value))
 
     _count_up(emitter, rest, count, f"{name}_table")
-    with emitter.routine("gather_offsets"):
+    emit = emitter.call
+    with emitter.routine("gather_offsets"), emitter.inside(vec.Counter(count=count)):
         if table.start != 0:
             emit("Adds", rest, rest, scalar=number("minus_start", -table.start))
         emit("Duplicate", offsets, scalar=number("first_offset", table.first))
