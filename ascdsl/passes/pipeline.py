@@ -69,6 +69,8 @@ BUILT_IN = (
     Step("stream", "nest", "schedule"),
     # Cores share a row by combining the states of folds.
     Step("split", "nest", "schedule"),
+    # Only now are all launches known.
+    Step("separate-launches", "nest", "schedule"),
     Step("tile", "nest", "schedule"),
     # Reductions of integers are exact only for as many elements as a tile has.
     Step("lower-integers", "tile", "vectorize"),
@@ -95,6 +97,8 @@ BUILT_IN = (
     Step("synchronize", "vec", "prune-barriers"),
     # A tile's loads can move only together with their flags.
     Step("prefetch", "vec", "prune-barriers"),
+    # Last, so that no arithmetic that it adds comes before the first load without need.
+    Step("limit-arguments", "vec", "prune-barriers"),
 )
 _NAMES = [step.name for step in BUILT_IN]
 # The pass after which `--emit` prints each level.
