@@ -2,8 +2,8 @@
 
 The vendor warns that copying a large tiling takes microseconds, and states no limit for a launch's arguments.
 
-Needs finished tasks, and changes no value. Guarantees nothing but that it stops at `MOST_BYTES`: tensors,
-reals and quotients stay with the host, however many they are.
+Needs finished tasks. Guarantees the same values. It aims for `MOST_BYTES`, but tensors, reals and quotients
+stay with the host however many they are. Hand-written tasks, which have no `fits`, are left alone.
 
     flow.let (var="row_stride", value=pitch // 8)          flow.task {
     flow.task {                                       =>     flow.let (var="own_row_stride", value=pitch // 8)
@@ -38,8 +38,9 @@ class LimitArguments(KernelPass):
         moved = False
         for nests in launches.values():
             total = sum(max(each.size for each in variants) for variants in nests.values())
-            # So many nests that halving would not do gain too little for the work that it adds to the cores.
-            for variants in nests.values() if MOST_BYTES < total <= 2 * MOST_BYTES else ():
+            if total <= MOST_BYTES or (len(nests) > 1 and total > 2 * MOST_BYTES):
+                continue  # that many nests would gain too little for the work that it adds to the cores
+            for variants in nests.values():
                 room = MOST_BYTES * max(each.size for each in variants) // total
                 for arguments in variants:
                     moved |= arguments.shrink_to(room)
