@@ -16,9 +16,11 @@ from ascdsl.analysis.reuse import read_at_many_positions
 from ascdsl.dialects import flow
 from ascdsl.dialects.base import erase, erase_unused, ops
 from ascdsl.dialects.nest_builder import declare
+from ascdsl.dtypes import integer_range
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.scope import Names
 from ascdsl.passes.tensor.index.elements import Indexer
+from ascdsl.symbolic.expr import le
 
 
 class Index(KernelPass):
@@ -30,15 +32,20 @@ class Index(KernelPass):
         if not primitives:
             return
         computed_once = read_at_many_positions(primitives)
-        while True:  # again if some sum turns out to be computed twice
+        while True:  # again if some sum turns out to be computed twice, or some index to be transposed
             indexer = Indexer(Names.outside(kernel.body), computed_once)
             indexer.index(primitives)
-            if not (repeated := indexer.repeated_sums()):
+            if not (better_kept := indexer.repeated_sums() | indexer.transposed - computed_once):
                 break
             indexer.generic.drop_all_references()
-            computed_once |= repeated
+            computed_once |= better_kept
         for op in reversed(primitives):
             erase(op)
+        for highest, line in indexer.counted.items():
+            if (fits := le(highest, integer_range("i32")[1])) != 1:
+                kernel.body.add_op(
+                    flow.Require(condition=fits, message="the index must fit in i32", line=line)
+                )
         declare(indexer.generic, indexer.iterators.extents, {})
         kernel.body.add_ops([*indexer.workspaces.values(), indexer.generic])
         erase_unused(indexer.generic.body)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from xdsl.ir import SSAValue
 
-from ascdsl.analysis.nests import is_map, is_plain, needed_for, stride
+from ascdsl.analysis.nests import Pattern, is_map, is_plain, memory_order, needed_for, stride
 from ascdsl.dialects import flow, nest, tensor
 from ascdsl.dialects.base import Op, Shape, dtype_of, producer, shape_of
 from ascdsl.dialects.nest import COMBINERS
@@ -19,6 +19,7 @@ from ascdsl.dtypes import BYTES, INTEGERS
 from ascdsl.errors import AscError
 from ascdsl.passes.nest.states import high_word_of_sum, identity
 from ascdsl.passes.scope import Names
+from ascdsl.passes.tensor.index.counting import counted_row
 from ascdsl.passes.tensor.index.domains import Box, Iterators, Position, Refine
 from ascdsl.symbolic.expr import Int, call, product, substitute, symbol, total
 
@@ -51,6 +52,9 @@ class Indexer:
         self.keeping: SSAValue | None = None  # the value whose workspace tensor is being written
         self.factors: dict[Int, Shape] = {}  # of extents that a store splits; reductions split alike
         self.sums: dict[SSAValue, dict[Shape, SSAValue]] = defaultdict(dict)  # elements, by index
+        self.counted: dict[Int, int] = {}  # the highest of each index that is now an address, and its line
+        # Indices that lie in memory in another order. The scalar unit would wait for each of their elements.
+        self.transposed: set[SSAValue] = set()
 
     def index(self, primitives: Sequence[Op]) -> None:
         turns: Counter[SSAValue] = Counter()
@@ -301,13 +305,22 @@ class Indexer:
         load = _plain_load(element)
         if load is None or flow.role_of(load.tensor) == "inout":  # the scalar unit's cache may be stale
             load = _plain_load(self._from_workspace(*_at(index, *at)))
+        elif self._order(load.at) != self._order(Position(at, shape_of(index)).flat):
+            self.transposed.add(index)
         assert load is not None
         return load.tensor, {"index_at": load.at, "rows": rows, "row_stride": row_stride}
 
+    def _order(self, address: Int) -> tuple[str, ...]:
+        axes = self.iterators.in_(address)
+        return memory_order([Pattern([address], axes)], axes)
+
     def _take(self, op: tensor.Take, at: Shape) -> Steps[SSAValue]:
-        rank = len(shape_of(op.index))
+        rank, rows = len(shape_of(op.index)), shape_of(op.table)[0]
+        if (row := counted_row((yield _at(op.index, *at[:rank])), rows, self.iterators)) is not None:
+            self.counted[self.iterators.highest(row)] = op.line
+            return (yield _at(op.table, row, *at[rank:]))
         table, address, row_stride = yield from self._in_memory(op.table, at[rank:], 0)
-        index, fields = yield from self._row_index(op.index, at[:rank], shape_of(op.table)[0], row_stride)
+        index, fields = yield from self._row_index(op.index, at[:rank], rows, row_stride)
         return self._load(dtype_of(op.result), table, index, at=address, fill=op.fill, **fields)
 
     def _unpack(self, op: tensor.UnpackBits, at: Shape) -> Steps[SSAValue]:

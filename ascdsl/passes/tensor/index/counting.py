@@ -1,0 +1,35 @@
+"""Indices that only count, as `iota(M)[:, None] + iota(K) * M` does, and so can be part of an address."""
+
+import operator
+
+from xdsl.ir import SSAValue
+
+from ascdsl.analysis.nests import needed_for, stride
+from ascdsl.dialects import nest
+from ascdsl.dialects.base import dtype_of
+from ascdsl.dialects.nest import axes_of
+from ascdsl.passes.tensor.index.domains import Iterators
+from ascdsl.symbolic.expr import Call, Int, nonnegative
+
+
+def counted_row(index: SSAValue, rows: Int, iterators: Iterators) -> Int | None:
+    """The index as a formula in the iterators, if it is affine and provably names one of so many rows."""
+    formulas: dict[SSAValue, Int] = {}
+    for value in needed_for([index]):
+        if dtype_of(value) != "i32":
+            return None
+        match op := value.owner:
+            case nest.Iota():
+                formulas[value] = op.at
+            case nest.Constant(value=Call(function="wrap32", args=[number])) | nest.Constant(value=number):
+                formulas[value] = number
+            case nest.Map(function="mul") if all(map(axes_of, op.operands)):
+                return None
+            case nest.Map(function="add" | "sub" | "mul"):
+                formulas[value] = getattr(operator, op.function)(*(formulas[each] for each in op.operands))
+            case _:
+                return None
+    row = formulas[index]
+    steps = (stride(row, axis) for axis in iterators.in_(row))
+    margins = (iterators.lowest(row), rows - 1 - iterators.highest(row))
+    return row if all(map(nonnegative, (*steps, *margins))) else None
