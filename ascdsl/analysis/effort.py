@@ -14,6 +14,7 @@ from ascdsl.symbolic.expr import Int, align, ceildiv, either, eq, every, le, max
 TYPICAL_TILE = 8192  # elements; Gather's tables take half of that room
 LATENCY_CYCLES = 24  # of an instruction whose result the next one needs
 CALLS_CYCLES = 30  # for the scalar unit to issue a few short calls
+FEW_ROWS = 10  # in a plane, below which a tile has more planes than that
 REDUCTION_STEPS = 5  # instructions, each of which waits for the last
 
 
@@ -38,7 +39,10 @@ def effort_of(variant: Variant, aligned: bool = False) -> Effort:
     between = read if variant.op.crossing == "split" else minimum(read, rows)
     again = select(le(between, variant.chip.l2_bytes), read // round(costs.l2_rate / costs.hbm_rate), read)
     copies = [*((load, readings) for load in loads), *((store, 1) for store in variant.stores)]
-    off_line = 0 if aligned else total(_bursts_off_line(variant, access) * times for access, times in copies)
+    scattered = [
+        (access, times) for access, times in copies if not (aligned and variant.has_dense_rows(access))
+    ]
+    off_line = total(_bursts_off_line(variant, access) * times for access, times in scattered)
     missed = read + (readings - 1) * again + costs.misaligned_bytes * off_line
     steps = sum(REDUCTION_STEPS if isinstance(op, nest.Reduce) else _rate(op) > 0 for op in variant.ops)
     tile_cycles = LATENCY_CYCLES * max(steps, 1) * min(readings, 2)
@@ -76,7 +80,7 @@ def _vector_cycles(variant: Variant, aligned: bool, copies: list[tuple[nest.Acce
     gather = 2 * int(variant.chip.instructions["Gather"].rate[0])
     per_repeat: Counter[Axes] = Counter()  # in half cycles
     per_row: dict[Axes, Int] = defaultdict(int)
-    per_plane: Counter[Axes] = Counter()  # for calls that cannot span the last two axes
+    per_plane: dict[Axes, Int] = defaultdict(int)  # for calls that cannot span the last two axes
     per_tile: Int = 0
     for op in (op for op in variant.ops if isinstance(op, nest.Value)):
         shapes = [axes_of(value) for value in (op.result, *inputs_of(op))]
@@ -91,7 +95,10 @@ def _vector_cycles(variant: Variant, aligned: bool, copies: list[tuple[nest.Acce
             continue  # neither a broadcast nor a reduction within the plane
         is_per_row = lane not in narrow
         if not variant.is_contiguous:
-            per_plane[axes - plane] += CALLS_CYCLES * (not variant.is_transposed and not is_per_row)
+            if not variant.is_transposed and not is_per_row:
+                # Where a tile has more planes than rows, a call takes one row of each plane.
+                rows = FEW_ROWS if is_reduction else minimum(count(plane - {lane}), FEW_ROWS)
+                per_plane[axes - plane] += CALLS_CYCLES // FEW_ROWS * rows
             per_row[axes - {lane}] += int(lane not in shapes[0]) if is_reduction else masked * aligned
         elif is_per_row:  # a partial repeat at either end of each row
             per_plane[axes - plane] += CALLS_CYCLES * REDUCTION_STEPS
@@ -140,7 +147,12 @@ def _bursts_off_line(variant: Variant, access: nest.Access) -> Int:
     if variant.inner and lane in variant.parallel:
         room = align(TYPICAL_TILE // maximum(variant.row_length, 1), line // size)
         width = maximum(room, line // size) if variant.is_resident else WIDEST_COLUMNS
-    on_lines = every(*(eq(stride(access.at, axis) * size % line, 0) for axis in sorted(axes - {lane})))
+    # A burst that is an aligned half or quarter of a line is as good as one that starts on it.
+    is_part = every(
+        eq(length * size % variant.chip.costs.short_burst_alignment, 0), le(length * size, line // 2)
+    )
+    grain = select(is_part, length * size, line)
+    on_lines = every(*(eq(stride(access.at, axis) * size % grain, 0) for axis in sorted(axes - {lane})))
     unpadded = every(int(is_dense), le(length, width), eq(length % variant.geometry.lanes(), 0))
     bursts = count(axes - {lane}) * (1 if lane in variant.held else ceildiv(length, width))
     return select(either(on_lines, unpadded), 0, bursts)

@@ -2,7 +2,7 @@
 
 Needs fused nests. Guarantees that the iterators are declared outermost first, that interleaved slices go as
 one window, and that bits are read along the innermost iterator from whole bytes. Where they would not be, an
-earlier launch unpacks them.
+earlier launch unpacks them. A value that several ops repeat along the same rows is broadcast once.
 
     nest.iterator (var="m", extent=M)
     nest.iterator (var="n", extent=N)          =>    nest.iterator (var="n", extent=M*N)
@@ -14,6 +14,7 @@ from ascdsl.dialects import flow, nest
 from ascdsl.dialects.base import shape_of
 from ascdsl.dialects.nest_builder import NestBuilder, declare, workspace
 from ascdsl.passes.kernel_pass import KernelPass
+from ascdsl.passes.nest.broadcasts import share_broadcasts
 from ascdsl.passes.nest.rewriting import merge_iterators, reorder_iterators
 from ascdsl.passes.nest.windows import form_windows
 from ascdsl.passes.scope import Names
@@ -30,6 +31,7 @@ class Arrange(KernelPass):
             form_windows(generic, names, interleaved=True)
             reorder_iterators(generic, _order(Nest(generic)))
             merge_iterators(generic)
+            share_broadcasts(Nest(generic))
             structure = Nest(generic)
             for load in structure.loads:
                 if load.bits and not _reads_whole_bytes(structure, load):
@@ -42,9 +44,9 @@ class Arrange(KernelPass):
 
 
 def _order(structure: Nest) -> list[str]:
-    order = memory_order(
-        map(structure.pattern, structure.accesses), frozenset(structure.order), structure.inner
-    )
+    # Where they disagree, a store decides: only a load may take in elements that it does not need.
+    patterns = map(structure.pattern, (*structure.stores, *structure.loads))
+    order = memory_order(patterns, frozenset(structure.order), structure.inner)
     if structure.sequential:  # one position at a time would leave the lanes empty
         return sorted(order, key=lambda axis: axis not in structure.sequential)
     if structure.needs_rows:

@@ -55,29 +55,32 @@ def _variants(structure: Nest, names: Names, geometry: Geometry) -> Iterator[nes
     may_gather = is_simple and not any(
         a.rows is not None or a.masks or getattr(a, "bits", "") for a in structure.accesses
     )
-    if is_simple:
-        length = structure.count(structure.order[-1:])
-        if may_gather and (shorter := _without_last_iterator(structure)):
-            yield from _Proposals(shorter, geometry).arranged(eq(length, 1), may_gather)
-            condition = ne(length, 1)
-        if form_windows(windowed := structure.op.clone(), names, interleaved=False):
-            short = every(condition, le(length, WINDOW_UP_TO))
-            yield from _Proposals(Nest(windowed), geometry, only_resident=True).arranged(short, may_gather)
-            may_gather = False
-        windowed.drop_all_references()
-    yield from _Proposals(structure, geometry).arranged(condition, may_gather)
+    length = structure.count(structure.order[-1:])
+    if may_gather and (shorter := _without_last_iterator(structure)):
+        yield from _Proposals(shorter, geometry).arranged(eq(length, 1), may_gather)
+        condition = ne(length, 1)
+    windowed = structure.op.clone()
+    has_windows = is_simple and form_windows(windowed, names, interleaved=False)
+    # The first of two equal estimates wins, and the variants without windows have less to do.
+    yield from _Proposals(structure, geometry).arranged(condition, may_gather and not has_windows)
+    if has_windows:
+        short = every(condition, le(length, WINDOW_UP_TO))
+        yield from _Proposals(Nest(windowed), geometry, only_resident=True).arranged(short, may_gather)
+    windowed.drop_all_references()
 
 
 def _without_last_iterator(structure: Nest) -> Nest | None:
-    """The nest for when its innermost extent is 1, if that extent is a product of names."""
+    """The nest for when its innermost extent is 1, if that is a product of names and leaves no gaps."""
     last = structure.order[-1]
     ones: dict[str, Int] = dict.fromkeys(symbols(structure.extents[last]), 1)
+    widest = [access for access in structure.accesses if len(structure.axes(access)) == len(structure.order)]
     is_folded = any(isinstance(op, nest.Fold) for op in structure.ops)
     if (
         len(structure.order) < 3
         or structure.whole
         or is_folded
         or not ones
+        or not any(map(structure.has_dense_rows, widest))
         or structure.extents[last] != product(map(symbol, ones))
     ):
         return None
