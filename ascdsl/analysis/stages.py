@@ -7,9 +7,12 @@ moving the centre. They are recognised by their form, however they were written.
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Sequence
+
 from xdsl.ir import SSAValue
 
-from ascdsl.analysis.nests import Nest, inputs_of, is_constant, operands_of
+from ascdsl.analysis.nests import Nest, inputs_of, is_constant, needed_for, operands_of
 from ascdsl.dialects import nest
 from ascdsl.dialects.base import Op, dtype_of, ops, producer
 from ascdsl.dialects.flow import role_of
@@ -23,9 +26,16 @@ def pairs_in(structure: Nest) -> dict[nest.Reduce, nest.Reduce]:
     pairs: dict[nest.Reduce, nest.Reduce] = {}
     for op in (op for op in ops(structure.op.body) if isinstance(op, nest.Reduce)):
         first = _depended_on(op)
+        if first and first.function == "sum" and _goes_line_by_line(structure):
+            continue
         if first and first not in pairs and first not in pairs.values() and first.reduced == op.reduced:
             pairs[op] = first
     return pairs
+
+
+def _goes_line_by_line(structure: Nest) -> bool:
+    """Such a variant is there for its short code, and a third reading takes less than moving the centre."""
+    return not structure.reduced.isdisjoint(structure.op.single)
 
 
 def _depended_on(total: nest.Reduce) -> nest.Reduce | None:
@@ -74,6 +84,20 @@ def _crossed_by(op: Op, structure: Nest) -> Axes:
     if isinstance(op, nest.Store):
         return structure.axes(op) & structure.inner
     return frozenset([op.along] if isinstance(op, nest.Reindex) else ())
+
+
+def times_run(structure: Nest, held: Axes) -> Counter[Op]:
+    """For each op, how many stages need it."""
+    stages = stages_of(structure, held)
+
+    def inputs(value: SSAValue) -> Sequence[SSAValue]:
+        return () if value.owner in stages else inputs_of(producer(value))
+
+    times: Counter[Op] = Counter()
+    for stage in set(stages.values()):
+        roots = (value for op in stages if stages[op] == stage for value in inputs_of(op))
+        times.update({producer(value) for value in needed_for(roots, inputs)} - stages.keys())
+    return times | Counter(structure.ops)
 
 
 def readings(structure: Nest, held: Axes) -> int:

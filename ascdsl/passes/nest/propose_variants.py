@@ -35,6 +35,7 @@ from ascdsl.targets.chip import Geometry
 
 TRANSPOSE_BELOW = 32  # elements in a row
 TRANSPOSE_PLANES_BELOW = 256  # elements in the last two axes together, whose loops would be too short
+LONG_LINE = 2048  # elements, from which one line is enough for a tile
 WINDOW_UP_TO = 256  # elements: longer slices make good bursts by themselves
 
 
@@ -148,6 +149,27 @@ class _Proposals:
                 tuple(sorted(axes)) for axes in (lanes - lane, held, single)
             )
             yield variant
+            if crossing == "streamed" and arrangement == "padded" and self.has_values_by_line:
+                yield from self.line_by_line(variant)
+
+    @property
+    def has_values_by_line(self) -> bool:
+        """Whether a row is several lines of lanes, and some value has a number for each line."""
+        structure, plane = self.nest, self.nest.order[-2:]
+        is_row = len(plane) == 2 and structure.reduced == structure.inner == frozenset(plane)
+        by_line = is_row and any(plane[0] in axes and plane[1] not in axes for axes in self.shapes)
+        return by_line and not structure.whole
+
+    def line_by_line(self, streamed: nest.Generic) -> Iterator[nest.Generic]:
+        """Where a piece is part of one line, all its calls are the simplest of their kind."""
+        lines, lane = self.nest.order[-2:]
+        variant = streamed.clone()
+        variant.variant, variant.single = "streamed lines", tuple(sorted((*streamed.single, lines)))
+        variant.condition = every(streamed.condition, le(LONG_LINE, self.nest.extents[lane]))
+        if variant.condition != 0 and readings(Nest(variant), frozenset()) <= MOST_READINGS:
+            yield variant
+        else:
+            variant.drop_all_references()
 
     def single(self, held: Axes, lanes: Axes) -> Axes:
         """A piece of a row fills a tile, so it has one row. But the parts of a window must be rows too."""
