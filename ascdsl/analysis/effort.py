@@ -14,6 +14,9 @@ from ascdsl.symbolic.expr import Int, align, ceildiv, either, eq, every, le, max
 TYPICAL_TILE = 8192  # elements; Gather's tables take half of that room
 LATENCY_CYCLES = 24  # of an instruction whose result the next one needs
 CALLS_CYCLES = 30  # for the scalar unit to issue a few short calls
+CENTRING_STEPS = 12  # for a piece of a variance to find its centre, and to move its sums
+CENTRING_LINES = 14  # of code, for the same
+LOOK_UP_CYCLES = 130  # for the scalar unit to read and check an index, and to issue its row's copy
 FEW_ROWS = 10  # in a plane, below which a tile has more planes than that
 REDUCTION_STEPS = 5  # instructions, each of which waits for the last
 
@@ -29,38 +32,59 @@ class Effort(NamedTuple):
 
 def effort_of(variant: Variant, aligned: bool = False) -> Effort:
     """With `aligned`, rows are not padded."""
-    costs, readings = variant.chip.costs, variant.readings
+    costs, times = variant.chip.costs, variant.times_run
     loads = [load for load in variant.loads if not load.bits]
     read, written = (
         total(variant.count(variant.axes(a)) * _size(a) for a in each) for each in (loads, variant.stores)
     )
     # A second reading finds its data in L2 if all that is read in between fits there.
-    rows = variant.row_length * WIDEST_COLUMNS * variant.kernel.max_cores
+    columns = WIDEST_COLUMNS if variant.lane in variant.parallel else 1
+    rows = variant.row_length * columns * sum(map(_size, loads)) * variant.kernel.max_cores
     between = read if variant.op.crossing == "split" else minimum(read, rows)
-    again = select(le(between, variant.chip.l2_bytes), read // round(costs.l2_rate / costs.hbm_rate), read)
-    copies = [*((load, readings) for load in loads), *((store, 1) for store in variant.stores)]
-    scattered = [
-        (access, times) for access, times in copies if not (aligned and variant.has_dense_rows(access))
-    ]
-    off_line = total(_bursts_off_line(variant, access) * times for access, times in scattered)
-    missed = read + (readings - 1) * again + costs.misaligned_bytes * off_line
-    steps = sum(REDUCTION_STEPS if isinstance(op, nest.Reduce) else _rate(op) > 0 for op in variant.ops)
-    tile_cycles = LATENCY_CYCLES * max(steps, 1) * min(readings, 2)
+    reread = total(variant.count(variant.axes(load)) * _size(load) * (times[load] - 1) for load in loads)
+    again = select(
+        le(between, variant.chip.l2_bytes), reread // round(costs.l2_rate / costs.hbm_rate), reread
+    )
+    copies: list[nest.Access] = [*loads, *variant.stores]
+    scattered = [access for access in copies if not (aligned and variant.has_dense_rows(access))]
+    off_line = total(_bursts_off_line(variant, access) * times[access] for access in scattered)
+    missed = read + again + costs.misaligned_bytes * off_line
+    steps = sum(_steps(variant, op) * times[op] for op in variant.ops)
+    tile_cycles = LATENCY_CYCLES * max(steps, 1)
+    looked_up = total(
+        variant.count(variant.axes_in(access.index_at)) * times[access]
+        for access in copies
+        if access.rows is not None
+    )
     cycles = _vector_cycles(variant, aligned, copies)
-    return Effort(cycles, read * readings, written, missed, tile_cycles, _code_lines(variant))
+    if looked_up != 0:
+        cycles = maximum(cycles, LOOK_UP_CYCLES * looked_up)
+    return Effort(cycles, read + reread, written, missed, tile_cycles, _code_lines(variant))
 
 
 def _code_lines(variant: Variant) -> int:
     """Fitted to the profiler's count. A reduction or a broadcast is a loop of calls, and so is a Gather."""
-    lines = 2.0 + 5 * sum(_is_gathered(variant, access) for access in variant.accesses)
+    lines = 2.0 * variant.readings + CENTRING_LINES * len(variant.centred_sums)
     for op in variant.ops:
-        shapes = {axes_of(value) for value in (*op.results, *inputs_of(op))} - {frozenset()}
-        lines += 0.8 if isinstance(op, nest.Access) else 3 if len(shapes) > 1 else 0.2 * bool(_rate(op))
-    return round(lines * (1 + variant.readings) / 2)
+        shapes = {axes_of(value) - variant.single for value in (*op.results, *inputs_of(op))}
+        if isinstance(op, nest.Access):
+            own = 0.8 + 5 * _is_gathered(variant, op)
+        else:
+            is_loop = isinstance(op, nest.Reduce) or len(shapes - {frozenset()}) > 1
+            own = 3 if is_loop else 0.2 * bool(_rate(op))
+        lines += own * variant.times_run[op]
+    return round(lines)
 
 
 def _size(access: nest.Access) -> int:
     return BYTES[dtype_of(access.element)]
+
+
+def _steps(variant: Variant, op: nest.NestOp) -> int:
+    """How many instructions of it wait for the one before."""
+    if op in variant.centred_sums:
+        return 2 * REDUCTION_STEPS + CENTRING_STEPS
+    return REDUCTION_STEPS if isinstance(op, nest.Reduce) else _rate(op) > 0
 
 
 def _rate(op: nest.NestOp) -> int:
@@ -75,7 +99,7 @@ def _rate(op: nest.NestOp) -> int:
     return 2 if function in ("exp", "log", "sqrt", "div", "true_div") else 1
 
 
-def _vector_cycles(variant: Variant, aligned: bool, copies: list[tuple[nest.Access, int]]) -> Int:
+def _vector_cycles(variant: Variant, aligned: bool, copies: list[nest.Access]) -> Int:
     count, geometry, masked = variant.count, variant.geometry, variant.chip.costs.partial_mask_cycles
     gather = 2 * int(variant.chip.instructions["Gather"].rate[0])
     per_repeat: Counter[Axes] = Counter()  # in half cycles
@@ -88,7 +112,7 @@ def _vector_cycles(variant: Variant, aligned: bool, copies: list[tuple[nest.Acce
             per_repeat[shapes[0]] += gather
             continue
         axes, is_reduction = frozenset().union(*shapes), isinstance(op, nest.Reduce)
-        per_repeat[axes] += _rate(op) * (1 + variant.readings)
+        per_repeat[axes] += 2 * _rate(op) * (variant.times_run[op] + (op in variant.centred_sums))
         lane, plane = variant.lane_of(axes), frozenset(variant.order_around(axes)[-2:])
         narrow = next((plane & shape for shape in shapes if len(plane & shape) == 1), None)
         if not plane <= axes or narrow is None:
@@ -108,8 +132,8 @@ def _vector_cycles(variant: Variant, aligned: bool, copies: list[tuple[nest.Acce
             per_plane[axes - plane] += 2 * CALLS_CYCLES
             per_repeat[axes] += 6 * variant.readings if is_reduction else 4
             per_tile += 4 * count({lane}) * is_reduction
-    for access, times in copies:
-        per_repeat[variant.axes(access)] += gather * times * _is_gathered(variant, access)
+    for access in copies:
+        per_repeat[variant.axes(access)] += gather * variant.times_run[access] * _is_gathered(variant, access)
 
     def elements(axes: Axes) -> Int:
         padded = set() if variant.is_contiguous else {variant.lane_of(axes)} & axes

@@ -97,7 +97,7 @@ def times_run(structure: Nest, held: Axes) -> Counter[Op]:
     for stage in set(stages.values()):
         roots = (value for op in stages if stages[op] == stage for value in inputs_of(op))
         times.update({producer(value) for value in needed_for(roots, inputs)} - stages.keys())
-    return times | Counter(structure.ops)
+    return times | Counter[Op](structure.ops)
 
 
 def readings(structure: Nest, held: Axes) -> int:

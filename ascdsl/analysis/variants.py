@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 
 from ascdsl.analysis.nests import Nest
-from ascdsl.analysis.stages import readings
+from ascdsl.analysis.stages import pairs_in, readings, times_run
 from ascdsl.dialects import flow, nest
-from ascdsl.dialects.base import dtype_of
+from ascdsl.dialects.base import Op, dtype_of
 from ascdsl.dialects.nest import Axes
 from ascdsl.dtypes import BYTES
 from ascdsl.symbolic.expr import Int, Symbol, call, eq, every, le, minimum
@@ -51,6 +52,17 @@ class Variant(Nest):
     def readings(self) -> int:
         """How often it reads its inputs."""
         return 1 if self.is_resident else readings(self, self.held)
+
+    @cached_property
+    def times_run(self) -> Counter[Op]:
+        """How often each op runs for each of its elements."""
+        return times_run(self, self.held)
+
+    @cached_property
+    def centred_sums(self) -> list[nest.Reduce]:
+        """The sums of squares that finish in the same stage as their mean."""
+        pairs = pairs_in(self).items()
+        return [op for op, first in pairs if first.function == "sum" and not op.reduced <= self.held]
 
     @property
     def parallel_lanes(self) -> Int:

@@ -58,6 +58,18 @@ class DropIdempotent(Pattern):
         return None
 
 
+class SquareWithoutAbs(Pattern):
+    """`abs(x) * abs(x)` is `x * x`."""
+
+    roots = ("mul",)
+
+    def rewrite(self, root: Term) -> Term | None:
+        match root.operands:
+            case [Term("abs", [x]) as size, other] if size == other:
+                return x * x
+        return None
+
+
 class SimplifyWhere(Pattern):
     roots = ("where",)
 
@@ -187,6 +199,7 @@ PATTERNS = (
     OrderOperands,
     DropNeutral,
     DropIdempotent,
+    SquareWithoutAbs,
     SimplifyWhere,
     NegateByProduct,
     MergeFactors,
