@@ -302,3 +302,76 @@ def test_a_short_axis_that_only_the_last_stage_reduces(rows):
     )
     v = x - x.max(0)
     assert np.array_equal(kernel(x), v - v.min(1, keepdims=True))
+
+
+TRANSPOSED = "take(x, iota(M)[:, None] + iota(K) * M)"
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (70, 3), (9, 300)])
+def test_an_index_that_only_counts_is_an_address(shape):
+    kernel = kernel_of(f"kernel k(x: f32[K*M], M: dim) -> (y: f32[M, K]) {{ y = {TRANSPOSED} }}")
+    x = normal(*shape[::-1])
+    assert np.array_equal(kernel(x.ravel(), M=shape[0]), x.T)
+    assert "index_at" not in kernel.ir("nest")
+
+
+@pytest.mark.parametrize("index", ["iota(N) + 1", "iota(N) - 1", "N - 1 - 2 * iota(N)", "iota(N) * iota(N)"])
+def test_a_counted_index_that_may_leave_the_table_still_gets_the_fill(index):
+    kernel, x = kernel_of(f"kernel k(x: f32[N]) -> (y: f32[N]) {{ y = take(x, {index}, fill=7) }}"), normal(9)
+    rows = eval(index, {"iota": np.arange, "N": 9})
+    assert kernel(x).tolist() == [x[row] if 0 <= row < 9 else 7 for row in rows]
+
+
+def test_a_counted_index_that_would_wrap_is_refused():
+    kernel = kernel_of(f"kernel k(x: i8[K*M], M: dim) -> (y: i8[M, K]) {{ y = {TRANSPOSED} }}")
+    with pytest.raises(ascdsl.AscError, match="the index must fit in i32"):
+        kernel.profile(M=1 << 30, K=3)
+
+
+def test_a_transposed_index_is_put_in_order_for_the_scalar_unit():
+    kernel = kernel_of(f"""kernel k(table: f32[R, H], x: i32[K*M], M: dim) -> (y: f32[M, H]) {{
+        y = sum(take(table, {TRANSPOSED}), axis=1)
+    }}""")
+    table, index = normal(50, 100), RNG.integers(-1, 50, (3, 211), np.int32)
+    close(kernel(table, index.ravel(), M=211), np.where(index[..., None] < 0, 0, table[index]).sum(0))
+    assert "index_at=K * m + k" in kernel.ir("nest")
+    assert len(variants(kernel, R=50, H=100, M=211, K=3)) == 2
+
+
+@pytest.mark.parametrize("shape", [(40, 5, 32), (3, 1, 70), (9, 300, 3)])
+def test_an_operand_that_three_ops_repeat_along_rows_is_broadcast_once(shape):
+    kernel = kernel_of("""kernel k(x: f32[M, H, D], c: f32[M, D]) -> (y: f32[M, H, D]) {
+        y = maximum(x * c[:, None] + c[:, None], c[:, None])
+    }""")
+    x, c = normal(*shape), normal(shape[0], shape[2])
+    assert np.array_equal(kernel(x, c), np.maximum(x * c[:, None] + c[:, None], c[:, None]))
+    assert kernel.ir("nest").count('function="broadcast"') == 1
+
+
+HALVES = """kernel k<T: float>(x: T[M, H, 2*D], c: T[M, D]) -> (y: T[M, H, 2*D]) {
+    y = concat([x[..., D:] * c[:, None], x[..., :D] * c[:, None]], axis=-1)
+}"""
+
+
+@pytest.mark.parametrize(("dtype", "heads", "is_window"), [("f16", 1, True), ("f32", 19, False)])
+def test_halves_are_copied_together_only_if_each_would_be_a_bad_burst(dtype, heads, is_window):
+    (launch,) = kernel_of(HALVES).profile(T=dtype, M=400_000 // heads, H=heads, D=32).launches
+    assert (len(launch.tasks[0].tile) == 4) == is_window
+    assert launch.memory.misaligned < launch.memory.hbm_read / 10
+
+
+def test_an_extent_of_1_gets_variants_only_where_it_leaves_dense_rows():
+    assert "D == 1" not in kernel_of(HALVES).ir("propose-variants", T="f32")
+    source = "kernel k(x: f32[B, N, D]) -> (y: f32[B, N, D]) { y = softmax(x, axis=1) }"
+    assert "D == 1" in kernel_of(source).ir("propose-variants")
+
+
+def test_long_lines_with_a_factor_each_are_streamed_one_at_a_time():
+    source = """kernel k(x: f32[M, C, S], w: f32[C]) -> (y: f32[M, C, S]) {
+        y = reshape(layer_norm(reshape(x, [M, C * S])), [M, C, S]) * w[:, None]
+    }"""
+    kernel, x, w = kernel_of(source), 1000 + normal(24, 3, 7001), normal(3)
+    assert variants(kernel, M=24, C=3, S=7001) == [["streamed lines"]]
+    centred = x - x.mean((1, 2), np.float64, keepdims=True)
+    close(kernel(x, w), centred / np.sqrt(centred.var((1, 2), keepdims=True) + 1e-5) * w[:, None], 1e-4)
+    assert "streamed lines" not in kernel_of(source.replace("* w[:, None]", "")).ir("propose-variants")
