@@ -35,7 +35,7 @@ def pairs_in(structure: Nest) -> dict[nest.Reduce, nest.Reduce]:
 
 def _goes_line_by_line(structure: Nest) -> bool:
     """Such a variant is there for its short code, and a third reading takes less than moving the centre."""
-    return not structure.reduced.isdisjoint(structure.op.single)
+    return not (structure.reduced - structure.sequential).isdisjoint(structure.op.single)
 
 
 def _depended_on(total: nest.Reduce) -> nest.Reduce | None:

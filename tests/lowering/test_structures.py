@@ -375,3 +375,14 @@ def test_long_lines_with_a_factor_each_are_streamed_one_at_a_time():
     centred = x - x.mean((1, 2), np.float64, keepdims=True)
     close(kernel(x, w), centred / np.sqrt(centred.var((1, 2), keepdims=True) + 1e-5) * w[:, None], 1e-4)
     assert "streamed lines" not in kernel_of(source.replace("* w[:, None]", "")).ir("propose-variants")
+
+
+def test_rows_along_unrelated_axes_are_not_lines():
+    kernel = kernel_of("kernel k(a: f32[C], b: f32[S]) -> (y: f32[S]) { y = b - max(b) + sum(a) }")
+    a, b = normal(5), normal(3000)
+    close(kernel(a, b), b - b.max() + a.sum())
+
+
+def test_planes_with_no_columns_are_not_transposed():
+    kernel = kernel_of("kernel k(x: f32[M, N, K]) -> (y: f32[M, K]) { y = mean(x, axis=1) }")
+    assert kernel(np.zeros((124, 1, 0), np.float32)).shape == (124, 0)

@@ -55,6 +55,13 @@ def test_only_a_masked_row_that_can_overflow_is_halved(dtype, subtractions):
     assert to_text(variant.lowered("simplify")).count("tensor.sub ") == subtractions
 
 
+@pytest.mark.parametrize(
+    ("text", "is_kept"), [("abs(x) ** 2", False), ("abs(x) ** 3", True), ("abs(x) * x", True)]
+)
+def test_a_square_needs_no_abs(text, is_kept):
+    assert ("tensor.abs" in to_text(variant_of(text).lowered("simplify"))) == is_kept
+
+
 def test_a_long_chain_of_constants_stays_short():
     steps = [f"%c{n + 1} = tensor.{'mul' if n % 2 else 'add'} %c{n}, %c{n} : f32" for n in range(2000)]
     text = f"""flow.kernel (title="k") {{

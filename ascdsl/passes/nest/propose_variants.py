@@ -9,7 +9,8 @@ A variant has an arrangement, which is how a tile lies on the chip:
     transposed   rows too short to fill the lanes trade places with the iterator before them
 
 and a crossing, which is how it gets through a row: `resident` on chip, `streamed` in pieces by one core, or
-`split` among cores.
+`split` among cores. Rows of several long lines, each with a value of its own, may also be streamed one line at
+a time.
 
     nest.generic { ... }    =>    nest.choice {
                                     nest.generic (variant="rows", held=["n"], condition=0 < N, ...) { ... }
@@ -98,8 +99,9 @@ class _Proposals:
     def arranged(self, condition: Int, may_gather: bool) -> Iterator[nest.Generic]:
         structure, order, count = self.nest, self.nest.order, self.nest.count
         if may_gather and len(order) >= 3 and structure.inner and structure.inner <= set(order[-2:]):
+            plane = count(order[-2:])
             yield from self.crossed(
-                "transposed", every(condition, lt(count(order[-2:]), TRANSPOSE_PLANES_BELOW)), 2
+                "transposed", every(condition, lt(0, plane), lt(plane, TRANSPOSE_PLANES_BELOW)), 2
             )
         if may_gather and len(order) >= 2 and not structure.is_transposing:
             length = count(order[-1:])
@@ -156,7 +158,8 @@ class _Proposals:
     def has_values_by_line(self) -> bool:
         """Whether a row is several lines of lanes, and some value has a number for each line."""
         structure, plane = self.nest, self.nest.order[-2:]
-        is_row = len(plane) == 2 and structure.reduced == structure.inner == frozenset(plane)
+        reduced = {op.reduced for op in structure.ops if isinstance(op, nest.Reduce | nest.Fold)}
+        is_row = len(plane) == 2 and reduced == {structure.inner} == {frozenset(plane)}
         by_line = is_row and any(plane[0] in axes and plane[1] not in axes for axes in self.shapes)
         return by_line and not structure.whole
 

@@ -30,6 +30,6 @@ def counted_row(index: SSAValue, rows: Int, iterators: Iterators) -> Int | None:
             case _:
                 return None
     row = formulas[index]
-    steps = (stride(row, axis) for axis in iterators.in_(row))
+    steps = (stride(row, axis) for axis in iterators.used_in(row))
     margins = (iterators.lowest(row), rows - 1 - iterators.highest(row))
     return row if all(map(nonnegative, (*steps, *margins))) else None

@@ -311,7 +311,7 @@ class Indexer:
         return load.tensor, {"index_at": load.at, "rows": rows, "row_stride": row_stride}
 
     def _order(self, address: Int) -> tuple[str, ...]:
-        axes = self.iterators.in_(address)
+        axes = self.iterators.used_in(address)
         return memory_order([Pattern([address], axes)], axes)
 
     def _take(self, op: tensor.Take, at: Shape) -> Steps[SSAValue]:
