@@ -9,8 +9,8 @@ A variant has an arrangement, which is how a tile lies on the chip:
     transposed   rows too short to fill the lanes trade places with the iterator before them
 
 and a crossing, which is how it gets through a row: `resident` on chip, `streamed` in pieces by one core, or
-`split` among cores. Rows of several long lines, each with a value of its own, may also be streamed one line at
-a time.
+`split` among cores. Rows of several long lines, each with a value of its own, may also be streamed one
+line at a time.
 
     nest.generic { ... }    =>    nest.choice {
                                     nest.generic (variant="rows", held=["n"], condition=0 < N, ...) { ... }
