@@ -97,10 +97,10 @@ flow.kernel (title="shared_row") {
 
 // Short slices that lie side by side can go as one window.
 // CHECK-LABEL: title="halves"
-// CHECK:      variant="map", condition=32 * N <= 256
-// CHECK:      nest.load %x : f32[m, n, part] (at=64 * N * m + 32 * N * part + n)
 // CHECK:      variant="map", on_chip=["m", "n"])
 // CHECK:      nest.load %x : f32[m, n] (at=64 * N * m + n)
+// CHECK:      variant="map", condition=32 * N <= 256
+// CHECK:      nest.load %x : f32[m, n, part] (at=64 * N * m + 32 * N * part + n)
 flow.kernel (title="halves") {
   %x = flow.tensor : f32[M, 64 * N] (title="x")
   %y = flow.tensor : f32[M, 32 * N] (title="y", role="out")
