@@ -261,8 +261,8 @@ def test_a_broadcast_over_many_planes_of_few_rows(shape):
 
 def test_a_total_repeated_between_unpadded_rows_and_their_elements():
     source = "kernel k(x: f32[M, J, N]) -> (y: f32[J, 3, N]) { y = max(x, axis=0)[:, None] }"
-    kernel, x = kernel_of(source, cores=3), normal(9, 300, 19)
-    assert variants(kernel, M=9, J=300, N=19) == [["contiguous columns"]]
+    kernel, x = kernel_of(source, cores=3), normal(9, 3000, 19)
+    assert variants(kernel, M=9, J=3000, N=19) == [["contiguous columns"]]
     assert np.array_equal(kernel(x), np.repeat(x.max(0)[:, None], 3, axis=1))
 
 
