@@ -1,6 +1,7 @@
 """The .asc language: parsing, type and shape checks, and building tensor IR.
 
 source, asc.lark, layout, parser, syntax   text to a syntax tree
+imports                                    a file, with the `fn`s of the files that it imports
 program, declaration, signature            kernels and their parameters
 evaluator, tensors, calls                  statements and expressions
 arithmetic, reductions, views, operations  the built-ins, over values and conversions

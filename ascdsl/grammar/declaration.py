@@ -9,7 +9,7 @@ from ascdsl.dtypes import FLOATS, LANGUAGE_TYPES
 from ascdsl.errors import AscError
 from ascdsl.grammar import limits, syntax
 from ascdsl.grammar.evaluator import Evaluator
-from ascdsl.grammar.source import Mistake, did_you_mean
+from ascdsl.grammar.source import Mistake, check_distinct, did_you_mean
 from ascdsl.grammar.values import Scalar, Value, as_scalar
 from ascdsl.symbolic import expr
 
@@ -117,16 +117,6 @@ def value_of(binding: Binding) -> Value:
     if isinstance(binding, float):
         return Scalar("f32", expr.real(binding))
     return Scalar("bool" if isinstance(binding, bool) else "i32", int(binding))
-
-
-def check_distinct(names: Iterable[Token]) -> None:
-    seen: dict[str, Token] = {}
-    for name in names:
-        if name == "_":
-            raise Mistake("'_' drops a value, and cannot be declared", name)
-        if name in seen:
-            raise Mistake(f"'{name}' is already declared on line {seen[name].line}", name)
-        seen[name] = name
 
 
 def _unknown_type(name: Token, variables: Iterable[str] = ()) -> Mistake:

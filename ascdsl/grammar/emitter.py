@@ -26,6 +26,7 @@ class Emitter(TensorBuilder):
         super().__init__(block)
         self.facts = facts
         self.steps = steps
+        self.origin = ""  # ends the messages of the requirements that an imported `fn` makes
         self.lets = [flow.Let(var=name, value=a // b) for name, (a, b) in facts.quotients.items()]
         self.requirements = dict(facts.reasons)
         self._casts: dict[tuple[SSAValue, str], SSAValue] = {}
@@ -40,6 +41,7 @@ class Emitter(TensorBuilder):
         if condition == 0:
             raise Mistake(message)
         if condition != 1:
+            message += self.origin
             self.facts.learn(condition, message, self.line)
             self.requirements.setdefault(self.facts.authored(condition), (message, self.line))
 

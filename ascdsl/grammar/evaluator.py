@@ -1,8 +1,10 @@
 """Runs statements and expressions while compiling: each `fn` is inlined and each `if` decided."""
 
 import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from lark import Token
 from xdsl.ir import SSAValue
@@ -14,6 +16,7 @@ from ascdsl.grammar import arithmetic, limits, syntax, views
 from ascdsl.grammar.calls import BUILTINS, OTHER_NAMES, call_builtin, match_arguments
 from ascdsl.grammar.conversions import cast
 from ascdsl.grammar.emitter import Emitter
+from ascdsl.grammar.imports import File, Function
 from ascdsl.grammar.source import Mistake, Source, did_you_mean
 from ascdsl.grammar.tensors import DeviceTensor
 from ascdsl.grammar.values import FALSE, TRUE, Scalar, Value, as_number, as_scalar, describe
@@ -29,6 +32,7 @@ _WORDS: dict[str, Value] = {
 class Frame:
     """The names of the kernel, or of one call of a `fn`."""
 
+    file: File  # that holds its code
     call: Token | None = None
     fixed: dict[str, Value] = field(default_factory=dict)  # a kernel's types, dimensions and scalars
     tensors: dict[str, DeviceTensor] = field(default_factory=dict)
@@ -37,21 +41,37 @@ class Frame:
 
 
 class Evaluator:
-    def __init__(
-        self, source: Source, functions: Mapping[str, syntax.Function], b: Emitter, at: Token
-    ) -> None:
-        self.source, self.functions, self.b = source, functions, b
-        self.frames = [Frame()]
+    def __init__(self, file: File, b: Emitter, at: Token) -> None:
+        self.b = b
+        self.frames = [Frame(file)]
         self.depth = 0
         self.go_to(at)
 
+    @property
+    def source(self) -> Source:
+        return self.frames[-1].file.source
+
+    @property
+    def functions(self) -> Mapping[str, Function]:
+        return self.frames[-1].file.functions
+
     def go_to(self, at: Token) -> None:
-        """New ops and mistakes belong to this token."""
-        self.at, self.b.line = at, at.line or 0
+        """New ops and mistakes belong to this token. The ops of an imported `fn` keep its call's line."""
+        self.at, frame = at, self.frames[-1]
+        if frame.file is self.frames[0].file:
+            self.b.line, self.b.origin = at.line or 0, ""
+        else:
+            self.b.origin = f", in {frame.call} at {os.path.basename(self.source.file)}:{at.line}"
 
     def error(self, mistake: Mistake) -> AscError:
-        call = self.frames[-1].call
-        context = f" (in {call}, called on line {call.line})" if call else ""
+        """With the innermost call, and each call that leads into another file."""
+        calls = [
+            f"in {frame.call}, called on line {frame.call.line}"
+            + f" of {caller.file.source.file}" * (caller.file is not frame.file)
+            for caller, frame in pairwise(self.frames)
+            if frame.call and (frame is self.frames[-1] or caller.file is not frame.file)
+        ]
+        context = f" ({'; '.join(reversed(calls))})" if calls else ""
         return self.source.error(mistake.message + context, mistake.at or self.at)
 
     def _enter(self, at: Token) -> None:
@@ -223,13 +243,14 @@ class Evaluator:
             return self._inline(self.functions[name], call, values)
         return call_builtin(self.b, call, values)
 
-    def _inline(self, function: syntax.Function, call: syntax.Application, values: Sequence[Value]) -> Value:
-        if any(frame.call == call.at for frame in self.frames):
+    def _inline(self, callee: Function, call: syntax.Application, values: Sequence[Value]) -> Value:
+        function, file = callee
+        if any(frame.call == call.at and frame.file is file for frame in self.frames):
             raise Mistake(f"{call.at} calls itself, but a fn is inlined and cannot recurse")
         self.b.spend(len(function.formals))
         names = [str(formal.at) for formal in function.formals]
         required = {str(formal.at): None for formal in function.formals if formal.default is None}
-        frame = Frame(call.at, locals=match_arguments(call, values, names, required))
+        frame = Frame(file, call.at, locals=match_arguments(call, values, names, required))
         self.frames.append(frame)
         for formal in function.formals:
             if formal.default is not None and formal.at not in frame.locals:

@@ -9,7 +9,7 @@ from ascdsl.grammar import limits
 from ascdsl.grammar.source import Mistake
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
-_DEFINITIONS = {"kernel": "_KERNEL", "fn": "_FN"}
+_DEFINITIONS = {"kernel": "_KERNEL", "fn": "_FN", "import": "_IMPORT"}
 
 
 class Layout(PostLex):
@@ -28,7 +28,7 @@ class Layout(PostLex):
                 if line_break is None and opened and opened[-1] == "{":
                     line_break = token
                 continue
-            if not opened and previous == "}" and token in _DEFINITIONS:
+            if not opened and previous[-1] in '}"' and token in _DEFINITIONS:
                 token = token.update(_DEFINITIONS[token])
             _track_brackets(opened, token)
             if (line_break or token == "}") and previous != "{" and token not in ("else", "{"):

@@ -13,7 +13,7 @@ from ascdsl.grammar.syntax import Expression
 from ascdsl.grammar.syntax_errors import explain
 
 
-def parse_definitions(source: Source) -> list[syntax.Kernel | syntax.Function]:
+def parse_definitions(source: Source) -> list[syntax.Import | syntax.Kernel | syntax.Function]:
     try:
         definitions: Any = _parser().parse(source.text)
     except (UnexpectedInput, Mistake) as error:
@@ -106,5 +106,5 @@ class _TreeBuilder(Transformer[Token, Any]):
 _PLAIN_NODES: dict[str, Any] = {
     "function": syntax.Function, "formal": syntax.Formal, "pack": syntax.Pack, "require": syntax.Require,
     "return_": syntax.Return, "unary": syntax.Unary, "name": syntax.Name, "literal": syntax.Literal,
-    "keyword": syntax.Keyword,
+    "keyword": syntax.Keyword, "import_": syntax.Import,
 }  # fmt: skip

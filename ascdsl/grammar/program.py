@@ -6,15 +6,13 @@ from xdsl.ir import Block
 
 from ascdsl.dialects import flow
 from ascdsl.dialects.base import Op, erase_unused, ops
-from ascdsl.dtypes import LANGUAGE_TYPES
 from ascdsl.errors import AscError
-from ascdsl.grammar import syntax
-from ascdsl.grammar.declaration import Binding, Declaration, check_distinct
+from ascdsl.grammar import imports, syntax
+from ascdsl.grammar.declaration import Binding, Declaration
 from ascdsl.grammar.emitter import Emitter
 from ascdsl.grammar.evaluator import Evaluator
 from ascdsl.grammar.facts import Facts, Learnt
 from ascdsl.grammar.overflow import prevent_overflow
-from ascdsl.grammar.parser import parse_definitions
 from ascdsl.grammar.signature import Signature
 from ascdsl.grammar.source import Mistake, Source, closest, did_you_mean
 
@@ -26,21 +24,13 @@ def parse(text: str, file: str = "<source>") -> "Program":
 class Program:
     def __init__(self, source: Source) -> None:
         self.source = source
-        definitions = parse_definitions(source)
-        kernels = [item for item in definitions if isinstance(item, syntax.Kernel)]
-        functions = [item for item in definitions if isinstance(item, syntax.Function)]
+        self.file = imports.load(source)
+        kernels = self.file.kernels
         if not kernels:
             example = "kernel double(x: f32[N]) -> (y: f32[N]) { y = 2 * x }"
             raise AscError(f"{source.file}: there is no kernel here; one looks like\n    {example}")
-        self.functions = {str(function.at): function for function in functions}
-        defaults = Evaluator(source, self.functions, Emitter(Block(), Facts()), kernels[0].at)
+        defaults = Evaluator(self.file, Emitter(Block(), Facts()), kernels[0].at)
         try:
-            check_distinct(kernel.at for kernel in kernels)
-            check_distinct(function.at for function in functions)
-            for function in functions:
-                check_distinct(formal.at for formal in function.formals)
-                if function.at in LANGUAGE_TYPES:
-                    raise Mistake(f"'{function.at}' is a type, and cannot name a fn", function.at)
             self.kernels = {str(kernel.at): Declaration(kernel, defaults) for kernel in kernels}
         except Mistake as mistake:
             raise defaults.error(mistake) from None
@@ -62,7 +52,7 @@ class Program:
                 version=flow.FORMAT_VERSION,
                 line=at.line or 0,
             )
-            evaluator = Evaluator(self.source, self.functions, Emitter(kernel.body, facts, steps), at)
+            evaluator = Evaluator(self.file, Emitter(kernel.body, facts, steps), at)
             try:
                 signature = Signature(declaration, bound, evaluator)
                 evaluator.run(declaration.syntax.body)

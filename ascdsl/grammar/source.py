@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import Protocol
 
+from lark import Token
+
 from ascdsl.errors import AscError, Place
 from ascdsl.grammar import limits
 from ascdsl.system.files import plain_text
@@ -36,6 +38,16 @@ def closest(name: str, known: Iterable[str]) -> str | None:
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name."""
     return f"; did you mean '{close}'?" if (close := closest(name, known)) else ""
+
+
+def check_distinct(names: Iterable[Token]) -> None:
+    seen: dict[str, Token] = {}
+    for name in names:
+        if name == "_":
+            raise Mistake("'_' drops a value, and cannot be declared", name)
+        if name in seen:
+            raise Mistake(f"'{name}' is already declared on line {seen[name].line}", name)
+        seen[name] = name
 
 
 class Source:

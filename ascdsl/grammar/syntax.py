@@ -117,5 +117,9 @@ class Function(NamedTuple):
     body: list[Statement]
 
 
+class Import(NamedTuple):
+    at: Token  # the path, with its quotes
+
+
 Expression: TypeAlias = Name | Literal | Unary | Binary | Application | Items | Slice | Index
 Statement: TypeAlias = Assign | Require | Return | If

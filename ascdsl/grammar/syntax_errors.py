@@ -14,7 +14,8 @@ _COMPARISONS = {"<", "<=", ">", ">=", "==", "!="}
 _LOGIC = "the logical operators are '&', '|' and '~'; put each comparison in parentheses"
 _CONTINUE = "to continue a statement on the next line, put it in parentheses"
 _LOOPS = "there are no loops: write the maths on whole tensors"
-_STRINGS = "there are no strings, and comments start with '#'"
+_STRINGS = "there are no strings but an import's \"path\", and comments start with '#'"
+_IMPORTS = 'an import goes at the top of the file, as in import "norms.asc"'
 # What people carry over from Python and C++.
 _HABITS = {
     ".": "there are no attributes or methods: write exp(x) or sum(x), and name extents in the signature",
@@ -27,6 +28,7 @@ _HABITS = {
     **dict.fromkeys(("and", "or", "not", "!", "&&", "||"), _LOGIC),
     **dict.fromkeys(("for", "while"), _LOOPS),
     **dict.fromkeys(('"', "'"), _STRINGS),
+    **dict.fromkeys(("import", "from"), _IMPORTS),
 }
 _LOOKALIKES = {"\u3002": ".", "\u3001": ",", "\u3010": "[", "\u3011": "]", "\u2212": "-", "\u2013": "-"}
 _EXPECTED = {
@@ -72,6 +74,10 @@ def _token(error: UnexpectedToken) -> str:
     before = recent[-1] if recent else ""
     if token in ("//", "/") and ("NUMBER" in accepted or "_KERNEL" in accepted or "NAME" in accepted):
         return f"unexpected '{token}'; comments start with '#'"
+    if "STRING" in accepted:
+        return 'expected a path in double quotes, as in import "norms.asc"'
+    if token.type == "STRING":
+        return f"unexpected {token[:40]}; {_IMPORTS if before == 'import' else _STRINGS}"
     if token in _RESERVED and "NAME" in accepted:
         return f"'{token}' is a reserved word, and cannot be used here"
     if token in _COMPARISONS and not _COMPARISONS.isdisjoint(recent) and "NAME" not in accepted:
