@@ -22,6 +22,11 @@ def stride(address: Int, axis: str) -> Int:
     return divide(address, symbol(axis))[0]
 
 
+def typical(value: Int) -> float:
+    """Its size at typical extents."""
+    return evaluate(value, dict.fromkeys(symbols(value), 1024))
+
+
 def dense_address(axes: Iterable[str], extents: Mapping[str, Int]) -> Int:
     address: Int = 0
     for axis in axes:
@@ -82,9 +87,7 @@ def memory_order(patterns: Iterable[Pattern], axes: Axes, inner: Axes = frozense
 
     def distance(pattern: Pattern, axis: str) -> tuple[float, ...]:
         steps = (stride(address, axis) for address in reversed(pattern.addresses))
-        return tuple(
-            evaluate(step, dict.fromkeys(symbols(step), 1024)) for step in steps
-        )  # at typical extents
+        return tuple(abs(typical(step)) for step in steps)
 
     order: list[str] = []
     for pattern in sorted(patterns, key=lambda pattern: -len(pattern.axes & axes)):

@@ -33,7 +33,7 @@ def read_at_many_positions(primitives: Sequence[Op]) -> set[SSAValue]:
 
 
 def _moves(op: Op) -> bool:
-    return isinstance(op, tensor.Slice | tensor.Transpose | tensor.Concat)
+    return isinstance(op, tensor.Slice | tensor.Pad | tensor.Transpose | tensor.Concat)
 
 
 def _computes(op: Op) -> bool:

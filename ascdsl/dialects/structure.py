@@ -51,7 +51,7 @@ def check_kernel(kernel: flow.Kernel) -> None:
     kernel.expect(len(levels) < 2 or levels == {"tile", "vec"}, f"mixes {' and '.join(sorted(levels))} ops")
     kernel.expect(not (kernel.tasks and levels & {"tensor", "nest"}), "has tasks, and ops from above them")
     if "tensor" in levels:
-        written = {op.operands[0] for op in kernel.body.ops if isinstance(op, tensor.Write)}
+        written = {op.operands[0] for op in kernel.body.ops if isinstance(op, tensor.Store)}
         for op in kernel.parameters:
             op.expect(all(flow.role_of(r) != "out" or r in written for r in op.results), "is never written")
 

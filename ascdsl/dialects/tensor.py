@@ -103,6 +103,47 @@ class Write(Store):
 
 
 @op_definition
+class WriteSlice(Store):
+    """`target[starts[0] + steps[0] * i, ...] = value[i, ...]`, at the same rank. The steps are positive.
+
+    The slices of an output must hold each element once. In an inout, a later store wins.
+    """
+
+    name = "tensor.write_slice"
+    target = operand_def(ValueType)
+    value = operand_def(ValueType)
+    starts = Field[Shape]()
+    steps = Field[Shape]()
+
+    def check(self) -> None:
+        self.expect_stored(("out", "inout"), shape_of(self.value))
+        _expect_slice(self, self.value, self.target)
+        self.expect(all(le(step, 0) != 1 for step in self.steps), "a step must be positive")
+
+    def conditions(self) -> Iterator[tuple[Int, str]]:
+        yield from super().conditions()
+        yield from _slice_conditions(self, self.value, self.target)
+
+
+def _expect_slice(op: Slice | WriteSlice, part: SSAValue, whole: SSAValue) -> None:
+    axes = op.starts, op.steps, shape_of(part), shape_of(whole)
+    op.expect(len(set(map(len, axes))) == 1, "needs a start, a step and an extent for each axis")
+
+
+def _slice_conditions(op: Slice | WriteSlice, part: SSAValue, whole: SSAValue) -> Iterator[tuple[Int, str]]:
+    for start, step, count, extent in zip(op.starts, op.steps, shape_of(part), shape_of(whole), strict=True):
+        low, high = start, start + step * (count - 1)
+        if not isinstance(step, int):
+            yield lt(0, step), "a run-time step must be positive"
+        elif step < 0:
+            low, high = high, low
+        inside = every(le(0, low), lt(high, extent))
+        # Where it can never be inside, it is refused even if the count might be 0.
+        may_be_empty = eq(count, 0) if inside != 0 else int(count == 0)
+        yield either(may_be_empty, inside), "reaches past the end of its operand"
+
+
+@op_definition
 class Scatter(Store):
     """`target[index] = rows`, skipping an index out of range. Rows broadcast to `index + target[1:]`."""
 
@@ -260,26 +301,46 @@ class Slice(View, Unary):
 
     name = "tensor.slice"
     starts = Field[Shape]()
-    steps = Field[tuple[int, ...]]()
+    steps = Field[Shape]()  # only a constant may be negative
 
     def check(self) -> None:
-        axes = self.starts, self.steps, shape_of(self.result), shape_of(self.input)
-        self.expect(len(set(map(len, axes))) == 1, "needs a start, a step and an extent for each axis")
-        self.expect(all(step >= 1 for step in self.steps), "a step must be positive")
+        _expect_slice(self, self.result, self.input)
+        self.expect(0 not in self.steps, "a step cannot be 0")
 
     def conditions(self) -> Iterator[tuple[Int, str]]:
         yield from super().conditions()
-        axes = zip(self.starts, self.steps, shape_of(self.result), shape_of(self.input), strict=True)
-        for start, step, count, extent in axes:
-            inside = every(le(0, start), lt(start + step * (count - 1), extent))
-            # Where it can never be inside, it is refused even if the count might be 0.
-            may_be_empty = eq(count, 0) if inside != 0 else int(count == 0)
-            yield either(may_be_empty, inside), "reaches past the end of its operand"
+        yield from _slice_conditions(self, self.result, self.input)
+
+
+@op_definition
+class Pad(View, Unary):
+    """The operand, after `before` elements of `fill` along each axis, and with `fill` up to the result's end.
+
+    `fill` is as for `tensor.take`.
+    """
+
+    name = "tensor.pad"
+    before = Field[Shape]()
+    fill = Field[Int](real=True)
+
+    def wants_real(self) -> bool:
+        return dtype_of(self.result) in FLOATS
+
+    def check(self) -> None:
+        ranks = len(self.before), len(shape_of(self.input)), len(shape_of(self.result))
+        self.expect(len(set(ranks)) == 1, "needs a width and an extent for each axis")
+
+    def conditions(self) -> Iterator[tuple[Int, str]]:
+        yield from super().conditions()
+        for before, extent, padded in zip(
+            self.before, shape_of(self.input), shape_of(self.result), strict=True
+        ):
+            yield every(le(0, before), le(before + extent, padded)), "a width must not be negative"
 
 
 @op_definition
 class Transpose(View, Unary):
-    """As `np.transpose(input, order)`. It expresses FRACTAL_NZ."""
+    """As `np.transpose(input, order)`."""
 
     name = "tensor.transpose"
     order = Field[tuple[int, ...]]()
@@ -469,8 +530,8 @@ def literal(value: SSAValue) -> int | float | None:
 TENSOR = Dialect(
     "tensor",
     [
-        Read, Write, Scatter, Constant, Iota, Cast, Bitcast, Reduce, *elementwise.values(),
-        Broadcast, Reshape, Slice, Transpose, Concat, Take, UnpackBits,
+        Read, Write, WriteSlice, Scatter, Constant, Iota, Cast, Bitcast, Reduce, *elementwise.values(),
+        Broadcast, Reshape, Slice, Pad, Transpose, Concat, Take, UnpackBits,
         SubReluCast, Softmax, LogSoftmax, AdjustSoftmaxRes, Normalize, LayerNorm, RmsNorm, Dropout,
     ],
 )  # fmt: skip

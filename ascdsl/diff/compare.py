@@ -12,7 +12,7 @@ from ascdsl.api.variant import Variant
 from ascdsl.backends.reference.casts import is_float, widened
 from ascdsl.backends.runner import Array, Runner
 from ascdsl.builtins.record import PROMISED
-from ascdsl.dialects import tensor
+from ascdsl.dialects import flow, tensor
 from ascdsl.dialects.base import dtype_of, walk
 from ascdsl.diff.bounds import Bounds
 from ascdsl.diff.intervals import Interval
@@ -83,14 +83,15 @@ class Expectation:
 
     def _tally(self, bounds: Mapping[str, Interval]) -> Tally:
         tally, inputs = Tally(), self.call.inputs
-        row_stores = [
-            op.operands[0] for op in walk(self.call.variant.ir.body) if isinstance(op, tensor.Scatter)
-        ]
+        stores = (
+            op for op in walk(self.call.variant.ir.body) if isinstance(op, tensor.Scatter | tensor.WriteSlice)
+        )
+        kept_in_part = [op.target for op in stores if flow.role_of(op.target) == "inout"]
         with np.errstate(all="ignore"):
             for name, result in self.results.items():
                 # What a kernel gives when it has nothing to work on shows nothing of its arithmetic.
                 counted = np.ones(result.shape, bool)
-                if self.call.variant.tensors[name].result in row_stores:
+                if self.call.variant.tensors[name].result in kept_in_part:
                     counted &= result != inputs[name].reshape(result.shape)
                 elif not all(array.size for array in inputs.values()):
                     counted &= np.isfinite(result) & (result != 0)

@@ -16,6 +16,7 @@ BUILTINS: dict[str, Callable[..., Value]] = (
 OTHER_NAMES = {
     "clip": "clamp", "arange": "iota", "cat": "concat", "concatenate": "concat", "round": "rint", "ln": "log",
     "gather": "take", "select": "where", "swish": "silu", "float": "f32", "half": "f16", "int": "i32",
+    "permute": "transpose", "expand": "broadcast_to",
 }  # fmt: skip
 
 

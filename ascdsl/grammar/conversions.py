@@ -101,9 +101,9 @@ def _widened(b: Emitter, value: SSAValue) -> SSAValue:
 
 def _viewed(op: Op) -> Sequence[SSAValue]:
     """The operands whose elements an op only picks and rearranges."""
-    if isinstance(op, tensor.Reshape | tensor.Slice | tensor.Broadcast | tensor.Take):
-        return op.operands[:1]
-    return op.operands if isinstance(op, tensor.Concat) else ()
+    if isinstance(op, tensor.Concat):
+        return op.operands
+    return op.operands[:1] if isinstance(op, tensor.View) else ()
 
 
 def rounded(b: Emitter, value: SSAValue) -> SSAValue:

@@ -12,12 +12,13 @@ from xdsl.ir import SSAValue
 from ascdsl.dialects.base import shape_of
 from ascdsl.dtypes import LANGUAGE_TYPES
 from ascdsl.errors import AscError
-from ascdsl.grammar import arithmetic, limits, syntax, views
+from ascdsl.grammar import arithmetic, limits, syntax
 from ascdsl.grammar.calls import BUILTINS, OTHER_NAMES, call_builtin, match_arguments
 from ascdsl.grammar.conversions import cast
 from ascdsl.grammar.emitter import Emitter
 from ascdsl.grammar.imports import File, Function
 from ascdsl.grammar.source import Mistake, Source, did_you_mean
+from ascdsl.grammar.subscripts import subscript
 from ascdsl.grammar.tensors import DeviceTensor
 from ascdsl.grammar.values import FALSE, TRUE, Scalar, Value, as_number, as_scalar, describe
 from ascdsl.symbolic.expr import real
@@ -126,9 +127,9 @@ class Evaluator:
             for part, item in zip(target.items, value, strict=True):
                 self._assign(part, item)
         elif isinstance(target, syntax.Index):
-            self._store_rows(target, value)
+            self._store_part(target, value)
         elif not isinstance(target, syntax.Name):
-            raise Mistake("only a name, or rows as in cache[slot], can be assigned")
+            raise Mistake("only a name, or a part of a tensor as in y[:, :H], can be assigned")
         elif name in frame.fixed:
             raise Mistake(
                 f"'{name}' is part of the kernel's signature, and cannot be assigned; use a new name"
@@ -145,17 +146,17 @@ class Evaluator:
             else:
                 frame.tensors[name].write(self.b, as_number(value, f"the value of '{name}'"))
 
-    def _store_rows(self, target: syntax.Index, rows: Value) -> None:
-        tensors, (first, *others) = self.frames[-1].tensors, target.subscripts
-        named = isinstance(target.value, syntax.Name) and target.value.at in tensors
-        if not named or isinstance(first, syntax.Slice) or not all(map(_takes_all, others)):
+    def _store_part(self, target: syntax.Index, value: Value) -> None:
+        if (stored := self._tensor_named(target.value)) is None:
             raise Mistake(
-                "only whole rows of an inout tensor can be assigned, as in cache[slot] = rows; "
-                "build any other value whole, with concat or where"
+                "only a part of an output or an inout can be assigned, in one subscript as in y[:, :H]; "
+                "build any other value whole, with concat, pad or where"
             )
-        index = self.evaluate(first)
-        self.go_to(target.value.at)
-        tensors[target.value.at].write_rows(self.b, index, as_number(rows, "the rows"))
+        subscripts = self._operands(target.value.at, target.subscripts)
+        stored.write_part(self.b, subscripts, as_number(value, "what is stored"))
+
+    def _tensor_named(self, node: syntax.Expression) -> DeviceTensor | None:
+        return self.frames[-1].tensors.get(node.at) if isinstance(node, syntax.Name) else None
 
     def evaluate(self, node: syntax.Expression) -> Value:
         self._enter(node.at)
@@ -175,9 +176,13 @@ class Evaluator:
                 value = tuple(self._operands(at, items))
             case syntax.Slice(at, bounds):
                 value = slice(*self._operands(at, bounds))
+            case syntax.Index(at, indexed, subscripts) if (
+                read := self._tensor_named(indexed)
+            ) and read.parts:
+                value = read.read_part(self.b, self._operands(at, subscripts))
             case syntax.Index(at, indexed, subscripts):
                 whole, *items_ = self._operands(at, [indexed, *subscripts])
-                value = views.subscript(self.b, whole, items_)
+                value = subscript(self.b, whole, items_)
         if isinstance(value, SSAValue) and isinstance(node, syntax.Application | syntax.Index):
             self.b.check_shape(shape_of(value))
         self.depth -= 1
@@ -260,7 +265,3 @@ class Evaluator:
         self.frames.pop()
         self.go_to(call.at)
         return frame.result
-
-
-def _takes_all(subscript: syntax.Expression) -> bool:
-    return not any(subscript.bounds) if isinstance(subscript, syntax.Slice) else subscript.at == "..."

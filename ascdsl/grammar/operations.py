@@ -12,6 +12,7 @@ from ascdsl.dtypes import BYTES, FLOATS
 from ascdsl.grammar.conversions import as_f32, as_tensor, promote, stored
 from ascdsl.grammar.emitter import Emitter
 from ascdsl.grammar.source import Mistake
+from ascdsl.grammar.subscripts import sliced
 from ascdsl.grammar.values import (
     FALSE,
     LAST,
@@ -25,7 +26,6 @@ from ascdsl.grammar.values import (
     describe,
     type_of,
 )
-from ascdsl.grammar.views import sliced
 from ascdsl.symbolic import expr
 from ascdsl.symbolic.expr import call, real
 

@@ -92,3 +92,9 @@ def _check_assigned(kernel: syntax.Kernel, evaluator: Evaluator) -> None:
             elif tensor.op.role == "inout":
                 hint = f"; drop 'inout', or write {name} = {name} where it keeps its value"
             raise Mistake(f"the output '{name}' is never assigned{hint}", name)
+        if tensor and tensor.has_gaps:
+            raise Mistake(
+                f"the slices assigned to '{parameter.at}' do not plainly hold each element once; "
+                "start each where another ends, or declare it inout to keep the rest",
+                parameter.at,
+            )

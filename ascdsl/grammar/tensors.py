@@ -1,45 +1,83 @@
 """A kernel's tensors in device memory: reading them and storing to them, dense or FRACTAL_NZ."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from xdsl.ir import SSAValue
 
+from ascdsl.analysis.regions import Range, apart, counts, cover, region_of, whole, within
 from ascdsl.dialects import flow, tensor
 from ascdsl.dialects.base import Shape, ValueType, dtype_of, shape_of, value_type
 from ascdsl.grammar.conversions import rounded, stored
 from ascdsl.grammar.emitter import Emitter
 from ascdsl.grammar.source import Mistake
-from ascdsl.grammar.values import FALSE, Number, Value, shape
-from ascdsl.grammar.views import iota, joined, row_index, sliced, taken
-from ascdsl.symbolic import expr
+from ascdsl.grammar.subscripts import selection, sliced, subscript
+from ascdsl.grammar.updated import with_rows, with_slice, zeros
+from ascdsl.grammar.values import Number, Scalar, Value, shape
+from ascdsl.grammar.views import joined, row_index, transposed
 
 
 @dataclass
 class DeviceTensor:
     op: flow.Tensor
     shape: Shape  # as the kernel's body sees it
-    assigned_at: int = 0
+    assigned_at: int = 0  # the line of its first store
     value: SSAValue | None = None
-    row_store: tensor.Scatter | None = None
+    parts: list[tensor.Store] = field(default_factory=list)  # the stores to its slices or rows, in order
+    is_closed: bool = False  # it has had the one store that it may have
 
     @property
     def nz(self) -> bool:
         return self.op.matrix is not None
 
+    @property
+    def has_gaps(self) -> bool:
+        """Whether it is an output whose slices do not plainly cover it."""
+        regions = [region_of(store) for store in self.parts if isinstance(store, tensor.WriteSlice)]
+        return self.op.role == "out" and bool(regions) and not cover(regions, self.shape)
+
     def read(self, b: Emitter) -> SSAValue:
-        name = self.op.title
-        if self.value is not None:
-            return self.value
-        if self.op.role == "out":
+        if self.value is None:
+            self.value = self._after(b, self.parts)
+        return self.value
+
+    def read_part(self, b: Emitter, subscripts: Sequence[Value]) -> Value:
+        """A slice does not wait for the stores that plainly miss it."""
+        if any(isinstance(item, SSAValue) for item in subscripts):
+            return subscript(b, self.read(b), subscripts)
+        region, result = selection(b, self.shape, subscripts)
+        met = [
+            s for s in self.parts if not (isinstance(s, tensor.WriteSlice) and apart(region, region_of(s)))
+        ]
+        last = met[-1] if met else None
+        if isinstance(last, tensor.WriteSlice) and (part := within(region, region_of(last), self.shape)):
+            return b.reshape(sliced(b, rounded(b, last.value), part), result)
+        source = self.read(b) if met == self.parts else self._after(b, met)
+        return b.reshape(sliced(b, source, region), result)
+
+    def _after(self, b: Emitter, stores: Sequence[tensor.Store]) -> SSAValue:
+        """All of it, after these stores."""
+        name, dtype = self.op.title, dtype_of(self.op.result)
+        if self.op.role != "out":
+            value: SSAValue = b.add(
+                tensor.Read(self.op.result, type=self._type(shape_of(self.op.result)))
+            ).result
+        elif not self.parts:
             raise Mistake(
                 f"the output '{name}' is read before it is assigned; if it has an old value, it is inout"
             )
-        value: SSAValue = b.add(tensor.Read(self.op.result, type=self._type(shape_of(self.op.result)))).result
-        if self.row_store:
-            value = _with_rows(b, value, *self.row_store.operands[1:])
-        self.value = self._from_fractals(b, value) if self.nz else value
-        self.value.name_hint = name
-        return self.value
+        elif self.has_gaps:
+            raise Mistake(f"only some slices of '{name}' are assigned so far; read within one of those")
+        else:
+            value = zeros(b, dtype, self.shape)
+        for store in stores:
+            if isinstance(store, tensor.WriteSlice):
+                value = with_slice(b, value, region_of(store), rounded(b, store.value))
+            else:
+                value = with_rows(b, value, *store.operands[1:])
+        value = self._from_fractals(b, value) if self.nz else value
+        value.name_hint = name
+        return value
 
     def write(self, b: Emitter, number: Number) -> None:
         self._claim(b)
@@ -47,9 +85,43 @@ class DeviceTensor:
         b.check_fits(shape(number), self.shape, f"the shape of '{name}'")
         value = stored(b, number, dtype_of(self.op.result), f"'{name}'")
         value.name_hint = value.name_hint or name
-        whole = b.broadcast(value, self.shape)
-        b.add(tensor.Write(self.op.result, self._to_fractals(b, whole) if self.nz else value))
+        full = b.broadcast(value, self.shape)
+        b.add(tensor.Write(self.op.result, self._to_fractals(b, full) if self.nz else value))
         self.value = b.broadcast(rounded(b, value), self.shape)
+
+    def write_part(self, b: Emitter, subscripts: Sequence[Value], number: Number) -> None:
+        first, *others = subscripts
+        if all(item is ... or item == slice(None) for item in others) and self._is_row_index(first):
+            self.write_rows(b, first, number)
+        elif any(isinstance(item, SSAValue) for item in subscripts):
+            raise Mistake("a tensor can only pick whole rows to assign, as in cache[slot] = rows")
+        else:
+            self._write_slice(b, subscripts, number)
+
+    def _is_row_index(self, item: Value) -> bool:
+        """A row store skips an index that is out of range, even one from the host."""
+        if not isinstance(item, Scalar) or self.op.role != "inout" or not self.shape:
+            return isinstance(item, SSAValue)
+        rows = self.shape[0]
+        return not (isinstance(item.value, int) and isinstance(rows, int) and 0 <= item.value < rows)
+
+    def _write_slice(self, b: Emitter, subscripts: Sequence[Value], number: Number) -> None:
+        name = self.op.title
+        region, selected = selection(b, self.shape, subscripts)
+        if region == whole(self.shape) and selected == self.shape and not self.parts:
+            self.write(b, number)
+            return
+        self._claim(b, alone=False)
+        if self.nz:
+            raise Mistake(f"'{name}' is stored as nz, so assign all of it, built with concat, pad or where")
+        b.check_fits(shape(number), selected, f"the shape of this slice of '{name}'")
+        value = stored(b, number, dtype_of(self.op.result), f"'{name}'")
+        value = b.reshape(b.broadcast(value, selected), counts(region))
+        mirrored = [Range(r.count - 1, r.count, -1) if r.descends else Range(0, r.count) for r in region]
+        starts, steps = (tuple(getattr(r.ascending, part) for r in region) for part in ("start", "step"))
+        self._add(
+            b, tensor.WriteSlice(self.op.result, sliced(b, value, mirrored), starts=starts, steps=steps)
+        )
 
     def write_rows(self, b: Emitter, index: Value, rows: Number) -> None:
         name = self.op.title
@@ -57,33 +129,36 @@ class DeviceTensor:
             raise Mistake(
                 f"a row store keeps the other rows, so '{name}' must be a dense inout tensor with rows"
             )
-        self._claim(b)
+        self._claim(b, alone=not isinstance(index, Scalar))
         indices = row_index(b, index)
         b.check_fits(
             shape(rows), shape_of(indices) + self.shape[1:], f"the rows of '{name}' that are indexed"
         )
         value = stored(b, rows, dtype_of(self.op.result), f"'{name}'")
-        self.row_store = b.add(tensor.Scatter(self.op.result, indices, value))
+        self._add(b, tensor.Scatter(self.op.result, indices, value))
+
+    def _add(self, b: Emitter, store: tensor.Store) -> None:
+        self.parts.append(b.add(store))
         self.value = None
 
-    def _claim(self, b: Emitter) -> None:
+    def _claim(self, b: Emitter, alone: bool = True) -> None:
+        """A store that must be `alone` can have no other beside it."""
         name = self.op.title
         if self.op.role == "in":
             raise Mistake(f"'{name}' is an input; use a new name, or declare it 'inout {name}' to update it")
-        if self.assigned_at:
+        if self.is_closed or (alone and self.assigned_at):
+            hint = "" if alone and not self.parts else ", whole or in slices"
             raise Mistake(
-                f"'{name}' is already assigned on line {self.assigned_at}; each output is assigned once"
+                f"'{name}' is already assigned on line {self.assigned_at}; each output is assigned once{hint}"
             )
-        self.assigned_at = b.line
+        self.assigned_at, self.is_closed = self.assigned_at or b.line, alone
 
     def _type(self, extents: Shape) -> ValueType:
         return value_type(dtype_of(self.op.result), extents)
 
     def _transposed(self, b: Emitter, value: SSAValue, last_four: tuple[int, ...]) -> SSAValue:
         batch = len(self.shape) - 2
-        order = (*range(batch), *(batch + axis for axis in last_four))
-        type = self._type(tuple(shape_of(value)[axis] for axis in order))
-        return b.add(tensor.Transpose(value, type=type, order=order)).result
+        return transposed(b, value, (*range(batch), *(batch + axis for axis in last_four)))
 
     def _from_fractals(self, b: Emitter, value: SSAValue) -> SSAValue:
         *batch, columns, rows, height, width = shape_of(value)
@@ -95,17 +170,5 @@ class DeviceTensor:
         for axis, padded in ((len(batch) + 1, width * columns), (len(batch), height * rows)):
             before, extent, after = shape_of(value)[:axis], shape_of(value)[axis], shape_of(value)[axis + 1 :]
             if (padding := padded - extent) != 0:
-                zeros = b.broadcast(stored(b, FALSE, dtype_of(value), ""), (*before, padding, *after))
-                value = joined(b, [value, zeros], axis)
+                value = joined(b, [value, zeros(b, dtype_of(value), (*before, padding, *after))], axis)
         return self._transposed(b, b.reshape(value, (*batch, rows, height, columns, width)), (2, 0, 1, 3))
-
-
-def _with_rows(b: Emitter, old: SSAValue, index: SSAValue, rows: SSAValue) -> SSAValue:
-    """A tensor after a row store. The IR reads only old values, so each row is found among old and new."""
-    (length, *row), count = shape_of(old), expr.product(shape_of(index))
-    new = b.reshape(b.broadcast(rounded(b, rows), (*shape_of(index), *row)), (count, *row))
-    places = iota(b, length + count)
-    old_places = b.reshape(sliced(b, places, [(0, length, 1)]), (length, 1))
-    hits = b.map("eq", old_places, b.reshape(b.cast(index, "i32"), [count]))
-    written = b.reduce("max", b.map("where", hits, sliced(b, places, [(length, count, 1)]), 0), [1])
-    return taken(b, joined(b, [old, new], 0), b.reshape(b.map("maximum", written, old_places), [length]))

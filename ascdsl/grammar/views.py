@@ -1,4 +1,4 @@
-"""Subscripts, and the built-ins that move elements without computing. All keep the element type."""
+"""The built-ins that move elements without computing. All keep the element type."""
 
 from collections.abc import Callable, Sequence
 
@@ -11,12 +11,12 @@ from ascdsl.grammar.conversions import as_tensor, cast_scalar, check_storable, c
 from ascdsl.grammar.emitter import Emitter
 from ascdsl.grammar.facts import cancel, divisions
 from ascdsl.grammar.source import Mistake
+from ascdsl.grammar.subscripts import sliced
 from ascdsl.grammar.values import (
     ZERO,
     Scalar,
     Value,
     as_axis,
-    as_constant,
     as_integer,
     as_items,
     as_number,
@@ -26,98 +26,6 @@ from ascdsl.grammar.values import (
 )
 from ascdsl.symbolic import expr
 from ascdsl.symbolic.expr import Int
-
-Range = tuple[Int, Int, int]  # start, count and step
-
-
-def subscript(b: Emitter, x: Value, subscripts: Sequence[Value]) -> Value:
-    if isinstance(x, tuple) and len(subscripts) == 1:
-        if not -len(x) <= (place := as_constant(subscripts[0], "i32", "an index into a list")) < len(x):
-            raise Mistake(f"index {place} is out of range for {describe(x)}")
-        return x[place]
-    value = as_tensor(b, x, "what is subscripted")
-    shape, items = shape_of(value), list(subscripts)
-    if items.count(...) > 1:
-        raise Mistake("a subscript may have only one '...'")
-    if (used := sum(item is not None and item is not ... for item in items)) > len(shape):
-        raise Mistake(f"{used} subscripts are too many for shape {b.show(shape)}")
-    rest = items.index(...) if ... in items else len(items)
-    items[rest : rest + 1] = [slice(None)] * (len(shape) - used)
-    ranges: list[Range] = []
-    result: list[Int] = []
-    for item in items:
-        if item is None:
-            result.append(1)
-        elif isinstance(item, slice):
-            ranges.append(_range(b, item, shape[len(ranges)]))
-            result.append(ranges[-1][1])
-        else:
-            ranges.append((_position(b, item, shape[len(ranges)]), 1, 1))
-    return b.reshape(sliced(b, value, ranges), result)
-
-
-def sliced(b: Emitter, value: SSAValue, ranges: Sequence[Range]) -> SSAValue:
-    if list(ranges) == [(0, extent, 1) for extent in shape_of(value)]:
-        return value
-    starts, counts, steps = zip(*ranges, strict=True)
-    return b.add(
-        tensor.Slice(value, type=value_type(dtype_of(value), counts), starts=starts, steps=steps)
-    ).result
-
-
-def _counts_from_end(bound: Scalar) -> bool:
-    """True of `-1` and `-(H - 1)`, and of `1 - H`, which no extent but an empty one makes positive."""
-    if isinstance(bound.value, int) or expr.nonnegative(bound.value):
-        return isinstance(bound.value, int) and bound.value < 0
-    not_empty = {name: expr.symbol(name) + 1 for name in bound.value.symbols}
-    return bound.has_minus or any(
-        expr.nonnegative(-v) for v in (bound.value, expr.substitute(bound.value, not_empty))
-    )
-
-
-def _position(b: Emitter, item: Value, extent: Int) -> Int:
-    if isinstance(item, SSAValue):
-        raise Mistake("a tensor cannot be a subscript here; read rows with take(table, index)")
-    given = as_integer(item, "a subscript")
-    position = given + extent if _counts_from_end(as_scalar(item, "a subscript")) else given
-    if any(called.function == "signed" for called in expr.calls_in(given)):
-        position = expr.select(expr.lt(given, 0), given + extent, given)
-    inside = expr.every(expr.le(0, position), expr.lt(position, extent))
-    b.require(inside, f"index {b.show(given)} must lie within the extent {b.show(extent)}")
-    return position
-
-
-def _range(b: Emitter, item: slice, extent: Int) -> Range:
-    def bound(value: Value, default: Int) -> Int:
-        if value is None:
-            return default
-        given = as_integer(value, "a slice bound")
-        from_end = _counts_from_end(as_scalar(value, "a slice bound"))
-        position = given + extent if from_end else given
-        if from_end:
-            message = f"the slice bound {b.show(given)} is not negative, so NumPy counts it from the start"
-            alike = expr.either(expr.lt(given, 0), expr.every(expr.eq(given, 0), expr.eq(extent, 0)))
-            b.require(alike, f"{message}; to count from the end, write {b.show(position)}")
-        # NumPy clips a bound. Where only the run can tell, the shape would have no one formula.
-        if from_end and expr.nonnegative(-position):
-            return 0
-        if expr.nonnegative(position - extent):
-            return extent
-        message = f"the slice bound {b.show(given)} must lie within the extent {b.show(extent)}"
-        b.require(expr.le(0, position), message)
-        if not (default == 0 and item.stop is None):  # else the count's check covers it
-            b.require(expr.le(position, extent), message)
-        return position
-
-    step = 1 if item.step is None else as_constant(item.step, "i32", "a slice's step")
-    if step not in (1, 2):
-        raise Mistake(f"a slice's step must be 1 or 2, not {step}")
-    start, stop = bound(item.start, 0), bound(item.stop, extent)
-    count = (stop - start + step - 1) // step
-    if expr.nonnegative(-count):
-        return 0, 0, 1
-    b.require(expr.le(0, count), f"the slice {b.show(start)}:{b.show(stop)} must not start past its end")
-    return start, count, step
 
 
 def _reshape(b: Emitter, x: Value, shape: Value) -> Value:
@@ -158,6 +66,65 @@ def _require_same_size(b: Emitter, old: Shape, new: Shape) -> None:
             f"{message}. They are compared by name, so state any link between names, as in require C == G * K"
         )
     b.require(expr.eq(*sizes), message)
+
+
+def transposed(b: Emitter, value: SSAValue, order: Sequence[int]) -> SSAValue:
+    type = value_type(dtype_of(value), [shape_of(value)[axis] for axis in order])
+    if list(order) == sorted(order):
+        return value
+    return b.add(tensor.Transpose(value, type=type, order=tuple(order))).result
+
+
+def _transpose(b: Emitter, x: Value, axes: Value = None) -> Value:
+    value = as_tensor(b, x, "the first argument of transpose")
+    rank = len(shape_of(value))
+    if axes is None:
+        return transposed(b, value, range(rank)[::-1])
+    if not isinstance(axes, tuple):
+        raise Mistake("transpose takes all the axes in a list, as in [1, 0]; swapaxes(x, a, b) swaps two")
+    order = [as_axis(axis, rank) for axis in axes]
+    if sorted(order) != list(range(rank)):
+        raise Mistake(
+            f"transpose must list each axis of {b.show(shape_of(value))} once, as in {[*range(rank)][::-1]}"
+        )
+    return transposed(b, value, order)
+
+
+def _swapaxes(b: Emitter, x: Value, axis1: Value, axis2: Value) -> Value:
+    value = as_tensor(b, x, "the first argument of swapaxes")
+    order = list(range(len(shape_of(value))))
+    first, second = as_axis(axis1, len(order)), as_axis(axis2, len(order))
+    order[first], order[second] = second, first
+    return transposed(b, value, order)
+
+
+def _broadcast_to(b: Emitter, x: Value, shape: Value) -> Value:
+    value = as_tensor(b, x, "the first argument of broadcast_to")
+    extents = tuple(as_integer(item, "an extent") for item in as_items(shape, "the new shape"))
+    b.check_shape(extents)
+    for extent in extents:
+        b.require_extent(extent)
+    b.check_fits(shape_of(value), extents, "the shape given to broadcast_to")
+    return b.broadcast(value, extents)
+
+
+def _pad(b: Emitter, x: Value, widths: Value, value: Value = ZERO) -> Value:
+    source = as_tensor(b, x, "the first argument of pad")
+    shape, dtype, fill = shape_of(source), dtype_of(source), as_scalar(value, "the value of pad")
+    pairs = [pair for pair in as_items(widths, "the widths") if isinstance(pair, tuple) and len(pair) == 2]
+    if tuple(pairs) != widths or len(pairs) != len(shape):
+        example = [[0, 0]] * (len(shape) - 1) + [[2, 1]] * bool(shape)
+        raise Mistake(f"pad takes [before, after] for each axis of {b.show(shape)}, as in {example}")
+    margins = [[as_integer(width, "a width") for width in pair] for pair in pairs]
+    for width in (width for pair in margins for width in pair):
+        b.require(expr.le(0, width), f"the width {b.show(width)} must not be negative; a slice cuts an axis")
+    if dtype != "bool":
+        check_storable(fill, dtype, "what is padded")
+    extents = tuple(extent + expr.total(pair) for extent, pair in zip(shape, margins, strict=True))
+    if extents == shape:
+        return source
+    before, filler = tuple(pair[0] for pair in margins), cast_scalar(b, fill, dtype).value
+    return b.add(tensor.Pad(source, type=value_type(dtype, extents), before=before, fill=filler)).result
 
 
 def _parts(b: Emitter, parts: Value, function: str) -> list[SSAValue]:
@@ -237,6 +204,10 @@ def taken(b: Emitter, table: SSAValue, index: SSAValue, fill: Scalar = ZERO) -> 
 
 BUILTINS: dict[str, Callable[..., Value]] = {
     "reshape": _reshape,
+    "transpose": _transpose,
+    "swapaxes": _swapaxes,
+    "broadcast_to": _broadcast_to,
+    "pad": _pad,
     "concat": _concat,
     "stack": _stack,
     "iota": lambda b, count: iota(b, as_integer(count, "the argument of iota")),

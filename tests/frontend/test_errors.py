@@ -99,13 +99,19 @@ def test_an_error_shows_its_place():
     eps = 1 ==> 'eps' is part of the kernel's signature
     c = 0; y = x; q = 0 ==> 7:53: the output 'flag' is never assigned
     c = 0; y = x; q = 0; flg = on ==> is the local 'flg' a misspelling?
-    exp(x) = 1 ==> only a name, or rows as in cache[slot], can be assigned
+    exp(x) = 1 ==> only a name, or a part of a tensor as in y[:, :H], can be assigned
     u, v = x ==> cannot unpack a tensor of f32 into 2 names
     y = normalize(x, i, i) ==> 'y' is one tensor, but there are 2 values; write y, _ = ...
-    y[:, 0] = 1 ==> only whole rows of an inout tensor can be assigned
+    v = x; v[:, 0] = 1 ==> only a part of an output or an inout can be assigned
+    x[:, 0] = 1 ==> 'x' is an input; use a new name, or declare it 'inout x'
+    y[:, :2] = x ==> shape [M, N] does not broadcast to [M, 2], the shape of this slice of 'y'
+    y = 0; y[:, 0] = 1 ==> each output is assigned once, whole or in slices
+    y[:, 0] = 1; v = y ==> only some slices of 'y' are assigned so far; read within one of those
+    c = 0; y[:, :1] = 0; y[:, 2:] = 1 ==> the slices assigned to 'y' do not plainly hold each element once
+    c = 0; y[:, :2] = 0; y[:, 1:] = 1 ==> start each where another ends, or declare it inout to keep the rest
     y[i] = x ==> 'y' must be a dense inout tensor with rows
     c[i] = c ==> does not broadcast to [M, N], the rows of 'c' that are indexed
-    c[i, 1:] = 0 ==> only whole rows of an inout tensor can be assigned
+    c[i, 1:] = 0 ==> a tensor can only pick whole rows to assign
     y = x ==> the output 'c' is never assigned; drop 'inout', or write c = c where it keeps its value
     c[x] = x ==> an index must be of an integer type, not a tensor of f32
     return x ==> a kernel does not return
@@ -117,7 +123,15 @@ def test_an_error_shows_its_place():
     y = loop(x) ==> loop calls itself, but a fn is inlined and cannot recurse
     y = peek(x) ==> a fn sees only its own parameters, so pass it as an argument (in peek, called on line 8)
     y = same() ==> same(v) needs an argument for 'v'
-    y = x[::3] ==> a slice's step must be 1 or 2, not 3
+    y = x[::0] ==> a slice's step cannot be 0
+    y = x[::-N] ==> the run-time step -N must be positive; to go backwards, write [::-1] first
+    y = transpose(x, [0, 0]) ==> transpose must list each axis of [M, N] once, as in [1, 0]
+    y = transpose(x, 0) ==> transpose takes all the axes in a list, as in [1, 0]; swapaxes(x, a, b) swaps two
+    y = swapaxes(x, 0, 2) ==> axis 2 is out of range for a tensor of rank 2
+    y = broadcast_to(i, [M, N]) ==> the shape given to broadcast_to; reduce with keepdims=true, or add an axis
+    y = pad(x, [1, 1]) ==> pad takes [before, after] for each axis of [M, N], as in [[0, 0], [2, 1]]
+    y = pad(x, [[0, 0], [-1, 1]]) ==> the width -1 must not be negative; a slice cuts an axis
+    v = pad(i, [[1, 1]], value=0.5) ==> what is padded is i32, and a float becomes an integer only by a cast
     y = x[0, 0, 0] ==> 3 subscripts are too many for shape [M, N]
     y = x[..., ...] ==> only one '...'
     y = x[i] ==> read rows with take(table, index)
@@ -181,6 +195,7 @@ def test_statement(statement, message):
     kernel k(out x: f32[N]) { } ==> expected 'inout' or 'const' before a parameter's name, found 'out'
     kernel k(x: inout f32[N]) { } ==> 'inout' goes before the parameter's name
     kernel k(inout x: zn f32[M, N]) { } ==> unknown layout 'zn'
+    kernel k(inout x: nz f32[16, 16]) { x[:8] = 0 } ==> 'x' is stored as nz, so assign all of it
     kernel k(inout x: nz f32[N]) { } ==> an nz tensor's shape ends in its rows and columns
     kernel k() -> (inout x: f32[4]) { } ==> an output cannot be inout
     kernel k() -> (y: f32) { } ==> 'y' must be a tensor; one that holds a single value is f32[]

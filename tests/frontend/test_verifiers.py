@@ -128,7 +128,7 @@ TENSOR = [
     ("%r = tensor.reshape %v : f32[100]", "the sizes differ"),
     ("%r = tensor.slice %v : f32[8] (starts=[0], steps=[1])",
      "needs a start, a step and an extent for each axis"),
-    ("%r = tensor.slice %row : f32[4] (starts=[7], steps=[-1])", "a step must be positive"),
+    ("%r = tensor.slice %row : f32[4] (starts=[7], steps=[0])", "a step cannot be 0"),
     ("%r = tensor.slice %v : f32[8, 10] (starts=[0, 8], steps=[1, 1])",
      "reaches past the end of its operand"),
     ("%r = tensor.slice %row : f32[5] (starts=[0], steps=[2])", "reaches past the end of its operand"),

@@ -7,6 +7,8 @@ import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Mapping
+from functools import partial
+from types import EllipsisType
 from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
@@ -19,7 +21,7 @@ from ascdsl.backends.runner import NUMPY_TYPES, Array
 from ascdsl.builtins import REDUCTIONS
 from ascdsl.builtins.reductions import Over
 from ascdsl.dialects import flow, tensor
-from ascdsl.dialects.base import Op, dtype_of, ops, producer, shape_of
+from ascdsl.dialects.base import Op, Shape, dtype_of, ops, producer, shape_of
 from ascdsl.dtypes import BYTES, FLOATS, MAX_ELEMENTS
 from ascdsl.errors import AscError
 from ascdsl.symbolic.expr import Int, call, evaluate
@@ -27,6 +29,7 @@ from ascdsl.system.memory import require_memory
 
 V = TypeVar("V")
 Axes = tuple[int, ...]
+Window = tuple[slice | EllipsisType, ...]
 
 
 class Interpreter(ABC, Generic[V]):
@@ -72,7 +75,7 @@ class Interpreter(ABC, Generic[V]):
             for op in body:
                 if isinstance(op, flow.Let):
                     self.numbers[op.var] = self.number(op.value)
-                elif isinstance(op, tensor.Write | tensor.Scatter):
+                elif isinstance(op, tensor.Store):
                     self._store(op, [values[operand] for operand in op.operands[1:]], written)
                 elif isinstance(op, tensor.Read):
                     values[op.result] = self.load(self.tensors[_title(op.input)])
@@ -144,9 +147,23 @@ class Interpreter(ABC, Generic[V]):
         value = self.cast(operands[-1], dtype)
         if isinstance(op, tensor.Write):
             written[title] = self.move(lambda x: np.broadcast_to(x, shape), value)
+            return
+        if title in written:
+            before = written[title]
+        elif flow.role_of(op.operands[0]) == "out":
+            before = self.move(lambda x: np.broadcast_to(x, shape), self.cast(self.scalar(0, "bool"), dtype))
         else:
-            before = written[title] if title in written else self.load(self.tensors[title])
+            before = self.load(self.tensors[title])
+        if isinstance(op, tensor.WriteSlice):
+            window = self._window(op.starts, self.shape(op.value), op.steps)
+            written[title] = self.move(partial(_replaced, window), before, value)
+        else:
             written[title] = self.scatter(before, operands[0], value, dtype)
+
+    def _window(self, starts: Shape, counts: tuple[int, ...], steps: Shape) -> Window:
+        axes = zip(map(self.number, starts), counts, map(self.number, steps), strict=True)
+        ends = ((start, start + step * count, step) if count else (0, 0, 1) for start, count, step in axes)
+        return (*(slice(start, None if stop < 0 else stop, step) for start, stop, step in ends), ...)
 
     def _compute(self, op: tensor.Value, *operands: V) -> tuple[V, ...]:
         dtype = dtype_of(op.result)
@@ -165,6 +182,8 @@ class Interpreter(ABC, Generic[V]):
                 result = self._reduce(op, operands[0])
             case tensor.Take():
                 result = self.take(operands[0], operands[1], self.scalar(op.fill, dtype), dtype)
+            case tensor.Pad():
+                result = self._pad(op, operands[0])
             case tensor.UnpackBits():
                 result = self._unpack_bits(op, operands[0])
             case tensor.SubReluCast():
@@ -197,10 +216,13 @@ class Interpreter(ABC, Generic[V]):
             case tensor.Concat():
                 return lambda *parts: np.concatenate(parts, op.axis)
             case tensor.Slice():
-                axes = zip(map(self.number, op.starts), op.steps, shape, strict=True)
-                window = tuple(slice(start, start + step * count, step) for start, step, count in axes)
-                return lambda x: x[(*window, ...)]
+                return lambda x: x[self._window(op.starts, shape, op.steps)]
         raise AscError(f"the reference cannot run {op.name}", self.kernel.place(op.line))
+
+    def _pad(self, op: tensor.Pad, x: V) -> V:
+        shape, fill = self.shape(op.result), self.scalar(op.fill, dtype_of(op.result))
+        window = self._window(op.before, self.shape(op.input), (1,) * len(shape))
+        return self.move(partial(_replaced, window), self.move(lambda v: np.broadcast_to(v, shape), fill), x)
 
     def _reduce(self, op: tensor.Reduce, x: V) -> V:
         over = Over(op.axes, math.prod(self.shape(op.input)[axis] for axis in op.axes))
@@ -257,6 +279,12 @@ class Interpreter(ABC, Generic[V]):
         is_infinite = self.map("eq", kept, self.real(math.inf))
         saturated = self.map("minimum", kept, self.real(65504))
         return self.cast(self.map("where", is_infinite, kept, saturated), target)
+
+
+def _replaced(window: Window, whole: Array, part: Array) -> Array:
+    result = whole.astype(np.result_type(whole, part))
+    result[window] = part
+    return result
 
 
 def _title(declared: SSAValue) -> str:

@@ -14,9 +14,21 @@ from typing import NamedTuple
 from xdsl.ir import SSAValue
 
 from ascdsl.analysis.nests import stride
+from ascdsl.analysis.regions import Range
 from ascdsl.dialects.base import Shape
 from ascdsl.passes.scope import Names
-from ascdsl.symbolic.expr import Int, Symbol, divide, nonnegative, product, substitute, symbol, symbols, total
+from ascdsl.symbolic.expr import (
+    Int,
+    Symbol,
+    divide,
+    minimum,
+    nonnegative,
+    product,
+    substitute,
+    symbol,
+    symbols,
+    total,
+)
 
 
 class Refine(Exception):
@@ -98,6 +110,7 @@ class Iterators:
         self.names = names
         self.extents: dict[str, Int] = {}
         self._shared: dict[Int, list[str]] = {}
+        self._mirrored: set[str] = set()  # those along which some index descends
 
     def of_extent(self, extent: Int, avoiding: Container[str]) -> str:
         known = self._shared.setdefault(extent, [])
@@ -114,13 +127,30 @@ class Iterators:
     def used_in(self, index: Int) -> frozenset[str]:
         return frozenset(name for name in symbols(index) if name in self.extents)
 
+    def along(self, positions: Range, index: Int) -> Int:
+        """The position that an index into a slice stands for."""
+        if positions.descends:
+            self._mirrored |= self.used_in(index)
+        return positions.start + positions.step * index
+
     def lowest(self, index: Int) -> Int:
-        return substitute(index, dict.fromkeys(self.used_in(index), 0))
+        return substitute(index, dict.fromkeys(self.used_in(index), 0)) + total(
+            minimum(stride(index, axis), 0) * (self.extents[axis] - 1)
+            for axis in self.used_in(index) & self._mirrored
+        )
 
     def highest(self, index: Int) -> Int:
         return self.lowest(index) + total(
-            stride(index, axis) * (self.extents[axis] - 1) for axis in self.used_in(index)
+            self._distance(index, axis) * (self.extents[axis] - 1) for axis in self.used_in(index)
         )
+
+    def _distance(self, index: Int, axis: str) -> Int:
+        step = stride(index, axis)
+        return step - 2 * minimum(step, 0) if axis in self._mirrored else step
+
+    def within(self, index: Int, extent: Int) -> bool:
+        """True only if an index provably stays in `0..extent-1`."""
+        return nonnegative(self.lowest(index)) and nonnegative(extent - 1 - self.highest(index))
 
     def apart(self, first: Shape, second: Shape) -> bool:
         """True only if two indices provably never name the same element."""
@@ -139,10 +169,12 @@ class Iterators:
             if all(outer == 1 for outer in shape[:dimension]):
                 return (0,) * dimension + (flat, *index)
             flat, rest = divide(flat, extent)
+            if self.used_in(rest) & self._mirrored:  # counting down, it has borrowed from the axis before
+                borrowed, _ = divide(self.lowest(rest), extent)
+                flat, rest = flat + borrowed, rest - borrowed * extent
             if isinstance(start := self.lowest(rest), int) and isinstance(extent, int) and extent:
                 flat, rest = flat + start // extent, rest - start // extent * extent
-            inside = nonnegative(rest) and nonnegative(extent - 1 - self.highest(rest))
-            if not (rest == 0 or inside or (rest, extent) in known):
+            if not (rest == 0 or self.within(rest, extent) or (rest, extent) in known):
                 self._ask_to_split(rest, extent)
                 return None
             index.insert(0, rest)
@@ -151,7 +183,7 @@ class Iterators:
     def _ask_to_split(self, index: Int, extent: Int) -> None:
         """Raise `Refine` if some loop can be split so that its inner part makes one stretch of `extent`."""
         for axis in sorted(self.used_in(index)):
-            inner, left = divide(extent, stride(index, axis))
+            inner, left = divide(extent, self._distance(index, axis))
             outer, over = divide(self.extents[axis], inner)
             if left == 0 and over == 0 and inner != 1 and outer != 1:
                 raise Refine(axis, inner)
@@ -174,11 +206,11 @@ class Iterators:
             if extent != 0 and ordered(bounds[place], first) and ordered(end, bounds[place + 1]):
                 return place, index - bounds[place]
         for axis in sorted(self.used_in(index)):
-            step, extent = stride(index, axis), self.extents[axis]
+            step, extent = self._distance(index, axis), self.extents[axis]
             if not nonnegative(step - (end - first - step * (extent - 1))):
                 continue  # not the outermost axis of this index
             for bound in bounds[1:-1]:
-                at, left = divide(bound - first, step)
+                at, left = divide(bound - first if step == stride(index, axis) else end - bound, step)
                 if left == 0 and at not in (0, extent) and ordered(0, at) and ordered(at, extent):
                     raise Refine(axis, at, concat)
         return None

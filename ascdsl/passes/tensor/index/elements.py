@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Generator, Sequence
 from functools import reduce
 from itertools import combinations
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from xdsl.ir import SSAValue
 
 from ascdsl.analysis.nests import Pattern, is_map, is_plain, memory_order, needed_for, stride
+from ascdsl.analysis.regions import Region, apart, counts, region_of, whole
 from ascdsl.dialects import flow, nest, tensor
 from ascdsl.dialects.base import Op, Shape, dtype_of, producer, shape_of
 from ascdsl.dialects.nest import COMBINERS
@@ -21,6 +22,7 @@ from ascdsl.passes.nest.states import high_word_of_sum, identity
 from ascdsl.passes.scope import Names
 from ascdsl.passes.tensor.index.counting import counted_row
 from ascdsl.passes.tensor.index.domains import Box, Iterators, Position, Refine
+from ascdsl.passes.tensor.index.padding import Padding
 from ascdsl.symbolic.expr import Int, call, product, substitute, symbol, total
 
 T = TypeVar("T")
@@ -38,7 +40,8 @@ class _Write(NamedTuple):
     value: SSAValue
     rows: SSAValue | None  # the index of a row store
     line: int
-    turn: int = 0  # how many writes to the target come before it
+    turn: int = 0  # it follows the writes that it may overlap
+    region: Region | None = None  # of a store to a slice
 
 
 class Indexer:
@@ -57,12 +60,12 @@ class Indexer:
         self.transposed: set[SSAValue] = set()
 
     def index(self, primitives: Sequence[Op]) -> None:
-        turns: Counter[SSAValue] = Counter()
         for op in primitives:
             if isinstance(op, tensor.Store):
                 target, *rows, value = op.operands
-                self.writes.append(_Write(target, value, rows[0] if rows else None, op.line, turns[target]))
-                turns[target] += 1
+                region = region_of(op) if isinstance(op, tensor.WriteSlice) else None
+                turn = max((write.turn + 1 for write in self._overlapping(target, region)), default=0)
+                self.writes.append(_Write(target, value, rows[0] if rows else None, op.line, turn, region))
         # The widest first: its loops are the ones that reductions should reuse.
         self.writes.sort(key=lambda write: -len(shape_of(write.target)))
         for write in self.writes:  # each new workspace tensor adds one
@@ -70,6 +73,17 @@ class Indexer:
             for operands, fields in self._run(self._store(write)):
                 self.build.line = write.line
                 self.build.add(nest.Store(write.target, *operands, turn=write.turn, **fields))
+
+    def _overlapping(self, target: SSAValue, region: Region | None) -> list[_Write]:
+        """The writes that may touch a part of a tensor, or all of it. An output's slices never overlap."""
+        return [
+            write
+            for write in self.writes
+            if write.target is target
+            and not (
+                region and write.region and (flow.role_of(target) == "out" or apart(region, write.region))
+            )
+        ]
 
     def repeated_sums(self) -> set[SSAValue]:
         """Float sums of which some element is computed twice. The copies might add in different orders."""
@@ -140,14 +154,16 @@ class Indexer:
         stored, index, source = shape_of(write.target), write.rows, producer(write.value)
         if self.keeping and isinstance(source, tensor.Concat):
             return (yield from self._store_parts(source))
-        shape = shape_of(index) + stored[1:] if index else stored
+        region = write.region or whole(stored)
+        shape = shape_of(index) + stored[1:] if index else counts(region)
 
         def body(at: Shape, axes: list[str]) -> Steps[Stored]:
             extents = [self.iterators.extents[axis] for axis in axes]
             for end in range(2, len(axes) + 1):
                 self.factors |= {product(extents[i:end]): tuple(extents[i:end]) for i in range(end - 1)}
             if not index:
-                return [(yield write.value, _broadcast(at, write.value))], {"at": Position(at, shape).flat}
+                place = Position(tuple(r.start + r.step * i for r, i in zip(region, at, strict=True)), stored)
+                return [(yield write.value, _broadcast(at, write.value))], {"at": place.flat}
             rank = len(shape_of(index))
             rows, fields = yield from self._row_index(index, at[:rank], stored[0], product(stored[1:]))
             fields["at"] = Position(at[rank:], stored[1:]).flat
@@ -236,9 +252,9 @@ class Indexer:
             case tensor.Broadcast():
                 return (yield op.input, _broadcast(at, op.input))
             case tensor.Slice():
-                return (
-                    yield _at(op.input, *(s + k * i for s, k, i in zip(op.starts, op.steps, at, strict=True)))
-                )
+                return (yield _at(op.input, *map(self.iterators.along, region_of(op), at)))
+            case tensor.Pad():
+                return (yield from self._pad(op, at))
             case tensor.Transpose():
                 return (yield _at(op.input, *(at[op.order.index(axis)] for axis in range(len(at)))))
             case tensor.Concat():
@@ -254,6 +270,22 @@ class Indexer:
             case tensor.UnpackBits():
                 return (yield from self._unpack(op, at))
         raise AscError(f"{op.name} must be decomposed before `schedule`", flow.kernel_of(op).place(op.line))
+
+    def _pad(self, op: tensor.Pad, at: Shape) -> Steps[SSAValue]:
+        inside = tuple(i - before for i, before in zip(at, op.before, strict=True))
+        axes = zip(inside, shape_of(op.input), shape_of(op.result), strict=True)
+        masks = [
+            (i, extent)
+            for i, extent, padded in axes
+            if extent != padded and not self.iterators.within(i, extent)
+        ]
+        padding = Padding(self.build, self.iterators, self._iota, masks)
+        request = _at(op.input, *inside)
+        element = padding.around((yield request), op.fill) or padding.around(
+            self._from_workspace(*request), op.fill
+        )
+        assert element is not None
+        return element
 
     def _reduction(self, op: tensor.Reduce, at: Shape) -> Steps[SSAValue]:
         build, dtype = self.build, dtype_of(op.result)
