@@ -386,3 +386,26 @@ def test_rows_along_unrelated_axes_are_not_lines():
 def test_planes_with_no_columns_are_not_transposed():
     kernel = kernel_of("kernel k(x: f32[M, N, K]) -> (y: f32[M, K]) { y = mean(x, axis=1) }")
     assert kernel(np.zeros((124, 1, 0), np.float32)).shape == (124, 0)
+
+
+LOOK_UP = (
+    "kernel k(table: f32[R, H], index: i32[M, K]) -> (y: f32[M, H]) { y = sum(take(table, index), axis=1) }"
+)
+
+
+@pytest.mark.parametrize(
+    ("tokens", "picks", "width"), [(1, 1, 8), (203, 3, 100), (50, 8, 3000), (7, 300, 70)]
+)
+def test_rows_are_looked_up_in_one_loop_over_both_axes_of_an_index(tokens, picks, width):
+    kernel, table = kernel_of(LOOK_UP, cores=5), normal(40, width)
+    index = RNG.integers(-2, 42, (tokens, picks), np.int32)
+    rows = np.where(((index >= 0) & (index < 40))[..., None], table[index % 40], 0)
+    close(kernel(table, index), rows.sum(1))
+    assert 'flow.for (var="M_index"' not in kernel.ir("vec").partition('title="streamed')[0]
+
+
+def test_a_core_reads_indices_that_follow_each_other():
+    (launch,) = kernel_of(LOOK_UP).profile(R=1000, H=4096, M=4800, K=2).launches
+    reads = [tally for tally in launch.core.tallies.values() if tally.name == "read index"]
+    miss = kernel_of(LOOK_UP).variant({}).ir.chip.costs.load_latency_us * launch.core.clock_mhz
+    assert reads and all(tally.cycles / tally.count < miss / 3 for tally in reads)

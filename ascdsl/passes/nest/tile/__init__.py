@@ -72,7 +72,8 @@ class _Task:
                 self.declare(axis)
             # Counting a core's turns, rather than its items, gives the slot without a division.
             turns = scope.let(own + "least_turns", items // task.cores)
-            has_more = lt(CORE, scope.let(own + "spare_items", items % task.cores))
+            spare = scope.let(own + "spare_items", items % task.cores)
+            has_more = lt(CORE, spare)
             loop = flow.For(
                 var=scope.names.fresh("turn"), stop=scope.let("turns", turns + select(has_more, 1, 0))
             )
@@ -81,8 +82,13 @@ class _Task:
                 writer.compute(
                     [store.value for store in stores], only=lambda v: writer.touched(v) <= variant.held
                 )
+            first: Int = CORE
+            step = task.cores
+            if any(access.rows is not None for access in variant.accesses):
+                # The scalar unit waits for each line of indices, so one core should use all of a line.
+                first, step = scope.let("first_item", CORE * turns + minimum(CORE, spare)), 1
             with self.trip(loop, *((turn, op.slots) if variant.is_resident else (0, (1, 1)))):
-                item = scope.let("item", CORE + turn * task.cores)
+                item = scope.let("item", first + turn * step)
                 self.go_to_tile(variant.parallel, item // op.chunks)
                 if variant.is_resident:
                     writer.store(stores)

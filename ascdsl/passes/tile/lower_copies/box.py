@@ -78,15 +78,30 @@ class Copy:
         size = 1 + total((side.size - 1) * side.chip for side in taken)
         return Side(None, count, size, 1, 1, every(*(side.is_full for side in taken)))
 
+    def _loops(self) -> dict[Int, Int]:
+        """The trips along each axis. One runs on through the axis before it, where every address does."""
+        op, known = self.op, self.emitter.axes
+        steps = (op.strides, op.index_strides, self.tile.layout.strides)
+        loops: dict[Int, Int] = {}
+        for place, axis in enumerate(self.tile.axes):
+            if axis in self.masks.looped:
+                loops[axis] = count = known.count(axis)
+                outer = self.tile.axes[place - 1]
+                may_merge = place and outer in loops and not op.masks
+                if may_merge and all(each[place - 1] == each[place] * count for each in steps):
+                    loops[axis] *= loops.pop(outer)
+        return loops
+
     @contextmanager
     def each_box(self) -> Iterator[Box]:
         """Opens the loops."""
         emitter, masks = self.emitter, self.masks
         with ExitStack() as stack:
-            trips, bounds = {}, {}
-            for axis in (axis for axis in self.tile.axes if axis in masks.looped):
+            trips: dict[Int, Int] = dict.fromkeys(masks.looped, 0)
+            bounds = {}
+            for axis, count in self._loops().items():
                 name = f"{emitter.axes.label(axis)}_index"
-                trips[axis] = stack.enter_context(emitter.each(name, emitter.axes.count(axis)))
+                trips[axis] = stack.enter_context(emitter.each(name, count))
             for axis in (axis for axis in self.tile.axes if axis in masks.narrowed):
                 low, high = masks.bounds(axis, emitter.axes.count(axis), trips)
                 label = emitter.axes.label(axis)
