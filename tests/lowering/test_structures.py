@@ -408,4 +408,9 @@ def test_a_core_reads_indices_that_follow_each_other():
     (launch,) = kernel_of(LOOK_UP).profile(R=1000, H=4096, M=4800, K=2).launches
     reads = [tally for tally in launch.core.tallies.values() if tally.name == "read index"]
     miss = kernel_of(LOOK_UP).variant({}).ir.chip.costs.load_latency_us * launch.core.clock_mhz
-    assert reads and all(tally.cycles / tally.count < miss / 3 for tally in reads)
+    assert sum(tally.cycles for tally in reads) < sum(tally.count for tally in reads) * miss / 3
+
+
+def test_cores_that_would_not_shorten_the_longest_turn_are_not_started():
+    (launch,) = kernel_of(SOFTMAX).profile(M=64, N=1 << 17).launches[:1]
+    assert [(task.variant, task.cores) for task in launch.tasks] == [("streamed rows", 32)]

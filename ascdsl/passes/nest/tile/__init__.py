@@ -58,11 +58,12 @@ class _Task:
         scope.line = 0
         own = op.task.replace(" ", "_") + "_" if op.task else ""  # a variant may have several tasks
         items = scope.let(own + "items", product(map(self.tiles, self.tiled(variant.parallel))) * op.chunks)
+        most_turns = ceildiv(items, op.cores)  # the fewest cores that need no more are the quickest to start
         task = flow.Task(
             title=scope.names.fresh((op.task or op.variant).replace(" ", "_")),
             variant=op.variant,
             launch=op.launch,
-            cores=scope.let(own + "cores", minimum(op.cores, items)),
+            cores=scope.let(own + "cores", ceildiv(items, most_turns)),
             why=op.why,
             tile=tuple(self.sizes[axis] for axis in writer.axes),
             fits=op.fits,
