@@ -3,7 +3,7 @@
 // Cores take tiles in turn. The last tile may be short, and no more cores start than there are tiles.
 // CHECK-LABEL: title="map"
 // CHECK:      flow.let (var="N_tiles", value=ceildiv(N, 1024))
-// CHECK-NEXT: flow.let (var="cores", value=min(N_tiles, 8))
+// CHECK-NEXT: flow.let (var="cores", value=ceildiv(N_tiles, ceildiv(N_tiles, 8)))
 // CHECK-NEXT: flow.let (var="least_turns", value=N_tiles // cores)
 // CHECK-NEXT: flow.let (var="spare_items", value=N_tiles % cores)
 // CHECK-NEXT: flow.task (title="map"

@@ -412,5 +412,5 @@ def test_a_core_reads_indices_that_follow_each_other():
 
 
 def test_cores_that_would_not_shorten_the_longest_turn_are_not_started():
-    (launch,) = kernel_of(SOFTMAX).profile(M=64, N=1 << 17).launches[:1]
-    assert [(task.variant, task.cores) for task in launch.tasks] == [("streamed rows", 32)]
+    (launch,) = kernel_of(SOFTMAX).profile(M=90, N=1 << 17).launches
+    assert [(task.variant, task.cores) for task in launch.tasks] == [("streamed rows", 45)]

@@ -1,8 +1,9 @@
 """Turn each variant into a task: loops over tiles, with tile ops inside.
 
 Needs sized variants, after `stream` and `split`. Guarantees that every element is stored by exactly one tile,
-for all extents. A core takes work items in turn: one tile of the parallel iterators each. Where a row is not
-held whole, an item has a further loop over its pieces for each stage.
+for all extents. A core takes work items in turn: one tile of the parallel iterators each. It takes a run of
+neighbours instead if it looks rows up. Where a row is not held whole, an item has a further loop over its
+pieces for each stage.
 
     nest.generic (cores=C) {                       flow.task (cores=C) {
       nest.iterator (var="n", size=T, ...)           tile.axis (var="N_count", size=T)
