@@ -116,6 +116,7 @@ class Program:
                 and axes[-1].whole
                 and max(sizes) < 256
                 and self.chance(0.5),
+                "long": axis is axes[-1] and self.chance(0.2),
             }
             fields = "".join(f", {key}=true" for key, on in flags.items() if on)
             aligned = self.random.choice(("0", "0", "1"))

@@ -71,7 +71,7 @@ def _code_lines(variant: Variant) -> int:
             own = 0.8 + 5 * _is_gathered(variant, op)
         else:
             is_loop = isinstance(op, nest.Reduce) or len(shapes - {frozenset()}) > 1
-            own = 3 if is_loop else 0.2 * bool(_rate(op))
+            own = (2 if variant.op.long else 3) if is_loop else 0.2 * bool(_rate(op))
         lines += own * variant.times_run[op]
     return round(lines)
 
@@ -177,6 +177,8 @@ def _bursts_off_line(variant: Variant, access: nest.Access) -> Int:
     )
     grain = select(is_part, length * size, line)
     on_lines = every(*(eq(stride(access.at, axis) * size % grain, 0) for axis in sorted(axes - {lane})))
-    unpadded = every(int(is_dense), le(length, width), eq(length % variant.geometry.lanes(), 0))
+    unpadded = every(
+        int(is_dense and not variant.op.long), le(length, width), eq(length % variant.geometry.lanes(), 0)
+    )
     bursts = count(axes - {lane}) * (1 if lane in variant.held else ceildiv(length, width))
     return select(either(on_lines, unpadded), 0, bursts)

@@ -99,7 +99,7 @@ class Variant(Nest):
     @property
     def least_doubled(self) -> int:
         """One slot for a buffer is better than reading a row twice, though not better than a smaller tile."""
-        return 0 if self.inner and self.is_resident else 2
+        return 0 if self.inner and self.is_resident and not self.op.long else 2
 
     def fits(self, sizes: Mapping[str, Int], doubled: Int) -> Int:
         """`doubled` says which buffers have a second slot: 0 none, 1 those of stores, 2 all."""
@@ -110,7 +110,8 @@ class Variant(Nest):
         """When rows can go without padding: all must then start on blocks, wherever a copy starts one."""
         lane, held = self.lane, self.lane in self.held
         rows = [a for a in self.accesses if len(self.axes(a) - self.single) > 1 and lane in self.axes(a)]
-        if self.op.arrangement != "padded" or self.needs_rows or not rows or any(o.bits for o in self.loads):
+        is_plain = self.op.arrangement == "padded" and not self.op.long and not self.needs_rows
+        if not is_plain or not rows or any(load.bits for load in self.loads):
             return 0
         unit = self.geometry.per_block()
         for access in rows:

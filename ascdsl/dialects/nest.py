@@ -104,6 +104,7 @@ class Generic(flow.RegionOp):
     lanes = Field[tuple[str, ...]](())  # further ones that run along the lanes, in values that lack the last
     held = Field[tuple[str, ...]](())  # those of which every tile holds all
     single = Field[tuple[str, ...]](())  # those of which a tile holds one position, so they are not its axes
+    long = Field[bool](False)  # its rows are long enough for a call and a burst each
     rows = Field[str]("")  # in a contiguous arrangement, the iterator along which rows follow each other
     # What the host has chosen for it.
     fits = Field[str]("")  # the `flow.define` that says whether tiles of some sizes fit on chip

@@ -29,7 +29,8 @@ class Axis(Op):
 
     The other fields are wishes about layout, and change no result. Rows along the lanes are padded, unless
     `aligned` holds and they are whole blocks as they are. Along a `contiguous` axis, short whole rows follow
-    each other with no padding even though they are not whole blocks.
+    each other with no padding even though they are not whole blocks. Rows along a `long` axis get a call and
+    a burst each, which leaves the host less to choose and a core less code to run.
     """
 
     name = "tile.axis"
@@ -40,6 +41,7 @@ class Axis(Op):
     lanes = Field[bool](False)
     aligned = Field[Int](0)
     contiguous = Field[bool](False)
+    long = Field[bool](False)
 
     def check(self) -> None:
         self.expect(isinstance(self.parent_op(), flow.Task), "must stand directly in a task")

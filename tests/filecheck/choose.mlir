@@ -35,12 +35,13 @@ flow.kernel (title="row_sum") {
   }
 }
 // CHECK-LABEL: title="row_sum"
-// CHECK:      flow.let (var="rows_applies", value=0 < 64 * N && fits_rows(1, 0))
-// CHECK:      flow.let (var="streamed_rows_applies", value=not(rows_applies) && fits_streamed_rows(
+// CHECK:      flow.let (var="long_rows_applies", value={{.*}}897 <= 64 * N && fits_long_rows(1, 2))
+// CHECK:      flow.let (var="rows_applies", value=0 < 64 * N && not(long_rows_applies && {{.*}}) && fits_rows(1, 0))
+// CHECK:      flow.let (var="streamed_rows_applies", value=not(long_rows_applies || rows_applies) && fits_streamed_rows(
 // CHECK:      flow.let (var="chunks", value={{.*}}best_chunks(
-// CHECK:      flow.let (var="rows_across_cores_applies", value=not(rows_applies && 64 * N <= 8192) &&
-// CHECK:      flow.let (var="best_us", value=fmin(fmin(rows_us, streamed_rows_us), rows_across_cores_us))
-// CHECK-NEXT: flow.if (condition=rows_applies && not(flt(best_us, rows_us))) {
+// CHECK:      flow.let (var="rows_across_cores_applies", value=not((long_rows_applies || rows_applies) && 64 * N <= 8192) &&
+// CHECK:      flow.let (var="best_us", value={{.*}}, rows_us), streamed_rows_us), rows_across_cores_us))
+// CHECK:      flow.if (condition=rows_applies && not(flt(best_us, rows_us))) {
 // CHECK-NEXT:   nest.generic ({{.*}}variant="rows"
 // CHECK:      flow.if (condition=streamed_rows_applies && not(flt(best_us, streamed_rows_us))) {
 // CHECK:      flow.if (condition=rows_across_cores_applies) {

@@ -19,7 +19,8 @@ flow.kernel (title="map") {
 // A reduction has each crossing. A row that is held must not be empty, and a tile of pieces has one row.
 // CHECK-LABEL: title="rows"
 // CHECK:      nest.choice {
-// CHECK-NEXT: variant="rows", condition=0 < 64 * N, on_chip=["m", "n"], held=["n"])
+// CHECK-NEXT: variant="long rows", condition={{.*}}897 <= 64 * N{{.*}}, held=["n"], long=true)
+// CHECK:      variant="rows", condition=0 < 64 * N, on_chip=["m", "n"], held=["n"])
 // CHECK:      variant="streamed rows", crossing="streamed", on_chip=["m", "n"], single=["m"])
 // CHECK:      variant="rows across cores", crossing="split", on_chip=["m", "n"], single=["m"])
 // CHECK-NOT:  nest.generic

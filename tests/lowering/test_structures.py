@@ -47,7 +47,9 @@ COLUMNS = "kernel k(x: f32[M, N]) -> (y: f32[M, N]) { y = softmax(x, axis=0) }"
 @pytest.mark.parametrize(
     ("source", "shape", "expected"),
     [
-        (SOFTMAX, (300, 1000), ["rows"]),
+        (SOFTMAX, (300, 700), ["rows"]),
+        (SOFTMAX, (300, 1001), ["long rows"]),
+        (SOFTMAX, (50, 4099), ["long rows"]),
         (SOFTMAX, (100003, 2), ["transposed rows"]),
         (SOFTMAX, (9001, 101), ["contiguous rows"]),
         (SOFTMAX, (48, 20011), ["streamed rows"]),

@@ -108,16 +108,19 @@ class _Chooser:
     def beaten(self, variant: Variant) -> Int:
         """Where whole rows fit on chip, streaming only reads them again, and short ones are not worth a
         second launch. Columns differ: a tile that holds them whole is narrow, and has short bursts."""
-        if variant.is_resident or variant.lane not in variant.inner:
+        if variant.lane not in variant.inner:
             return 0
-        resident = (
-            each.applies
+        resident = [
+            each
             for each in self.candidates
             if each.variant.is_resident and each.variant.op.on_chip == variant.op.on_chip
             if each.variant.op.arrangement == variant.op.arrangement
-        )
+        ]
+        if variant.is_resident:  # long rows run less code, but their bursts may waste more
+            long = (each for each in resident if each.variant.op.long)
+            return either(*(every(e.applies, le(e.variant.op.effort[1], variant.op.effort[1])) for e in long))
         is_short = le(variant.row_length, TYPICAL_TILE) if variant.op.crossing == "split" else 1
-        return every(either(*resident), is_short)
+        return every(either(*(each.applies for each in resident)), is_short)
 
     def duration(self, variant: Variant) -> Formula:
         scope, op, count, lanes = self.scope, variant.op, variant.count, variant.parallel_lanes

@@ -10,7 +10,7 @@ A variant has an arrangement, which is how a tile lies on the chip:
 
 and a crossing, which is how it gets through a row: `resident` on chip, `streamed` in pieces by one core, or
 `split` among cores. Rows of several long lines, each with a value of its own, may also be streamed one
-line at a time.
+line at a time. Long resident rows have a variant of their own, which runs less code.
 
     nest.generic { ... }    =>    nest.choice {
                                     nest.generic (variant="rows", held=["n"], condition=0 < N, ...) { ... }
@@ -19,6 +19,7 @@ line at a time.
                                   }
 """
 
+from collections import Counter
 from collections.abc import Iterator
 
 from ascdsl.analysis.nests import Nest, nests_in, stride
@@ -37,6 +38,7 @@ from ascdsl.targets.chip import Geometry
 TRANSPOSE_BELOW = 32  # elements in a row
 TRANSPOSE_PLANES_BELOW = 256  # elements in the last two axes together, whose loops would be too short
 LONG_LINE = 2048  # elements, from which one line is enough for a tile
+LONG_ROW = 897  # elements, from which a call for each row takes longer to run than to issue
 WINDOW_UP_TO = 256  # elements: longer slices make good bursts by themselves
 
 
@@ -45,9 +47,13 @@ class ProposeVariants(KernelPass):
 
     def rewrite(self, kernel: flow.Kernel) -> None:
         names = Names.outside(kernel.body)
+        sharing = Counter(generic.launch for generic in nests_in(kernel))
         for generic in nests_in(kernel):
             choice = Builder(generic).add(nest.Choice())
-            choice.body.add_ops(_variants(Nest(generic), names, kernel.chip.geometry))
+            for variant in _variants(Nest(generic), names, kernel.chip.geometry):
+                if sharing[generic.launch] == 1:  # a shared entry would need the arguments of both
+                    choice.body.add_ops(_long_rows(variant))
+                choice.body.add_op(variant)
             erase(generic)
 
 
@@ -69,6 +75,19 @@ def _variants(structure: Nest, names: Names, geometry: Geometry) -> Iterator[nes
         short = every(condition, le(length, WINDOW_UP_TO))
         yield from _Proposals(Nest(windowed), geometry, only_resident=True).arranged(short, may_gather)
     windowed.drop_all_references()
+
+
+def _long_rows(general: nest.Generic) -> Iterator[nest.Generic]:
+    """For the resident rows of a matrix. With a literal length, the general variant is as lean."""
+    if (general.arrangement, general.crossing) != ("padded", "resident"):
+        return
+    rows = Nest(general)
+    is_matrix = len(rows.order) == 2 and rows.inner == {rows.order[-1]} and not rows.needs_rows
+    if is_matrix and symbols(rows.row_length):
+        variant = general.clone()
+        variant.variant, variant.long = "long rows", True
+        variant.condition = every(general.condition, le(LONG_ROW, rows.row_length))
+        yield variant
 
 
 def _without_last_iterator(structure: Nest) -> Nest | None:

@@ -50,6 +50,9 @@ class Axes:
         full = self.declared[axis].full
         return eq(self.count(axis), self.size(axis)) if full is None else full
 
+    def is_long(self, axis: Int | None) -> bool:
+        return axis in self.declared and self.declared[axis].long
+
     def covered(self, axis: Int) -> Int:
         """How many an instruction takes that does not reduce it.
 

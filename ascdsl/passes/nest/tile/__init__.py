@@ -107,6 +107,7 @@ class _Task:
         op.contiguous = axis == self.op.rows
         if axis == variant.lane:
             op.aligned = every(self.op.aligned, eq(size, variant.extents[axis]))
+            op.long = self.op.long
         if op.whole:
             self.scope.add(flow.Let(var=count, value=size))
         else:

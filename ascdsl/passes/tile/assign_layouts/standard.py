@@ -18,7 +18,7 @@ from ascdsl.passes.fits import restrict_tiles
 from ascdsl.passes.tile.axes import Axes
 from ascdsl.passes.tile.emitter import BITS
 from ascdsl.passes.tile.masks import Masks
-from ascdsl.symbolic.expr import Int, align, eq, every, le, lt, select
+from ascdsl.symbolic.expr import Int, align, ceildiv, eq, every, le, lt, select
 
 LONG_ROW = 14  # repeats; beyond this, padding to a pair of them wastes little
 
@@ -91,17 +91,21 @@ class Standard:
 
     def pitch(self, axis: Int) -> Int:
         if axis not in self.pitches:
-            size, unit, lanes = self.axes.size(axis), self.units[axis], self.geometry.lanes()
-            pitch = align(size, unit)
-            if axis in self.axes.lanes:
-                # Whole repeats need no masks, and pairs of them keep all rows in the same banks.
-                one, pair = (align(size, max(unit, repeats * lanes)) for repeats in (1, 2))
-                long = select(le(size, LONG_ROW * lanes), one, pair)
-                aligned = self.axes.declared[axis].aligned
-                unpadded = every(aligned, eq(size % self.row_units[axis], 0))
-                pitch = select(unpadded, size, select(lt(self.geometry.short_row, size), long, pitch))
-            self.pitches[axis] = self.cursor.let(f"{self.axes.label(axis)}_pitch", pitch)
+            self.pitches[axis] = self._pitch(axis)
         return self.pitches[axis]
+
+    def _pitch(self, axis: Int) -> Int:
+        """Along the lanes, whole repeats need no masks, and pairs of them keep all rows in the same banks."""
+        size, unit, label = self.axes.size(axis), self.units[axis], self.axes.label(axis)
+        lanes, pitch = self.geometry.lanes(), align(size, unit)
+        one, pair = max(unit, lanes), max(unit, 2 * lanes)
+        if self.axes.is_long(axis):  # as a product, so that later passes see the factor
+            return pair * self.cursor.let(f"{label}_pairs", ceildiv(size, pair))
+        if axis in self.axes.lanes:
+            long = select(le(size, LONG_ROW * lanes), align(size, one), align(size, pair))
+            unpadded = every(self.axes.declared[axis].aligned, eq(size % self.row_units[axis], 0))
+            pitch = select(unpadded, size, select(lt(self.geometry.short_row, size), long, pitch))
+        return self.cursor.let(f"{label}_pitch", pitch)
 
     def row_major(self, axes: Shape) -> Layout:
         """The standard layout, but never contiguous."""

@@ -108,7 +108,8 @@ def _bursts(copy: Copy, sides: list[Side], before: Int) -> tuple[dict[str, Any],
     pitches: list[tuple[Int, Int, Int]] = []  # whether the bursts step along each side, and how far
     for side in reversed(outer):
         label = _label(emitter, side)
-        follows, (pitch, is_near) = inner.is_followed_by(side), _pitch(copy, side, inner, inner is sides[-1])
+        follows = 0 if emitter.axes.is_long(inner.axis) else inner.is_followed_by(side)
+        pitch, is_near = _pitch(copy, side, inner, inner is sides[-1])
         first = every(in_burst, negate(follows), is_near)
         in_burst = let(f"{label}_in_burst", every(in_burst, follows))
         if is_near == 1 and not pitches:

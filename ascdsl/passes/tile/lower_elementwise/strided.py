@@ -4,7 +4,7 @@ The innermost two dimensions are rows of blocks. The host picks one of three way
 
     by blocks   a call takes one block of every row, several rows to a repeat
     by strips   a call takes one repeat's width of every row, a row to a repeat
-    by rows     a call takes one row
+    by rows     a call takes one row, which is the only way along a `long` axis
 
 Where a source has two copies of each block, calls take the even and the odd blocks of the rows in turn,
 each against the copy of the other parity. That keeps the two sources in different banks.
@@ -131,8 +131,11 @@ def _in_a_counter(emitter: Emitter, tiles: Sequence[Tile], scale: int) -> Iterat
         outer[-1], rows = _longer_last(emitter.geometry, let, outer[-1], rows, even)
     downs = for_operands("row_stride", rows.strides)
     reach, strip = maximum(*downs), repeat * copies
-    by_blocks = let("by_blocks", every(lt(row.size, rows.size), le(repeat * reach, most), negate(even)))
-    by_strips = let("by_strips", every(lt(row.size, strip * rows.size), le(reach, most), even))
+    by_blocks: Int = 0
+    by_strips: Int = 0
+    if not (is_long := emitter.axes.is_long(tiles[0].axes[-1])):
+        by_blocks = let("by_blocks", every(lt(row.size, rows.size), le(repeat * reach, most), negate(even)))
+        by_strips = let("by_strips", every(lt(row.size, strip * rows.size), le(reach, most), even))
 
     def choose(blocks: Int, strips: Int, whole_rows: Int) -> Int:
         return select(by_blocks, blocks, select(by_strips, strips, whole_rows))
@@ -155,7 +158,8 @@ def _in_a_counter(emitter: Emitter, tiles: Sequence[Tile], scale: int) -> Iterat
     ]
     loops.insert(-1, ("parity", copies, tuple(per_block * (2 * along - 1) for along in row.strides)))
     at = [per_block * (copies - 1) * (1 - along) for along in row.strides]
-    routine = ("apply_to_planes" if outer else "apply_to_rows") + ("" if copies == 1 else "_by_parity")
+    routine = "apply_to_" + ("planes" if outer else "long_rows" if is_long else "rows")
+    routine += "" if copies == 1 else "_by_parity"
     with emitter.routine(routine), ExitStack() as stack:
         stack.enter_context(emitter.inside(vec.Counter(count=let("lanes", width * per_block))))
         for name, count, apart in loops:

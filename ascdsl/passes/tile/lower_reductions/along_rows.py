@@ -59,8 +59,11 @@ class AlongRows:
             longest += block - 1
 
         self.partials = self.let("partials", ceildiv(longest, block))
+        self.is_long = emitter.axes.is_long(source.axes[-1])
         needed = {level: lt(block**level, self.partials) for level in MIDDLE_LEVELS}
+        needed |= dict.fromkeys(MIDDLE_LEVELS[1:] if self.is_long else (), 1)
         self.levels = self.let("levels", total(select(each, 1, 0) for each in needed.values()))
+        self.needed = {level: 1 if each == 1 else le(level, self.levels) for level, each in needed.items()}
         pitch = align(self.partials, block)
         for level in sorted(needed)[1:]:
             pitch = select(needed[level], align(self.partials, block**level), pitch)
@@ -87,7 +90,7 @@ class AlongRows:
             self.contiguous_level()
         else:
             self.first_level()
-        with self.emitter.routine("reduce_partials"):
+        with self.emitter.routine("reduce_many_partials" if self.is_long else "reduce_partials"):
             self.last_level(self.middle_levels())
 
     def fill(self) -> None:
@@ -100,13 +103,14 @@ class AlongRows:
         """First the whole repeats, and then each row's tail."""
         emitter, block, lanes = self.emitter, self.block, self.lanes
         strips, tail = self.let("strips", self.length // lanes), self.let("tail", self.length % lanes)
-        read = select(lt(0, self.levels), self.pitch, self.partials)  # by the next level, of each row
+        read = select(self.needed[1], self.pitch, self.partials)  # by the next level, of each row
         is_ragged = self.let("is_ragged", le(self.length, self.let("ragged_up_to", block * (read - 1))))
         if self.rows == 1:
             routine, whole = "reduce_blocks_of_row", _Calls(1, (0, 0), {"mask": lanes, "repeats": strips})
             rest: dict[str, Any] = {"at": (self.start + block * strips, lanes * strips), "mask": tail}
         else:
-            routine, (whole, rest) = "reduce_blocks", self.calls_over_rows(strips, tail)
+            routine = "reduce_blocks_of_long_rows" if self.is_long else "reduce_blocks"
+            whole, rest = self.calls_over_rows(strips, tail)
         if is_ragged != 0:
             with emitter.when(is_ragged):
                 self.fill()
@@ -127,11 +131,14 @@ class AlongRows:
         """
         rows, block, lanes, most = self.rows, self.block, self.lanes, self.emitter.geometry.max_repeats
         to, of = self.pitch, self.source.layout.pitch or 0
-        is_short = self.let("is_short", lt(of, lanes))
+        may_be_short = int(not self.is_long)
+        is_short = self.let("is_short", every(may_be_short, lt(of, lanes)))
         axes, axis = self.emitter.axes, self.source.axes[-1]
         is_dense = every(axes.is_full(axis), eq(of, axes.size(axis)), eq(of % lanes, 0), eq(of, block * to))
         at_once = self.let("at_once", is_dense)
-        by_strips = self.let("by_strips", every(negate(at_once), le(axes.size(axis) // lanes, rows)))
+        by_strips = self.let(
+            "by_strips", every(may_be_short, negate(at_once), le(axes.size(axis) // lanes, rows))
+        )
         batches = self.let("batches", select(is_short, (rows - 1) // most, 0))
 
         def choose(name: str, a_batch: Int, a_strip: Int, a_row: Int) -> Int:
@@ -181,7 +188,7 @@ class AlongRows:
     def middle_levels(self) -> Int:
         """Until a block is left of each row. Returns how many of its lanes count."""
         emitter, block, pitch = self.emitter, self.block, self.pitch
-        for level in MIDDLE_LEVELS:
+        for level, is_needed in self.needed.items():
             fields: dict[str, Any] = {"at": (0, self.second) if level % 2 else (self.second, 0)}
             if level == 1:  # a row takes one repeat, which may run on into the next rows
                 fields |= {"repeats": self.rows, "strides": (1, self.let("last_blocks", pitch // block))}
@@ -189,7 +196,7 @@ class AlongRows:
                 fields["repeats"] = self.repeats
             else:
                 fields["repeats"] = self.let(f"level_{level}_repeats", self.rows * pitch // self.lanes)
-            if (is_needed := le(level, self.levels)) != 0:
+            if is_needed != 0:
                 with emitter.when(is_needed):
                     self.reduce(self.scratch, self.scratch, mask=self.lanes, **fields)
             pitch = self.let(f"pitch_after_level_{level}", select(is_needed, pitch // block, pitch))
