@@ -85,7 +85,7 @@ class ValueType(_Literal[tuple[Any, ...]], TypeAttribute):
         for fields in layout:
             pairs = zip(Layout._fields, fields, Layout(), strict=True)
             listed = (f"{key}={text.show(value)}" for key, value, default in pairs if value != default)
-            written += f" layout({', '.join(listed)})"
+            written += f" layout({', '.join(listed) or 'strides=[]'})"
         return cast(str, written)
 
     @staticmethod

@@ -30,7 +30,7 @@ def test_only_what_must_fit_on_chip_is_passed_in_32_bits():
 
 @pytest.mark.parametrize(
     ("length", "wanted"),
-    [(4096, {"k_rows"}), (1_000_000, {"k_streamed_rows", "k_partial_results", "k_apply_totals"})],
+    [(4096, {"k_long_rows"}), (1_000_000, {"k_streamed_rows", "k_partial_results", "k_apply_totals"})],
 )
 def test_a_fixed_extent_rules_variants_out(length, wanted):
     assert entries(ascdsl.loads(SOFTMAX)["k"].source(N=length)).keys() == wanted
