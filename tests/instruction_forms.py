@@ -59,9 +59,22 @@ def _text(row, source, to, mode, mask_form, rng):
     return f"vec.counter (count={2 * lanes + 5}) {{ {text} }}" if mask_form == "counter" else text
 
 
+def _sequence(row, dtype, mode):
+    """Pack's list is copied, so that its end is left out. Scatter takes the lists that the program packs."""
+    if row.form is Form.SCATTER:
+        return f'vec.Scatter %dst_{dtype}, %{dtype}, %places (mode="{mode}", count=300)'
+    return (
+        f"vec.Pack %list, %i32, %u8 (count=300 * one)\n{DRAIN}\nvec.Adds %dst_i32, %list (scalar=0, count=99)"
+    )
+
+
 def _forms():
     rng = random.Random(0)
     for row in INSTRUCTIONS.values():
+        if row.form.is_sequence:
+            for (dtype, _), modes in row.types.items():
+                yield from (InstructionForm(row.name, dtype, _sequence(row, dtype, mode)) for mode in modes)
+            continue
         masks = ["mask", "bits"] + ["count"] * row.form.has_count_form + ["counter"] * (row.form in _COUNTED)
         masks = [""] if row.form in (Form.BRCB, Form.GATHER_MASK) else masks
         for (source, to), modes in row.types.items():
@@ -109,6 +122,16 @@ def every_form():
             f"%{name} = vec.view %bytes_of_{name} : {dtype}",
             f"%dst_{name} = vec.view %dst : {dtype}",
         ]
+    lines += [
+        f"%list = vec.buffer : i32 (size={SLOT}, address={size + SLOT})",
+        f"%packed = vec.buffer : i32 (size={SLOT}, address={size + 2 * SLOT})",
+        "%list_u32 = vec.view %list : u32",
+        "%places = vec.view %packed : u32",
+        DRAIN,
+        "vec.ShiftRight %list_u32, %offsets (scalar=6, count=300)",  # few places, so that they repeat
+        DRAIN,
+        "vec.Pack %packed, %list, %u8 (count=300)",
+    ]
     for index, form in enumerate(FORMS):
         fill = f"vec.load %dst, %data (at=[0, {size - _POOL}], length={SLOT})"
         store = f"vec.store %results, %dst (at=[{index * SLOT}, 0], length={SLOT})"

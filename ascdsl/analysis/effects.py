@@ -77,7 +77,7 @@ class Effects(dict[Op, list[Effect]]):
             self.reads[op.var] = self._reads_behind(op.value)
         elif type(op) is flow.Read:
             self.reads[op.var] = [Effect(op, vec.SCALAR_PIPE, (REGISTERS, op), writes=True, scope=op)]
-            return self.reads[op.var]
+            return self.reads[op.var] + ([self._on_operand(op, 0)] if vec.reads_on_chip(op) else [])
         elif op.regions:
             return [effect for region in op.regions for effect in self._of_block(region.block)]
         elif not op.results and isinstance(op, vec.Work):
@@ -89,13 +89,14 @@ class Effects(dict[Op, list[Effect]]):
     def _reads_behind(self, value: Int) -> list[Effect]:
         return list({read for name in symbols(value) for read in self.reads.get(name, ())})
 
-    def _on_operand(self, op: vec.Work, index: int) -> Effect:
+    def _on_operand(self, op: vec.Work | flow.Read, index: int) -> Effect:
         storage = vec.storage(op.operands[index])
+        pipe, writes = (vec.SCALAR_PIPE, False) if isinstance(op, flow.Read) else (op.PIPE, index == 0)
         if (area := self.areas.get(storage)) is None:
             assert isinstance(op, vec.Transfer)
-            return Effect(op, op.PIPE, (DEVICE_MEMORY, storage), index == 0, _in_memory(op))
+            return Effect(op, pipe, (DEVICE_MEMORY, storage), writes, _in_memory(op))
         buffer: vec.Buffer = storage  # type: ignore[assignment]
-        effect = Effect(op, op.PIPE, area, index == 0, slot=buffer.slot)
+        effect = Effect(op, pipe, area, writes, slot=buffer.slot)
         if effect.slot != 0:
             effect.scope = buffer
         elif isinstance(address := buffer.address, int) and isinstance(size := buffer.size, int):
@@ -130,7 +131,7 @@ def _in_memory(op: vec.Transfer) -> range | None:
     return range(start, stop) if isinstance(stop, int) else None
 
 
-def _within_buffer(op: vec.Work, index: int, size: int, geometry: Geometry) -> tuple[int, int]:
+def _within_buffer(op: Op, index: int, size: int, geometry: Geometry) -> tuple[int, int]:
     """The bytes that an operand may touch, in whole blocks: two writes to one block conflict too."""
     if not isinstance(op, vec.Vector) or not op.instruction.form.is_lanewise:
         return 0, size

@@ -41,7 +41,7 @@ class Lifetime:
 class Liveness:
     def __init__(self, task: flow.Task) -> None:
         self.lifetimes: dict[Op, Lifetime] = {}
-        self.operands: dict[vec.Work, list[Lifetime]] = {}  # those that are buffers, in program order
+        self.operands: dict[Op, list[Lifetime]] = {}  # those that are buffers, in program order
         self.spans: dict[Block, tuple[int, int]] = {}  # of the blocks whose statements take time
         self._time = 0
         self._declaring: set[Op] = set()
@@ -71,7 +71,7 @@ class Liveness:
 
     def _statement(self, statement: Op) -> set[Lifetime]:
         inside = [op for region in statement.regions for op in walk(region.block)] or [statement]
-        work = [op for op in inside if isinstance(op, vec.Work)]
+        work = [op for op in inside if isinstance(op, vec.Work) or vec.reads_on_chip(op)]
         for op in work:
             self.operands[op] = [
                 self.lifetimes[s] for s in map(vec.storage, op.operands) if s in self.lifetimes

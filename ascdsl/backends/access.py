@@ -22,7 +22,7 @@ from ascdsl.dialects.base import Op, dtype_of, walk
 from ascdsl.dtypes import BYTES
 from ascdsl.symbolic.expr import Expr, Int
 from ascdsl.targets.atlas_a2 import BLOCK, REPEAT
-from ascdsl.targets.instructions import Form
+from ascdsl.targets.instructions import LIST_START, Form
 
 BLOCKS = REPEAT // BLOCK
 COMPARES = (Form.COMPARE, Form.COMPARE_SCALAR)
@@ -127,9 +127,9 @@ class Blocks(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Call:
-    """One execution of a vector instruction or a copy. One that does nothing has no operands."""
+    """One execution of an op that touches on-chip memory. One that does nothing has no operands."""
 
-    op: vec.Vector | vec.Transfer
+    op: vec.Vector | vec.Transfer | flow.Read
     pipe: str
     repeats: int  # as the hardware runs them; a copy's bursts
     operands: tuple[Operand, ...]  # the on-chip ones, destination first
@@ -202,10 +202,12 @@ def tensor_of(op: Op) -> flow.Tensor:
     return cast(flow.Tensor, vec.storage(op.memory if isinstance(op, vec.Transfer) else op.operands[0]))
 
 
-def expressions(op: vec.Vector | vec.Transfer) -> tuple[Expr, ...]:
+def expressions(op: vec.Vector | vec.Transfer | flow.Read) -> tuple[Expr, ...]:
     """What `resolve` needs the values of: all but a scalar operand and an offset in device memory."""
     fields: list[Int | None]
-    if isinstance(op, vec.Transfer):
+    if isinstance(op, flow.Read):
+        buffers, fields = [buffer_of(op.tensor)], [op.at]
+    elif isinstance(op, vec.Transfer):
         buffers = [buffer_of(op.buffer)]
         fields = [op.at[1 - op.memory_operand], op.bursts, op.length, op.memory_gap, op.chip_gap]
         fields += op.padding if isinstance(op, vec.Load) else ()
@@ -213,7 +215,7 @@ def expressions(op: vec.Vector | vec.Transfer) -> tuple[Expr, ...]:
         buffers = [buffer_of(operand) for operand in op.operands]
         counter = vec.Counter.around(op)
         fields = [*op.at, op.mask, *(op.bits or ()), op.count, op.repeats, *op.blocks, *op.strides]
-        fields.append(counter.count if counter else None)
+        fields += [op.typical, counter.count if counter else None]
     fields += [field for buffer in buffers for field in (buffer.address, buffer.size)]
     return tuple(dict.fromkeys(field for field in fields if isinstance(field, Expr)))
 
@@ -232,7 +234,11 @@ def element_count(op: vec.Vector, values: Values) -> int | None:
     return number(counter.count, values) if (counter := vec.Counter.around(op)) else None
 
 
-def resolve(op: vec.Vector | vec.Transfer, values: Values) -> Call:
+def resolve(op: vec.Vector | vec.Transfer | flow.Read, values: Values) -> Call:
+    if isinstance(op, flow.Read):
+        buffer, item = buffer_bytes(op.tensor, values), BYTES[dtype_of(op.tensor)]
+        start = buffer.start + number(op.at, values) * item
+        return Call(op, vec.SCALAR_PIPE, 1, (Operand("src", op.tensor, buffer, start, item, 1, 1, 0),))
     return _transfer(op, values) if isinstance(op, vec.Transfer) else _vector(op, values)
 
 
@@ -296,7 +302,10 @@ def _vector(op: vec.Vector, values: Values) -> Call:
         operand.block_stride = BLOCK * number(block_stride, values)
         operand.writes, operand.tail = not operands, tail
         _turn_on(operand, on)
-        _specialise(operand, form, lanes, on)
+        if form.is_sequence:
+            _as_list(operand, form, number(op.count, values))
+        else:
+            _specialise(operand, form, lanes, on)
         operands.append(operand)
     return Call(op, "V", repeats, tuple(operands))
 
@@ -304,6 +313,20 @@ def _vector(op: vec.Vector, values: Values) -> Call:
 def _turn_on(operand: Operand, on: int) -> None:
     operand.width = on.bit_length()
     operand.holes = on ^ (1 << operand.width) - 1
+
+
+def _as_list(operand: Operand, form: Form, count: int) -> None:
+    """Each operand of Pack and Scatter is one stretch."""
+    match operand.role, form:
+        case "bits", _:
+            width = -(-count // 8)
+        case "src", Form.PACK:
+            width = count
+        case "dst", Form.SCATTER:  # any element from its start to the end of its buffer
+            width = max((operand.buffer.stop - operand.start) // operand.item, 1)
+        case _:
+            width = LIST_START + count
+    operand.width, operand.repeats, operand.holes, operand.tail = width, 1, 0, 0
 
 
 def _specialise(operand: Operand, form: Form, lanes: int, on: int) -> None:

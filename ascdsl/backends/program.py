@@ -93,10 +93,13 @@ class TilingFunction:
 
 
 class TaskFunction:
-    """The device code of a task. Calling it visits, in order, each op that one core executes."""
+    """The device code of a task. Calling it visits, in order, each op that one core executes.
 
-    def __init__(self, task: flow.Task, describe: Describe) -> None:
-        writer = _Writer(describe)
+    Without `has_data`, each `flow.read` binds its typical value, whatever `read` gives.
+    """
+
+    def __init__(self, task: flow.Task, describe: Describe, has_data: bool = True) -> None:
+        writer = _Writer(describe, has_data)
         writer.block(task.body, 1)
         self.names = sorted(writer.used - writer.bound)
         self.function = writer.define(["visit", "read", "trips", "core", *map(_python.symbol, self.names)])
@@ -158,8 +161,8 @@ def _compiled(value: Int) -> Any:
 
 
 class _Writer:
-    def __init__(self, describe: Describe | None = None) -> None:
-        self.describe = describe
+    def __init__(self, describe: Describe | None = None, has_data: bool = True) -> None:
+        self.describe, self.has_data = describe, has_data
         self.lines: list[str] = []
         self.constants: dict[str, Any] = {}
         self.used: set[str] = set()
@@ -230,7 +233,10 @@ class _Writer:
                 bounds = ", ".join(map(text, (op.start, op.stop, op.step)))
                 return f"for {var} in loop(trips, {self.constant(op)}, {bounds}):"
             case flow.Read():
-                return f"{var} = read({self.constant(op)}, {text(op.at)})"
+                # An op that is described is visited first, as a read of a buffer needs.
+                read = f"read({self.constant(op)}, {text(op.at)})"
+                read = f"{var} = {read}" if self.has_data else f"{read}; {var} = {text(op.typical)}"
+                return "; ".join(filter(None, [self.visit(op), read]))
             case flow.Define():
                 return f"def f_{op.title}({', '.join(map(_python.symbol, op.parameters))}):"
             case flow.Largest():
@@ -242,5 +248,8 @@ class _Writer:
             case flow.Tensor(role="workspace"):
                 size = product(shape_of(op.result)) * BYTES[dtype_of(op.result)]
                 return f"reserve({self.constant(op)}, {text(size)}, {text(align(size, GM_LINE))})"
+        return self.visit(op)
+
+    def visit(self, op: Op) -> str:
         described = self.describe(op) if self.describe else None
-        return "" if described is None else f"visit({self.constant(op)}, {text(described)})"
+        return "" if described is None else f"visit({self.constant(op)}, {self.text(described)})"

@@ -239,17 +239,22 @@ class Largest(Binding):
 
 @op_definition
 class Read(Binding):
-    """Bind one integer of a tensor, read by the scalar unit. It may be negative."""
+    """Bind one integer of a tensor, or of i32 on chip, read by the scalar unit. It may be negative.
+
+    The profiler has no data, and takes it to be `typical`.
+    """
 
     name = "flow.read"
     tensor = operand_def(ValueType)
     at = Field[Int]()
+    typical = Field[Int](0)
 
     def check(self) -> None:
         source = self.tensor
-        while not role_of(source) and producer(source).name == "vec.view":
+        while getattr(source.owner, "name", "") == "vec.view":
             source = producer(source).operands[0]
-        self.expect(role_of(source) and dtype_of(self.tensor) in INTEGERS, "needs a flow.tensor of integers")
+        legal = dtype_of(self.tensor) in (INTEGERS if role_of(source) else ("i32",))
+        self.expect(legal, "needs a flow.tensor of integers, or i32 on chip")
 
 
 @op_definition

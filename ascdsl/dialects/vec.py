@@ -19,7 +19,7 @@ from xdsl.traits import (
 )
 
 from ascdsl.dialects.base import Field, Op, Shape, ValueType, Within, dtype_of, op_definition, producer
-from ascdsl.dialects.flow import RegionOp, Tensor
+from ascdsl.dialects.flow import Read, RegionOp, Tensor
 from ascdsl.dtypes import BYTES, FLOATS
 from ascdsl.symbolic.expr import Int
 from ascdsl.targets.atlas_a2 import REPEAT
@@ -99,7 +99,8 @@ class Vector(Work):
 
     The lanes are given by one of `mask` (the first lanes of each repeat), `bits` (the low and the high
     word of a bitwise mask), `count` (the count form: dense, no `repeats`), or by none of them inside a
-    `vec.counter`. Brcb and GatherMask have only `repeats`.
+    `vec.counter`. Brcb and GatherMask have only `repeats`. Pack and Scatter have only `count`, which is
+    the most that their lists can hold; the profiler takes Scatter's to hold `typical` elements.
 
     Instructions with the same nonzero `disjoint` promise that, within one trip of a loop, none of them
     touches a block that another writes. `synchronize` then puts no barrier between them.
@@ -119,11 +120,12 @@ class Vector(Work):
     blocks = Field[Shape](())
     strides = Field[Shape](())
     disjoint = Field[int](0)
+    typical = Field[Int](0)
 
     @property
     def source_type(self) -> str:
         """The type that the instruction computes in."""
-        return dtype_of(self.operands[0 if self.instruction.form is Form.GATHER else -1])
+        return dtype_of(self.operands[0 if self.instruction.form.roles[-1] in ("offsets", "bits") else -1])
 
     @property
     def lanes(self) -> int:
@@ -176,6 +178,7 @@ class Vector(Work):
                 masks == (form not in _UNMASKED),
                 "needs exactly one of 'mask', 'bits' and 'count'",
             )
+        self.expect(self.count is not None or not form.is_sequence, "has only a count form")
         if self.count is not None:
             self.expect(form.has_count_form, "has no count form")
             self.expect(not self.blocks and not self.strides and self.repeats == 1, "the count form is dense")
@@ -209,6 +212,11 @@ class Counter(RegionOp):
 
     def check(self) -> None:
         self.expect(not Counter.around(self), "cannot be nested")
+
+
+def reads_on_chip(op: Op) -> bool:
+    """Whether it is a `flow.read` of a buffer."""
+    return type(op) is Read and isinstance(storage(op.tensor), Buffer)
 
 
 class Transfer(Work):

@@ -141,6 +141,7 @@ class _Reader:
                     found["counter"] = 1
                 elif not vec.Counter.around(op):
                     found["mask"] = 1
+                found["sequence"] = op.instruction.form.is_sequence
                 found["offset"] = sum(at != 0 for at in op.at)
             case vec.Transfer():
                 fields = _variables(op.bursts, op.length, op.memory_gap, op.chip_gap)
@@ -159,12 +160,12 @@ class _Reader:
 
 
 def _computed(op: Op) -> Iterator[Expr]:
-    """The expressions that a core evaluates. Sizes and slots are only for the compiler."""
+    """The expressions that a core evaluates. Sizes, slots and typical values are only for the compiler."""
     if isinstance(op, vec.Buffer):
         return expressions_in(op.address)
     if isinstance(op, flow.For):
         return expressions_in((op.start, op.stop, op.step))
-    return op.expressions()
+    return expressions_in(tuple(value for field, value in op.fields().items() if field != "typical"))
 
 
 def _variables(*fields: object) -> int:

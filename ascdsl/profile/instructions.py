@@ -29,6 +29,7 @@ class Cost(NamedTuple):
     repeats: int
     conflict: float
     partial: bool
+    scalar_cycles: float = 0  # of the scalar unit, once it has waited for the vector pipe
 
 
 class Pricer:
@@ -47,9 +48,23 @@ class Pricer:
     def cost(self, values: tuple[int, ...]) -> Cost | None:
         """None if the instruction does nothing."""
         if values not in self.known:
-            call = access.resolve(self.op, dict(zip(self.expressions, values, strict=True)))
-            self.known[values] = self._price(call) if call.operands else None
+            call = access.resolve(self.op, numbers := dict(zip(self.expressions, values, strict=True)))
+            if not call.operands:
+                self.known[values] = None
+            elif self.op.instruction.form.is_sequence:
+                self.known[values] = self._price_sequence(call, access.number(self.op.typical, numbers))
+            else:
+                self.known[values] = self._price(call)
         return self.known[values]
+
+    def _price_sequence(self, call: access.Call, updates: int) -> Cost:
+        """An update that combines reads the old value too."""
+        costs, instruction = self.costs, self.op.instruction
+        each = costs.update_cycles + costs.scalar_read_cycles * (self.op.mode != "LAST")
+        cycles = call.repeats * self.rate + self.setup
+        return Cost(
+            cycles, instruction.latency, call.repeats, 1, False, costs.round_trip_cycles + updates * each
+        )
 
     def _price(self, call: access.Call) -> Cost:
         instruction, repeats = self.op.instruction, call.repeats

@@ -93,7 +93,7 @@ class Core(Sampler):
         self.clock_mhz, self.costs = chip.clock_mhz, chip.costs
         # When each pipe is next free, and when each flag, as (source, target, id), was last raised.
         self.times: dict[Any, float] = dict.fromkeys(vec.PIPES, 0.0)
-        self.tallies: dict[tuple[Op, float], Tally] = {}
+        self.tallies: dict[tuple[Op, str, float], Tally] = {}
         self.spans: list[Span] = []
         self.buffers: dict[tuple[Op, int], int] = {}  # the size at each address of each vec.buffer
         self.scalar_cycles = 0.0  # issuing and looping, which no tally holds
@@ -147,6 +147,10 @@ class Core(Sampler):
             self._occupy(tally, cost.cycles)
             self._latency["V"] = cost.wait, tally
         self._queued("V", pricer.entries)
+        if cost and cost.scalar_cycles:
+            self._finish("V")
+            self.times["S"] = max(self.times["S"], self.times["V"])
+            self._occupy(self._tally(op, "S"), cost.scalar_cycles)
 
     def counter(self, op: Op, values: Any) -> None:
         self._issue(op, "V", COUNTER_ENTRIES)
@@ -208,7 +212,9 @@ class Core(Sampler):
         """The wait for a line is spread over the reads that share it, so that any sample of them is fair."""
         address = at * BYTES[dtype_of(op.operands[0])]
         last, share = self._reads.get(op, (address - self.costs.scalar_line, 1))
-        if not self._jumped:
+        if vec.reads_on_chip(op):
+            share = 0
+        elif not self._jumped:
             share = min(1, abs(address - last) / self.costs.scalar_line)
         self._reads[op] = address, share
         self.work += 1
@@ -245,11 +251,11 @@ class Core(Sampler):
         return extrapolate
 
     def _tally(self, op: Op, pipe: str, conflict: float = 1) -> Tally:
-        if (tally := self.tallies.get((op, conflict))) is None:
+        if (tally := self.tallies.get((op, pipe, conflict))) is None:
             name = op.name.partition(".")[2]
-            if isinstance(op, vec.Transfer | flow.Read):
+            if isinstance(op, vec.Transfer | flow.Read) and not vec.reads_on_chip(op):
                 name += " " + tensor_of(op).title
-            tally = self.tallies[op, conflict] = Tally(name, pipe, op.line, conflict)
+            tally = self.tallies[op, pipe, conflict] = Tally(name, pipe, op.line, conflict)
         return tally
 
     def _reach(self, site: Site) -> None:

@@ -18,7 +18,7 @@ class Code:
 
     def __init__(self, run: Run, describe: Describe, period: int = 1) -> None:
         self.run = run
-        self.function = TaskFunction(run.task, describe)
+        self.function = TaskFunction(run.task, describe, has_data=False)
         self.period = period  # trips are run and skipped in multiples of this
 
 
@@ -45,7 +45,7 @@ class Sampler:
         described[0](self, op, described[1])
 
     def read(self, op: flow.Read, at: int) -> int:
-        """There is no data: every index is taken to be in range."""
+        """There is no data: the op binds its typical value, and every index is taken to be in range."""
         raise NotImplementedError
 
     def each(self, loop: flow.For, values: range) -> Iterable[int]:

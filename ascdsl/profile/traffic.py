@@ -101,8 +101,9 @@ class _Task:
         self.copying: set[flow.For] = set()
         for op in walk(run.task.body):
             if isinstance(op, flow.Read):
-                self.indices.add(op.var)
-                self.reads[op] = self.stream(op), BYTES[dtype_of(op.operands[0])]
+                self.indices |= {op.var} if op.typical == 0 else set()
+                if not vec.reads_on_chip(op):
+                    self.reads[op] = self.stream(op), BYTES[dtype_of(op.operands[0])]
             elif isinstance(op, flow.Let) and symbols(op.value) & self.indices:
                 self.indices.add(op.var)
             elif isinstance(op, flow.For) and any(
@@ -151,8 +152,11 @@ class _Counter(Sampler):
         return values
 
     def read(self, op: flow.Read, at: int) -> int:
-        stream, width = self.task.reads[op]
         self.work += 1
+        if op not in self.task.reads:  # on chip
+            self.last_index += 1
+            return 0
+        stream, width = self.task.reads[op]
         self.last_index = at
         self.record(stream, (at * width, 1, width), False)
         return 0

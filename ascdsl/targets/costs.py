@@ -24,6 +24,7 @@ class CodeSizes:
     mask: float = 2  # the mask writes of a call
     computed_mask: float = 7.5  # the same, from a number of lanes that is no constant
     counter: float = 14  # the same, around a count-form call or a vec.counter
+    sequence: float = 20  # more for Pack and Scatter, which are helper functions
     select: float = 12  # more for Select, which passes an operand through scratch memory
 
 
@@ -77,6 +78,7 @@ class Costs:
     division_cycles: int = 20  # by anything but a constant
     queue_depth: int = 32  # entries that may wait for each other pipe; the scalar unit stalls beyond that
     scalar_read_cycles: int = 10
+    update_cycles: int = 34  # a trip of a loop with two on-chip reads, an add and a write
     scalar_line: int = 64  # bytes that the scalar unit fetches at once, waiting as long as a load does
     round_trip_cycles: int = 60  # for the scalar pipe to learn that the vector pipe is done
 

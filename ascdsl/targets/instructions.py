@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 
+LIST_START = 8  # where the elements of a list begin: its length fills the first block
+
 
 class Form(Enum):
     """An argument list. The value names the buffer operands, destination first."""
@@ -21,6 +23,8 @@ class Form(Enum):
     BRCB = "dst src +brcb"
     GATHER = "dst src offsets"
     GATHER_MASK = "dst src +pattern"
+    PACK = "dst src bits"
+    SCATTER = "dst src offsets +lists"
     COMPARE = "bits src0 src1"
     COMPARE_SCALAR = "bits src +scalar"
     SELECT = "dst bits src0 src1"
@@ -40,6 +44,11 @@ class Form(Enum):
     def is_lanewise(self) -> bool:
         """Each lane of the destination comes from that lane of the sources, and each operand has strides."""
         return self in (Form.UNARY, Form.BINARY, Form.SCALAR, Form.CAST, Form.DUPLICATE)
+
+    @property
+    def is_sequence(self) -> bool:
+        """It is a helper function of ours, on lists: a block that holds a length, and then the elements."""
+        return self in (Form.PACK, Form.SCATTER)
 
     @property
     def has_count_form(self) -> bool:
@@ -103,6 +112,7 @@ CASTS: Types = {
     ("i64", "f32"): _FIVE,
     ("i64", "i32"): _NONE,
 }
+_SCATTERED = _same("f32 i32", ("LAST", "SUM", "PROD", "MAX", "MIN"))
 _NARROWED: Types = {("f32", "f16"): ("",), ("f16", "i8"): ("",), ("i16", "i8"): ("",)}
 
 INSTRUCTIONS = {
@@ -140,6 +150,10 @@ INSTRUCTIONS = {
         Instruction("Brcb", Form.BRCB, _same(_MOVED), "copy", 13),
         Instruction("Gather", Form.GATHER, _same(_MOVED), "copy", 15, (12, 24)),
         Instruction("GatherMask", Form.GATHER_MASK, _same(_MOVED, ("EVEN", "ODD")), "copy", 14, (2, 2)),
+        # GatherMask by a mask of bits, and a Duplicate of the number that it kept.
+        Instruction("Pack", Form.PACK, _same("i32"), "pack", 17, (14, 14), call="pack"),
+        # A loop on the scalar unit, between two flags. The chip has no instruction for it.
+        Instruction("Scatter", Form.SCATTER, _SCATTERED, "scatter", 0, (0, 0), "scatter", True),
         Instruction("Compare", Form.COMPARE, _COMPARED, "compare", 21),
         Instruction("CompareScalar", Form.COMPARE_SCALAR, _COMPARED, "compare", 22),
         Instruction("Select", Form.SELECT, _FLOAT, "select", 44),

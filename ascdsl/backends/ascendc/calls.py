@@ -22,6 +22,8 @@ def instruction(op: vec.Vector, tensors: Sequence[str], scope: CoreScope, counte
     if op.scalar is not None:
         arguments.append(scope.element(op.scalar, op.source_type))
     arguments += _mode(op)
+    if form is Form.SCATTER:  # its lists say how long they are
+        return f"{name}<Update::{op.mode}>({', '.join(arguments)});"
     if op.count is not None:
         return f"{name}({', '.join(arguments)}, {scope(op.count)});"
 

@@ -46,6 +46,41 @@ INLINE int64_t lane_range(int64_t from, int64_t to)
     "begin_counter_mode": "INLINE void begin_counter_mode(int64_t n) "
     "{ SetMaskCount(); SetVectorMask<float, MaskMode::COUNTER>(0, n); }",
     "end_counter_mode": "INLINE void end_counter_mode() { SetMaskNorm(); ResetMask(); }",
+    "pack": """\
+// Lists those of the first `n` elements whose bits are set. The list's first block holds its length.
+INLINE void pack(const LocalTensor<int32_t>& list, const LocalTensor<int32_t>& from,
+    const LocalTensor<uint8_t>& bits, uint32_t n)
+{
+    if (n == 0) return;
+    uint64_t kept = 0;
+    GatherMask(list[8], from, bits.ReinterpretCast<uint32_t>(), true, n, GatherMaskParams(1, 1, 8, 0), kept);
+    Duplicate(list, static_cast<int32_t>(kept), 8);
+}""",
+    "Update": "enum class Update { LAST, SUM, PROD, MAX, MIN };",
+    "updated": """\
+// NaN wins, and integers wrap.
+template <Update kHow, typename T>
+INLINE T updated(T old, T value)
+{
+    const decltype(old + 0U) a = old, b = value;  // float, or unsigned
+    if constexpr (kHow == Update::SUM) return static_cast<T>(a + b);
+    if constexpr (kHow == Update::PROD) return static_cast<T>(a * b);
+    return (kHow == Update::MAX ? old > value : old < value) || old != old ? old : value;
+}""",
+    "scatter": """\
+// Applies a list of values at a list of offsets, in order. To the other pipes it is vector work.
+template <Update kHow, typename T>
+INLINE void scatter(const LocalTensor<T>& to, const LocalTensor<T>& values,
+    const LocalTensor<uint32_t>& offsets)
+{
+    set_and_wait<HardEvent::V_S>(5);
+    for (uint32_t i = 8, end = 8 + offsets.GetValue(0); i < end; ++i) {
+        const uint32_t at = offsets.GetValue(i);
+        if constexpr (kHow == Update::LAST) to.SetValue(at, values.GetValue(i));
+        else to.SetValue(at, updated<kHow>(to.GetValue(at), values.GetValue(i)));
+    }
+    set_and_wait<HardEvent::S_V>(5);
+}""",
     "buffer": """\
 // The elements from a byte of the Unified Buffer on. Only the vendor's CPU-debug mode needs their number.
 template <typename T>

@@ -7,12 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ascdsl.backends.access import COMPARES, REDUCTIONS, Operand
-from ascdsl.backends.numpy import arithmetic, lanes
+from ascdsl.backends.numpy import arithmetic, lanes, lists
 from ascdsl.backends.numpy.faults import Fault, on_chip
 from ascdsl.backends.numpy.lanes import DType
 from ascdsl.backends.numpy.legality import folds
@@ -226,6 +227,11 @@ def _scalar(piece: Piece) -> Callable[[Sequence[Any]], Array]:
 _IDENTITIES = {"maximum": -np.inf, "minimum": np.inf}
 
 
+def _pack(values: Array, bits: Array) -> Array:
+    chosen = unpack(bits, values.shape[-1])
+    return lists.pack(values, chosen, chosen.sum(axis=-1, keepdims=True))
+
+
 def _data_function(piece: Piece) -> Function:
     op, to, width = piece.op, data_type(piece.target), piece.target.width
     form, meaning, mode = op.instruction.form, op.instruction.meaning, op.mode
@@ -234,6 +240,10 @@ def _data_function(piece: Piece) -> Function:
         return lambda a, b: pack(compare(a, b))
     if form is Form.GATHER:
         return Gather(piece)
+    if form is Form.PACK:
+        return _pack
+    if form is Form.SCATTER:
+        return partial(lists.scatter, piece.step, mode)
     if meaning == "select":
         return lambda bits, a, b: np.asarray(np.where(unpack(bits, width), a, b))
     if meaning == "cast":

@@ -16,7 +16,7 @@ from ascdsl.targets.instructions import Form
 _U16, _U32, _U64 = 2**16 - 1, 2**32 - 1, 2**64 - 1
 _MAX_BURSTS, _MAX_BURST_BYTES = 4095, 2**21 - 1
 _ABORTS = "the vendor's CPU-debug mode aborts on that"
-_NEVER_IN_PLACE = (Form.BRCB, Form.GATHER, Form.GATHER_MASK, *COMPARES, *REDUCTIONS)
+_NEVER_IN_PLACE = (Form.BRCB, Form.GATHER, Form.GATHER_MASK, Form.PACK, Form.SCATTER, *COMPARES, *REDUCTIONS)
 
 
 def check_step(step: Step) -> None:
@@ -76,6 +76,8 @@ def _check_vector_fields(step: Step, op: vec.Vector) -> None:
 
 
 def _alignment(step: Step, operand: Operand) -> int:
+    if step.pipe == vec.SCALAR_PIPE:
+        return operand.item
     if operand.writes and isinstance(step.op, vec.Vector):
         instruction = step.op.instruction
         if instruction.form is Form.BLOCK_REDUCE:

@@ -97,6 +97,28 @@ def control_operands(piece: Piece) -> Sequence[Operand]:
     return [source for source in piece.sources if source.role in ("bits", "offsets")]
 
 
+def bind_copy(on_chip: Array, tensors: Mapping[flow.Tensor, Array], step: Step) -> Action:
+    assert step.reach
+    memory, chips = tensors[step.reach.tensor], list(chip_bursts(on_chip, step))
+
+    def store(offsets: Sequence[int]) -> None:
+        for chip, at in zip(chips, offsets, strict=True):
+            memory_bursts(memory, step, at)[...] = chip
+
+    if isinstance(step.op, vec.Store):
+        return store
+    value = _margin_value(step)
+    around = margins(on_chip, step, value.dtype)
+
+    def load(offsets: Sequence[int]) -> None:
+        for chip, at in zip(chips, offsets, strict=True):
+            chip[...] = memory_bursts(memory, step, at)
+        for margin in around:
+            margin[...] = value
+
+    return load
+
+
 class Machine:
     def __init__(self, group: Group, memory: Mapping[flow.Tensor, Array]) -> None:
         self.group, self.memory = group, memory  # the tensors, as bytes
@@ -114,8 +136,8 @@ class Machine:
                 if (has_result and step.pipe in ("MTE2", "S")) or len(self.stretch.steps) == _LONGEST_STRETCH:
                     yield self.stretch
                     self.stretch, has_result = Stretch(), False
-                has_result |= not step.reach or (
-                    step.pipe == "MTE3" and step.reach.tensor.role == "workspace"
+                has_result |= step.pipe == "V" or (
+                    step.pipe == "MTE3" and step.reach is not None and step.reach.tensor.role == "workspace"
                 )
                 action(arguments)
                 self.stretch.steps.append(step)
@@ -128,25 +150,7 @@ class Machine:
             return instructions.in_turn([self._bind_piece(piece) for piece in self.pieces[step]])
         if isinstance(step.op, flow.Read):
             return lambda _: None  # done when the steps were listed
-        assert step.reach
-        memory, chips = self.memory[step.reach.tensor], list(chip_bursts(self.chip, step))
-
-        def store(offsets: Sequence[int]) -> None:
-            for chip, at in zip(chips, offsets, strict=True):
-                memory_bursts(memory, step, at)[...] = chip
-
-        if isinstance(step.op, vec.Store):
-            return store
-        value = _margin_value(step)
-        around = margins(self.chip, step, value.dtype)
-
-        def load(offsets: Sequence[int]) -> None:
-            for chip, at in zip(chips, offsets, strict=True):
-                chip[...] = memory_bursts(memory, step, at)
-            for margin in around:
-                margin[...] = value
-
-        return load
+        return bind_copy(self.chip, self.memory, step)
 
     def _bind_piece(self, piece: Piece) -> Action:
         action = instructions.bind_data(self.chip, piece)

@@ -47,8 +47,9 @@ class _Running:
 
 def check_order(steps: Sequence[Step]) -> dict[int, Clock]:
     """Returns the clock of each step that touches device memory, by position."""
-    core, memory_clocks = _Core(), {}
-    effects = {step: core.effect(step) for step in set(steps)}
+    distinct = set(steps)
+    core, memory_clocks = _Core({step.pipe for step in distinct if step.operands}), {}
+    effects = {step: core.effect(step) for step in distinct}
     for position, step in enumerate(steps):
         if step.reach:
             memory_clocks[position] = core.clocks[step.pipe]
@@ -59,9 +60,10 @@ def check_order(steps: Sequence[Step]) -> dict[int, Clock]:
 
 
 class _Core:
-    def __init__(self) -> None:
+    def __init__(self, observers: set[str]) -> None:
+        """`observers` are the pipes that touch on-chip memory."""
         self.clocks = {pipe: dict.fromkeys(PIPES, 0) for pipe in PIPES}
-        self.running = {observer: {pipe: _Running() for pipe in PIPES} for observer in PIPES[1:]}
+        self.running = {observer: {pipe: _Running() for pipe in PIPES} for observer in observers}
         self.raised: dict[FlagName, tuple[Step, Clock]] = {}
         self.lowered: dict[FlagName, tuple[Step, int]] = {}
 
@@ -93,7 +95,7 @@ class _Core:
             for source, position in news.items():
                 if position > clock[source]:
                     clock[source] = position
-                    if learner != "S":
+                    if learner in self.running:
                         self.running[learner][source].finish_before(position)
 
     def _barrier(self, pipe: str, position: int) -> None:

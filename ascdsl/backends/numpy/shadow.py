@@ -93,7 +93,7 @@ class Shadow:
         if isinstance(step.op, vec.Vector):
             return instructions.in_turn([self._bind_piece(piece) for piece in self.machine.pieces[step]])
         if isinstance(step.op, flow.Read):
-            return lambda _: self._scalar_read(step)
+            return lambda _: (self._scalar_read if step.reach else self._read_on_chip)(step)
         chip = lanes.view(self.chip, step.operands[0], unsigned(1))
         assert chip is not None
         return lambda _: (self._load if isinstance(step.op, vec.Load) else self._store)(step, chip)
@@ -124,6 +124,11 @@ class Shadow:
             start = self.stretch.arguments[self.position][core := int(bad.argmax())] * step.reach.item
             where = in_memory(step.reach.tensor, range(start, start + step.reach.item))
             raise Fault("garbage read", step, f"reads garbage in {where}", member=core)
+
+    def _read_on_chip(self, step: Step) -> None:
+        (word,) = step.operands
+        if (bad := self.chip[:, word.start : word.stop].any(axis=1)).any():
+            raise Fault("garbage read", step, f"reads garbage in {on_chip(word)}", member=int(bad.argmax()))
 
     def _load(self, step: Step, chip: Array) -> None:
         assert step.reach

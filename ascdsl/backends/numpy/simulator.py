@@ -11,8 +11,9 @@ from ascdsl.backends.numpy.lanes import POISON
 from ascdsl.backends.numpy.legality import check_step
 from ascdsl.backends.numpy.machine import Machine
 from ascdsl.backends.numpy.ordering import check_order
+from ascdsl.backends.numpy.rehearsal import Rehearsal
 from ascdsl.backends.numpy.shadow import Shadow
-from ascdsl.backends.numpy.stream import Group, ReadIndex, Step, TaskTracer
+from ascdsl.backends.numpy.stream import Group, ReadIndex, ReadOnChip, Step, TaskTracer
 from ascdsl.backends.numpy.traffic import Traffic
 from ascdsl.backends.program import Numbers, Tiling, TilingFunction, Trips
 from ascdsl.backends.runner import NUMPY_TYPES, Array
@@ -56,7 +57,7 @@ class Simulator:
         spoilt_workspace: dict[flow.Tensor, Array] = {}
         traffic = Traffic({tensor: len(data) for tensor, data in memory.items()}, complete=True)
         with np.errstate(all="ignore"):
-            for group in self.checked_groups(tiling, traffic, read):
+            for group in self.checked_groups(tiling, traffic, read, on_chip=Rehearsal(memory).read):
                 with in_group(group):
                     machine = self.machine(group, memory)
                     shadow = self.shadow(machine, spoilt_workspace)
@@ -65,7 +66,12 @@ class Simulator:
         traffic.check_outputs()
 
     def checked_groups(
-        self, tiling: Tiling, traffic: Traffic, read: ReadIndex, trips: Trips | None = None
+        self,
+        tiling: Tiling,
+        traffic: Traffic,
+        read: ReadIndex,
+        trips: Trips | None = None,
+        on_chip: ReadOnChip = lambda *_: 0,
     ) -> Iterator[Group]:
         """A launch is traced only when the one before has been consumed: it may read indices from it."""
         for launch in tiling.launches:
@@ -76,7 +82,7 @@ class Simulator:
                     raise AscError(f"too many cores: {message}", self.kernel.place(run.task.line))
                 if run.task not in self.tracers:
                     self.tracers[run.task] = TaskTracer(run.task)
-                groups += self.tracers[run.task].trace(run, read, trips)
+                groups += self.tracers[run.task].trace(run, read, on_chip, trips)
             legal: set[Step] = set()
             for group in groups:
                 with in_group(group):

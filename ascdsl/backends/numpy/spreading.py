@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ascdsl.backends.access import COMPARES
-from ascdsl.backends.numpy import instructions
+from ascdsl.backends.numpy import instructions, lists
 from ascdsl.backends.numpy.arithmetic import LANEWISE, unsigned
 from ascdsl.backends.numpy.instructions import Function, Piece, data_type, pack, unpack
 from ascdsl.backends.numpy.machine import control_operands
@@ -32,6 +32,10 @@ def spread(piece: Piece, consult: Consult) -> Function:
         return lambda *sources: pack(reduce(np.bitwise_or, sources) != 0)
     if form is Form.GATHER:
         return _gather(piece, consult, spoilt)
+    if form is Form.PACK:
+        return _pack(consult, spoilt)
+    if form is Form.SCATTER:
+        return lambda *bad: lists.scatter_garbage(piece.step, *bad, consult(lambda offsets: offsets))  # type: ignore[call-arg]
     if meaning == "select":
         return _select(piece.target.width, consult, spoilt)
     if meaning in ("and", "or"):
@@ -55,6 +59,14 @@ def _gather(piece: Piece, consult: Consult, spoilt: Function) -> Function:
         return take(table, consult(lambda offsets: offsets)) | lost if table.any() else lost
 
     return gather
+
+
+def _pack(consult: Consult, spoilt: Function) -> Function:
+    def packed(values: Array, bad_bits: Array) -> Array:
+        lost = spoilt(unpack(bad_bits, values.shape[-1]).any(axis=-1, keepdims=True))
+        return lists.pack(values, unpack(consult(lambda bits: bits), values.shape[-1]), lost)
+
+    return packed
 
 
 def _select(width: int, consult: Consult, spoilt: Function) -> Function:

@@ -7,7 +7,7 @@ beside the step as its argument. Most cores then have the very same list of step
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -43,11 +43,12 @@ class Step:
 
     def __init__(self, op: Op, values: dict[Expr, int]) -> None:
         self.op, self.values = op, values
-        self.call = access.resolve(op, values) if isinstance(op, vec.Vector | vec.Transfer) else None
+        is_on_chip = isinstance(op, vec.Vector | vec.Transfer) or vec.reads_on_chip(op)
+        self.call = access.resolve(op, values) if is_on_chip else None  # type: ignore[arg-type]
         self.operands = self.call.operands if self.call else ()
         self.pipe = self.call.pipe if self.call else "S"
         self.reach: Reach | None = None
-        if isinstance(op, flow.Read):
+        if isinstance(op, flow.Read) and not is_on_chip:
             item = BYTES[dtype_of(op.operands[0])]
             self.reach = Reach(access.tensor_of(op), item, item)
         elif isinstance(op, vec.Transfer) and self.operands:
@@ -61,6 +62,7 @@ class Step:
 
 
 ReadIndex = Callable[[Step, int], int]  # the integer that a `flow.read` finds at an offset
+ReadOnChip = Callable[[Sequence[Step], Sequence[Any]], int]  # the same, for the last of a core's steps so far
 
 
 @dataclass
@@ -81,6 +83,8 @@ def _evaluated(op: Op) -> tuple[Int, tuple[Expr, ...]]:
         # A shift decides where garbage bits go.
         shift = (op.scalar,) if is_shift(op) and isinstance(op.scalar, Expr) else ()
         return op.scalar or 0, access.expressions(op) + shift
+    if isinstance(op, flow.Read) and vec.reads_on_chip(op):
+        return 0, access.expressions(op)
     return 0, tuple(op.expressions())
 
 
@@ -92,6 +96,7 @@ class TaskTracer:
         self.sites = list(walk(task.body))
         self.site_of = {op: site for site, op in enumerate(walk(marked.body))}
         self.evaluated = list(map(_evaluated, self.sites))
+        self.reads_on_chip = set(filter(vec.reads_on_chip, self.site_of))
         self.keys = count()
         mark_replays(marked.body, self._uses)
         self.function = TaskFunction(marked, self._describe)
@@ -104,13 +109,13 @@ class TaskTracer:
     def _describe(self, op: Op) -> Any:
         if isinstance(op, Key):
             return None, (next(self.keys), *op.inputs)
-        if isinstance(op, vec.Vector | vec.Transfer | vec.Flag | vec.Barrier):
+        if isinstance(op, vec.Vector | vec.Transfer | vec.Flag | vec.Barrier) or vec.reads_on_chip(op):
             argument, wanted = self.evaluated[self.site_of[op]]
             return argument, (self.site_of[op], *wanted)
         return None
 
-    def trace(self, run: Run, read: ReadIndex, trips: Trips | None = None) -> list[Group]:
-        listing = _Listing(self, read, trips)
+    def trace(self, run: Run, read: ReadIndex, on_chip: ReadOnChip, trips: Trips | None) -> list[Group]:
+        listing = _Listing(self, read, on_chip, trips)
         groups: dict[tuple[Step, ...], dict[int, list[Any]]] = {}
         for core in range(run.cores):
             listing.steps, listing.arguments = [], []
@@ -122,8 +127,10 @@ class TaskTracer:
 class _Listing:
     """Collects what a task's function reports."""
 
-    def __init__(self, tracer: TaskTracer, read: ReadIndex, sample: Trips | None) -> None:
-        self.tracer, self.read_index, self.sample = tracer, read, sample
+    def __init__(
+        self, tracer: TaskTracer, read: ReadIndex, on_chip: ReadOnChip, sample: Trips | None
+    ) -> None:
+        self.tracer, self.read_index, self.read_on_chip, self.sample = tracer, read, on_chip, sample
         self.known: dict[tuple[int, ...], Step] = {}
         self.replays: dict[tuple[int, ...], tuple[list[Step], list[Any]]] = {}
         self.steps: list[Step] = []
@@ -141,6 +148,8 @@ class _Listing:
         self.arguments.append(argument)
 
     def read(self, op: flow.Read, at: int) -> int:
+        if op in self.tracer.reads_on_chip:
+            return self.read_on_chip(self.steps, self.arguments)
         self.visit(op, (at, (self.tracer.site_of[op],)))
         return self.read_index(self.steps[-1], at)
 

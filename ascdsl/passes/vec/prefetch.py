@@ -71,6 +71,9 @@ def _loads_of(loop: flow.For) -> list[Op]:
     """The statements of a trip that the load pipe runs, if they need nothing of the trip before."""
     body = ops(loop.body)
     loads = [op for op in body if any(map(_is_for_load_pipe, _inside([op])))]
+    written = {_partition(op.operands[0]) for op in _inside(body) if isinstance(op, vec.Work)}
+    if any(vec.reads_on_chip(op) and _partition(op.operands[0]) in written for op in _inside(body)):
+        return []  # a load's address may come from there
     for op in _inside(loads):
         if isinstance(op, vec.Flag):
             # It must be its slot's own, and pair with one later in the trip: that rules out handshakes.
@@ -125,6 +128,12 @@ def _earliest_place(loop: flow.For, loads: list[Op]) -> Op:
     values = {operand for op in (*inside, *declarations) for operand in op.operands}
 
     def must_precede(op: Op) -> bool:
+        if (
+            isinstance(op, vec.Flag)
+            and vec.SCALAR_PIPE in op.pipes
+            and any(map(vec.reads_on_chip, declarations))
+        ):
+            return True
         if type(op) in (vec.WaitFlag, vec.Barrier) and _is_for_load_pipe(op):
             return True
         if isinstance(op, vec.Flag):
@@ -133,7 +142,7 @@ def _earliest_place(loop: flow.For, loads: list[Op]) -> Op:
             touched = {_partition(operand) for operand in op.operands}
             return type(op) is vec.Store or bool(touched & filled) or None in touched | filled
         if isinstance(op, flow.Let | flow.Read):
-            return op.var in names
+            return op.var in names or vec.reads_on_chip(op)
         return type(op) is vec.BypassL2 or not values.isdisjoint(op.results)
 
     place: Op = loop

@@ -47,6 +47,12 @@ struct LocalTensor {
     }
     template <typename U>
     LocalTensor<U> ReinterpretCast() const { return {address, bytes}; }
+    T GetValue(uint32_t offset) const { return element(offset); }
+    void SetValue(uint32_t offset, T value) const { element(offset) = value; }
+    T& element(uint64_t offset) const
+    {
+        return *static_cast<T*>(machine::scalar(address + machine::offset_within(offset * sizeof(T), bytes), sizeof(T)));
+    }
 };
 
 template <typename T>
@@ -245,6 +251,14 @@ void GatherMask(const LocalTensor<T>& dst, const LocalTensor<T>& src, uint8_t pa
 {
     kept = machine::pack({machine::Op::GatherMask, ASCDSL_TYPES(T, T), dst.address, src.address, 0, nullptr, pattern},
         reduceMode, mask, params.repeats, params.steps);
+}
+
+template <typename T>
+void GatherMask(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<uint32_t>& bits,
+    bool reduceMode, uint32_t mask, const GatherMaskParams& params, uint64_t& kept)
+{
+    kept = machine::filter({machine::Op::GatherMask, ASCDSL_TYPES(T, T), dst.address, src.address, 0, nullptr, 0,
+        bits.address}, reduceMode, mask, params.repeats);
 }
 
 // The two families take the mask and the repeat count in opposite orders.

@@ -112,6 +112,8 @@ void run_count(const Call& call, uint32_t count);
 void broadcast(const Call& call, uint32_t repeats, const Strides& strides);
 void gather(const Call& call, const Mask& mask, uint32_t repeats, uint32_t dst_stride, uint32_t src_bytes);
 uint64_t pack(const Call& call, bool counted, uint32_t mask, uint32_t repeats, const Strides& strides);
+uint64_t filter(const Call& call, bool counted, uint32_t count, uint32_t repeats);
+void* scalar(uint32_t address, uint32_t bytes);  // one element on chip, for the scalar unit
 void reduce(const Call& call, const Mask& mask, uint32_t repeats, const Strides& strides);
 
 }  // namespace ascdsl_machine

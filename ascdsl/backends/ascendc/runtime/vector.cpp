@@ -263,6 +263,26 @@ uint64_t pack(const Call& call, bool counted, uint32_t mask, uint32_t repeats, c
     return uint64_t{repeats} * sweep.lanes / 2;
 }
 
+uint64_t filter(const Call& call, bool counted, uint32_t count, uint32_t repeats)
+{
+    if (!counted || repeats != 1 || count == 0 || size_of(call.from) != 4) {
+        fault("GatherMask: with bits, only one counted repeat of 32-bit elements is modelled");
+    }
+    set_counter_mode(false);
+    set_mask(0, count);
+    const uint8_t* bits = on_chip("GatherMask", call.bits, (count + 7) / 8);
+    const uint8_t* from = on_chip("GatherMask", call.src0, count * 4ULL);
+    uint8_t* to = on_chip("GatherMask", call.dst, count * 4ULL);
+    uint64_t kept = 0;
+    for (uint32_t i = 0; i < count; ++i) {
+        if (bits[i / 8] >> i % 8 & 1) memmove(to + 4 * kept++, from + 4 * i, 4);
+    }
+    fill_with_garbage(to + 4 * kept, 4 * (count - kept));  // no source says what is left there
+    return kept;
+}
+
+void* scalar(uint32_t address, uint32_t bytes) { return on_chip("GetValue or SetValue", address, bytes, bytes); }
+
 void reduce(const Call& call, const Mask& mask, uint32_t repeats, const Strides& strides)
 {
     if (call.from != Type::f16 && call.from != Type::f32) unsupported(call);

@@ -20,7 +20,7 @@ def erase_dead_code(kernel: flow.Kernel) -> None:
 
 def _erase_unread_loads(task: flow.Task) -> None:
     """One buffer may be read through another of its partition, or through any if it was placed by hand."""
-    work = [op for op in walk(task.body) if isinstance(op, vec.Work)]
+    work = [op for op in walk(task.body) if isinstance(op, vec.Work | flow.Read)]
     used = (vec.storage(operand) for op in work if type(op) is not vec.Load for operand in op.operands)
     partitions = {None, *(op.partition for op in used if type(op) is vec.Buffer)}
     for op in work:

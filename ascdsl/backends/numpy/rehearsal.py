@@ -1,0 +1,58 @@
+"""What the scalar unit reads on chip decides a core's later steps, so it is needed while they are listed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from ascdsl.backends.numpy import instructions
+from ascdsl.backends.numpy.faults import Fault
+from ascdsl.backends.numpy.instructions import Action
+from ascdsl.backends.numpy.legality import check_step
+from ascdsl.backends.numpy.machine import bind_copy
+from ascdsl.backends.numpy.stream import Step
+from ascdsl.backends.runner import Array
+from ascdsl.dialects import flow, vec
+from ascdsl.targets.atlas_a2 import REPEAT, UB_BYTES
+
+
+class Rehearsal:
+    """Runs one core's steps up to each such read, and stores only to the workspace.
+
+    A step that is illegal is skipped: the checks that follow report it.
+    """
+
+    def __init__(self, memory: Mapping[flow.Tensor, Array]) -> None:
+        self.memory = memory
+        self.chip = np.zeros((1, UB_BYTES + REPEAT), np.uint8)
+        self.actions: dict[Step, Action] = {}
+        self.steps: Sequence[Step] = ()
+        self.done = 0
+
+    def read(self, steps: Sequence[Step], arguments: Sequence[Any]) -> int:
+        first = self.done if steps is self.steps else 0
+        self.steps, self.done = steps, len(steps)
+        for step, argument in zip(steps[first:], arguments[first:], strict=True):
+            if step.operands and step.pipe != vec.SCALAR_PIPE and self._is_harmless(step, argument):
+                with suppress(Fault):
+                    if step not in self.actions:
+                        self.actions[step] = self._bind(step)
+                    self.actions[step]([argument])
+        (word,) = steps[-1].operands
+        return int.from_bytes(self.chip[0, word.start : word.stop].tobytes(), "little", signed=True)
+
+    def _is_harmless(self, step: Step, at: int) -> bool:
+        if not (reach := step.reach):
+            return True
+        is_inside = 0 <= at * reach.item <= len(self.memory[reach.tensor]) - reach.span
+        return is_inside and (isinstance(step.op, vec.Load) or reach.tensor.role == "workspace")
+
+    def _bind(self, step: Step) -> Action:
+        check_step(step)
+        if not isinstance(step.op, vec.Vector):
+            return bind_copy(self.chip, self.memory, step)
+        pieces = instructions.pieces(step, step.op)
+        return instructions.in_turn([instructions.bind_data(self.chip, piece) for piece in pieces])
