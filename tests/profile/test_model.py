@@ -289,6 +289,8 @@ def test_every_cost_is_read_from_the_chip(monkeypatch):
         vec.Add %c, %a, %b (count=100)
         vec.Cast %h, %a (mode="RINT", count=64)
         flow.read %index (var="row", at=0)
+        %offsets = vec.view %b : u32
+        vec.Scatter %c, %a, %offsets (mode="SUM", count=64, typical=8)
         vec.barrier (pipe="ALL")
     """
     program = task(sweep(MB, LOAD + arithmetic + STORE))
