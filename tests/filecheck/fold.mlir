@@ -123,3 +123,14 @@ flow.kernel (title="dead") {
     }
   }
 }
+
+// Bits that turn out to be a whole word of lanes are a plain mask.
+// CHECK-LABEL: title="whole_word"
+// CHECK: vec.Exp %a, %a (mask=64)
+flow.kernel (title="whole_word") {
+  flow.parameter (var="N", fixed=8)
+  flow.task (title="t") {
+    %a = vec.buffer : f32 (size=256, address=0, partition=0)
+    vec.Exp %a, %a (bits=[block_lanes(N), 0])
+  }
+}

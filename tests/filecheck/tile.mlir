@@ -2,10 +2,10 @@
 
 // Cores take tiles in turn. The last tile may be short, and no more cores start than there are tiles.
 // CHECK-LABEL: title="map"
-// CHECK:      flow.let (var="N_tiles", value=ceildiv(N, 1024))
-// CHECK-NEXT: flow.let (var="cores", value=ceildiv(N_tiles, ceildiv(N_tiles, 8)))
-// CHECK-NEXT: flow.let (var="least_turns", value=N_tiles // cores)
-// CHECK-NEXT: flow.let (var="spare_items", value=N_tiles % cores)
+// CHECK:      flow.let (var="items", value=ceildiv(N, 1024))
+// CHECK-NEXT: flow.let (var="cores", value=ceildiv(items, ceildiv(items, 8)))
+// CHECK-NEXT: flow.let (var="least_turns", value=items // cores)
+// CHECK-NEXT: flow.let (var="spare_items", value=items % cores)
 // CHECK-NEXT: flow.task (title="map"
 // CHECK-NEXT: tile.axis (var="N_count", size=1024, full=N == 1024)
 // CHECK-NEXT: flow.let (var="turns", value=least_turns + select(core() < spare_items, 1, 0))

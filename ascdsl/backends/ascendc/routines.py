@@ -98,7 +98,7 @@ def _uses(block: list[Statement], types: dict[str, str]) -> Iterator[tuple[str, 
         routine = routine_of([statement])
         if routine is None and between is not None:
             between.append(statement)
-        elif routine and between is not None and runs[-1][0] == routine:
+        elif routine and between is not None and runs[-1][0] == routine and not _is_over(runs[-1][1]):
             runs[-1][1].extend([*between, statement])
             between = []
         elif routine:
@@ -115,6 +115,11 @@ def _uses(block: list[Statement], types: dict[str, str]) -> Iterator[tuple[str, 
         inside = _without_shared_declarations(block, run)
         if sum(1 for _ in every_statement(inside)) > 2:
             yield routine, _Use(block, inside, types)
+
+
+def _is_over(run: list[Statement]) -> bool:
+    """Two stretches of counter mode in a row are two uses."""
+    return run[0].text.startswith("begin_counter_mode") and run[-1].text.startswith("end_counter_mode")
 
 
 def _without_shared_declarations(block: list[Statement], run: list[Statement]) -> list[Statement]:

@@ -27,7 +27,20 @@ from ascdsl.passes.nest.rewriting import with_host_scopes
 from ascdsl.passes.nest.tile.readings import Reading, readings_of
 from ascdsl.passes.nest.tile.writer import Writer
 from ascdsl.passes.scope import Scope
-from ascdsl.symbolic.expr import CORE, Int, ceildiv, eq, every, lt, minimum, product, select, symbol, total
+from ascdsl.symbolic.expr import (
+    CORE,
+    Int,
+    ceildiv,
+    eq,
+    every,
+    lt,
+    maximum,
+    minimum,
+    product,
+    select,
+    symbol,
+    total,
+)
 
 
 class Tile(KernelPass):
@@ -50,9 +63,7 @@ class _Task:
         return [axis for axis in self.variant.tiled if axis in axes]
 
     def tiles(self, axis: str) -> Int:
-        return self.scope.let(
-            self.variant.label(axis) + "_tiles", ceildiv(self.variant.extents[axis], self.sizes[axis])
-        )
+        return ceildiv(self.variant.extents[axis], self.sizes[axis])
 
     def write(self) -> None:
         variant, op, scope, writer = self.variant, self.op, self.scope, self.writer
@@ -122,14 +133,14 @@ class _Task:
     def go_to_tile(self, axes: Axes, number: Int) -> None:
         """Binds where one of the tiles along these axes starts, and its counts."""
         for axis in (tiled := self.tiled(axes)):
-            size, tiles = self.sizes[axis], self.tiles(axis)
-            start = self.writer.starts[axis] = self.scope.let(
-                self.variant.label(axis) + "_start", (number if axis == tiled[-1] else number % tiles) * size
-            )
+            size, label, place = self.sizes[axis], self.variant.label(axis), number
+            if axis != tiled[-1]:  # a divisor that is plainly positive takes a core one instruction
+                tiles = self.scope.let(label + "_tiles", maximum(self.tiles(axis), 1))
+                number, place = number // tiles, number % tiles
+            start = self.writer.starts[axis] = self.scope.let(label + "_start", place * size)
             if axis in self.writer.counts:
                 count = minimum(size, self.variant.extents[axis] - start)
                 self.scope.add(flow.Let(var=self.writer.counts[axis], value=count))
-            number = number // tiles
 
     def stream(self, readings: Sequence[Reading], totals: Sequence[nest.Store], items_done: Int) -> None:
         scope, writer, chunks = self.scope, self.writer, self.op.chunks

@@ -36,6 +36,7 @@ from ascdsl.symbolic.expr import (
     symbols,
 )
 
+MASK_WORD = 64  # lanes
 _BINDINGS = (flow.Let, flow.Largest, flow.Read, flow.For)
 
 
@@ -150,6 +151,8 @@ class _Folder:
                 return []
             case vec.Vector() if 0 in (op.count, op.mask, op.repeats):
                 return []
+            case vec.Vector() if op.bits == (2**MASK_WORD - 1, 0):
+                op.mask, op.bits = MASK_WORD, None
         return None
 
 
