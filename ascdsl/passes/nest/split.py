@@ -203,6 +203,7 @@ def _states(build: NestBuilder, fold: nest.Fold, operand: SSAValue) -> Sequence[
     copy.finish.add_op(
         flow.Yield(*(copy.finish.insert_arg(part.type, place) for place, part in enumerate(copy.results)))
     )
-    for part in copy.results:
-        part.name_hint = fold.result.name_hint
+    named = fold.finish.args if len(copy.results) > 1 else fold.results
+    for result, part, like in zip(copy.results, copy.finish.args, named, strict=False):
+        result.name_hint = part.name_hint = like.name_hint or fold.result.name_hint
     return copy.results

@@ -15,6 +15,7 @@ A row that is read out of order and is not on chip goes through the workspace:
 """
 
 from collections.abc import Sequence
+from itertools import cycle
 
 from xdsl.ir import Block, SSAValue
 
@@ -90,6 +91,11 @@ def _fold(first: nest.Reduce, second: nest.Reduce | None, pieces: str) -> None:
     for old, new in zip(results, fold.results, strict=True):
         new.name_hint = old.name_hint or first.function
         old.replace_all_uses_with(new)
+    # The parts of a state are its results so far, unless it names them itself.
+    for part, name in zip(
+        final, getattr(parts, "_fields", None) or cycle(r.name_hint for r in fold.results), strict=False
+    ):
+        part.name_hint = name
 
 
 def _keep(op: nest.Reindex, variant: Variant, scope: Scope) -> nest.Store:

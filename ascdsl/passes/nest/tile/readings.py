@@ -64,7 +64,7 @@ def _spell_out_fold(fold: nest.Fold, reading: Reading | None, counts: Mapping[st
         pairs = list(zip(fold.finish.args, state, strict=True))
         state = fold.finish.args
         for part, value in zip(state, fold.init, strict=True):
-            part.name_hint = f"running_{fold.result.name_hint or 'state'}"
+            part.name_hint = f"running_{part.name_hint or fold.result.name_hint or 'state'}"
             reading.initial.append(build.broadcast(build.constant(value, dtype_of(part)), axes_of(part)))
         reading.state += state
         reading.updated += combined(build, fold, pairs, partial(_of_two, build))
