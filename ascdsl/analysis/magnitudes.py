@@ -1,10 +1,13 @@
 """What is known, when compiling, about the size of a tensor's elements."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass, replace
 
 from xdsl.ir import SSAValue
 
+from ascdsl.analysis.integers import range_of_elements
 from ascdsl.dialects import tensor
 from ascdsl.dialects.base import dtype_of, producer
 from ascdsl.dialects.tensor import kind, literal
@@ -19,6 +22,17 @@ class Magnitude:
     low: float = -math.inf  # no element is below this
     least: float = 0.0  # no nonzero element has a smaller magnitude
     most: float = F32_MAX  # no finite element has a larger magnitude
+    high: float = math.inf  # no element is above this
+
+    @staticmethod
+    def of_integers(low: float, high: float) -> Magnitude:
+        return Magnitude(low, max(low, -high, 1), max(-low, high), high)
+
+    def holds(self, number: int) -> bool:
+        return self.low <= number <= self.high
+
+    def within(self, low: int, high: int) -> bool:
+        return low <= self.low and self.high <= high
 
     @property
     def invertible(self) -> bool:
@@ -44,35 +58,40 @@ class Magnitudes:
             if last in self.known:
                 pending.pop()
             elif not isinstance(op, tensor.Value) or last is not op.result:
-                self.known[last] = Magnitude()
+                self.known[last] = _of_type(dtype_of(last))
             elif unknown := [operand for operand in op.operands if operand not in self.known]:
                 pending += unknown
             else:
                 self.known[last] = _infer(op, [self.known[operand] for operand in op.operands])
         return self.known[value]
 
+    def assume(self, value: SSAValue, also: Magnitude) -> None:
+        """Narrow an integer value's range by what the ops that make it do not show."""
+        known = self.of(value)
+        self.known[value] = Magnitude.of_integers(max(known.low, also.low), min(known.high, also.high))
+
 
 def _infer(op: tensor.Value, operands: list[Magnitude]) -> Magnitude:
     dtype = dtype_of(op.result)
-    if isinstance(op, tensor.Constant):
+    if dtype in INTEGERS:
+        ends = [(x.low, x.high) for x in operands]
+        return Magnitude.of_integers(*range_of_elements(op, ends))  # type: ignore[arg-type]
+    if isinstance(op, tensor.Constant) and dtype == "f32":
         number = literal(op.result)
         if number is None:
             return _of_host(op.value)
         if not math.isfinite(number):
             return Magnitude(-math.inf if number < 0 else 0, math.inf, 0)
         return Magnitude(number, abs(number) or math.inf, abs(number))
-    if dtype not in ("f32", "i32"):
+    if dtype != "f32":
         return _of_type(dtype)
     found = _of_op(op, operands)
-    if dtype == "i32" and found.most >= 2**31:  # it may have wrapped
-        return _of_type(dtype)
     return Magnitude(found.low, max(found.least, found.low), min(found.most, F32_MAX))
 
 
 def _of_type(dtype: str) -> Magnitude:
     if dtype in (*INTEGERS, "bool"):
-        low, high = (0, 1) if dtype == "bool" else integer_range(dtype)
-        return Magnitude(low, 1, max(-low, high))
+        return Magnitude.of_integers(*((0, 1) if dtype == "bool" else integer_range(dtype)))
     return Magnitude(least=2.0**-24, most=65504) if dtype == "f16" else Magnitude()
 
 
@@ -94,9 +113,7 @@ def _is_whole(value: Int) -> bool:
 
 def _of_op(op: tensor.Value, operands: list[Magnitude]) -> Magnitude:
     match kind(op), operands:
-        case "cast", [a] if dtype_of(op.result) == "f32" or dtype_of(op.input) in (*INTEGERS, "bool"):
-            return a
-        case (("reshape" | "slice" | "transpose" | "broadcast" | "max" | "min"), [a]):
+        case (("cast" | "reshape" | "slice" | "transpose" | "broadcast" | "max" | "min"), [a]):
             return a
         case (("abs" | "relu"), [a]):
             return replace(a, low=max(a.low, 0))
@@ -108,10 +125,6 @@ def _of_op(op: tensor.Value, operands: list[Magnitude]) -> Magnitude:
             return Magnitude(low=0, most=1)
         case "add", [a, b]:
             return Magnitude(a.low + b.low, most=a.most + b.most)
-        case "and", [a, b] if max(a.low, b.low) >= 0:
-            return Magnitude(0, 1, min(x.most for x in (a, b) if x.low >= 0))
-        case "or", [a, b] if min(a.low, b.low) >= 0:
-            return Magnitude(0, 1, 2 ** int(max(a.most, b.most)).bit_length() - 1)
         case "mul", [a, b]:
             square = op.operands[0] is op.operands[1]
             low = 0 if square or min(a.low, b.low) >= 0 else -math.inf

@@ -132,7 +132,9 @@ class _Core:
         if op.bits:
             if (at[..., 0] % 8).any():
                 raise AscError("a row of bits does not start on a byte", self.kernel.place(op.line))
-            return np.asarray(memory[at // 8] >> (at % 8 if op.bits == "lsb" else 7 - at % 8) & 1)
+            return np.asarray(
+                memory.view(np.uint8)[at // 8] >> (at % 8 if op.bits == "lsb" else 7 - at % 8) & 1
+            )
         result = np.full(at.shape, fill).astype(NUMPY_TYPES[dtype_of(op.result)])
         result[valid] = memory.view(result.dtype)[at[valid]]
         return result

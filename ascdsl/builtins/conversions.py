@@ -19,7 +19,7 @@ def conversion_is_legal(function: str, operands: Sequence[str], result: str) -> 
         return False
     if function == "bitcast":
         return BYTES[operands[0]] == BYTES[result] in (2, 4)
-    return operands[0] != "i64" or result in INTEGERS  # the chip narrows an i64 before anything else
+    return operands[0] != "i64" or result in (*INTEGERS, "f32")  # the chip has no other way from an i64
 
 
 def cast_on_host(value: Int, source: str, target: str) -> Int:

@@ -58,3 +58,13 @@ def bitwise_and(a: Int, b: Int) -> Int | None:
 def bitwise_or(a: Int, b: Int) -> Int | None:
     common = bitwise_and(a, b)
     return None if common is None else a + b - common
+
+
+def bitwise_xor(a: Int, b: Int) -> Int | None:
+    common = bitwise_and(a, b)
+    return None if common is None else a + b - 2 * common
+
+
+def shift_right(a: Int, bits: Int) -> Int:
+    """Of an i32, so any count from 31 on leaves only the sign."""
+    return a // call("shl", 1, select(expr.lt(bits, 0), 31, expr.minimum(bits, 31)))

@@ -9,7 +9,7 @@ from ascdsl.symbolic.expr import Int
 
 PROMISED = 1e-5  # the relative error of a built-in
 SUBNORMAL = 2.0**-148  # the absolute error of a result that is too small for a normal f32
-_ARITHMETIC_TYPES = ("bool", "i32", "f32")
+_ARITHMETIC_TYPES = ("bool", "i32", "i64", "f32")
 
 
 class Accuracy(NamedTuple):
@@ -33,9 +33,9 @@ class Builtin:
     name: str  # its op is `tensor.<name>`
     parameters: str  # as an author may name them in a call, with spaces between
     types: tuple[str, ...]  # the operands all have one of these
-    meaning: Callable[..., Any]  # on NumPy arrays of float64, i32 or bool
+    meaning: Callable[..., Any]  # on NumPy arrays of float64, i32, i64 or bool
     # For each type, its formula on scalars, in doubles or unbounded integers. Without one, or where that
-    # gives None, the scalars become 0-d tensors.
+    # gives None, the scalars become 0-d tensors. The formula for i32 serves the language's i64 too.
     host: Mapping[str, Callable[..., Int | None]] = field(default_factory=dict)
     accuracy: Accuracy | None = None  # None if it is exact
     monotonicity: Monotonicity | None = None  # None if `diff/intervals.py` has a rule for it
@@ -69,6 +69,6 @@ class Builtin:
 
 
 def promoted(dtype: str, accepted: Collection[str]) -> str | None:
-    """The first accepted type among bool, i32 and f32, starting from this one."""
+    """The first accepted type among bool, i32, i64 and f32, starting from this one."""
     wider = _ARITHMETIC_TYPES[_ARITHMETIC_TYPES.index(dtype) :]
     return next((option for option in wider if option in accepted), None)

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from ascdsl.builtins.meanings import Array, Axes, as_rows, np
 from ascdsl.builtins.record import PROMISED
-from ascdsl.dtypes import integer_range
 
 V = TypeVar("V")
 
@@ -59,19 +58,29 @@ def _sum(x: Array, axes: Axes) -> Array:
     return np.asarray(x.sum(axis=axes, keepdims=True)).astype(x.dtype, copy=False)
 
 
+def _prod(x: Array, axes: Axes) -> Array:
+    return np.asarray(x.prod(axis=axes, keepdims=True)).astype(x.dtype, copy=False)
+
+
 def _max(x: Array, axes: Axes) -> Array:
-    lowest = -math.inf if x.dtype.kind == "f" else integer_range("i32")[0]
+    lowest = -math.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
     return np.asarray(x.max(axis=axes, keepdims=True, initial=lowest))
 
 
 def _min(x: Array, axes: Axes) -> Array:
-    highest = math.inf if x.dtype.kind == "f" else integer_range("i32")[1]
+    highest = math.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).max
     return np.asarray(x.min(axis=axes, keepdims=True, initial=highest))
 
 
-def _argmax(x: Array, axes: Axes) -> Array:
-    rows, shape = as_rows(x, axes)
-    return np.asarray(rows.argmax(axis=-1) if rows.size else np.zeros(shape), np.int32).reshape(shape)
+def _position(name: str) -> Reduction:
+    def meaning(x: Array, axes: Axes) -> Array:
+        rows, shape = as_rows(x, axes)
+        found = getattr(rows, name)(axis=-1) if rows.size else np.zeros(shape)
+        return np.asarray(found, np.int32).reshape(shape)
+
+    # Its expansion reads positions as the bits of floats, of which this many are normal and finite.
+    types = dict.fromkeys(_NUMBER, ("i32",))
+    return Reduction(name, types, meaning, needs_elements=True, most_elements=2**31 - 2**24, jumps=True)
 
 
 def _mean(a: Arithmetic[V], x: V, over: Over) -> V:
@@ -94,27 +103,33 @@ def _sum_high(a: Arithmetic[V], x: V, over: Over) -> V:
     return a.cast(a.map("shift_right", a.reduce("sum", a.cast(x, "i64"), over), a.scalar(32, "i32")), "i32")
 
 
-_F32, _I32, _BOOL = ({dtype: (dtype,)} for dtype in ("f32", "i32", "bool"))
-_POSITION = {"f32": ("i32",), "i32": ("i32",)}
+_F32, _I32, _I64, _BOOL = ({dtype: (dtype,)} for dtype in ("f32", "i32", "i64", "bool"))
+_NUMBER = _F32 | _I32 | _I64
 
 # fmt: off
 _ALL = (
     # A sum of i32 wraps, unless its result is i64. `sum_high` is the high word of that exact sum.
-    Reduction("sum", {**_F32, "i32": ("i32", "i64")}, _sum, accuracy=PROMISED, rises=True, identity=0.0),
+    Reduction("sum", {**_NUMBER, "i32": ("i32", "i64")}, _sum, accuracy=PROMISED, rises=True, identity=0.0),
     Reduction("sum_high", _I32, formula=_sum_high, has_call=False),
-    Reduction("max", _F32 | _I32, _max, rises=True, identity=-math.inf, on_bools="any", picks=True,
+    Reduction("prod", _NUMBER, _prod, identity=1.0),
+    Reduction("max", _NUMBER, _max, rises=True, identity=-math.inf, on_bools="any", picks=True,
               needs_elements=True),
-    Reduction("min", _F32 | _I32, _min, rises=True, identity=math.inf, on_bools="all", picks=True,
+    Reduction("min", _NUMBER, _min, rises=True, identity=math.inf, on_bools="all", picks=True,
               needs_elements=True),
     Reduction("mean", _F32, formula=_mean),
     Reduction("var", _F32, formula=_var),
     Reduction("logsumexp", _F32, formula=_logsumexp),
     Reduction("any", _BOOL, lambda x, axes: np.asarray(x.any(axis=axes, keepdims=True)), rises=True),
     Reduction("all", _BOOL, lambda x, axes: np.asarray(x.all(axis=axes, keepdims=True)), rises=True),
-    # Its expansion reads positions as the bits of floats, of which this many are normal and finite.
-    Reduction("argmax", _POSITION, _argmax, needs_elements=True, most_elements=2**31 - 2**24, jumps=True),
+    _position("argmax"),
+    _position("argmin"),
 )
 # fmt: on
 
 REDUCTIONS = {reduction.name: reduction for reduction in _ALL}
 IDENTITY = {reduction.name: reduction.identity for reduction in _ALL if reduction.identity is not None}
+
+
+def rounds_by_order(function: str, dtype: str) -> bool:
+    """Whether two copies of a basic reduction might disagree in their last bits."""
+    return dtype == "f32" and function in ("sum", "prod")

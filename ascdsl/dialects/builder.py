@@ -10,7 +10,7 @@ from xdsl.pattern_rewriter import PatternRewriter
 from ascdsl.builtins import REDUCTIONS
 from ascdsl.dialects import tensor
 from ascdsl.dialects.base import AnyOp, Shape, dtype_of, shape_of, value_type
-from ascdsl.symbolic.expr import Expr, Int, real
+from ascdsl.symbolic.expr import Expr, Int, call, real
 
 Operand = SSAValue | Expr | int | float
 
@@ -44,6 +44,12 @@ class TensorBuilder(Builder):
     """Builds tensor ops and infers their types: `b.map("mul", x, 0.5)`."""
 
     def constant(self, value: Int | float, dtype: str = "f32") -> SSAValue:
+        """An i64 is made of i32 constants."""
+        if dtype == "i64" and not isinstance(value, float):
+            low = self.constant(call("wrap32", value), "i32")
+            if isinstance(value, int) and value == call("wrap32", value):
+                return self.cast(low, "i64")
+            return self.map("join_words", low, self.constant(call("wrap32", value // 2**32), "i32"))
         if isinstance(value, float) or (isinstance(value, int) and dtype == "f32"):
             value = real(value)
         return self.add(tensor.Constant(type=value_type(dtype), value=value)).result

@@ -233,17 +233,22 @@ class ReduceInto(Writes):
 
     def check(self) -> None:
         self.expect(self.function in tile.REDUCERS, f"the function is one of {', '.join(tile.REDUCERS)}")
-        self.expect(dtype_of(self.target) == dtype_of(self.source) == "f32", "only f32 reduces")
+        types = ("f32", "i32") if self.function == "prod" else ("f32",)
+        self.expect(dtype_of(self.target) == dtype_of(self.source) in types, "only f32 reduces")
         self.expect(
-            is_one_step(shape_of(self.source), shape_of(self.target)), "reduces one axis, or the last two"
+            is_one_step(self.function, shape_of(self.source), shape_of(self.target)),
+            "reduces one axis, or the last two",
         )
         layout = layout_of(self.source)
         in_rows = layout.elements is not None and (layout.pitch is not None or layout.contiguous)
         self.expect(in_rows, "its source must fill a buffer with rows")
 
 
-def is_one_step(axes: Shape, kept: Shape) -> bool:
-    return kept == axes[:-2] != axes or (set(kept) < set(axes) and len(kept) == len(axes) - 1)
+def is_one_step(function: str, axes: Shape, kept: Shape) -> bool:
+    """A product takes only one axis at a time."""
+    return (function != "prod" and kept == axes[:-2] != axes) or (
+        set(kept) < set(axes) and len(kept) == len(axes) - 1
+    )
 
 
 @op_definition

@@ -63,7 +63,7 @@ KINDS = {
 }
 ARRANGEMENTS = ("padded", "contiguous", "transposed")
 CROSSINGS = ("resident", "streamed", "split")
-COMBINERS = {"sum": "add", "max": "maximum", "min": "minimum"}
+COMBINERS = {"sum": "add", "prod": "mul", "max": "maximum", "min": "minimum"}
 
 
 def axes_of(value: SSAValue) -> Axes:
@@ -258,7 +258,7 @@ class Access(NestOp):
         stored = dtype_of(self.operands[0])
         as_words = dtype == "i32" and BYTES[stored] in (2, 8)
         self.expect(
-            (stored, dtype) == ("u8", "bool") if as_bits else stored == dtype or as_words,
+            (stored in tile.PACKED and dtype == "bool") if as_bits else stored == dtype or as_words,
             "the element types differ",
         )
         self.expect((index is None) == (self.rows is None), "an index tensor and 'rows' go together")
@@ -278,7 +278,7 @@ class Access(NestOp):
 
 @op_definition
 class Load(Access):
-    """With `bits` ("lsb" or "msb" first) it reads bools from a u8 tensor, and addresses count bits.
+    """With `bits` ("lsb" or "msb" first) it reads bools from the bytes of u8 or i32. Addresses count bits.
 
     A `fresh` load instead sees what has been stored so far. Outside a variant, it may only read what an
     update is about to overwrite, as `expand-scans` shows.
@@ -315,7 +315,7 @@ class Load(Access):
 
 @op_definition
 class Store(Access):
-    """With `combine` ("sum", "max" or "min"), the value is combined with what is there, as often as it comes.
+    """With `combine` (one of `COMBINERS`), the value is combined with what is there, as often as it comes.
 
     But for its index, a store's address must differ for each element. Stores to one tensor must not overlap,
     unless they have different `turn`s, which run in ascending order.
@@ -338,7 +338,8 @@ class Store(Access):
         if self.combine:
             legal = flow.role_of(self.tensor) == "inout" and dtype_of(self.tensor) in ("f32", "i32")
             self.expect(
-                legal and self.combine in COMBINERS, "combines by sum, max or min, in an inout of f32 or i32"
+                legal and self.combine in COMBINERS,
+                "combines by sum, prod, max or min, in an inout of f32 or i32",
             )
 
     def check_iterators(self, names: Axes) -> None:
@@ -375,7 +376,7 @@ class Iota(Value):
 class Map(Value):
     """A primitive element-wise function, or `cast`, `bitcast`, `sub_relu_cast` or `broadcast`.
 
-    Until `lower-i64`, `join_words` makes an i64 of its low and high words.
+    Until `lower-i64`, `join_words` makes an i64 of its words, and `low_word` and `high_word` give them.
     """
 
     name = "nest.map"
@@ -388,9 +389,10 @@ class Map(Value):
 
 @op_definition
 class Reduce(Value):
-    """`sum`, `max`, `min` or `sum_high` over the iterators that the result lacks.
+    """`sum`, `prod`, `max`, `min` or `sum_high` over the iterators that the result lacks.
 
-    A `sum` of i32 wraps, and `sum_high` is the high word of the exact sum.
+    A `sum` of i32 wraps, and `sum_high` is the high word of the exact sum. Until `lower-i64`, a `prod` may
+    be of i64.
     """
 
     name = "nest.reduce"
@@ -403,7 +405,8 @@ class Reduce(Value):
 
     def check(self) -> None:
         special = ("sum_high",) if dtype_of(self.result) == "i32" else ("sum_error",) * _in_combine(self)
-        tile.check_reduce(self, self.function, (*COMBINERS, *special))
+        types = ("f32", "i32", *["i64"] * (self.function == "prod"))
+        tile.check_reduce(self, self.function, (*COMBINERS, *special), types)
 
 
 def _in_combine(op: Op) -> bool:
@@ -492,7 +495,7 @@ class Fold(NestOp, flow.Binding):
 
 @op_definition
 class Scan(Value):
-    """The inclusive running `sum`, `max` or `min` along a scanning iterator."""
+    """The inclusive running `sum`, `prod`, `max` or `min` along a scanning iterator."""
 
     name = "nest.scan"
     input = operand_def(ValueType)
@@ -500,7 +503,7 @@ class Scan(Value):
     along = Field[str]()
 
     def check(self) -> None:
-        self.expect(self.function in COMBINERS, "the function is sum, max or min")
+        self.expect(self.function in COMBINERS, "the function is sum, prod, max or min")
         self.expect(
             self.input.type == self.result.type and dtype_of(self.result) in ("f32", "i32"),
             "keeps f32 or i32",

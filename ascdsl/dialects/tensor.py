@@ -1,6 +1,6 @@
 """Whole-tensor maths with NumPy's meaning, broadcasting included.
 
-Nothing converts implicitly: arithmetic is on f32 or i32, and every widening, rounding and narrowing
+Nothing converts implicitly: arithmetic is on f32, i32 or i64, and every widening, rounding and narrowing
 is a `tensor.cast`. Views work on any element type. Axes are never negative.
 """
 
@@ -19,7 +19,7 @@ from ascdsl.builtins.record import Builtin
 from ascdsl.builtins.reductions import Reduction
 from ascdsl.dialects.base import Field, Op, Shape, ValueType, Within, dtype_of, op_definition, shape_of
 from ascdsl.dialects.flow import role_of
-from ascdsl.dtypes import FLOATS, LANGUAGE_TYPES
+from ascdsl.dtypes import BYTES, FLOATS, LANGUAGE_TYPES
 from ascdsl.symbolic.expr import Int, call, constant, either, eq, every, le, lt, product, total
 
 
@@ -200,8 +200,6 @@ class Elementwise(Value):
         self.expect(self.builtin.result(types) == dtype_of(self.result), f"illegal element types {types}")
         shape = broadcast_shapes([shape_of(operand) for operand in self.operands])
         self.expect(shape == shape_of(self.result), "the operands do not broadcast to the result")
-        if self.function in ("shift_left", "shift_right"):
-            self.expect(isinstance(self.operands[1].owner, Constant), "shifts by a tensor.constant")
 
 
 def _elementwise(builtin: Builtin) -> type[Elementwise]:
@@ -391,20 +389,20 @@ class Take(View):
 
 @op_definition
 class UnpackBits(Unary):
-    """The first bits of each u8 row, as many as the result's last extent, as bool."""
+    """The first bits of each row of u8 or i32, as many as the result's last extent, as bool."""
 
     name = "tensor.unpack_bits"
     msb_first = Field[bool](False)
 
     def check(self) -> None:
         packed, bits = shape_of(self.input), shape_of(self.result)
-        self.expect(dtype_of(self.input) == "u8" and packed and bits, "takes rows of u8")
+        self.expect(dtype_of(self.input) in ("u8", "i32") and packed and bits, "takes rows of u8 or i32")
         self.expect_result("bool", (*packed[:-1], bits[-1]))
 
     def conditions(self) -> Iterator[tuple[Int, str]]:
         yield from super().conditions()
         yield (
-            le(shape_of(self.result)[-1], 8 * shape_of(self.input)[-1]),
+            le(shape_of(self.result)[-1], 8 * BYTES[dtype_of(self.input)] * shape_of(self.input)[-1]),
             "the rows do not have that many bits",
         )
 

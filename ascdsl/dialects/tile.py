@@ -16,7 +16,8 @@ from ascdsl.dialects.base import Field, Op, Shape, ValueType, dtype_of, op_defin
 from ascdsl.dtypes import BYTES, FLOATS, INTEGERS
 from ascdsl.symbolic.expr import Int, lt, symbol
 
-REDUCERS = ("sum", "max", "min")
+REDUCERS = ("sum", "prod", "max", "min")
+PACKED = ("u8", "i32")  # the types that bits are read from
 
 
 @op_definition
@@ -105,9 +106,8 @@ class Access(Op):
         stored, rank = dtype_of(self.operands[0]), len(shape_of(value))
         as_words = dtype_of(value) == "i32" and BYTES[stored] in (2, 8)
         as_words |= (stored, dtype_of(value)) == ("bool", "u8")
-        same = (
-            (stored, dtype_of(value)) == ("u8", "bool") if as_bits else stored == dtype_of(value) or as_words
-        )
+        is_bits = stored in PACKED and dtype_of(value) == "bool"
+        same = is_bits if as_bits else stored == dtype_of(value) or as_words
         self.expect(same, "the element types differ")
         self.expect((index is None) == (self.rows is None), "an index tensor and 'rows' go together")
         self.expect(
@@ -124,8 +124,8 @@ class Access(Op):
 
 
 class Reading(Access):
-    """With `bits` ("lsb" or "msb" first) it reads bools from a u8 tensor. Addresses then count bits, and
-    each row starts on a byte.
+    """With `bits` ("lsb" or "msb" first) it reads bools from the bytes of a u8 or i32 tensor. Addresses
+    then count bits, and each row starts on a byte.
 
     It sees what earlier ops of its task have stored. Unless it is `fresh`, it promises to read
     nothing that an earlier trip of a loop around it has stored.
@@ -211,11 +211,13 @@ def check_map(op: Op, function: str) -> None:
         op.expect(getattr(op.operands[1].owner, "name", "").endswith(".constant"), "shifts by a constant")
 
 
-def check_reduce(op: Op, function: str, functions: tuple[str, ...]) -> None:
+def check_reduce(
+    op: Op, function: str, functions: tuple[str, ...], types: tuple[str, ...] = ("f32", "i32")
+) -> None:
     (operand,) = op.operands
     op.expect(function in functions, f"the function is one of {', '.join(functions)}")
     op.expect(set(shape_of(op.result)) < set(shape_of(operand)), "reduces no axis")
-    op.expect(dtype_of(op.result) == dtype_of(operand) in ("f32", "i32"), "only f32 and i32 reduce")
+    op.expect(dtype_of(op.result) == dtype_of(operand) in types, "only f32 and i32 reduce")
 
 
 def check_one_axis_apart(op: Op, wide: SSAValue, narrow: SSAValue) -> None:
@@ -235,7 +237,8 @@ class Map(Value):
 
     def check(self) -> None:
         check_map(self, self.function)
-        self.expect(self.function != "join_words", "an i64 is stored one word at a time")
+        in_words = self.function in ("join_words", "low_word", "high_word")
+        self.expect(not in_words, "an i64 is loaded and stored one word at a time")
 
 
 @op_definition

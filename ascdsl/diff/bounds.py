@@ -4,6 +4,7 @@ One tolerance for a whole tensor cannot do this. It must be tight enough for an 
 sum that cancels, or a value on a rounding tie or a threshold, may rightly be far off.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -18,7 +19,7 @@ from ascdsl.builtins.record import SUBNORMAL
 from ascdsl.builtins.reductions import Over
 from ascdsl.diff import intervals
 from ascdsl.diff.intervals import Interval
-from ascdsl.dtypes import FLOATS
+from ascdsl.dtypes import F32_MIN_NORMAL, FLOATS
 
 _SUM_ERROR = REDUCTIONS["sum"].accuracy
 _INFINITY_RANK, _NAN_RANK = 1e300, 1e301  # how argmax orders them
@@ -73,18 +74,14 @@ class Bounds(Interpreter[Interval]):
         x = value.widened()
         if function == "sum" and is_float(x.low):
             return _sum(x, axes)
+        if function == "prod" and is_float(x.low):
+            return _product(x, axes)
         if x.is_point:
             return Interval.exactly(fold(function, x.low, axes))
-        if function == "argmax":
-            return _argmax(x, axes)
-        if function == "sum":
-            low, high = (fold("sum", end.astype(np.int64), axes) for end in (x.low, x.high))
-            if x.low.dtype == np.int64:
-                return Interval.between(low, high)
-            wraps = (low != high) & ((low < -(2**31)) | (high >= 2**31))
-            return Interval.between(low.astype(np.int32), high.astype(np.int32)).unless(
-                np.asarray(wraps), "i32"
-            )
+        if function in ("argmax", "argmin"):
+            return _argmax(x if function == "argmax" else _reversed(x), axes)
+        if function in ("sum", "prod"):
+            return _wrapping(function, x, axes)
         assert REDUCTIONS[function].rises, f"{function} needs a rule here"
         return Interval.between(
             fold(function, x.low, axes), fold(function, x.high, axes), fold("any", x.nan, axes)
@@ -171,11 +168,48 @@ def _sum(x: Interval, axes: Axes) -> Interval:
     return Interval.between(low, high, fold("any", x.nan, axes) | (reaches_top & reaches_bottom))
 
 
+def _product(x: Interval, axes: Axes) -> Interval:
+    """In any order, so a partial product may overflow or underflow where the whole does not."""
+    size, count = intervals.apply("abs", x), math.prod(x.low.shape[axis] for axis in axes)
+    upward, downward = (
+        fold("prod", np.maximum(size.high, 1), axes),
+        fold("prod", np.minimum(size.low, 1), axes),
+    )
+    error = np.expm1(max(count - 1, 0) * 2.0**-24)  # a rounding for each factor
+    overflows, underflows = upward * (1 + error) >= OVERFLOW, downward * (1 - error) < F32_MIN_NORMAL
+    lost = np.where(underflows & fold("all", size.high > 0, axes), upward * count * SUBNORMAL, 0)
+    low = np.where(underflows, 0, overflowed(fold("prod", size.low, axes) * (1 - min(error, 1))))
+    high = np.where(overflows, np.inf, (fold("prod", size.high, axes) + lost) * (1 + error))
+    either_sign = fold("any", (x.low < 0) & (x.high >= 0), axes)
+    negative = fold("sum", (x.high < 0).astype(np.int64), axes) % 2 == 1
+    ends = np.where(negative | either_sign, -high, low), np.where(negative & ~either_sign, -low, high)
+    low, high = (np.where(np.isnan(upward), np.nan, end) for end in ends)
+    return Interval.between(low, high, fold("any", x.nan, axes) | (overflows & underflows))
+
+
+def _wrapping(function: str, x: Interval, axes: Axes) -> Interval:
+    """A sum or product of integers, some of which are in doubt."""
+    low, high = (fold(function, end, axes) for end in (x.low, x.high))
+    size = fold(function, np.maximum(np.abs(x.low.astype(float)), np.abs(x.high.astype(float))), axes)
+    rises = function == "sum" or fold("all", x.low >= 0, axes)
+    is_ordered = rises & (size < 0.999 * np.iinfo(low.dtype).max)
+    unknown = fold("any", x.low != x.high, axes) & ~is_ordered
+    return Interval.between(low, high).unless(np.asarray(unknown), f"i{8 * low.itemsize}")
+
+
+def _reversed(x: Interval) -> Interval:
+    """In the opposite order. NaN still comes first."""
+    flip = np.negative if is_float(x.low) else np.invert
+    return Interval(flip(x.high), flip(x.low), x.nan)
+
+
 def _argmax(x: Interval, axes: Axes) -> Interval:
     """From the first to the last position that could be the first maximum."""
-    low, high = (np.clip(end.astype(np.float64), -_INFINITY_RANK, _INFINITY_RANK) for end in (x.low, x.high))
-    low, shape = as_rows(np.where(np.isnan(low), _NAN_RANK, low), axes)
-    high, _ = as_rows(np.where(x.nan, _NAN_RANK, high), axes)
+    low, high = x.low, x.high
+    if is_float(low):
+        low, high = (np.clip(end, -_INFINITY_RANK, _INFINITY_RANK) for end in (low, high))
+        low, high = np.where(np.isnan(low), _NAN_RANK, low), np.where(x.nan, _NAN_RANK, high)
+    (low, shape), (high, _) = as_rows(low, axes), as_rows(high, axes)
     if not low.size:
         return Interval.exactly(np.zeros(shape, np.int32))
     best_so_far = np.maximum.accumulate(low, axis=-1)

@@ -12,7 +12,9 @@ import numpy as np
 from ascdsl.backends.reference.casts import is_float, overflowed, widened
 from ascdsl.backends.runner import NUMPY_TYPES, Array
 from ascdsl.builtins import ELEMENTWISE
+from ascdsl.builtins.elementwise import LARGEST_ANGLE
 from ascdsl.builtins.record import Builtin
+from ascdsl.diff.integers import integer_ends
 from ascdsl.dtypes import F32_MAX, FLOATS, integer_range
 
 
@@ -208,17 +210,34 @@ def _power(x: Interval, y: Interval) -> Interval:
     return Interval.between(np.where(only_nan, np.nan, low), np.where(only_nan, np.nan, high), nan)
 
 
+def _wave(function: str, peak: float, x: Interval) -> Interval:
+    """It is 1 at `peak` and -1 half a turn later. Unlike other errors, its own may change a sign."""
+    meaning, accuracy = ELEMENTWISE[function].meaning, ELEMENTWISE[function].accuracy
+    assert accuracy
+    ends = np.maximum(x.low, -LARGEST_ANGLE), np.minimum(x.high, LARGEST_ANGLE)
+
+    def reaches(angle: float) -> Array:
+        first, last = ((end - angle) / (2 * np.pi) for end in ends)
+        return np.asarray(np.ceil(first) <= last)
+
+    values = _hull([meaning(end) for end in ends], False)
+    low = np.where(reaches(peak + np.pi), -1, np.maximum(values.low - accuracy.absolute, -1))
+    high = np.where(reaches(peak), 1, np.minimum(values.high + accuracy.absolute, 1))
+    low, high = (np.where(ends[0] <= ends[1], end, np.nan) for end in (low, high))
+    return Interval.between(low, high, x.nan | (ends[0] != x.low) | (ends[1] != x.high))
+
+
 def _integer(builtin: Builtin, *operands: Interval) -> Interval:
-    function, evaluate = builtin.name, builtin.meaning
     if operands[0].low.dtype == bool:
-        return _hull(_corners(evaluate, *operands), False)
-    corners = _corners(lambda *ends: evaluate(*(end.astype(np.int64) for end in ends)), *operands)
-    wide, wrapped = _hull(corners, False), evaluate(*(x.low for x in operands))
-    low = np.where(operands[0].holds(0), 0, wide.low) if function == "abs" else wide.low
-    certain = reduce(np.logical_and, (x.low == x.high for x in operands))
-    unordered = (low < -(2**31)) | (wide.high >= 2**31) | (function in ("and", "or"))
-    ends = (np.where(certain, wrapped, end.astype(np.int32)) for end in (low, wide.high))
-    return Interval.between(*ends).unless(np.asarray(unordered & ~certain), "i32")
+        return _hull(_corners(builtin.meaning, *operands), False)
+    ends = np.broadcast_arrays(*(end for x in operands for end in (x.low, x.high)))
+    lows, highs = ends[::2], ends[1::2]
+    low = np.array(builtin.meaning(*lows))
+    high, doubtful = low.copy(), np.not_equal(lows, highs).any(axis=0)
+    if doubtful.any():
+        pairs = ((a[doubtful], b[doubtful]) for a, b in zip(lows, highs, strict=True))
+        low[doubtful], high[doubtful] = integer_ends(builtin, low.dtype, *pairs)
+    return Interval.between(low, high)
 
 
 def _less(function: str, a: Interval, b: Interval) -> Interval:
@@ -255,5 +274,7 @@ _FLOAT: dict[str, Callable[..., Interval]] = {
     "div": _divide,
     "true_div": _divide_truly,
     "pow": _power,
+    "sin": partial(_wave, "sin", np.pi / 2),
+    "cos": partial(_wave, "cos", 0),
     "rsqrt": lambda x: _divide(Interval.exactly(np.array(1.0)), apply("sqrt", x)),  # either infinity for 0
 }

@@ -31,6 +31,8 @@ _LIMITS = {
     "bf16": (2.0**-133, F32_MIN_NORMAL, 2.0**128 - 2.0**120),
     "f32": (2.0**-149, F32_MIN_NORMAL, F32_MAX),
 }
+# Where f32 stops being exact, and where an i64 carries from one word into the other.
+_INTEGER_EDGES = (2**24 + 1, -(2**24) - 1, 2**31, -(2**31) - 1, 2**32 - 1, 2**32, -(2**32))
 _chosen: WeakKeyDictionary[Variant, dict[object, dict[str, str]]] = WeakKeyDictionary()
 
 
@@ -205,8 +207,11 @@ def _integers(case: Case, kernel: _Kernel, op: flow.Tensor, shape: Shape, random
         outside = np.array([-1, -1, rows, rows + 1, low, high, 2**32])
         return _sprinkled(x, outside[(outside >= low) & (outside <= high)], 0.15, random)
     if kind == "extreme" or (BYTES[dtype] == 1 and kind != "ties"):
-        edges = np.array([0, 0, 0, 1, low, high, low + 1, high - 1, 2**24 + 1, -(2**24) - 1]).clip(low, high)
-        return _sprinkled(random.integers(low, high, count, endpoint=True), edges, 0.3, random)
+        edges = np.array([0, 0, 0, 1, -1, low, high, low + 1, high - 1, *_INTEGER_EDGES]).clip(low, high)
+        x = random.integers(low, high, count, endpoint=True)
+        if BYTES[dtype] >= 4:  # half are of any length, as divisors and shifts should be
+            x >>= random.integers(-8 * BYTES[dtype], 8 * BYTES[dtype], count).clip(0)
+        return _sprinkled(x, edges, 0.3, random)
     # They may be labels or counts, so they are mostly below one extent or another.
     limits = np.array([4] if kind == "ties" else [4, 300, *filter(None, kernel.extents)])
     x = random.integers(0, limits[random.integers(len(limits), size=count)])

@@ -153,13 +153,15 @@ def _dropout(b: Emitter, x: Value, mask: Value, keep_prob: Value) -> Value:
 
 
 def _unpack_bits(b: Emitter, mask: Value, count: Value, msb_first: Value = FALSE) -> Value:
-    if not isinstance(mask, SSAValue) or dtype_of(mask) != "u8" or not shape_of(mask):
-        raise Mistake(f"unpack_bits takes a tensor of u8 with at least one axis, not {describe(mask)}")
+    if not isinstance(mask, SSAValue) or dtype_of(mask) not in ("u8", "i32") or not shape_of(mask):
+        raise Mistake(f"unpack_bits takes a tensor of u8 or i32 with at least one axis, not {describe(mask)}")
     *rows, length = shape_of(mask)
     bits = as_integer(count, "the number of bits")
     b.require_extent(bits)
+    row = f"{b.show(length)} {'bytes' if dtype_of(mask) == 'u8' else 'words'}"
     b.require(
-        expr.le(bits, 8 * length), f"a mask row of {b.show(length)} bytes must hold {b.show(bits)} bits"
+        expr.le(bits, 8 * BYTES[dtype_of(mask)] * length),
+        f"a mask row of {row} must hold {b.show(bits)} bits",
     )
     order = bool(as_constant(msb_first, "bool", "msb_first"))
     return b.add(tensor.UnpackBits(mask, type=value_type("bool", (*rows, bits)), msb_first=order)).result

@@ -211,5 +211,6 @@ BUILTINS: dict[str, Callable[..., Value]] = {
     "concat": _concat,
     "stack": _stack,
     "iota": lambda b, count: iota(b, as_integer(count, "the argument of iota")),
+    "zeros": lambda b, shape: _broadcast_to(b, Scalar("f32", expr.real(0)), shape),
     "take": _take,
 }

@@ -42,7 +42,9 @@ BUILT_IN = (
     Step("fuse-instructions", "tensor"),
     # Nothing after this knows which operator it is compiling.
     Step("decompose", "tensor"),
-    # Expansions compare and select integers too. The group's name stands for "down to primitives".
+    # Expansions compute with integers too. The group's name stands for "down to primitives".
+    Step("split-i64", "tensor", "simplify"),
+    # Words are compared, selected and shifted as any i32 is.
     Step("legalize", "tensor", "simplify"),
     # Both repeat each other's work, and every op that is left costs on-chip memory.
     Step("simplify", "tensor", "simplify"),

@@ -138,6 +138,8 @@ FUNCTIONS: dict[str, Function] = {
     "flog10": Function(1, "real", _logarithm(math.log10)),
     "flog1p": Function(1, "real", _logarithm(math.log1p, pole=-1.0)),
     "ftanh": Function(1, "real", math.tanh),
+    "fsin": Function(1, "real", lambda x: math.sin(x) if math.isfinite(x) else math.nan),
+    "fcos": Function(1, "real", lambda x: math.cos(x) if math.isfinite(x) else math.nan),
     "ferf": Function(1, "real", math.erf),
     "ffloor": Function(1, "real", _integral(math.floor)),
     "fceil": Function(1, "real", _integral(math.ceil)),

@@ -123,16 +123,88 @@ flow.kernel (title="magnitude") {
   tensor.write %Y, %y
 }
 
-// CHECK-LABEL: title="exact_sum"
-// CHECK:      %[[LOW:.*]] = tensor.reduce %i : i32[1] (function="sum",
-// CHECK-NEXT: %[[HIGH:.*]] = tensor.reduce %i : i32[1] (function="sum_high",
-// CHECK-NEXT: %y = tensor.join_words %[[LOW]], %[[HIGH]] : i64[1]
-flow.kernel (title="exact_sum") {
+// A power of two divides by a shift.
+// CHECK-LABEL: title="power_of_two"
+// CHECK:      %[[THREE:.*]] = tensor.constant : i32 (value=3)
+// CHECK-NEXT: %y = tensor.shift_right %i, %[[THREE]]
+flow.kernel (title="power_of_two") {
   %I = flow.tensor : i32[N] (title="i")
-  %Y = flow.tensor : i64[1] (title="y", role="out")
+  %Y = flow.tensor : i32[N] (title="y", role="out")
   flow.parameter (var="N")
   %i = tensor.read %I : i32[N]
-  %y = tensor.reduce %i : i64[1] (function="sum", axes=[0])
+  %eight = tensor.constant : i32 (value=8)
+  %y = tensor.floor_div %i, %eight : i32[N]
+  tensor.write %Y, %y
+}
+
+// Any other divisor gives an estimate, whose exact remainder is divided again.
+// CHECK-LABEL: title="divided"
+// CHECK:      %inverse = tensor.div
+// CHECK:      %estimate = tensor.cast
+// CHECK:      %rest = tensor.sub %i,
+// CHECK:      tensor.cast %rest : f32[N]
+// CHECK:      %rounded_up = tensor.shift_right
+// CHECK:      %y = tensor.add {{.*}}, %rounded_up
+flow.kernel (title="divided") {
+  %I = flow.tensor : i32[N] (title="i")
+  %J = flow.tensor : i32[N] (title="j")
+  %Y = flow.tensor : i32[N] (title="y", role="out")
+  flow.parameter (var="N")
+  %i = tensor.read %I : i32[N]
+  %j = tensor.read %J : i32[N]
+  %y = tensor.floor_div %i, %j : i32[N]
+  tensor.write %Y, %y
+}
+
+// An index that divides an iota exactly is a view of a shorter one.
+// CHECK-LABEL: title="repeated"
+// CHECK:      tensor.iota : i32[N]
+// CHECK:      tensor.broadcast {{.*}} : i32[N, 4]
+// CHECK-NEXT: %row = tensor.reshape
+flow.kernel (title="repeated") {
+  %T = flow.tensor : f32[N] (title="t")
+  %Y = flow.tensor : f32[4*N] (title="y", role="out")
+  flow.parameter (var="N")
+  %t = tensor.read %T : f32[N]
+  %all = tensor.iota : i32[4*N]
+  %four = tensor.constant : i32 (value=4)
+  %row = tensor.floor_div %all, %four : i32[4*N]
+  %y = tensor.take %t, %row : f32[4*N] (fill=0.0)
+  tensor.write %Y, %y
+}
+
+// A shift by a tensor is a product with a power of two.
+// CHECK-LABEL: title="bits"
+// CHECK:      %left = tensor.mul %i,
+// CHECK:      %scale = tensor.bitcast
+// CHECK:      %right = tensor.add
+// CHECK-NEXT: %[[ANY:.*]] = tensor.or %left, %right
+// CHECK-NEXT: %[[BOTH:.*]] = tensor.and %left, %right
+// CHECK-NEXT: %y = tensor.sub %[[ANY]], %[[BOTH]]
+flow.kernel (title="bits") {
+  %I = flow.tensor : i32[N] (title="i")
+  %J = flow.tensor : i32[N] (title="j")
+  %Y = flow.tensor : i32[N] (title="y", role="out")
+  flow.parameter (var="N")
+  %i = tensor.read %I : i32[N]
+  %j = tensor.read %J : i32[N]
+  %left = tensor.shift_left %i, %j : i32[N]
+  %right = tensor.shift_right %i, %j : i32[N]
+  %y = tensor.xor %left, %right : i32[N]
+  tensor.write %Y, %y
+}
+
+// The bits of a word are reversed before they are read.
+// CHECK-LABEL: title="top_first"
+// CHECK-COUNT-5: tensor.or
+// CHECK-NEXT: %y = tensor.unpack_bits
+// CHECK-NOT:  msb_first
+flow.kernel (title="top_first") {
+  %I = flow.tensor : i32[N] (title="i")
+  %Y = flow.tensor : bool[32*N] (title="y", role="out")
+  flow.parameter (var="N")
+  %i = tensor.read %I : i32[N]
+  %y = tensor.unpack_bits %i : bool[32*N] (msb_first=true)
   tensor.write %Y, %y
 }
 

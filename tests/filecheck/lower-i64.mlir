@@ -90,3 +90,38 @@ flow.kernel (title="widened") {
     nest.store %y, %wide (at=n)
   }
 }
+
+// A word of a load is a load. An inout that is read by words is written by words, so that it stays in place.
+// CHECK-LABEL: title="parted"
+// CHECK:      %high = nest.load %x : i32[n] (at=2 * n + 1)
+// CHECK:      nest.store %x, %high (at=2 * n)
+// CHECK-NEXT: nest.store %x, {{.*}} (at=2 * n + 1)
+flow.kernel (title="parted") {
+  %x = flow.tensor : i64[N] (title="x", role="inout")
+  flow.parameter (var="N")
+  nest.generic {
+    nest.iterator (var="n", extent=N)
+    %v = nest.load %x : i64[n] (at=n)
+    %high = nest.map %v : i32[n] (function="high_word")
+    %wide = nest.map %high : i64[n] (function="cast")
+    nest.store %x, %wide (at=n)
+  }
+}
+
+// A product is carried along an iterator of its own.
+// CHECK-LABEL: title="multiplied"
+// CHECK:      nest.iterator (var="factor", extent=N, kind="sequential")
+// CHECK:      nest.carry
+// CHECK:      nest.load %products : i32 (at=N - 1, masks={{.*}}, fill=1)
+// CHECK-NOT:  nest.reduce
+flow.kernel (title="multiplied") {
+  %x = flow.tensor : i64[N] (title="x")
+  %y = flow.tensor : i64[1] (title="y", role="out")
+  flow.parameter (var="N")
+  nest.generic {
+    nest.iterator (var="n", extent=N)
+    %v = nest.load %x : i64[n] (at=n)
+    %all = nest.reduce %v : i64 (function="prod")
+    nest.store %y, %all
+  }
+}

@@ -162,7 +162,9 @@ def test_an_error_shows_its_place():
     y = dropout(x, x, 0.5) ==> the mask must be bool or u8
     y = dropout(x, b, 0.5) ==> a padded mask is mask[..., :N], and a bit mask is unpack_bits(mask, N)
     y = dropout(x, x > 0, 0) ==> keep_prob must be in (0, 1]
-    y = unpack_bits(i, N) ==> unpack_bits takes a tensor of u8
+    y = unpack_bits(p, N) ==> unpack_bits takes a tensor of u8 or i32
+    y = unpack_bits(i32(b), 129) ==> a mask row of 4 words must hold 129 bits
+    y = zeros(M) ==> shape must be a list in []
     y = unpack_bits(b, 33) ==> a mask row of 4 bytes must hold 33 bits
     q = sub_relu_cast(x, x, i8) ==> sub_relu_cast converts f32 to f16, f16 to i8 or i16 to i8, not f32 to i8
     q = sub_relu_cast(x, h, f16) ==> not f32 and f16 to f16

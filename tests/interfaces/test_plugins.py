@@ -90,7 +90,7 @@ def test_finished_ir_is_left_alone_even_if_it_races():
 def test_plugins_go_where_they_say_in_the_order_of_loading():
     plugins = [idle("c", after="b"), idle("a", after="decompose"), idle("b", after="decompose")]
     order = [step.name for step in steps([*plugins, idle("d", before="simplify")])]
-    assert order[1:8] == ["decompose", "a", "b", "c", "d", "legalize", "simplify"]
+    assert order[1:9] == ["decompose", "a", "b", "c", "d", "split-i64", "legalize", "simplify"]
 
 
 @pytest.mark.parametrize("example", [EXAMPLE, RELEASED], ids=["now", "0.1.0"])

@@ -93,6 +93,29 @@ def test_limits_are_exact(function, limits):
     assert run(variant_of(f"{function}(x)", "x: f32[M, N]"), x=[-np.inf, 0, np.inf]).tolist() == [limits]
 
 
+@pytest.mark.parametrize(("function", "at_zero"), [("sin", 0), ("cos", 1)])
+def test_waves(function, at_zero):
+    """Where either is 0, all of the error in reducing the angle shows."""
+    random = np.random.default_rng(0)
+    zeros = random.integers(2**25 / math.pi, size=100_000) * math.pi / 2
+    x = np.concatenate([EVERYWHERE, random.uniform(-(2**24), 2**24, 100_000), zeros, [2**24, 2**24 + 2, 0]])
+    x = x.astype(np.float32).astype(float)
+    got = run(variant_of(f"{function}(x)", "x: f32[M, N]"), x=x)
+    assert_close(got, np.where(np.abs(x) <= 2**24, getattr(np, function)(x), np.nan), 0, 1e-6)
+    assert (np.nanmax(np.abs(got)), got[0, -1]) == (1, at_zero)
+
+
+def test_the_sine_of_a_tiny_angle_is_that_angle():
+    x = np.geomspace(1e-38, 0.4, 1000, dtype=np.float32)
+    assert_close(run(variant_of("sin(x)", "x: f32[M, N]"), x=x), np.sin(x.astype(float)), 1e-6, 0)
+
+
+@pytest.mark.parametrize("function", ["isinf", "isfinite"])
+def test_classes_of_floats(function):
+    got = run(variant_of(f"{function}(x)", "x: f32[M, N]"), x=EVERYWHERE)
+    np.testing.assert_array_equal(got[0], getattr(np, function)(EVERYWHERE))
+
+
 BASES = np.array(
     [0, 1, -1, 0.3, -0.3, 2, -2, 1.0001, 7e-42, 1e30, -1e30, np.inf, -np.inf, np.nan], np.float32
 )
@@ -139,6 +162,11 @@ def test_variance_at_a_mean_of_1000():
 def test_argmax_takes_the_first_of_ties_and_the_first_nan():
     x = [[1, 5, 5, 2], [9, math.nan, math.inf, math.nan], [-math.inf] * 4, [0, 0, 0, 1e-45]]
     assert run(variant_of("argmax(x, axis=-1)", "x: f32[M, N]", "i32[M]"), x=x).tolist() == [1, 1, 0, 3]
+
+
+def test_argmin_takes_the_first_of_ties_and_the_first_nan():
+    x = [[3, 1, 1, 2], [-9, math.nan, -math.inf, math.nan], [math.inf] * 4, [0, 0, 0, -1e-45]]
+    assert run(variant_of("argmin(x, axis=-1)", "x: f32[M, N]", "i32[M]"), x=x).tolist() == [1, 1, 0, 3]
 
 
 def test_a_tiny_row_value_is_not_inverted():

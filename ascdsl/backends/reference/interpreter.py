@@ -266,9 +266,10 @@ class Interpreter(ABC, Generic[V]):
 
     def _unpack_bits(self, op: tensor.UnpackBits, mask: V) -> V:
         position = np.arange(self.shape(op.result)[-1], dtype=np.int32)
-        byte = self.cast(self.move(lambda x: x[..., position // 8], mask), "i32")
-        weight = self.load(np.int32(1) << (7 - position % 8 if op.msb_first else position % 8))
-        return self.cast(self.map("and", byte, weight), "bool")
+        width = 8 * BYTES[dtype_of(op.input)]
+        word = self.cast(self.move(lambda x: x[..., position // width], mask), "i32")
+        weight = self.load(np.int32(1) << (~position if op.msb_first else position) % width)
+        return self.cast(self.map("and", word, weight), "bool")
 
     def _sub_relu_cast(self, source: str, target: str, a: V, b: V) -> V:
         difference = self.map("sub", self.cast(a, "f32"), self.cast(b, "f32"))

@@ -29,7 +29,7 @@ def identity(function: str, dtype: str) -> Int:
     if dtype == "f32":
         return real(IDENTITY[function])
     low, high = integer_range(dtype)
-    return {"sum": 0, "max": low, "min": high}[function]
+    return {"sum": 0, "prod": 1, "max": low, "min": high}[function]
 
 
 def combined(
@@ -64,7 +64,7 @@ def combined(
 
 
 class OneValue:
-    """A sum, maximum or minimum: its state is its value."""
+    """A sum, product, maximum or minimum: its state is its value."""
 
     def __init__(self, first: nest.Reduce, second: nest.Reduce | None = None) -> None:
         self.first, self.second = first, second

@@ -18,6 +18,7 @@ from ascdsl.analysis.magnitudes import Magnitudes
 from ascdsl.dialects import flow, tensor
 from ascdsl.dialects.base import shape_of
 from ascdsl.dialects.builder import TensorBuilder
+from ascdsl.dtypes import INTEGERS
 from ascdsl.passes.tensor.terms import Term
 
 # Merging equal ops can let a pattern match, which can make more ops equal. Kernels need two or three
@@ -43,8 +44,11 @@ class Pattern(RewritePattern):
         if tensor.kind(op) not in self.roots:
             return
         builder = TensorBuilder(rewriter)
-        if (terms := self.rewrite(Term(op.results[0], builder, self.magnitudes))) is None:
+        root = Term(op.results[0], builder, self.magnitudes)
+        if (terms := self.rewrite(root)) is None:
             return
+        if isinstance(terms, Term) and root.dtype in INTEGERS:
+            terms.known_as(root)
         values = []
         for result, term in zip(op.results, terms if isinstance(terms, tuple) else [terms], strict=True):
             values.append(value := term.broadcast(shape_of(result)).value)

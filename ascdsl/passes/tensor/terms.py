@@ -79,6 +79,11 @@ class Term:
         self.value.name_hint = self.value.name_hint or hint
         return self
 
+    def known_as(self, equal: Term) -> Term:
+        """With the range of another integer term that has the same elements, which a formula may hide."""
+        self.magnitudes.assume(self.value, equal.magnitude)
+        return self
+
     def constant(self, value: Int | float, dtype: str = "f32") -> Term:
         return self.beside(self.builder.constant(value, dtype))
 
@@ -106,6 +111,9 @@ class Term:
     def __sub__(self, other: Operand) -> Term:
         return self.map("sub", other)
 
+    def __rsub__(self, other: Operand) -> Term:
+        return self._build("sub", other, self)
+
     def __mul__(self, other: Operand) -> Term:
         return self.map("mul", other)
 
@@ -123,6 +131,12 @@ class Term:
 
     def __or__(self, other: Operand) -> Term:
         return self.map("or", other)
+
+    def __lshift__(self, count: Operand) -> Term:
+        return self.map("shift_left", count)
+
+    def __rshift__(self, count: Operand) -> Term:
+        return self.map("shift_right", count)
 
     def __invert__(self) -> Term:
         return self.map("not")

@@ -78,10 +78,10 @@ class Axes:
         """In a full tile."""
         return product(map(self.size, axes))
 
-    def declare(self, name: str, size: Int, after: Int) -> Int:
+    def declare(self, name: str, size: Int, before: Int) -> Int:
         """A further axis, whose count the caller must bind."""
-        block = self.declared[after].parent
+        block = self.declared[before].parent
         assert isinstance(block, Block)
-        block.insert_op_after(op := tile.Axis(var=name, size=size), self.declared[after])
+        block.insert_op_before(op := tile.Axis(var=name, size=size), self.declared[before])
         self.declared[symbol(name)] = op
         return symbol(name)

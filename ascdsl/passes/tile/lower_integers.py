@@ -1,6 +1,6 @@
 """Put integer arithmetic in the forms that the chip has.
 
-Needs tile IR. Guarantees that only f32 is reduced.
+Needs tile IR. Guarantees that only f32 is reduced, except by a product, which Mul can do for i32.
 
 The chip reduces only floats, so a tile of i32 is reduced in digits that f32 holds exactly:
 
@@ -72,7 +72,7 @@ class ReduceInDigits(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: tile.Reduce, rewriter: PatternRewriter) -> None:
-        if dtype_of(op.result) != "i32":
+        if dtype_of(op.result) != "i32" or op.function == "prod":
             return
         b, function, shape = _Builder(op), op.function, shape_of(op.result)
         if narrow := [v for v in _operands(op.input, "cast") if dtype_of(v) in ("bool", "i8", "u8")]:

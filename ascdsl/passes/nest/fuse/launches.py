@@ -8,6 +8,7 @@ from typing import NamedTuple
 from xdsl.ir import SSAValue
 
 from ascdsl.analysis.nests import SMALL_EXTENT, Nest
+from ascdsl.builtins.reductions import rounds_by_order
 from ascdsl.dialects import flow, nest
 from ascdsl.dialects.base import dtype_of, producer
 from ascdsl.dialects.flow import role_of
@@ -246,7 +247,7 @@ def _needs_rows(output: Output) -> bool:
 
 
 def _is_float_sum(value: SSAValue) -> bool:
-    return isinstance(op := value.owner, nest.Reduce) and (op.function, dtype_of(value)) == ("sum", "f32")
+    return isinstance(op := value.owner, nest.Reduce) and rounds_by_order(op.function, dtype_of(value))
 
 
 def _changes_nothing(store: nest.Store) -> bool:

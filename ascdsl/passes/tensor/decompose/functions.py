@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable
 
 from ascdsl.passes.tensor.decompose.powers import power
+from ascdsl.passes.tensor.decompose.waves import sine
 from ascdsl.passes.tensor.patterns import Pattern
 from ascdsl.passes.tensor.terms import Term
 
@@ -96,6 +97,8 @@ _EXPANSIONS: dict[str, Callable[..., Term]] = {
     "sign": _sign,
     "clamp": lambda x, low, high: x.map("maximum", low).map("minimum", high),
     "isnan": lambda x: ~x.map("eq", x),
+    "isinf": lambda x: x.map("abs").map("eq", math.inf),
+    "isfinite": lambda x: x.map("abs").map("lt", math.inf),
     "ne": lambda a, b: ~a.map("eq", b),
     "rsqrt": lambda x: 1 / x.map("sqrt"),
     "exp2": lambda x: (x * math.log(2)).map("exp"),
@@ -106,6 +109,8 @@ _EXPANSIONS: dict[str, Callable[..., Term]] = {
     "log1p": _log1p,
     "softplus": _softplus,
     "sigmoid": _sigmoid,
+    "sin": lambda x: sine(x, quarter_turns=0),
+    "cos": lambda x: sine(x, quarter_turns=1),
     "tanh": _tanh,
     "erf": _erf,
     "gelu": _gelu,

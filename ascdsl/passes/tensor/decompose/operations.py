@@ -6,6 +6,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from ascdsl.dialects import tensor
 from ascdsl.dialects.base import value_type
@@ -82,9 +83,9 @@ def _log_softmax(x: Term, axes: Axes, base: Int | None) -> Term:
     return halved * x.constant(call("fmul", scale, real(2)))
 
 
-def _argmax(x: Term, axes: Axes) -> Term:
-    """The least position that holds the maximum. Read as floats, positive integers keep their order."""
-    hit = x.map("eq", x.reduce("max", axes).named("row_max"))
+def _position_of(extreme: str, x: Term, axes: Axes) -> Term:
+    """The first position of the `max` or `min`. Read as floats, positive integers keep their order."""
+    hit = x.map("eq", x.reduce(extreme, axes).named(f"row_{extreme}"))
     if x.dtype == "f32":
         hit |= x.map("isnan")
     shape = tuple(extent if axis in axes else 1 for axis, extent in enumerate(x.shape))
@@ -126,7 +127,8 @@ _REDUCTIONS: dict[str, Callable[[Term, Axes], Term]] = {
     "logsumexp": _logsumexp,
     "any": lambda x, axes: x.cast("f32").reduce("max", axes).map("gt", 0),
     "all": lambda x, axes: x.cast("f32").reduce("min", axes).map("gt", 0),
-    "argmax": _argmax,
+    "argmax": partial(_position_of, "max"),
+    "argmin": partial(_position_of, "min"),
 }
 
 

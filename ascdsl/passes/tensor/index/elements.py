@@ -12,12 +12,14 @@ from xdsl.ir import SSAValue
 
 from ascdsl.analysis.nests import Pattern, is_map, is_plain, memory_order, needed_for, stride
 from ascdsl.analysis.regions import Region, apart, counts, region_of, whole
+from ascdsl.builtins.reductions import rounds_by_order
 from ascdsl.dialects import flow, nest, tensor
 from ascdsl.dialects.base import Op, Shape, dtype_of, producer, shape_of
 from ascdsl.dialects.nest import COMBINERS
 from ascdsl.dialects.nest_builder import NestBuilder, workspace
 from ascdsl.dtypes import BYTES, INTEGERS
 from ascdsl.errors import AscError
+from ascdsl.passes.nest.lower_i64.products import product_of_parts
 from ascdsl.passes.nest.states import high_word_of_sum, identity
 from ascdsl.passes.scope import Names
 from ascdsl.passes.tensor.index.counting import counted_row
@@ -263,7 +265,7 @@ class Indexer:
                 return found and (
                     yield _at(op.operands[found[0]], *at[: op.axis], found[1], *at[op.axis + 1 :])
                 )
-            case tensor.Reduce() if op.function in (*COMBINERS, "sum_high") and dtype_of(op.result) != "i64":
+            case tensor.Reduce() if op.function in (*COMBINERS, "sum_high") and _is_split(op):
                 return (yield from self._reduction(op, at))
             case tensor.Take():
                 return (yield from self._take(op, at))
@@ -299,11 +301,13 @@ class Indexer:
         boxes = yield from self._cover([self.factors.get(e, (e,)) for e in extents], taken, body)
         if op.function == "sum_high":
             return high_word_of_sum(build, boxes)
+        if dtype == "i64":
+            return product_of_parts(build, boxes)
         parts = [build.reduce(op.function, *box) for box in boxes] or [
             build.constant(identity(op.function, dtype), dtype)
         ]
         result = reduce(lambda a, b: build.map(COMBINERS[op.function], a, b), parts)
-        if (op.function, dtype) == ("sum", "f32") and any(axes for _, axes in boxes):
+        if rounds_by_order(op.function, dtype) and any(axes for _, axes in boxes):
             self.sums[op.result][at] = result
         return result
 
@@ -356,18 +360,17 @@ class Indexer:
         return self._load(dtype_of(op.result), table, index, at=address, fill=op.fill, **fields)
 
     def _unpack(self, op: tensor.UnpackBits, at: Shape) -> Steps[SSAValue]:
-        build, bit = self.build, at[-1]
+        build, bit, width = self.build, at[-1], 8 * BYTES[dtype_of(op.input)]
         if isinstance(bit, int):
-            byte = build.cast((yield _at(op.input, *at[:-1], bit // 8)), "i32")
-            return build.cast(
-                build.map("and", byte, 0x80 >> bit % 8 if op.msb_first else 1 << bit % 8), "bool"
-            )
+            word = build.cast((yield _at(op.input, *at[:-1], bit // width)), "i32")
+            weight = call("wrap32", 1 << (~bit if op.msb_first else bit) % width)
+            return build.cast(build.map("and", word, build.constant(weight, "i32")), "bool")
         memory, address, step = yield from self._in_memory(op.input, at[:-1], len(at) - 1)
         if step != 1:
             load = _plain_load(self._from_workspace(*_at(op.input, *at[:-1], 0)))
             assert load is not None
             memory, address = load.tensor, load.at
-        return self._load("bool", memory, at=8 * address + bit, bits="msb" if op.msb_first else "lsb")
+        return self._load("bool", memory, at=width * address + bit, bits="msb" if op.msb_first else "lsb")
 
 
 def _at(value: SSAValue, *index: Int) -> Request:
@@ -385,6 +388,11 @@ def _named(element: SSAValue, value: SSAValue) -> SSAValue:
     if value.name_hint and not (element.name_hint and isinstance(element.owner, nest.Load)):
         element.name_hint = value.name_hint
     return element
+
+
+def _is_split(op: tensor.Reduce) -> bool:
+    """Only a product is still of i64 after `split-i64`."""
+    return dtype_of(op.result) != "i64" or op.function == "prod"
 
 
 def _plain_load(element: SSAValue) -> nest.Load | None:

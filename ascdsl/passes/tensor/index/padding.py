@@ -6,6 +6,7 @@ from functools import reduce
 from xdsl.ir import SSAValue
 
 from ascdsl.analysis.nests import inputs_of, is_plain, needed_for
+from ascdsl.builtins.reductions import rounds_by_order
 from ascdsl.dialects import nest
 from ascdsl.dialects.base import dtype_of, producer
 from ascdsl.dialects.nest import axes_of
@@ -89,7 +90,7 @@ class Padding:
 
 def _is_float_sum(op: nest.Map | nest.Reduce) -> bool:
     """A copy of one might add in another order."""
-    return isinstance(op, nest.Reduce) and (op.function, dtype_of(op.result)) == ("sum", "f32")
+    return isinstance(op, nest.Reduce) and rounds_by_order(op.function, dtype_of(op.result))
 
 
 def _like(old: SSAValue, new: SSAValue) -> SSAValue:

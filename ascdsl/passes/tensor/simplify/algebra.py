@@ -11,6 +11,7 @@ from ascdsl.passes.tensor.terms import Term
 from ascdsl.symbolic.expr import call, real
 
 _NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "div": 1, "maximum": -math.inf, "minimum": math.inf}
+_NEUTRAL |= dict.fromkeys(("xor", "shift_left", "shift_right"), 0)
 
 
 class OrderOperands(Pattern):

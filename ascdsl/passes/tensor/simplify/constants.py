@@ -1,6 +1,7 @@
 """Ops on constants alone become expressions that the host evaluates."""
 
 import itertools
+from collections.abc import Sequence
 
 from ascdsl.builtins import ELEMENTWISE
 from ascdsl.builtins.conversions import cast_on_host
@@ -20,13 +21,18 @@ class FoldFunction(Pattern):
     roots = frozenset(ELEMENTWISE)
 
     def rewrite(self, root: Term) -> Term | None:
-        operands = root.operands
-        formula = ELEMENTWISE[root.function].host.get(operands[-1].dtype)
-        if formula is None or not all(operand.is_constant for operand in operands):
-            return None
-        if (value := formula(*map(_host_value, operands))) is None:
-            return None
-        return root.constant(_as_held(value, "i32") if root.dtype == "i32" else value, root.dtype)
+        return folded(root.function, root.operands)
+
+
+def folded(function: str, operands: Sequence[Term]) -> Term | None:
+    """An element-wise function's result as a constant, if the host can compute it."""
+    builtin, last = ELEMENTWISE[function], operands[-1]
+    formula, dtype = builtin.host.get(last.dtype), builtin.returns or last.dtype
+    if formula is None or not all(operand.is_constant for operand in operands):
+        return None
+    if (value := formula(*map(_host_value, operands))) is None:
+        return None
+    return last.constant(_as_held(value, "i32") if dtype == "i32" else value, dtype)
 
 
 class FoldCast(Pattern):

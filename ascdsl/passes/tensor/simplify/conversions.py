@@ -1,6 +1,6 @@
 """Casts, roundings and views that change nothing."""
 
-from ascdsl.builtins import ELEMENTWISE
+from ascdsl.builtins import ELEMENTWISE, IDENTITY
 from ascdsl.dialects import tensor
 from ascdsl.dtypes import FLOATS, INTEGERS, integer_range
 from ascdsl.passes.tensor.patterns import Pattern
@@ -23,7 +23,7 @@ _HOLDERS = {
 class DropUnchanged(Pattern):
     """An op whose result has the type and shape of its one operand, and so here its elements."""
 
-    roots = ("cast", "bitcast", "reshape", "broadcast", "concat", "slice", "transpose", "sum", "max", "min")
+    roots = ("cast", "bitcast", "reshape", "broadcast", "concat", "slice", "transpose", *IDENTITY)
 
     def rewrite(self, root: Term) -> Term | None:
         x, *others = root.operands

@@ -21,7 +21,7 @@ def across_rows(halving: Halving, target: Tile, source: Tile) -> None:
         return across_rows(halving, target, source)
     count, size, stem = emitter.axes.count(axis), emitter.axes.size(axis), emitter.axes.label(axis)
     room = emitter.let(f"{stem}_half_plane", ceildiv(size, 2) * width)
-    halves = Stretches(emitter.scratch("f32", planes * room, f"{target.name}_halves"), room)
+    halves = Stretches(emitter.scratch(halving.dtype, planes * room, f"{target.name}_halves"), room)
     plane = size * width if planes == 1 else emitter.let(f"{stem}_plane", size * width)
     rows, label = Stretches(source.buffer, plane), next(halving.labels)
 
@@ -38,7 +38,7 @@ def across_rows(halving: Halving, target: Tile, source: Tile) -> None:
 
     strides = (*emitter.axes.row_major(outer, room), *source.layout.strides[position + 1 :])
     firsts = Layout(strides, pitch=source.layout.pitch, contiguous=source.layout.contiguous)
-    _move(emitter, target, Tile(halves.buffer, "f32", target.axes, firsts), "copy")
+    move(emitter, target, Tile(halves.buffer, halving.dtype, target.axes, firsts), "copy")
 
 
 def _last_rows(halving: Halving, source: Tile, pitch: Int) -> Tile:
@@ -48,7 +48,7 @@ def _last_rows(halving: Halving, source: Tile, pitch: Int) -> Tile:
     count, length = emitter.axes.count(axis), emitter.axes.size(last)
     room = emitter.let("half_plane", ceildiv(emitter.axes.size(axis), 2 * group) * group * length)
     all_planes = emitter.axes.elements(outer)
-    halves = Stretches(emitter.scratch("f32", all_planes * room, f"{source.name}_halves"), room)
+    halves = Stretches(emitter.scratch(halving.dtype, all_planes * room, f"{source.name}_halves"), room)
     rows = Stretches(source.buffer, source.layout.strides[-3] if outer else 0)
 
     groups = emitter.let("row_groups", ceildiv(count, 2 * group))
@@ -65,14 +65,14 @@ def _last_rows(halving: Halving, source: Tile, pitch: Int) -> Tile:
 
     name = emitter.names.fresh("last_rows")
     emitter.add(flow.Let(var=name, value=minimum(count, group)))
-    axes: Shape = (*outer, emitter.axes.declare(name, group, after=axis), last)
+    axes: Shape = (*outer, emitter.axes.declare(name, group, before=last), last)
     unpadded = Layout((*emitter.axes.row_major(outer, room), length, 1))
-    buffer = emitter.scratch("f32", all_planes * group * pitch, f"{source.name}_padded")
-    padded = Tile(buffer, "f32", axes, emitter.axes.padded(axes, pitch))
-    _move(emitter, padded, Tile(halves.buffer, "f32", axes, unpadded), "gather")
+    buffer = emitter.scratch(halving.dtype, all_planes * group * pitch, f"{source.name}_padded")
+    padded = Tile(buffer, halving.dtype, axes, emitter.axes.padded(axes, pitch))
+    move(emitter, padded, Tile(halves.buffer, halving.dtype, axes, unpadded), "gather")
     return padded
 
 
-def _move(emitter: Emitter, target: Tile, source: Tile, by: str) -> None:
+def move(emitter: Emitter, target: Tile, source: Tile, by: str) -> None:
     views = [emitter.view(each._replace(buffer=vec.storage(each.buffer).result)) for each in (target, source)]
     emitter.add(lowered.RelayoutInto(*views, by=by))

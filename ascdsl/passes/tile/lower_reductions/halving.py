@@ -1,4 +1,4 @@
-"""Combining rows of f32 element by element: the first half of them with the last, until one is left."""
+"""Combining rows element by element: the first half of them with the last, until one is left."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ascdsl.passes.cursor import name_of
 from ascdsl.passes.tile.emitter import Emitter
 from ascdsl.symbolic.expr import Int, call, ceildiv, every, le, lt, minimum, real, select
 
-_COMBINE = {"sum": "Add", "max": "Max", "min": "Min"}
+_COMBINE = {"sum": "Add", "prod": "Mul", "max": "Max", "min": "Min"}
 
 
 class Stretches(NamedTuple):
@@ -28,8 +28,13 @@ class Stretches(NamedTuple):
 class Halving(NamedTuple):
     emitter: Emitter
     function: str
+    dtype: str
     labels: Iterator[int]  # unused values of `disjoint`
     planes: Int = 1  # each of which is reduced by itself
+
+    @property
+    def one(self) -> Int:
+        return real(1) if self.dtype == "f32" else 1
 
     def combine(
         self, target: Stretches, first: Stretches, second: Stretches, count: Int, label: int = 0
@@ -38,7 +43,7 @@ class Halving(NamedTuple):
 
     def copy(self, target: Stretches, source: Stretches, count: Int, label: int = 0) -> None:
         """Multiplying by 1 changes no number, and unlike Copy it has the count form."""
-        self._apply("Muls", [target, source], count, disjoint=label, scalar=real(1))
+        self._apply("Muls", [target, source], count, disjoint=label, scalar=self.one)
 
     def in_place(self, rows: Stretches, count: Int, width: Int, stem: str) -> None:
         """Until each plane's first row is the result. An odd row in the middle waits its turn."""

@@ -1,6 +1,6 @@
 """Rewrite each `tile.map` until it is one instruction of the chip.
 
-Needs tile ops whose reductions are of f32. Guarantees that what is left is `tile.instruction`, `bitcast`, a
+Needs tile ops after `lower-integers`. Guarantees that what is left is `tile.instruction`, `bitcast`, a
 `broadcast` that a copy can do, and reductions that take one step. Constants are gone: each has become an
 instruction's scalar, or a Duplicate. Bools are bit masks, so loads and stores move them as u8.
 
@@ -38,7 +38,7 @@ class SelectInstructions(KernelPass):
 def _select(cursor: Cursor, table: Table) -> None:
     task, on_core = cursor.task, set[str]()
     for op in walk(task.body):
-        if type(op) is tile.Reduce and dtype_of(op.result) != "f32":
+        if type(op) is tile.Reduce and dtype_of(op.result) != "f32" and op.function != "prod":
             raise too_early(op, "lower-integers")
         if "var" in op.properties:
             on_core.add(op.var)  # type: ignore[attr-defined]

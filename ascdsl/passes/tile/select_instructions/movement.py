@@ -61,7 +61,7 @@ class ReduceInSteps(Pattern[tile.Reduce]):
 
     def rewrite(self, op: tile.Reduce, build: Build) -> SSAValue | None:
         axes, kept = shape_of(op.input), shape_of(op.result)
-        if lowered.is_one_step(axes, kept):
+        if lowered.is_one_step(op.function, axes, kept):
             return None
         first = next(axis for axis in axes if axis not in kept)
         rest = tuple(axis for axis in axes if axis != first)

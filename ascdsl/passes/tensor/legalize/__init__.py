@@ -1,8 +1,8 @@
-"""Rewrite what the chip has only for floats, or only in 32 bits, with what it has for integers.
+"""Rewrite what the chip has only for floats, or not at all, with what it has for i32.
 
-Needs the tensor level, after `decompose`. Guarantees that only primitives are left, and that every result
-has the same bits as before. The chip cannot order integers, select between them or take their magnitude,
-and it adds only 32 bits at a time.
+Needs the tensor level, after `split-i64`. Guarantees that only primitives are left, and that every result
+has the same bits as before. The chip cannot order integers, select between them, take their magnitude or
+divide them, and it has few bitwise instructions.
 
     %below = tensor.le %a, %b : bool[N]    =>    %larger = tensor.maximum %a, %b : i32[N]
                                                  %below = tensor.eq %larger, %b : bool[N]
@@ -10,6 +10,7 @@ and it adds only 32 bits at a time.
 
 from ascdsl.dialects import flow, tensor
 from ascdsl.passes.kernel_pass import KernelPass
+from ascdsl.passes.tensor.legalize import bits, division
 from ascdsl.passes.tensor.patterns import Pattern, apply_patterns
 from ascdsl.passes.tensor.terms import Term
 
@@ -29,7 +30,12 @@ class Legalize(KernelPass):
             CompareAsFloats,
             OrderByExtreme,
             ReduceAsFloats,
-            SumInWords,
+            division.RepeatPositions,
+            division.Divide,
+            bits.ExclusiveOr,
+            bits.ShiftLeftByProduct,
+            bits.ShiftRightByProduct,
+            bits.UnpackFromTheTop,
         )
 
 
@@ -99,16 +105,4 @@ class ReduceAsFloats(Pattern):
         match root:
             case Term(function, [x], dtype="i32", op=tensor.Reduce(axes=axes)) if x.magnitude.exact_in_f32:
                 return x.cast("f32").reduce(function, axes).cast("i32")
-        return None
-
-
-class SumInWords(Pattern):
-    """An exact sum is its low word, which is the sum that wraps, and its high word."""
-
-    roots = ("sum",)
-
-    def rewrite(self, root: Term) -> Term | None:
-        match root:
-            case Term(_, [x], dtype="i64", op=tensor.Reduce(axes=axes)):
-                return x.reduce("sum", axes).map("join_words", x.reduce("sum_high", axes))
         return None
