@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from vec_programs import DRAIN, kernel
@@ -68,6 +69,15 @@ def _sequence(row, dtype, mode):
     )
 
 
+def _squares(dtype):
+    """With one repeat, which adds its strides, and with two. Bytes take each pair of half blocks."""
+    halves = (0, 16) if BYTES[dtype] == 1 else (0,)
+    for repeats, to, of in product((1, 2), halves, halves):
+        strides = f"[{2 if BYTES[dtype] == 4 else 1} * one, 2]"
+        fields = f"at=[{to}, {of + 64}], repeats={repeats}, blocks=[{5 if BYTES[dtype] == 4 else 3}, 5 * one]"
+        yield f"vec.TransDataTo5HD %dst_{dtype}, %{dtype} ({fields}, strides={strides})"
+
+
 def _forms():
     rng = random.Random(0)
     for row in INSTRUCTIONS.values():
@@ -75,8 +85,11 @@ def _forms():
             for (dtype, _), modes in row.types.items():
                 yield from (InstructionForm(row.name, dtype, _sequence(row, dtype, mode)) for mode in modes)
             continue
+        if row.form is Form.TRANSPOSE:
+            yield from (InstructionForm(row.name, to, text) for to, _ in row.types for text in _squares(to))
+            continue
         masks = ["mask", "bits"] + ["count"] * row.form.has_count_form + ["counter"] * (row.form in _COUNTED)
-        masks = [""] if row.form in (Form.BRCB, Form.GATHER_MASK) else masks
+        masks = masks if row.form.is_masked else [""]
         for (source, to), modes in row.types.items():
             for turn in range(max(len(modes), len(masks))):
                 text = _text(row, source, to, modes[turn % len(modes)], masks[turn % len(masks)], rng)

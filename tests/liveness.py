@@ -47,6 +47,8 @@ def _flows(step, at):
         target = np.where(sources[0] < 0, -1, target[:, turn[0] // each * (form is Form.BLOCK_REDUCE)])
     elif form is Form.BRCB:
         sources = [sources[0].repeat(each, axis=1)]
+    elif form is Form.TRANSPOSE:
+        sources = [sources[0].reshape(len(target), 16, -1).swapaxes(1, 2).reshape(target.shape)]
     elif form is Form.GATHER_MASK:
         sources = [sources[0][:, int(step.op.mode == "ODD") :: 2]]
     elif form is Form.GATHER:

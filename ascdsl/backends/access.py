@@ -21,7 +21,7 @@ from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import Op, dtype_of, walk
 from ascdsl.dtypes import BYTES
 from ascdsl.symbolic.expr import Expr, Int
-from ascdsl.targets.atlas_a2 import BLOCK, REPEAT
+from ascdsl.targets.atlas_a2 import BLOCK, REPEAT, SQUARE
 from ascdsl.targets.instructions import LIST_START, Form
 
 BLOCKS = REPEAT // BLOCK
@@ -31,7 +31,7 @@ REDUCTIONS = (Form.BLOCK_REDUCE, Form.WHOLE_REDUCE)
 
 @dataclass(slots=True)
 class Operand:
-    """With `E = 32 // item`, lane `i` of repeat `r` is at the byte
+    """With `E = run // item`, lane `i` of repeat `r` is at the byte
 
     start + r * repeat_stride + i // E * block_stride + i % E * item
     """
@@ -48,17 +48,18 @@ class Operand:
     holes: int = 0  # a bit for each lane below `width` that is off
     tail: int = 0  # the width of the last repeat, if a counter cuts it short
     writes: bool = False
+    run: int = BLOCK  # the bytes from one block stride to the next; only TransDataTo5HD has others
     _stop: int | None = None
     _bytes: int | None = None
 
     def lane_offset(self, lane: int) -> int:
-        block, within = divmod(lane * self.item, BLOCK)
+        block, within = divmod(lane * self.item, self.run)
         return block * self.block_stride + within
 
     def reach(self, width: int) -> int:
         """Bytes from the start of a repeat to the end of its first `width` lanes."""
         if self.block_stride == 0:
-            return min(width * self.item, BLOCK)
+            return min(width * self.item, self.run)
         return self.lane_offset(width - 1) + self.item
 
     @property
@@ -74,7 +75,7 @@ class Operand:
     def repeat_bytes(self, repeat: int) -> int:
         """A bit for each byte that one repeat touches, counted from the start of that repeat."""
         width = self.tail if self.tail and repeat == self.repeats - 1 else self.width
-        return _pattern(width, self.holes, self.item, self.block_stride)
+        return _pattern(width, self.holes, self.item, self.block_stride, self.run)
 
     @property
     def bytes(self) -> int:
@@ -88,7 +89,7 @@ class Operand:
     def blocks(self) -> int:
         """A bit for each block of on-chip memory that it may touch."""
         first, pitch = max(self.start, 0) // BLOCK, self.repeat_stride // BLOCK
-        if self.start < 0 or self.start % BLOCK or self.repeat_stride % BLOCK:
+        if self.start < 0 or self.start % BLOCK or self.repeat_stride % BLOCK or self.run != BLOCK:
             return (1 << max(-(-self.stop // BLOCK), first)) - (1 << first)
         in_repeat = _repeated(1, -(-self.width * self.item // BLOCK), self.block_stride // BLOCK)
         return _repeated(in_repeat, self.repeats, pitch) << first
@@ -175,15 +176,15 @@ def _repeated(pattern: int, times: int, stride: int) -> int:
 
 
 @lru_cache(maxsize=1024)
-def _pattern(width: int, holes: int, item: int, block_stride: int) -> int:
+def _pattern(width: int, holes: int, item: int, block_stride: int, run: int) -> int:
     dense = (1 << width * item) - 1
     for lane in range(holes.bit_length()):
         dense ^= (holes >> lane & 1) * ((1 << item) - 1) << lane * item
-    if block_stride == BLOCK:
+    if block_stride == run:
         return dense
     spread = 0
-    for block in range(-(-width * item // BLOCK)):
-        spread |= (dense >> block * BLOCK & (1 << BLOCK) - 1) << block * block_stride
+    for block in range(-(-width * item // run)):
+        spread |= (dense >> block * run & (1 << run) - 1) << block * block_stride
     return spread
 
 
@@ -339,6 +340,13 @@ def _specialise(operand: Operand, form: Form, lanes: int, on: int) -> None:
     match operand.role, form:
         case "bits", _:
             packed(lanes // 8)
+        case _, Form.TRANSPOSE:
+            columns = min(SQUARE, BLOCK // operand.item)
+            operand.width, operand.run = (
+                SQUARE * columns,
+                operand.item * (SQUARE if operand.writes else columns),
+            )
+            operand.start += operand.repeat_stride * (operand.repeats == 1)
         case "src", Form.BRCB:
             packed(BLOCKS)
         case "dst", Form.GATHER_MASK:

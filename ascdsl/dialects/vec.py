@@ -102,6 +102,9 @@ class Vector(Work):
     `vec.counter`. Brcb and GatherMask have only `repeats`. Pack and Scatter have only `count`, which is
     the most that their lists can hold; the profiler takes Scatter's to hold `typical` elements.
 
+    TransDataTo5HD has only `repeats` too. Each turns 16 rows of one block, or of half a block of bytes, into
+    columns. Its `blocks` are the pitches of the rows. A single repeat adds the repeat strides once.
+
     Instructions with the same nonzero `disjoint` promise that, within one trip of a loop, none of them
     touches a block that another writes. `synchronize` then puts no barrier between them.
     """
@@ -175,16 +178,16 @@ class Vector(Work):
             self.expect(form.is_lanewise, "cannot run in counter mode")
         else:
             self.expect(
-                masks == (form not in _UNMASKED),
+                masks == form.is_masked,
                 "needs exactly one of 'mask', 'bits' and 'count'",
             )
+        self.expect(
+            form is not Form.TRANSPOSE or (self.blocks and self.strides), "needs 'blocks' and 'strides'"
+        )
         self.expect(self.count is not None or not form.is_sequence, "has only a count form")
         if self.count is not None:
             self.expect(form.has_count_form, "has no count form")
             self.expect(not self.blocks and not self.strides and self.repeats == 1, "the count form is dense")
-
-
-_UNMASKED = (Form.BRCB, Form.GATHER_MASK)
 
 
 def _vector(instruction: Instruction) -> type[Vector]:

@@ -139,6 +139,8 @@ class _Reader:
                     found["computed_mask"] = 1
                 elif op.count is not None:
                     found["counter"] = 1
+                elif op.instruction.form is Form.TRANSPOSE:
+                    found["addresses"] = 1
                 elif not vec.Counter.around(op):
                     found["mask"] = 1
                 found["sequence"] = op.instruction.form.is_sequence

@@ -11,6 +11,7 @@ from ascdsl.targets.costs import Costs
 from ascdsl.targets.instructions import Form
 
 COUNTER_ENTRIES = 4  # the mode and the mask are each set, and set back
+_ADDRESS_ENTRIES = 16  # of TransDataTo5HD, each of which sets two addresses and takes the vector pipe a cycle
 _SELECT_ENTRIES = 5  # a mask, a Duplicate, a register write and two barriers
 
 # Operands that do not move whole blocks by their strides, and so have no part in bank conflicts.
@@ -39,6 +40,7 @@ class Pricer:
         self.op, self.lanes, self.costs = op, op.lanes, costs
         self.expressions = access.expressions(op)
         self.setup = costs.count_form_cycles if op.count is not None else 0
+        self.setup += _ADDRESS_ENTRIES * (op.instruction.form is Form.TRANSPOSE)
         self.entries = _queue_entries(op)
         self.rate = op.instruction.rate[op.lanes > REPEAT // 4]
         if op.instruction.form is Form.CAST and (op.source_type, dtype_of(op.operands[0])) == ("f32", "f16"):
@@ -70,8 +72,9 @@ class Pricer:
         instruction, repeats = self.op.instruction, call.repeats
         unbanked = ("bits", *_UNBANKED.get(instruction.form, ()))
         banked = [operand for operand in call.operands if operand.role not in unbanked]
-        reads = [_walk(o) for o in banked if not o.writes or instruction.reads_destination]
-        factor = conflict(_walk(banked[0]) if banked[0].writes else None, reads, repeats, self.costs)
+        walk = _walk_of_square if instruction.form is Form.TRANSPOSE else _walk
+        reads = [walk(o) for o in banked if not o.writes or instruction.reads_destination]
+        factor = conflict(walk(banked[0]) if banked[0].writes else None, reads, repeats, self.costs)
         partial = bool(banked[0].width < self.lanes or banked[0].holes or banked[0].tail)
         body = repeats * self.rate * factor
         issue = max(self.costs.min_vector_cycles, body)
@@ -81,8 +84,17 @@ class Pricer:
 
 def _queue_entries(op: vec.Vector) -> int:
     """The instruction, and what the call puts around it."""
+    if op.instruction.form is Form.TRANSPOSE:
+        return 1 + _ADDRESS_ENTRIES
     masks = COUNTER_ENTRIES if op.count is not None else 0 if vec.Counter.around(op) else 1
     return 1 + masks + _SELECT_ENTRIES * (op.instruction.form in (Form.SELECT, Form.SELECT_SCALAR))
+
+
+def _walk_of_square(operand: access.Operand) -> Walk:
+    """The first of its two cycles, in each of which it takes eight blocks."""
+    each = max(operand.run // BLOCK, 1)
+    blocks = tuple(i // each * operand.block_stride // BLOCK + i % each for i in range(access.BLOCKS))
+    return Walk(operand.start // BLOCK, 1, operand.repeat_stride // BLOCK, blocks)
 
 
 def _walk(operand: access.Operand) -> Walk:

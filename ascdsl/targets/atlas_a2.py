@@ -8,14 +8,22 @@ from ascdsl.targets.costs import Costs
 from ascdsl.targets.instructions import INSTRUCTIONS
 
 GEOMETRY = Geometry(
-    block=32, blocks=8, max_repeats=255, max_stride=255, max_gap=2**32 - 1, mask_word=64, line=512
+    block=32,
+    blocks=8,
+    max_repeats=255,
+    max_stride=255,
+    max_bursts=4095,
+    max_gap=2**32 - 1,
+    mask_word=64,
+    square=16,
+    line=512,
 )
 UB = Memory(192 << 10, alignment=32, reserved=8 << 10, bank_period=512)  # the vendor's Select writes the top
 EVENT_IDS = 6  # the chip has eight, of which two are reserved
 
 BLOCK, REPEAT, MAX_REPEATS, GM_LINE = GEOMETRY.block, GEOMETRY.repeat, GEOMETRY.max_repeats, GEOMETRY.line
 UB_BYTES, UB_USABLE, BANK_PERIOD = UB.size, UB.usable, UB.bank_period
-MAX_TILE, SHORT_ROW = GEOMETRY.max_tile, GEOMETRY.short_row
+MAX_TILE, SHORT_ROW, SQUARE = GEOMETRY.max_tile, GEOMETRY.short_row, GEOMETRY.square
 
 VECTOR_CORE = Core(
     {"UB": UB},

@@ -50,8 +50,10 @@ class Geometry:
     blocks: int  # in one repeat of a vector instruction
     max_repeats: int
     max_stride: int  # in blocks: the largest that every instruction's fields hold
+    max_bursts: int  # in one copy
     max_gap: int  # in bytes, between two bursts of a copy
     mask_word: int  # bits in each of the two words of a bitwise mask
+    square: int  # the rows that one repeat of TransDataTo5HD turns into columns
     line: int  # bytes: kernel pointers are aligned to this, and copies are fastest on it
 
     @property
@@ -65,6 +67,10 @@ class Geometry:
     def lanes(self, dtype: str = "f32") -> int:
         """The elements in one repeat."""
         return self.repeat // BYTES[dtype]
+
+    def square_unit(self, width: int) -> int:
+        """The fewest elements of this many bytes that are whole blocks and whole squares."""
+        return max(self.square, self.block // width)
 
     @property
     def max_tile(self) -> int:

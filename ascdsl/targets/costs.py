@@ -25,6 +25,7 @@ class CodeSizes:
     computed_mask: float = 7.5  # the same, from a number of lanes that is no constant
     counter: float = 14  # the same, around a count-form call or a vec.counter
     sequence: float = 20  # more for Pack and Scatter, which are helper functions
+    addresses: float = 64  # of TransDataTo5HD: 32 to work out, and to put in registers
     select: float = 12  # more for Select, which passes an operand through scratch memory
 
 

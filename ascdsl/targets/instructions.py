@@ -23,6 +23,7 @@ class Form(Enum):
     BRCB = "dst src +brcb"
     GATHER = "dst src offsets"
     GATHER_MASK = "dst src +pattern"
+    TRANSPOSE = "dst src +square"
     PACK = "dst src bits"
     SCATTER = "dst src offsets +lists"
     COMPARE = "bits src0 src1"
@@ -52,7 +53,12 @@ class Form(Enum):
 
     @property
     def has_count_form(self) -> bool:
-        return self not in (Form.COPY, Form.BRCB, Form.GATHER_MASK, Form.BLOCK_REDUCE, Form.WHOLE_REDUCE)
+        return self.is_masked and self not in (Form.COPY, Form.BLOCK_REDUCE, Form.WHOLE_REDUCE)
+
+    @property
+    def is_masked(self) -> bool:
+        """If not, it has only a number of repeats."""
+        return self not in (Form.BRCB, Form.GATHER_MASK, Form.TRANSPOSE)
 
     @property
     def stride_limits(self) -> tuple[int, int]:
@@ -62,7 +68,7 @@ class Form(Enum):
 
 _STRIDE_LIMITS = {
     **dict.fromkeys((Form.UNARY, Form.SCALAR, Form.CAST, Form.DUPLICATE, Form.COMPARE_SCALAR), (65535, 255)),
-    **dict.fromkeys((Form.BLOCK_REDUCE, Form.WHOLE_REDUCE, Form.GATHER), (65535, 65535)),
+    **dict.fromkeys((Form.BLOCK_REDUCE, Form.WHOLE_REDUCE, Form.GATHER, Form.TRANSPOSE), (65535, 65535)),
     Form.COPY: (65535, 4095),
     Form.GATHER_MASK: (255, 65535),
 }
@@ -112,6 +118,7 @@ CASTS: Types = {
     ("i64", "f32"): _FIVE,
     ("i64", "i32"): _NONE,
 }
+_TURNED = _same("i8 u8 f16 i16 u16 f32 i32 u32")
 _SCATTERED = _same("f32 i32", ("LAST", "SUM", "PROD", "MAX", "MIN"))
 _NARROWED: Types = {("f32", "f16"): ("",), ("f16", "i8"): ("",), ("i16", "i8"): ("",)}
 
@@ -150,6 +157,8 @@ INSTRUCTIONS = {
         Instruction("Brcb", Form.BRCB, _same(_MOVED), "copy", 13),
         Instruction("Gather", Form.GATHER, _same(_MOVED), "copy", 15, (12, 24)),
         Instruction("GatherMask", Form.GATHER_MASK, _same(_MOVED, ("EVEN", "ODD")), "copy", 14, (2, 2)),
+        # Our helper function makes its two lists of 16 addresses, each from a start and a pitch.
+        Instruction("TransDataTo5HD", Form.TRANSPOSE, _TURNED, "copy", 15, (2, 2), "transpose_squares"),
         # GatherMask by a mask of bits, and a Duplicate of the number that it kept.
         Instruction("Pack", Form.PACK, _same("i32"), "pack", 17, (14, 14), call="pack"),
         # A loop on the scalar unit, between two flags. The chip has no instruction for it.

@@ -143,6 +143,7 @@ struct LocalTensor {
     LocalTensor() = default;
     LocalTensor(TPosition, uint32_t address, uint32_t /* count */) : address(address) {}
     void SetSize(uint32_t) {}
+    uint64_t GetPhyAddr() const { return address; }
     LocalTensor operator[](uint32_t offset) const
     {
         LocalTensor moved = *this;
@@ -381,6 +382,20 @@ void GatherMask(PROXY_OF(T) dst, PROXY_OF(T) src, uint8_t pattern, bool reduceMo
     proxy::issue(dst.address, src.address, with_repeats(params.word, pattern));
     asm volatile("mov %0, #0" : "=r"(kept));
     SetMaskNorm();
+}
+
+struct TransDataTo5HDParams {
+    TransDataTo5HDParams(bool dstHighHalf, bool srcHighHalf, uint8_t repeats, uint16_t dstRep, uint16_t srcRep)
+        : word(with_repeats(proxy::pack(dstRep, srcRep, dstHighHalf, srcHighHalf), repeats)) {}
+    uint64_t word;
+};
+
+// The address registers are written two entries at a time.
+template <typename T>
+void TransDataTo5HD(uint64_t dst[16], uint64_t src[16], const TransDataTo5HDParams& params)
+{
+    for (int i = 0; i < 16; i += 2) proxy::issue(dst[i], dst[i + 1], i), proxy::issue(src[i], src[i + 1], i);
+    proxy::issue(params.word);
 }
 
 // The two families take the mask and the repeat count in opposite orders.

@@ -18,6 +18,10 @@ def instruction(op: vec.Vector, tensors: Sequence[str], scope: CoreScope, counte
     """The call, after any declaration that it needs. `counted` is true inside a `vec.counter`."""
     row, form = op.instruction, op.instruction.form
     name, before = row.call or row.name, ""
+    if form is Form.TRANSPOSE:  # an offset may name half a block
+        numbers = zip(op.offsets, op.block_strides, op.repeat_strides, strict=True)
+        each = (", ".join([tensor, *map(scope, own)]) for tensor, own in zip(tensors, numbers, strict=True))
+        return f"{name}({', '.join(each)}, {scope(op.repeats)});"
     arguments = _operands(tensors, op.offsets, scope)
     if op.scalar is not None:
         arguments.append(scope.element(op.scalar, op.source_type))

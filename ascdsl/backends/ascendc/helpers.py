@@ -81,6 +81,24 @@ INLINE void scatter(const LocalTensor<T>& to, const LocalTensor<T>& values,
     }
     set_and_wait<HardEvent::S_V>(5);
 }""",
+    "transpose_squares": """\
+// Each repeat turns 16 rows into columns. Pitches and strides count blocks. Bytes go half a block at a time.
+template <typename T>
+INLINE void transpose_squares(
+    const LocalTensor<T>& dst, int64_t dst_at, int64_t dst_pitch, int64_t dst_stride,
+    const LocalTensor<T>& src, int64_t src_at, int64_t src_pitch, int64_t src_stride, int64_t repeats)
+{
+    const int64_t dst_half = sizeof(T) == 1 ? dst_at & 16 : 0, src_half = sizeof(T) == 1 ? src_at & 16 : 0;
+    const uint64_t to = (uint64_t)dst[dst_at - dst_half].GetPhyAddr();
+    const uint64_t from = (uint64_t)src[src_at - src_half].GetPhyAddr();
+    uint64_t dst_blocks[16], src_blocks[16];
+    for (int i = 0; i < 16; ++i) {
+        dst_blocks[i] = to + 32 * (sizeof(T) == 4 ? i / 2 * dst_pitch + i % 2 : i * dst_pitch);
+        src_blocks[i] = from + 32 * i * src_pitch;
+    }
+    TransDataTo5HD<T>(dst_blocks, src_blocks,
+        TransDataTo5HDParams(dst_half != 0, src_half != 0, repeats, dst_stride, src_stride));
+}""",
     "buffer": """\
 // The elements from a byte of the Unified Buffer on. Only the vendor's CPU-debug mode needs their number.
 template <typename T>

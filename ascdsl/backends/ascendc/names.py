@@ -36,8 +36,8 @@ _OURS = """
     AscendC BinaryRepeatParams BrcbRepeatParams CacheMode CopyRepeatParams DataCopyExtParams DataCopyPad
     DataCopyPadExtParams GatherMaskParams GetBlockIdx GlobalTensor HardEvent LocalTensor MaskMode PipeBarrier
     ReduceOrder ResetMask RoundMode SetAtomicNone SetFlag SetMaskCount SetMaskNorm SetVectorMask ToBfloat16
-    UnaryRepeatParams WaitFlag ascdsl_device ascdsl_host core pipe pool problem stream t ub workspace
-    workspace_bytes
+    TransDataTo5HDParams UnaryRepeatParams WaitFlag ascdsl_device ascdsl_host core pipe pool problem stream t
+    ub workspace workspace_bytes
     blockDim dumpAddr ffts_addr hold numBlocks overflow_status workspace_param workspace_usr
 """
 _RESERVED = {*f"{_KEYWORDS} {_MACROS} {_OURS}".split(), *HELPERS, *INSTRUCTIONS}

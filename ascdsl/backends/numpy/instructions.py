@@ -21,7 +21,7 @@ from ascdsl.backends.numpy.stream import Step
 from ascdsl.backends.runner import NUMPY_TYPES, Array
 from ascdsl.dialects import vec
 from ascdsl.dialects.base import dtype_of
-from ascdsl.targets.atlas_a2 import BLOCK
+from ascdsl.targets.atlas_a2 import BLOCK, SQUARE
 from ascdsl.targets.instructions import Form
 
 Action = Callable[[Any], object]  # called with the step's argument on each core
@@ -109,6 +109,8 @@ def rearrangement(piece: Piece, combine: Function, identity: float) -> Function 
     if form is Form.BRCB:
         each = BLOCK // piece.target.item
         return lambda x: x.repeat(each, axis=-1)
+    if form is Form.TRANSPOSE:
+        return lambda x: x.reshape(*x.shape[:-1], SQUARE, -1).swapaxes(-1, -2).reshape(x.shape)
     if form is Form.GATHER_MASK:
         first = int(piece.op.mode == "ODD")
         return lambda x: x[..., first::2]

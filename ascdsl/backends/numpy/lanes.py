@@ -10,7 +10,6 @@ import numpy as np
 
 from ascdsl.backends.access import Operand
 from ascdsl.backends.runner import Array
-from ascdsl.targets.atlas_a2 import BLOCK
 
 POISON = 0xFF  # NaN in every float type, and every bit garbage in the shadow
 
@@ -62,15 +61,17 @@ def repeats_of(operand: Operand, first: int, repeats: int, width: int) -> Operan
 
 def view(memory: Array, operand: Operand, dtype: DType) -> Array | None:
     """The lanes in place, those that are off included, unless the block stride forbids it."""
-    if operand.block_stride != BLOCK and operand.width * operand.item > BLOCK:
+    if operand.block_stride != operand.run and operand.width * operand.item > operand.run:
         return None
     shape, strides = (operand.repeats, operand.width), (operand.repeat_stride, operand.item)
     return strided(memory, dtype, operand.start, shape, strides)
 
 
 def _blocks(memory: Array, operand: Operand) -> Array:
-    shape = (operand.repeats, -(-operand.width * operand.item // BLOCK))
-    return strided(memory, opaque(BLOCK), operand.start, shape, (operand.repeat_stride, operand.block_stride))
+    shape = (operand.repeats, -(-operand.width * operand.item // operand.run))
+    return strided(
+        memory, opaque(operand.run), operand.start, shape, (operand.repeat_stride, operand.block_stride)
+    )
 
 
 def reader(memory: Array, operand: Operand, dtype: DType) -> Reader:
@@ -94,7 +95,7 @@ def writer(memory: Array, operand: Operand, dtype: DType) -> Writer:
     """Lanes that are off keep their contents."""
     if (lanes := view(memory, operand, dtype)) is not None:
         return partial(masked_copy(operand), lanes)
-    blocks, each = _blocks(memory, operand), BLOCK // operand.item
+    blocks, each = _blocks(memory, operand), operand.run // operand.item
     shape = (len(memory), operand.repeats, blocks.shape[2] * each)
     padded = np.zeros(shape[2], bool)
     padded[: operand.width] = lanes_on(operand.width, operand.holes)

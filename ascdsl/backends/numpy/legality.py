@@ -16,7 +16,16 @@ from ascdsl.targets.instructions import Form
 _U16, _U32, _U64 = 2**16 - 1, 2**32 - 1, 2**64 - 1
 _MAX_BURSTS, _MAX_BURST_BYTES = 4095, 2**21 - 1
 _ABORTS = "the vendor's CPU-debug mode aborts on that"
-_NEVER_IN_PLACE = (Form.BRCB, Form.GATHER, Form.GATHER_MASK, Form.PACK, Form.SCATTER, *COMPARES, *REDUCTIONS)
+_NEVER_IN_PLACE = (
+    Form.BRCB,
+    Form.GATHER,
+    Form.GATHER_MASK,
+    Form.TRANSPOSE,
+    Form.PACK,
+    Form.SCATTER,
+    *COMPARES,
+    *REDUCTIONS,
+)
 
 
 def check_step(step: Step) -> None:
@@ -84,7 +93,7 @@ def _alignment(step: Step, operand: Operand) -> int:
             return BLOCKS * operand.item
         if instruction.form is Form.WHOLE_REDUCE:
             return operand.item * (1 if instruction.meaning == "add" else 2)
-    return BLOCK
+    return min(BLOCK, operand.run)
 
 
 def _check_place(step: Step, operand: Operand) -> None:
@@ -138,8 +147,10 @@ def folds(op: vec.Vector, destination: Operand, source: Operand) -> bool:
 
 def _check_destination(step: Step, op: vec.Vector) -> None:
     target = step.operands[0]
-    if target.block_stride == 0:
-        problem = f"writes {on_chip(target)} with block stride 0, which is undefined"
+    if target.block_stride < target.run:
+        problem = (
+            f"writes {on_chip(target)} with block stride {target.block_stride // BLOCK}, which is undefined"
+        )
         raise Fault("illegal overlap", step, problem)
     if target.repeats > 1 and target.repeat_stride < target.reach(target.width):
         last = target.repeats - 1

@@ -45,6 +45,7 @@ struct LocalTensor {
         const uint32_t skipped = machine::offset_within(offset * sizeof(T), bytes);
         return {address + skipped, bytes - skipped};
     }
+    uint64_t GetPhyAddr() const { return address; }
     template <typename U>
     LocalTensor<U> ReinterpretCast() const { return {address, bytes}; }
     T GetValue(uint32_t offset) const { return element(offset); }
@@ -113,6 +114,12 @@ struct GatherMaskParams {
         : steps{{1, src0Blk}, {8, src0Rep}}, repeats(repeatTimes) {}
     machine::Strides steps;
     uint16_t repeats;
+};
+
+struct TransDataTo5HDParams {
+    TransDataTo5HDParams(bool dstHighHalf, bool srcHighHalf, uint8_t repeats, uint16_t dstRep, uint16_t srcRep)
+        : squares{{dstHighHalf, srcHighHalf}, repeats, {dstRep, srcRep}} {}
+    machine::Squares squares;
 };
 
 struct DataCopyExtParams {
@@ -259,6 +266,12 @@ void GatherMask(const LocalTensor<T>& dst, const LocalTensor<T>& src, const Loca
 {
     kept = machine::filter({machine::Op::GatherMask, ASCDSL_TYPES(T, T), dst.address, src.address, 0, nullptr, 0,
         bits.address}, reduceMode, mask, params.repeats);
+}
+
+template <typename T>
+void TransDataTo5HD(uint64_t dst[16], uint64_t src[16], const TransDataTo5HDParams& params)
+{
+    machine::transpose(machine::type_of<T>, dst, src, params.squares);
 }
 
 // The two families take the mask and the repeat count in opposite orders.

@@ -74,6 +74,12 @@ struct Mask {
     uint64_t words[2];
 };
 
+// The fields of TransDataTo5HD, with the destination's first.
+struct Squares {
+    bool high_half[2];
+    uint32_t repeats, stride[2];
+};
+
 struct Bursts {
     uint32_t count, bytes, src_gap, dst_gap;
 };
@@ -114,6 +120,7 @@ void gather(const Call& call, const Mask& mask, uint32_t repeats, uint32_t dst_s
 uint64_t pack(const Call& call, bool counted, uint32_t mask, uint32_t repeats, const Strides& strides);
 uint64_t filter(const Call& call, bool counted, uint32_t count, uint32_t repeats);
 void* scalar(uint32_t address, uint32_t bytes);  // one element on chip, for the scalar unit
+void transpose(Type type, const uint64_t* dst, const uint64_t* src, const Squares& squares);
 void reduce(const Call& call, const Mask& mask, uint32_t repeats, const Strides& strides);
 
 }  // namespace ascdsl_machine

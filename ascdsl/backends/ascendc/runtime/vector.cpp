@@ -283,6 +283,31 @@ uint64_t filter(const Call& call, bool counted, uint32_t count, uint32_t repeats
 
 void* scalar(uint32_t address, uint32_t bytes) { return on_chip("GetValue or SetValue", address, bytes, bytes); }
 
+void transpose(Type type, const uint64_t* dst, const uint64_t* src, const Squares& squares)
+{
+    const uint32_t size = size_of(type);
+    if (type == Type::other || type == Type::bf16 || size == 8) fault("TransDataTo5HD: no form for this type");
+    for (uint32_t repeat = 0; repeat < squares.repeats; ++repeat) {
+        const uint32_t steps = squares.repeats == 1 ? 1 : repeat;  // a single repeat adds the strides once
+        uint8_t* blocks[2][16];
+        for (int side = 0; side < 2; ++side) {
+            for (int i = 0; i < 16; ++i) {
+                const uint32_t address = (side ? src : dst)[i] + steps * squares.stride[side] * kBlock;
+                blocks[side][i] = on_chip("TransDataTo5HD", address, kBlock) + 16 * (size == 1 && squares.high_half[side]);
+            }
+        }
+        for (int i = 0; i < 16; ++i) {
+            if (size == 4) {
+                for (int j = 0; j < 8; ++j) memcpy(blocks[0][2 * j + i / 8] + i % 8 * 4, blocks[1][i] + j * 4, 4);
+            } else if (size == 2) {
+                for (int j = 0; j < 16; ++j) memcpy(blocks[0][j] + i * 2, blocks[1][i] + j * 2, 2);
+            } else {
+                for (int j = 0; j < 16; ++j) blocks[0][j][i] = blocks[1][i][j];
+            }
+        }
+    }
+}
+
 void reduce(const Call& call, const Mask& mask, uint32_t repeats, const Strides& strides)
 {
     if (call.from != Type::f16 && call.from != Type::f32) unsupported(call);
