@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from ascdsl.analysis.nests import inputs_of, stride
+from ascdsl.analysis.nests import descends, inputs_of, stride
+from ascdsl.analysis.square_effort import SQUARE_LINES, square_bursts_off_line, square_cycles
 from ascdsl.analysis.variants import WIDEST_COLUMNS, Variant
 from ascdsl.dialects import nest
 from ascdsl.dialects.base import dtype_of
@@ -57,6 +58,10 @@ def effort_of(variant: Variant, aligned: bool = False) -> Effort:
         if access.rows is not None
     )
     cycles = _vector_cycles(variant, aligned, copies)
+    if (turned := total(_rows_backwards(variant, access) * times[access] for access in copies)) != 0:
+        cycles = maximum(cycles, CALLS_CYCLES * turned)
+    if variant.square:
+        cycles += square_cycles(variant.square)
     if looked_up != 0:
         cycles = maximum(cycles, LOOK_UP_CYCLES * looked_up)
     return Effort(cycles, read + reread, written, missed, tile_cycles, _code_lines(variant))
@@ -65,6 +70,7 @@ def effort_of(variant: Variant, aligned: bool = False) -> Effort:
 def _code_lines(variant: Variant) -> int:
     """Fitted to the profiler's count. A reduction or a broadcast is a loop of calls, and so is a Gather."""
     lines = 2.0 * variant.readings + CENTRING_LINES * len(variant.centred_sums)
+    lines += SQUARE_LINES[variant.square.way] if variant.square else 0
     for op in variant.ops:
         shapes = {axes_of(value) - variant.single for value in (*op.results, *inputs_of(op))}
         if isinstance(op, nest.Access):
@@ -147,7 +153,9 @@ def _vector_cycles(variant: Variant, aligned: bool, copies: list[nest.Access]) -
 
 
 def _is_gathered(variant: Variant, access: nest.Access) -> bool:
-    """Whether the chip must rearrange what this access copies."""
+    """Whether the chip must rearrange what this access copies, with Gather."""
+    if variant.is_crossed:
+        return False
     axes, length = variant.axes(access), variant.count(variant.op.on_chip[-1:])
     steps = [stride(access.at, axis) for axis in variant.op.on_chip if axis in axes - variant.single]
     if variant.is_contiguous and axes.issuperset(variant.order[-2:]):
@@ -155,9 +163,18 @@ def _is_gathered(variant: Variant, access: nest.Access) -> bool:
     return steps[-1:] not in ([], [1]) or (variant.is_transposing and length in steps[:-2])
 
 
+def _rows_backwards(variant: Variant, access: nest.Access) -> Int:
+    """How many rows are a copy each, because no gap between bursts is negative."""
+    rows = variant.axes(access) - variant.lanes
+    backwards = any(descends(stride(access.at, axis)) for axis in rows.intersection(variant.order[-2:]))
+    return variant.count(rows) if backwards and not _is_gathered(variant, access) else 0
+
+
 def _bursts_off_line(variant: Variant, access: nest.Access) -> Int:
     """How many of a reading's bursts start off a line of memory."""
     axes, count, line, size = variant.axes(access), variant.count, variant.geometry.line, _size(access)
+    if variant.square:
+        return square_bursts_off_line(variant.square, access)
     lane, is_dense = variant.lane_of(axes), variant.has_dense_rows(access)
     is_one_burst = (is_dense and variant.op.arrangement != "padded") or (
         variant.is_transposing and not variant.inner

@@ -14,6 +14,7 @@ from ascdsl.dialects.nest import Axes, axes_of
 from ascdsl.symbolic.expr import Int, divide, evaluate, product, substitute, symbol, symbols, total
 
 SMALL_EXTENT = 32  # elements: fixed axes that have no more than this together may be whole in every tile
+NEAR = 16  # a load with up to this stride reads the elements in between too, to stay one burst
 INNER_KINDS = ("reducing", "inner", "scanning", "sequential")
 
 
@@ -25,6 +26,15 @@ def stride(address: Int, axis: str) -> Int:
 def typical(value: Int) -> float:
     """Its size at typical extents."""
     return evaluate(value, dict.fromkeys(symbols(value), 1024))
+
+
+def descends(step: Int) -> bool:
+    """Whether a stride goes backwards. Its form need not show that: `1 - N` does."""
+    return typical(step) < 0
+
+
+def magnitude(step: Int) -> Int:
+    return -step if descends(step) else step
 
 
 def dense_address(axes: Iterable[str], extents: Mapping[str, Int]) -> Int:
@@ -191,8 +201,8 @@ class Nest:
     def has_dense_rows(self, access: nest.Access) -> bool:
         """Whether each row of an access ends where the next begins."""
         axes = self.axes(access)
-        lengths = {self.extents[axis] for axis in axes if stride(access.at, axis) == 1}
-        return is_plain(access) and any(stride(access.at, axis) in lengths for axis in axes)
+        lengths = {self.extents[axis] for axis in axes if stride(access.at, axis) in (1, -1)}
+        return is_plain(access) and any(magnitude(stride(access.at, axis)) in lengths for axis in axes)
 
 
 def is_plain(access: nest.Access) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from ascdsl.analysis.nests import Nest
+from ascdsl.analysis.squares import Square, crossed_chains
 from ascdsl.analysis.stages import pairs_in, readings, times_run
 from ascdsl.dialects import flow, nest
 from ascdsl.dialects.base import Op, dtype_of
@@ -29,6 +30,14 @@ class Variant(Nest):
         self.is_resident = op.crossing == "resident"
         self.is_transposed = op.arrangement == "transposed"
         self.is_contiguous = op.arrangement == "contiguous"
+        chains = crossed_chains(self)
+        self.square = (
+            Square(self, chains, self.held, self.chip) if chains and op.arrangement == "square" else None
+        )
+        # Whether the chip transposes some tensor's tiles.
+        self.is_crossed = bool(self.square) or (
+            op.arrangement == "padded" and chains is not None and chains[0].axes[0] != chains[1].axes[0]
+        )
         self.name = op.variant.replace(" ", "_")
 
     def label(self, axis: str) -> str:
@@ -78,7 +87,8 @@ class Variant(Nest):
     def line(self) -> int:
         """A number of lanes that keeps every copy on a line of memory."""
         sizes = [BYTES[dtype_of(a.operands[0])] for a in self.accesses if self.lanes & self.axes(a)]
-        return self.geometry.line // min(sizes, default=BYTES["f32"])
+        line = self.chip.costs.short_burst_alignment if self.is_crossed else self.geometry.line
+        return line // min(sizes, default=BYTES["f32"])
 
     def step(self, axis: str) -> int:
         """A tile that does not cover an axis has a multiple of this along it."""
@@ -91,6 +101,8 @@ class Variant(Nest):
     @cached_property
     def smallest(self) -> dict[str, Int]:
         """The least tile that is worth running."""
+        if self.square:
+            return {axis: self.square.grains.get(axis, 1) for axis in self.sized}
         least = {axis: self.step(axis) for axis in self.sized}
         if self.has_columns and self.is_resident and self.groups:
             least[self.lane] = self.line
@@ -99,6 +111,8 @@ class Variant(Nest):
     @property
     def least_doubled(self) -> int:
         """One slot for a buffer is better than reading a row twice, though not better than a smaller tile."""
+        if self.square and self.square.only_moves and self.square.way != "gather":
+            return 0  # a load overlaps the store before it anyway
         return 0 if self.inner and self.is_resident and not self.op.long else 2
 
     def fits(self, sizes: Mapping[str, Int], doubled: Int) -> Int:
@@ -110,7 +124,9 @@ class Variant(Nest):
         """When rows can go without padding: all must then start on blocks, wherever a copy starts one."""
         lane, held = self.lane, self.lane in self.held
         rows = [a for a in self.accesses if len(self.axes(a) - self.single) > 1 and lane in self.axes(a)]
-        is_plain = self.op.arrangement == "padded" and not self.op.long and not self.needs_rows
+        is_plain = self.op.arrangement == "padded" and not (
+            self.op.long or self.needs_rows or self.is_crossed
+        )
         if not is_plain or not rows or any(load.bits for load in self.loads):
             return 0
         unit = self.geometry.per_block()

@@ -138,7 +138,8 @@ class _Computes(Op):
 class _Moves(Op):
     """The operand in another layout, repeated along the axes that it lacks.
 
-    `by` is "copy", which takes strides, "brcb", which fills blocks with each element, or "gather".
+    `by` is "copy", which takes strides, "brcb", which fills blocks with each element, "transpose"
+    or "gather".
     """
 
     by = Field[str]()
@@ -152,6 +153,7 @@ class _Moves(Op):
         able = {
             "copy": strides_reach(to, of) if width == 4 else lie_alike(to, of),
             "brcb": width == 4 and layout_of(target).blocks != 0,
+            "transpose": width < 8 and None not in (layout_of(target).elements, layout_of(source).elements),
             "gather": width > 1 and layout_of(target).elements is not None,
         }
         self.expect(able.get(self.by), f"cannot be done by '{self.by}'")

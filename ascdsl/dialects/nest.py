@@ -61,7 +61,7 @@ KINDS = {
     "sequential": "one core takes its positions in order, one at a time",
     "whole": "every tile holds all of it",
 }
-ARRANGEMENTS = ("padded", "contiguous", "transposed")
+ARRANGEMENTS = ("padded", "contiguous", "transposed", "square")
 CROSSINGS = ("resident", "streamed", "split")
 COMBINERS = {"sum": "add", "prod": "mul", "max": "maximum", "min": "minimum"}
 

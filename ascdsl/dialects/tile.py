@@ -25,13 +25,15 @@ class Axis(Op):
     """Declares an axis of a task's tiles. A value lists its axes in the order of their declarations.
 
     `size` is the count in a full tile, which the host must know. A tile has from 1 to that many, and `whole`
-    says that it always has them all. `full` may give a condition of the host's under which it has. The last
-    axis declared runs along the vector lanes, and so does any other that says `lanes`.
+    says that it always has them all. `full` may give a condition of the host's under which it has, and
+    `most` a count that it never exceeds. The last axis declared runs along the vector lanes, and so does any
+    other that says `lanes`.
 
     The other fields are wishes about layout, and change no result. Rows along the lanes are padded, unless
     `aligned` holds and they are whole blocks as they are. Along a `contiguous` axis, short whole rows follow
     each other with no padding even though they are not whole blocks. Rows along a `long` axis get a call and
-    a burst each, which leaves the host less to choose and a core less code to run.
+    a burst each, which leaves the host less to choose and a core less code to run. With a
+    `square` axis, the task transposes: rows get an odd pitch, and short whole rows are copied as one burst.
     """
 
     name = "tile.axis"
@@ -39,10 +41,12 @@ class Axis(Op):
     size = Field[Int]()
     whole = Field[bool](False)
     full = Field[Int | None](None)
+    most = Field[Int | None](None)
     lanes = Field[bool](False)
     aligned = Field[Int](0)
     contiguous = Field[bool](False)
     long = Field[bool](False)
+    square = Field[bool](False)
 
     def check(self) -> None:
         self.expect(isinstance(self.parent_op(), flow.Task), "must stand directly in a task")

@@ -86,6 +86,8 @@ BUILT_IN = (
     # A layout gives a buffer its size, and the order of the ops says when one may be overwritten.
     Step("assign-buffers", "tile", "vectorize"),
     Step("lower-copies", "tile", "vectorize"),
+    # It makes buffers larger, and Gather's tables stop at a buffer's end.
+    Step("lower-transposes", "tile", "vectorize"),
     # Reductions leave gathers and strided copies for the next two.
     Step("lower-reductions", "tile", "vectorize"),
     Step("lower-gathers", "tile", "vectorize"),

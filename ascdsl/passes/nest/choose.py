@@ -40,6 +40,7 @@ from ascdsl.symbolic.reals import Formula, smallest
 
 MOST_CHUNKS = 64
 MOST_PIECES = 256  # that one core adds up in turn, where more can share them: rounding errors grow
+SMALLEST_SQUARE = 1024  # elements in a tile that is worth a core
 LAST_RESORT = 100.0
 TABLE_CYCLES = {"padded": 0, "contiguous": 500, "transposed": 2500}  # to work out Gather's offsets
 
@@ -63,6 +64,12 @@ class Choose(KernelPass):
                 branch.body.add_op(choice.body.detach_op(variant.op))
                 block = branch.otherwise
             erase(choice)
+
+
+def _table_cycles(variant: Variant) -> int:
+    if variant.square:
+        return TABLE_CYCLES["transposed"] * (variant.square.way == "gather")
+    return TABLE_CYCLES[variant.op.arrangement]
 
 
 class _Candidate(NamedTuple):
@@ -147,6 +154,9 @@ class _Chooser:
         step = variant.step(variant.lane) if variant.is_transposed else variant.line
         shares = outer * ceildiv(lanes, step) * op.chunks  # the most cores that can have a part of the work
 
+        if variant.square:
+            shares = ceildiv(variant.elements, SMALLEST_SQUARE)
+
         time, op.effort = self.estimate(variant, effort, shares), (effort.cycles, effort.missed)
         if variant.may_be_aligned != 0:
             # Several short rows go in one repeat, so they lose nothing without padding.
@@ -166,7 +176,7 @@ class _Chooser:
         costs, most_cores = self.kernel.chip.costs, self.kernel.max_cores
         tile = TYPICAL_TILE // (2 if variant.is_transposed else 1)
         cycles = effort.cycles + effort.tile_cycles * (variant.elements // tile)
-        cycles += TABLE_CYCLES[variant.op.arrangement] * minimum(shares, most_cores)
+        cycles += _table_cycles(variant) * minimum(shares, most_cores)
         work = Work(cycles, effort.loaded, effort.stored)
         time = cost.estimate_us(work, effort.missed, effort.code_lines, maximum(shares, 1))
         if variant.op.crossing != "split":

@@ -7,6 +7,7 @@ A variant has an arrangement, which is how a tile lies on the chip:
     padded       the last iterator runs along the lanes, and the copies pad each row to whole blocks
     contiguous   unaligned rows are copied as one burst and never padded; masks tell them apart
     transposed   rows too short to fill the lanes trade places with the iterator before them
+    square       tensors that differ in their innermost iterator get tiles that are long along both
 
 and a crossing, which is how it gets through a row: `resident` on chip, `streamed` in pieces by one core, or
 `split` among cores. Rows of several long lines, each with a value of its own, may also be streamed one
@@ -20,9 +21,10 @@ line at a time. Long resident rows have a variant of their own, which runs less 
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from ascdsl.analysis.nests import Nest, nests_in, stride
+from ascdsl.analysis.nests import Nest, descends, nests_in, stride
+from ascdsl.analysis.squares import Chain, Square, crossed_chains, squares_of
 from ascdsl.analysis.stages import MOST_READINGS, readings
 from ascdsl.dialects import flow, nest
 from ascdsl.dialects.base import erase
@@ -32,8 +34,8 @@ from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.nest.rewriting import merge_iterators, remove_iterator
 from ascdsl.passes.nest.windows import form_windows
 from ascdsl.passes.scope import Names
-from ascdsl.symbolic.expr import Int, eq, every, le, lt, ne, product, symbol, symbols
-from ascdsl.targets.chip import Geometry
+from ascdsl.symbolic.expr import Int, eq, every, le, lt, multiple_of, ne, product, symbol, symbols
+from ascdsl.targets.chip import Chip, Geometry
 
 TRANSPOSE_BELOW = 32  # elements in a row
 TRANSPOSE_PLANES_BELOW = 256  # elements in the last two axes together, whose loops would be too short
@@ -50,14 +52,20 @@ class ProposeVariants(KernelPass):
         sharing = Counter(generic.launch for generic in nests_in(kernel))
         for generic in nests_in(kernel):
             choice = Builder(generic).add(nest.Choice())
-            for variant in _variants(Nest(generic), names, kernel.chip.geometry):
+            for variant in _variants(Nest(generic), names, kernel.chip):
                 if sharing[generic.launch] == 1:  # a shared entry would need the arguments of both
                     choice.body.add_ops(_long_rows(variant))
                 choice.body.add_op(variant)
             erase(generic)
 
 
-def _variants(structure: Nest, names: Names, geometry: Geometry) -> Iterator[nest.Generic]:
+def _variants(structure: Nest, names: Names, chip: Chip) -> Iterator[nest.Generic]:
+    geometry = chip.geometry
+    chains = None if structure.inner or structure.whole else crossed_chains(structure)
+    if chains and not _moves_whole_blocks(structure, chains[0], geometry):
+        yield from _square_variants(structure, squares_of(structure, chains, chip))
+        if chains[0].axes[0] != chains[1].axes[0]:
+            return
     condition: Int = 1
     is_simple = bool(structure.order) and not structure.needs_rows and not structure.sequential
     may_gather = is_simple and not any(
@@ -75,6 +83,23 @@ def _variants(structure: Nest, names: Names, geometry: Geometry) -> Iterator[nes
         short = every(condition, le(length, WINDOW_UP_TO))
         yield from _Proposals(Nest(windowed), geometry, only_resident=True).arranged(short, may_gather)
     windowed.drop_all_references()
+
+
+def _moves_whole_blocks(structure: Nest, chain: Chain, geometry: Geometry) -> bool:
+    """As for FRACTAL_NZ, whose short rows need no rearranging within them."""
+    return structure.is_transposing and multiple_of(
+        structure.count(chain.axes[:1]) * chain.width, geometry.block
+    )
+
+
+def _square_variants(structure: Nest, squares: Iterable[Square]) -> Iterator[nest.Generic]:
+    for square in squares:
+        if (condition := square.condition) != 0:
+            variant, held = structure.op.clone(), tuple(sorted(square.held))
+            variant.variant = " ".join(["squares", *(["holding", *held] if held else [])])
+            variant.arrangement, variant.condition = "square", condition
+            variant.on_chip, variant.held = square.on_chip, held
+            yield variant
 
 
 def _long_rows(general: nest.Generic) -> Iterator[nest.Generic]:
@@ -131,6 +156,8 @@ class _Proposals:
                 or structure.broadcast_axes
             ):
                 yield from self.crossed("transposed", every(unaligned, lt(length, TRANSPOSE_BELOW)), 1)
+            if any(descends(stride(access.at, order[-2])) for access in structure.accesses):
+                unaligned = condition  # rows that go backwards would each be a copy
             if any(len(structure.axes(a)) > 1 and structure.has_dense_rows(a) for a in structure.accesses):
                 # The rows that start alike within a block must be a repeat stride apart.
                 yield from self.crossed(

@@ -23,6 +23,7 @@ from ascdsl.dialects.base import walk
 from ascdsl.dialects.nest import axes_of
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.nest.rewriting import with_host_scopes
+from ascdsl.passes.nest.square_sizes import SquareSizes
 from ascdsl.passes.scope import Scope
 from ascdsl.symbolic.expr import (
     Int,
@@ -38,6 +39,8 @@ from ascdsl.symbolic.expr import (
 )
 
 FEWEST_ROWS = 8  # of a tile that reduces across rows
+LONGEST_SIDE = 512  # of a square tile; no two larger ones fit on chip
+CROSSED_LANES = 128  # of any other tile that the chip transposes
 SQUARE_SIDE = 16  # rows, of a tile that needs long bursts along two axes
 
 
@@ -63,6 +66,9 @@ class _Sizer:
         variant, op, doubled = self.variant, self.variant.op, symbol(self.doubled)
         shapes = sorted({*map(axes_of, variant.values), *map(variant.axes, variant.stores)}, key=sorted)
         fits.parameters = (*self.names.values(), self.doubled)
+        if variant.square:
+            self.size_square(SquareSizes(variant, variant.square, self.scope))
+            return
         fits.value = every(
             *(le(product(self.sizes[a] for a in axes), variant.geometry.max_tile) for axes in shapes)
         )
@@ -90,6 +96,40 @@ class _Sizer:
         op.slots = (1 + level // 2, 1 + minimum(level, 1))
         for iterator in op.iterators:
             iterator.size = self.sizes[iterator.var]
+
+    def size_square(self, sizes: SquareSizes) -> None:
+        """The largest side that fits, less as much as leaves no core more tiles than it is to have."""
+        variant, op, scope = self.variant, self.variant.op, self.scope
+        largest, less = (scope.names.fresh(name) for name in ("largest_side", "smaller_by"))
+
+        def fits(side: Int) -> Int:
+            return variant.fits(sizes.at(side), variant.least_doubled)
+
+        def tiles(side: Int) -> Int:
+            return self.tile_count(sizes.at(side), variant.sized)
+
+        scope.add(flow.Largest(var=largest, low=0, high=LONGEST_SIDE, condition=fits(symbol(largest))))
+        fewest = scope.let("fewest_tiles", tiles(symbol(largest)))
+        op.cores, rounds = self.cores_and_rounds(fewest)
+        wanted = scope.let(
+            "tiles_wanted", op.cores * select(sizes.is_off_lines, ceildiv(fewest, op.cores), rounds)
+        )
+        side = symbol(largest) - symbol(less)
+        scope.add(
+            flow.Largest(
+                var=less, low=0, high=symbol(largest), condition=every(le(tiles(side), wanted), fits(side))
+            )
+        )
+        for axis, size in sizes.at(side).items():
+            size = sizes.evened(axis, scope.let(variant.label(axis) + "_most", size))
+            scope.add(flow.Let(var=self.names[axis], value=size))
+        op.slots = (1 + variant.least_doubled // 2,) * 2
+        for iterator in op.iterators:  # later passes must see each size's grain
+            iterator.size = (
+                align(self.sizes[iterator.var], grain)
+                if (grain := sizes.square.grains.get(iterator.var, 1)) > 1
+                else self.sizes[iterator.var]
+            )
 
     def tiled(self, axes: frozenset[str]) -> list[str]:
         return [axis for axis in self.variant.tiled if axis in axes]
@@ -145,6 +185,8 @@ class _Sizer:
             if first == variant.lane and variant.has_columns and not variant.is_resident:
                 high = minimum(extent, WIDEST_COLUMNS)
                 trial |= {axis: minimum(self.extents[axis], FEWEST_ROWS) for axis in variant.sized[1:2]}
+            if variant.is_crossed and first == variant.lane and len(axes) > 1:
+                high = minimum(high, CROSSED_LANES)
             if variant.is_transposing and first == axes[0] and len(axes) > 1:
                 high = minimum(extent, SQUARE_SIDE)
             steps = self.scope.names.fresh(

@@ -45,6 +45,10 @@ class Axes:
         op = self.declared[axis]
         return op.size if op.whole else axis
 
+    def most(self, axis: Int) -> Int:
+        """How many any tile has at most. A size that is rounded up may be more."""
+        return self.declared[axis].most or self.size(axis)
+
     def is_full(self, axis: Int) -> Int:
         """A condition under which the current tile has them all: the host's, if the axis gives one."""
         full = self.declared[axis].full

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self, cast
 
 from xdsl.ir import SSAValue
 
+from ascdsl.analysis.nests import descends
 from ascdsl.dialects import flow, lowered, vec
 from ascdsl.dialects.base import AnyOp, Layout, Op, Shape, ValueType, dtype_of, erase, value_type
 from ascdsl.dtypes import BYTES
@@ -150,7 +151,9 @@ class Emitter(Cursor):
         """How many stretches of `unit` elements cover the tile."""
         layout = tile.layout
         steps = zip(tile.axes, layout.strides, strict=True)
-        span = 1 + total((self.axes.covered(axis) - 1) * stride for axis, stride in steps)
+        span = 1 + total(
+            (self.axes.covered(axis) - 1) * stride for axis, stride in steps if not descends(stride)
+        )
         if layout.blocks != 0:
             span += layout.blocks * self.per_block - 1
         if layout.copies > 1:

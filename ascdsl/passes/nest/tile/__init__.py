@@ -118,7 +118,9 @@ class _Task:
         op.contiguous = axis == self.op.rows
         if axis == variant.lane:
             op.aligned = every(self.op.aligned, eq(size, variant.extents[axis]))
-            op.long = self.op.long
+            op.long, op.square = self.op.long, variant.is_crossed
+        if variant.square and variant.square.grains.get(axis, 1) > 1:
+            op.most = minimum(size, variant.extents[axis])
         if op.whole:
             self.scope.add(flow.Let(var=count, value=size))
         else:

@@ -58,6 +58,11 @@ def _buffer(view: SSAValue) -> SSAValue:
     return cast(Op, view.owner).operands[0]
 
 
+def _only_moves(op: object) -> bool:
+    """Such an op has no call over a whole tile."""
+    return isinstance(op, tile.Access) or (type(op) is lowered.Relayout and op.by == "transpose")
+
+
 def _drop_values(old: Op) -> None:
     """Puts a loop or a branch that passes no values in front of this one, with its regions."""
     new = type(old)(**old.fields())
@@ -254,7 +259,10 @@ class _Assigner:
         buffer = self.add(
             new_buffer(self.geometry, dtype, layout.elements, name or like.name_hint, small)
         ).result
-        self.limits[le(layout.elements, self.geometry.max_tile)] = None
+        most = self.geometry.max_tile
+        if all(map(_only_moves, (like.owner, *(use.operation for use in like.uses)))) and not name:
+            most = self.geometry.max_bursts * self.geometry.per_block(dtype)
+        self.limits[le(layout.elements, most)] = None
         return self.hold(self.view(buffer, type_of(like), buffer), like)
 
     def view(self, buffer: SSAValue, type: ValueType, named_like: SSAValue) -> SSAValue:

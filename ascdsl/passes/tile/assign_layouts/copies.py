@@ -1,11 +1,13 @@
 """The layout that a load leaves, or that a store needs.
 
 A copy can only move bursts that are dense in memory, and each starts on a block on chip. Where those are not
-a tile's rows, the tile is staged as it lies in memory, and Gather rearranges it.
+a tile's rows, the tile is staged as it lies in memory, and a relayout rearranges it. So an axis
+that a load takes backwards has a negative stride on chip too.
 """
 
 from __future__ import annotations
 
+from ascdsl.analysis.nests import NEAR, descends
 from ascdsl.dialects import flow, tile
 from ascdsl.dialects.base import Layout, dtype_of, shape_of
 from ascdsl.passes.cursor import name_of
@@ -13,14 +15,15 @@ from ascdsl.passes.tile.assign_layouts.standard import Standard
 from ascdsl.passes.tile.masks import Masks
 from ascdsl.symbolic.expr import Int, align
 
-NEAR = 16  # a load with up to this stride reads the elements in between too, to stay one burst
-
 
 def layout_of_copy(standard: Standard, op: tile.Access) -> Layout:
     shape, axes, masks = shape_of(op.tile), standard.axes, Masks(op)
     if standard.is_direct(op):
         return standard.of(shape)
     free = {axis: stride for axis, stride in zip(shape, op.strides, strict=True) if axis not in masks.looped}
+    may_turn = type(op) is tile.Load and not op.masks and op.rows is None
+    descending = {axis for axis, stride in free.items() if may_turn and descends(stride)}
+    free |= {axis: -free[axis] for axis in descending}
     may_skip = flow.role_of(op.operands[0]) == "in" and not op.masks
     room: Int = min(
         (s for s in free.values() if may_skip and isinstance(s, int) and 0 < s <= NEAR), default=1
@@ -38,12 +41,22 @@ def layout_of_copy(standard: Standard, op: tile.Access) -> Layout:
         if axis in masks.narrowed or axes.count(axis) != axes.size(axis):
             break
 
+    if descending.isdisjoint(strides):  # a copy for each row then leaves nothing to reverse on chip
+        descending = set()
     per_block = standard.geometry.per_block(dtype_of(op.tile))
     room += per_block * (offset != 0)
     if others := [axis for axis in reversed(shape) if axis not in strides]:
-        room = standard.cursor.let(f"{name_of(op.operands[0])}_pitch", align(room, per_block))
+        name = f"{name_of(op.operands[0])}_pitch"
+        room = (
+            standard.odd_pitch(name, room)
+            if standard.is_square
+            else standard.cursor.let(name, align(room, per_block))
+        )
     for axis in others:
         strides[axis], room = room, room * axes.size(axis)
+    for axis in descending:
+        offset += (axes.size(axis) - 1) * strides[axis]
+        strides[axis] = -strides[axis]
     order = tuple(map(shape.index, reversed(strides)))
     in_order = order == tuple(sorted(order))
     return Layout(tuple(strides[axis] for axis in shape), offset, room, order=() if in_order else order)

@@ -11,12 +11,14 @@ from ascdsl.dialects.base import Layout, ValueType, dtype_of, layout_of, shape_o
 from ascdsl.dtypes import BYTES
 from ascdsl.passes.cursor import Cursor, name_of
 from ascdsl.passes.tile.assign_layouts.standard import Standard
+from ascdsl.passes.tile.transposes import Transposes
 from ascdsl.symbolic.expr import Int, eq, select
 
 
 class Relayouts:
     def __init__(self, cursor: Cursor, standard: Standard) -> None:
         self.cursor, self.standard, self.axes = cursor, standard, standard.axes
+        self.transposes = Transposes(self.axes, standard.geometry)
         self.made: dict[tuple[SSAValue, Layout], SSAValue] = {}
 
     def standardised(self, value: SSAValue) -> SSAValue:
@@ -101,6 +103,8 @@ class Relayouts:
             return self._add(value, target, "brcb", "_blocks")
         if BYTES[dtype] == 4 and lowered.strides_reach(target, type_of(value)) and layout.offset == 0:
             return self._add(value, target, "copy")
+        if self.transposes.between(target, type_of(value)):
+            return self._add(value, target, "transpose", "_transposed")
         if BYTES[dtype] > 1:
             return self._add(value, target, "gather", "_copies" if layout.copies > 1 else "_gathered")
         # Gather cannot move bytes, so they go as f16, which the last step to them often was.

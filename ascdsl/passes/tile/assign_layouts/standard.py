@@ -13,6 +13,7 @@ from xdsl.ir import SSAValue
 
 from ascdsl.dialects import flow, lowered, tile
 from ascdsl.dialects.base import Layout, Shape, ValueType, dtype_of, shape_of, value_type, walk
+from ascdsl.dtypes import BYTES
 from ascdsl.passes.cursor import Cursor
 from ascdsl.passes.fits import restrict_tiles
 from ascdsl.passes.tile.axes import Axes
@@ -37,6 +38,9 @@ class Standard:
         inside = list(walk(cursor.task.body))
         # Gather cannot move bits, so they are loaded into padded rows and must stay there.
         self.has_bits = any(type(op) is tile.Load and op.bits for op in inside)
+        self.is_square = any(axis.square for axis in self.axes.declared.values())
+        widths = (BYTES[dtype_of(op.tile)] for op in inside if isinstance(op, tile.Access))
+        self.square_unit = self.geometry.square_unit(min(widths, default=1))
         for op in inside:
             if type(op) is tile.Load or type(op) is tile.Store:
                 self._note_copy(op)
@@ -75,6 +79,8 @@ class Standard:
         if self.is_contiguous(axes):
             in_one_piece = (masks.looped | masks.narrowed).isdisjoint(axes[-2:])
             return in_one_piece and op.strides[-2:] == (self.axes.size(axes[-1]), 1)
+        if self.is_square and self.axes.count(axes[-1]) in op.strides[:-1]:
+            return False  # its rows are short, and one burst together
         if len(axes) > 2 and self.axes.count(axes[-1]) in set(op.strides[:-2]) - {op.strides[-2]}:
             return False  # its rows follow each other along another axis, so staging gives longer bursts
         return op.strides[-1] == 1 and self.burst_offset(op, masks, axes[-1]) == 0
@@ -99,6 +105,8 @@ class Standard:
         size, unit, label = self.axes.size(axis), self.units[axis], self.axes.label(axis)
         lanes, pitch = self.geometry.lanes(), align(size, unit)
         one, pair = max(unit, lanes), max(unit, 2 * lanes)
+        if self.is_square and not self.has_bits:
+            return self.odd_pitch(f"{label}_pitch", size)
         if self.axes.is_long(axis):  # as a product, so that later passes see the factor
             return pair * self.cursor.let(f"{label}_pairs", ceildiv(size, pair))
         if axis in self.axes.lanes:
@@ -106,6 +114,12 @@ class Standard:
             unpadded = every(self.axes.declared[axis].aligned, eq(size % self.row_units[axis], 0))
             pitch = select(unpadded, size, select(lt(self.geometry.short_row, size), long, pitch))
         return self.cursor.let(f"{label}_pitch", pitch)
+
+    def odd_pitch(self, name: str, length: Int) -> Int:
+        """For rows that TransDataTo5HD takes a block of each. So few of those share a bank."""
+        return self.square_unit * self.cursor.let(
+            f"{name}_units", ceildiv(length, self.square_unit) // 2 * 2 + 1
+        )
 
     def row_major(self, axes: Shape) -> Layout:
         """The standard layout, but never contiguous."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
+from ascdsl.analysis.nests import descends
 from ascdsl.dialects import flow, tile
 from ascdsl.passes.cursor import name_of
 from ascdsl.passes.tile.emitter import BITS, Emitter, Tile
@@ -22,6 +23,7 @@ class Side(NamedTuple):
     memory: Int
     chip: Int
     is_full: Int  # a condition under which the count is the size
+    most: Int  # that the count can be
 
     def is_followed_by(self, outer: Side) -> Int:
         """Whether the next side out only lengthens this one, both in memory and on chip."""
@@ -44,14 +46,24 @@ class Copy:
         self.tile = Tile.of(op.tile)
         axes, layout, known = self.tile.axes, self.tile.layout, emitter.axes
         sides = [
-            Side(axis, known.count(axis), known.size(axis), memory, chip, known.is_full(axis))
+            Side(
+                axis, known.count(axis), known.size(axis), memory, chip, known.is_full(axis), known.most(axis)
+            )
             for axis, memory, chip in zip(axes, op.strides, layout.strides, strict=True)
         ]
         self.offset, self.sides = op.offset, [sides[number] for number in layout.order] or sides
+        self.at, self.is_turned = layout.offset, False
+        for place, side in enumerate(self.sides):
+            if descends(side.memory) and descends(side.chip):  # a copy goes forwards, from the other end
+                self.offset += (side.count - 1) * side.memory
+                self.at, self.is_turned = self.at + (side.count - 1) * side.chip, True
+                self.sides[place] = side._replace(memory=-side.memory, chip=-side.chip)
         if self.tile.dtype == "bool":  # bits move as bytes
-            *outer, (_, count, size, _, _, is_full) = self.sides
+            *outer, (_, count, size, _, _, is_full, most) = self.sides
             self.sides = [side._replace(memory=side.memory // BITS, chip=side.chip // BITS) for side in outer]
-            self.sides.append(Side(None, ceildiv(count, BITS), ceildiv(size, BITS), 1, 1, is_full))
+            self.sides.append(
+                Side(None, ceildiv(count, BITS), ceildiv(size, BITS), 1, 1, is_full, ceildiv(most, BITS))
+            )
             self.offset, self.tile = self.offset // BITS, self.tile._replace(dtype="u8")
         else:
             self.sides.append(self._take_burst())
@@ -76,7 +88,8 @@ class Copy:
             return taken[0]
         count = 1 + total((side.count - 1) * side.chip for side in taken)
         size = 1 + total((side.size - 1) * side.chip for side in taken)
-        return Side(None, count, size, 1, 1, every(*(side.is_full for side in taken)))
+        most = 1 + total((side.most - 1) * side.chip for side in taken)
+        return Side(None, count, size, 1, 1, every(*(side.is_full for side in taken)), most)
 
     def _loops(self) -> dict[Int, Int]:
         """The trips along each axis. One runs on through the axis before it, where every address does."""

@@ -22,6 +22,7 @@ from ascdsl.symbolic.expr import (
     every,
     le,
     maximum,
+    multiple_of,
     negate,
     nonnegative,
     select,
@@ -33,12 +34,14 @@ def transfer(copy: Copy) -> None:
     emitter, burst = copy.emitter, copy.sides[-1]
     with copy.each_box() as box, emitter.when(box.is_inside):
         row, exists = copy.read_index(box)
-        start, at, sides = copy.offset + row, copy.tile.layout.offset, []
+        start, at, sides = copy.offset + row, copy.at, []
         for side in copy.sides:
             first = box.trips.get(side.axis, 0)  # type: ignore[arg-type]
             if side.axis in box.bounds:
                 first, stop = box.bounds[side.axis]
-                sides.append(side._replace(count=stop - first, size=stop - first, is_full=1))
+                sides.append(
+                    side._replace(count=stop - first, size=stop - first, is_full=1, most=stop - first)
+                )
             elif side.axis not in box.trips:
                 sides.append(side)
             start, at = start + first * side.memory, at + first * side.chip
@@ -46,6 +49,9 @@ def transfer(copy: Copy) -> None:
         if burst.axis in box.bounds and type(copy.op) is lowered.LoadInto:
             # A burst starts on a block, so one that should start further on is padded in front.
             before = box.bounds[burst.axis][0] % emitter.geometry.per_block(copy.tile.dtype)
+        elif copy.is_turned and not multiple_of(at, per_block := emitter.geometry.per_block(copy.tile.dtype)):
+            at = emitter.let(f"{name_of(copy.tensor)}_unused", at)
+            before = at % per_block
         with emitter.when(exists):
             _cover(copy, _merged(sides), start, at - (before or 0), before)
 
@@ -62,7 +68,11 @@ def _merged(sides: list[Side]) -> list[Side]:
         if merged and side.is_followed_by(merged[-1]) == 1:
             last = merged.pop()
             side = side._replace(
-                axis=None, count=last.count * side.size, size=last.size * side.size, is_full=last.is_full
+                axis=None,
+                count=last.count * side.size,
+                size=last.size * side.size,
+                most=last.most * side.size,
+                is_full=last.is_full,
             )
         merged.append(side)
     return [*merged, burst]
@@ -138,7 +148,7 @@ def _bursts(copy: Copy, sides: list[Side], before: Int) -> tuple[dict[str, Any],
 def _pitch(copy: Copy, side: Side, inner: Side, is_next_to_burst: bool) -> tuple[Int, Int]:
     """The bytes from one burst to the next along a side, and whether a copy's gap can make that step."""
     emitter, width = copy.emitter, BYTES[copy.tile.dtype]
-    pitch, longest = side.memory * width, inner.memory * inner.size * width
+    pitch, longest = side.memory * width, inner.memory * inner.most * width
     if pitch == longest and inner.is_full == 1:
         return pitch, 1
     is_near = every(le(longest, pitch), le(pitch, emitter.geometry.max_gap))

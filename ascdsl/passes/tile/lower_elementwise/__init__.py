@@ -53,7 +53,8 @@ def _lower(emitter: Emitter, op: Op) -> None:
     elif type(op) is lowered.RelayoutInto and op.by == "brcb":
         _fill_blocks(emitter, Tile.of(op.target), Tile.of(op.source))
     else:
-        raise too_early(op, _LEFT_BY[type(op)])
+        is_transpose = type(op) is lowered.RelayoutInto and op.by == "transpose"
+        raise too_early(op, "lower-transposes" if is_transpose else _LEFT_BY[type(op)])
 
 
 def _instruction(emitter: Emitter, name: str, *tiles: Tile, **fields: Any) -> None:
