@@ -4,12 +4,12 @@ from dataclasses import replace
 from random import Random
 
 from ascdsl.dtypes import FLOATS, LANGUAGE_TYPES, fractal_of
-from ascdsl.fuzz import maths, movement
+from ascdsl.fuzz import maths, movement, views
 from ascdsl.fuzz.case import Case
 from ascdsl.fuzz.draft import Draft
 from ascdsl.fuzz.sizes import choose_sizes, with_fixed_extents
 
-_STATEMENTS = maths.STATEMENTS | movement.STATEMENTS
+_STATEMENTS = maths.STATEMENTS | movement.STATEMENTS | views.STATEMENTS
 # With few cores, a small tensor already takes several trips of each loop.
 _CORES = (None, None, None, None, 1, 2, 3, 5)
 

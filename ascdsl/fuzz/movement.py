@@ -10,19 +10,19 @@ from ascdsl.symbolic import expr
 from ascdsl.symbolic.expr import Int
 
 
-def _with(shape: Shape, axis: int, *extents: Int) -> Shape:
+def with_extents(shape: Shape, axis: int, *extents: Int) -> Shape:
     return (*shape[:axis], *extents, *shape[axis + 1 :])
 
 
-def _axis(d: Draft, shape: Shape) -> int:
+def any_axis(d: Draft, shape: Shape) -> int:
     return len(shape) - 1 if d.chance(0.5) else d.random.randrange(len(shape))
 
 
-def _subscript(x: Value, axis: int, text: str) -> str:
+def subscript(x: Value, axis: int, text: str) -> str:
     return f"{x.name}[{'..., ' if 0 < axis == len(x.shape) - 1 else ':, ' * axis}{text}]"
 
 
-def _part(d: Draft, extent: Int) -> Int:
+def part_of(d: Draft, extent: Int) -> Int:
     """A number from 0 to the extent."""
     if isinstance(extent, int):
         return d.random.randint(0, extent)
@@ -37,13 +37,13 @@ def _part(d: Draft, extent: Int) -> Int:
 
 def sliced(d: Draft) -> None:
     x = d.value(LANGUAGE_TYPES, min_rank=1)
-    axis = _axis(d, x.shape)
+    axis = any_axis(d, x.shape)
     extent = x.shape[axis]
     if d.chance(0.3):
         start = d.random.randint(0, 1)
         text, count = f"{start or ''}::2", (extent - start + 1) // 2
     else:
-        part = _part(d, extent)
+        part = part_of(d, extent)
         forms = [(f":{d.text(part)}", part), (f"{d.text(part)}:", extent - part)]
         if isinstance(part, int) and part:
             forms += [(f":-{part}", extent - part), (f"-{part}:", part)]
@@ -51,7 +51,7 @@ def sliced(d: Draft) -> None:
             d.require(expr.lt(1, part))
             forms = [(f":-({d.text(part)} - 1)", extent - part + 1), (f"-({d.text(part)} - 1):", part - 1)]
         text, count = d.random.choice(forms)
-    d.let(_subscript(x, axis, text), x.dtype, _with(x.shape, axis, count))
+    d.let(subscript(x, axis, text), x.dtype, with_extents(x.shape, axis, count))
 
 
 def halves(d: Draft) -> None:
@@ -61,7 +61,7 @@ def halves(d: Draft) -> None:
     axis = len(x.shape) - 1
     half = x.shape[axis] // 2
     parts = d.random.choice(((f":{d.text(half)}", f"{d.text(half)}:"), ("::2", "1::2")))
-    a, b = (d.let(_subscript(x, axis, part), x.dtype, _with(x.shape, axis, half)) for part in parts)
+    a, b = (d.let(subscript(x, axis, part), x.dtype, with_extents(x.shape, axis, half)) for part in parts)
     d.let(f"tanh({a.name}) * {b.name}", "f32", a.shape)
 
 
@@ -71,7 +71,7 @@ def indexed(d: Draft) -> None:
     d.require(expr.lt(max(position, 0), x.shape[axis]))
     if not isinstance(d.conditions[-1], int) or d.conditions[-1]:
         text = d.parameter("i32", "1") if position == 1 and d.chance(0.5) else str(position)
-        d.let(_subscript(x, axis, text), x.dtype, _with(x.shape, axis))
+        d.let(subscript(x, axis, text), x.dtype, with_extents(x.shape, axis))
     d.conditions = []
 
 
@@ -90,7 +90,7 @@ def reshaped(d: Draft) -> None:
     factors = [f for f in candidates if f != extent and expr.divide(extent, f)[1] == 0]
     if factors and d.chance(0.8):
         factor = d.random.choice(factors)
-        shape = _with(x.shape, axis, *d.random.sample([factor, expr.divide(extent, factor)[0]], 2))
+        shape = with_extents(x.shape, axis, *d.random.sample([factor, expr.divide(extent, factor)[0]], 2))
     elif len(x.shape) > 1 and d.chance(0.15):
         shape = x.shape[::-1]  # the same size, cut up in an unrelated way
     else:
@@ -101,23 +101,23 @@ def reshaped(d: Draft) -> None:
 
 def concatenated(d: Draft) -> None:
     x = d.value(LANGUAGE_TYPES, min_rank=1)
-    axis, parts = _axis(d, x.shape), [x]
+    axis, parts = any_axis(d, x.shape), [x]
     for _ in range(d.random.choice((1, 1, 1, 2))):
-        shape = x.shape if d.chance(0.6) else _with(x.shape, axis, d.extent())
+        shape = x.shape if d.chance(0.6) else with_extents(x.shape, axis, d.extent())
         parts.insert(
             d.random.randint(0, len(parts)), d.exactly(shape, FLOATS if x.dtype in FLOATS else (x.dtype,))
         )
     dtype = x.dtype if all(part.dtype == x.dtype for part in parts) else "f32"
-    shape = _with(x.shape, axis, expr.total(part.shape[axis] for part in parts))
+    shape = with_extents(x.shape, axis, expr.total(part.shape[axis] for part in parts))
     d.let(f"concat([{', '.join(part.name for part in parts)}], axis={axis})", dtype, shape)
 
 
 def rotated(d: Draft) -> None:
     """Parts whose extents are differences, often inside a further concat."""
     x = d.value(LANGUAGE_TYPES, min_rank=1)
-    axis = _axis(d, x.shape)
-    cut = d.text(_part(d, x.shape[axis]))
-    parts = ", ".join(_subscript(x, axis, part) for part in (f"{cut}:", f":{cut}"))
+    axis = any_axis(d, x.shape)
+    cut = d.text(part_of(d, x.shape[axis]))
+    parts = ", ".join(subscript(x, axis, part) for part in (f"{cut}:", f":{cut}"))
     d.let(f"concat([{parts}], axis={axis})", x.dtype, x.shape)
     if d.chance(0.6):
         concatenated(d)
@@ -133,7 +133,7 @@ def stacked(d: Draft) -> None:
 
 def positions(d: Draft) -> None:
     x = d.value(NUMBERS, min_rank=1)
-    axis = _axis(d, x.shape)
+    axis = any_axis(d, x.shape)
     shape = (x.shape[axis], *(1 for _ in x.shape[axis + 1 :]))
     subscript = f"[:{', None' * (len(shape) - 1)}]" if len(shape) > 1 else ""
     place = d.let(f"iota({d.text(shape[0])}){subscript}", "i32", shape)
