@@ -21,6 +21,8 @@ WIDTH, PREFILL, VOCABULARY_PREFILL = 4096, (4096, 4096), (512, 151936)
 Extents = Callable[[int, int], dict[str, int]]  # for so many rows of so many elements
 SPECIAL: dict[str, Extents] = {
     "adamw": lambda m, n: {"N": m * n},
+    "apply_token_bitmask_to_rows": lambda m, n: {"M": m, "V": n, "W": n // 32, "R": -(-m // 2)},
+    "apply_token_bitmask": lambda m, n: {"M": m, "V": n, "W": n // 32},
     "gelu": lambda m, n: {"B": m * n},
     "sub_relu_cast": lambda m, n: {"B": m * n},
     "adjust_softmax_res_nz": lambda m, n: {"M": m + -m % 16, "K": n},

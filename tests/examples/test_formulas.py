@@ -350,6 +350,42 @@ def cross_entropy_backward(d, M, N):
     return given, {"logits": gradient * (dloss * counted)[:, None]}
 
 
+@case(f32, [*SHAPES[1:], (3, 152064)])  # with one class, the gradient is only what its terms' rounding leaves
+def capped_cross_entropy(d, M, N):
+    """The gradient is the chain rule's, with each term of the loss written out apart."""
+    logits, label, counted = labelled(d, M, N)
+    smoothing, z_scale, tokens = 0.125, 2**-10, max(counted.sum(), 1)
+    capped = 5 * np.tanh(logits / 5)
+    wanted = (1 - smoothing) * (np.arange(N) == label[:, None]) + smoothing / N
+    log_p, share = capped - lse(capped), counted[:, None] / tokens
+    loss = -(wanted * log_p).sum(-1, keepdims=True) + z_scale * lse(capped) ** 2
+    gradient = (np.exp(log_p) - wanted + 2 * z_scale * lse(capped) * np.exp(log_p)) / np.cosh(logits / 5) ** 2
+    given = {"logits": logits, "label": label, "tokens": float(tokens), "cap": 5}
+    given |= {"smoothing": smoothing, "z_scale": z_scale}
+    return given, {"logits": gradient * share, "loss": (loss * share)[:, 0]}
+
+
+def masked(d, M, N):
+    bitmask = d.random.integers(-(2**31), 2**31, (M, -(-N // 32)), np.int32)
+    logits, token = d(M, N), np.arange(N)
+    return {"logits": logits, "bitmask": bitmask}, np.where(
+        bitmask[:, token // 32] >> token % 32 & 1, logits, -np.inf
+    )
+
+
+@case(bf16, [*SHAPES, (3, 152064)])
+def apply_token_bitmask(d, M, N):
+    given, logits = masked(d, M, N)
+    return given, {"logits": logits}
+
+
+@case(f16)
+def apply_token_bitmask_to_rows(d, M, N):
+    (given, logits), rows = masked(d, M, N), d.random.permutation(M)[: M // 2 + 1].astype(np.int32)
+    chosen = np.isin(np.arange(M), rows)[:, None]
+    return given | {"rows": rows}, {"logits": np.where(chosen, logits, given["logits"])}
+
+
 @case(f16)
 def apply_penalties(d, M, N):
     logits, counts = d(M, N), d.random.integers(3, size=(M, N))
@@ -377,6 +413,9 @@ def assert_close(got, expected, name, floor):
     """Within the promised 1e-5 of the row's magnitude, and the rounding of the store."""
     expected = np.asarray(expected, np.float64)
     assert got.shape == expected.shape, name
+    if (infinite := np.isinf(expected)).any():
+        np.testing.assert_array_equal(got[infinite].astype(np.float64), expected[infinite], name)
+        got, expected = np.where(infinite, np.zeros_like(got), got), np.where(infinite, 0, expected)
     if got.dtype.kind in "ib":
         allowed = 0.5 + 127e-5
     else:
@@ -404,3 +443,9 @@ def test_example(name, backend):
         assert results.keys() == expected.keys()
         for output, result in results.items():
             assert_close(result, expected[output], f"at {M} x {N}, {output}", floor)
+
+
+def test_a_long_row_of_capped_logits_is_read_twice():
+    kernel, rows, length = kernels()["capped_cross_entropy"], 4096, 152064
+    (launch,) = kernel.profile(T="f32", smoothing=0.125, z_scale=2**-10, M=rows, V=length).launches
+    assert round((launch.memory.hbm_read + launch.memory.l2_hits) / (4 * rows * length), 2) == 2

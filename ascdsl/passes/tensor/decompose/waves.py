@@ -17,7 +17,7 @@ _QUARTER_TURN, _SIGN_BIT = 2**30, -(2**31)
 _COEFFICIENTS = (2.4857870e-6, -1.9735664e-4, 8.3316350e-3, -0.16666576)
 
 
-def sine(x: Term, quarter_turns: int) -> Term:  # 24, and 25 for the cosine
+def sine(x: Term, quarter_turns: int) -> Term:  # 26, and 27 for the cosine
     """Of the angle `x`, advanced by no quarter turn or by one."""
     whole = x.map("rint")
     poison = x * (F32_MAX / LARGEST_ANGLE) * 0  # NaN if the angle is too large
