@@ -124,6 +124,8 @@ def _in_a_counter(emitter: Emitter, tiles: Sequence[Tile], scale: int) -> Iterat
         return tuple(let(f"src_{name}" if number else name, value) for number, value in enumerate(values))
 
     copies = next((each.layout.blocks for each in tiles if each.layout.blocks != 0), 1)
+    if any(not each.axes for each in tiles) and any(each.layout.elements is None for each in tiles):
+        copies = 1  # a pair of repeats could run past the end of a part, and so of its buffer
     *outer, row = _dimensions(emitter, tiles)
     rows = outer.pop() if outer else Dimension("", 1, 1, (0,) * len(tiles))
     even = let("whole_repeats", eq(row.size % repeat, 0))
