@@ -12,6 +12,7 @@ BYTES = {
 
 MAX_EXTENT = 2**62
 MAX_ELEMENTS = 2**56  # of a tensor, so that offsets in bytes, or in bits, fit 64 bits
+MAX_STRIDE = 2**40  # in elements, so that a whole tile of such steps fits too
 
 F32_MAX = 3.4028234663852886e38
 F32_MIN_NORMAL = 2.0**-126

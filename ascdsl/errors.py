@@ -26,3 +26,7 @@ class AscError(Exception):
             return self.message
         indent = "".join(c if c == "\t" else " " for c in place.text[: place.column - 1])
         return f"{place.file}:{place.line}:{place.column}: {self.message}\n    {place.text}\n    {indent}^"
+
+
+class RuledOut(AscError):
+    """The kernel itself refuses this choice of types, constants and optional tensors."""

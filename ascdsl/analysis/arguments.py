@@ -57,7 +57,7 @@ def _range_of_binding(op: flow.Binding, ranges: dict[str, Range]) -> Range:
             return Range(first.low, max(first.high, last.high))
         case flow.Parameter(kind="bool"):
             return Range(0, 1)
-        case flow.Parameter(kind="extent" | "dim"):
+        case flow.Parameter(kind="extent" | "dim" | "stride"):
             return Range(low=0)
     return ANY
 

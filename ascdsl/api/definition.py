@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 
 from ascdsl.api.values import Value, parse_value, show_value
@@ -24,6 +24,10 @@ class Definition:
     constants: Mapping[str, Value | None]  # with their defaults
     inputs: Mapping[str, str | None]  # in the author's order; a tensor has its type or type variable
     build: Callable[[dict[str, Value]], flow.Kernel]
+    tensors: Mapping[str, str] = field(default_factory=dict)  # those that may be bound, with their roles
+    optional: tuple[str, ...] = ()
+    # The type variables and extents that have no value without these optional tensors.
+    only_in: Callable[[Collection[str]], set[str]] = lambda _: set()
 
 
 def definitions(text: str, file: str) -> list[Definition]:
@@ -36,14 +40,26 @@ def definitions(text: str, file: str) -> list[Definition]:
 
     program = parse(text, file)
     return [
-        Definition(name, kernel.type_variables, kernel.constants, kernel.inputs, partial(program.build, name))
+        Definition(
+            name,
+            kernel.type_variables,
+            kernel.constants,
+            kernel.inputs,
+            partial(program.build, name),
+            kernel.tensors,
+            kernel.optional,
+            kernel.only_in,
+        )
         for name, kernel in program.kernels.items()
     ]
 
 
 def _from_ir(name: str, kernels: list[flow.Kernel]) -> Definition:
-    """Saved IR holds one `flow.kernel` for each choice of types."""
-    bound = [{key: parse_value(text) for key, text in kernel.bindings} for kernel in kernels]
+    """Saved IR holds one `flow.kernel` for each choice of types. An absent tensor counts as a constant."""
+    bound = [
+        {key: parse_value(text) for key, text in kernel.bindings if not text.startswith(flow.STRIDED)}
+        for kernel in kernels
+    ]
     if any(bindings.keys() != bound[0].keys() or bound.count(bindings) > 1 for bindings in bound):
         raise AscError(
             f"illegal IR: the kernels titled '{name}' must bind the same names to different values"
@@ -52,7 +68,7 @@ def _from_ir(name: str, kernels: list[flow.Kernel]) -> Definition:
     inputs: dict[str, str | None] = {}
     for same in zip(*(kernel.parameters for kernel in kernels), strict=False):
         op = same[0]
-        if isinstance(op, flow.Parameter) and op.kind != "extent":
+        if isinstance(op, flow.Parameter) and op.kind not in ("extent", "stride"):
             inputs[op.var] = None
         elif isinstance(op, flow.Tensor) and op.role != "out":
             dtypes = [dtype_of(result) for tensor in same for result in tensor.results]

@@ -12,6 +12,7 @@ import numpy as np
 
 from ascdsl.api.conversion import as_array, convert, convert_back, element_type, infer_types
 from ascdsl.api.packs import Packs, fold, unfold
+from ascdsl.api.values import is_absent
 from ascdsl.api.variant import Variant
 from ascdsl.backends.program import Numbers
 from ascdsl.backends.runner import NUMPY_TYPES, Array, Runner
@@ -53,8 +54,9 @@ class Invocation:
 
 def bind(kernel: Kernel, arguments: Mapping[str, Any]) -> Invocation:
     definition = kernel.definition
-    wanted = [name for name, dtype in definition.inputs.items() if dtype]
-    given = {name: value for name, value in arguments.items() if name not in wanted}
+    absent = [name for name in definition.optional if is_absent(arguments.get(name))]
+    wanted = [name for name, dtype in definition.inputs.items() if dtype and name not in absent]
+    given = {name: value for name, value in arguments.items() if name not in wanted} | dict.fromkeys(absent)
     if missing := [name for name in wanted if name not in arguments]:
         kernel.check_names(given, [*wanted, *kernel.names(given)])
         raise AscError(f"'{kernel.name}' needs an array for {', '.join(missing)}")

@@ -30,6 +30,11 @@ def show_value(value: Value) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def is_absent(value: Any) -> bool:
+    """None, or what `-D NAME=None` gives."""
+    return value is None or (isinstance(value, str) and value == "None")
+
+
 def type_name(value: object) -> str:
     """Our name for an element type given in our spelling, NumPy's or PyTorch's."""
     name = str(getattr(value, "__name__", value)).removeprefix("torch.")

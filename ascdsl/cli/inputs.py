@@ -10,7 +10,7 @@ import click
 from ascdsl.api.conversion import element_type, infer_types
 from ascdsl.api.kernel import Kernel
 from ascdsl.api.packs import fold, unfold
-from ascdsl.api.values import Value, number, suggestion
+from ascdsl.api.values import Value, is_absent, number, suggestion
 from ascdsl.backends.runner import Array
 from ascdsl.cli.arrays import format_of, read_file, read_raw
 from ascdsl.cli.options import Inputs, split_key
@@ -40,18 +40,21 @@ def read_arguments(kernel: Kernel, inputs: Inputs, defines: Mapping[str, Value])
             raise click.UsageError(f"-i: '{min(twice)}' is given twice")
         arrays |= found
         raw |= files
-    if missing := [name for name, dtype in declared.items() if dtype and name not in arrays | raw]:
+    optional = [name for name in kernel.definition.optional if is_absent(defines.get(name))]
+    if missing := [n for n, dtype in declared.items() if dtype and n not in (*arrays, *raw, *optional)]:
         raise click.UsageError(f"'{kernel.name}' needs {' '.join(f'-i {name}=FILE' for name in missing)}")
-    return arrays | _read_raw_files(kernel, raw, arrays, defines) if raw else arrays
+    absent = {name: "None" for name in optional if name not in arrays | raw}
+    return arrays | _read_raw_files(kernel, raw, arrays, {**defines, **absent}) if raw else arrays
 
 
 def _implied_name(kernel: Kernel, name: str, text: str) -> str:
     tensors = [name for name, dtype in kernel.definition.inputs.items() if dtype]
-    if name not in tensors and len(tensors) != 1:
+    required = [tensor for tensor in tensors if tensor not in kernel.definition.optional] or tensors
+    if name not in tensors and len(required) != 1:
         raise click.UsageError(
             f"-i: say which input {text} is, as NAME={text}; choose from {', '.join(tensors)}"
         )
-    return name if name in tensors else tensors[0]
+    return name if name in tensors else required[0]
 
 
 def _one(path: str, name: str, key: str | None, held: Sequence[str]) -> Sequence[str]:

@@ -47,6 +47,8 @@ from ascdsl.targets.chip import Chip
 
 FORMAT_VERSION = 1  # of saved IR; `dialects/migration.py` reads the earlier ones
 MAX_SLOTS = 2
+# What a kernel's `bindings` may say of a tensor.
+ABSENT, STRIDED = "None", "strided"
 
 
 class RegionOp(Op):
@@ -87,7 +89,7 @@ class Kernel(RegionOp):
 
     @property
     def parameters(self) -> list[Tensor | Parameter]:
-        """What a caller passes or receives, in the author's order, then the extents."""
+        """What a caller passes or receives, in the author's order, then the extents and the strides."""
         return [
             op
             for op in self.body.ops
@@ -134,8 +136,9 @@ class Source(Op):
 class Parameter(Binding):
     """A run-time number, visible in the whole kernel.
 
-    An "extent" follows from the tensors' shapes and a "dim" is given by the caller. The other kinds
-    are the scalars "f32" (a double on the host), "i32" and "bool". `fixed` specialises it.
+    An "extent" follows from the tensors' shapes, a "stride" from how they lie, and a "dim" is given by the
+    caller. The other kinds are the scalars, by their element types; a float is a double on the host. `fixed`
+    specialises it.
     """
 
     name = "flow.parameter"
@@ -145,19 +148,22 @@ class Parameter(Binding):
     fixed = Field[int | None](None)
 
     def check(self) -> None:
-        self.expect(self.kind in ("extent", "dim", "f32", "i32", "bool"), f"unknown kind '{self.kind}'")
+        self.expect(
+            self.kind in ("extent", "dim", "stride", "f32", *INTEGERS, "bool"), f"unknown kind '{self.kind}'"
+        )
         self.expect(self.default is None or constant(self.default) is not None, "a default is a number")
         self.expect((self.fixed or 0) >= 0, "an extent is negative")
 
 
 @op_definition
 class Tensor(Op):
-    """A dense row-major tensor in device memory. Its type has the shape as stored.
+    """A row-major tensor in device memory. Its type has the shape as stored.
 
     A "workspace" tensor is the compiler's own: each one that the host code reaches takes the next
     512-byte-aligned stretch of the workspace. `pack` is the axis, if any, that stands for any number
     of the caller's axes. `written` is the shape as the author wrote it, where the type's is a rewriting
     of that in other symbols (`C` as `G * C_per_G`). An `nz` tensor has its rows and columns in `matrix`.
+    It is dense but for the cuts in `strides`, which `strides.py` explains.
     """
 
     name = "flow.tensor"
@@ -168,6 +174,7 @@ class Tensor(Op):
     pack = Field[int | None](None)
     written = Field[Shape | None](None)
     matrix = Field[tuple[Int, Int] | None](None)
+    strides = Field[tuple[tuple[int, Int, Int], ...]](())
 
     def check(self) -> None:
         rank = len(shape_of(self.result))
@@ -177,6 +184,13 @@ class Tensor(Op):
         self.expect(not self.matrix or rank >= 4, "an nz tensor has at least four axes")
         self.expect(self.pack is None or 0 <= self.pack < rank, "the pack is not one of its axes")
         self.expect(self.written is None or len(self.written) == rank, "'written' must have the same rank")
+        axes = [axis for axis, _, _ in self.strides]
+        self.expect(not axes or self.role != "workspace", "a workspace tensor is dense")
+        self.expect(axes == sorted(axes) and set(axes) <= set(range(rank)), "its cuts must follow its axes")
+        for (axis, period, stride), following in zip(self.strides, [*axes[1:], None], strict=False):
+            self.expect(period == 1 or (axis == self.pack and period != 0), "only a pack has a period")
+            self.expect(period != 1 or axis != following, "an axis has one stride")
+            self.expect(nonnegative(period) and nonnegative(stride), "a stride or a period is negative")
 
 
 def role_of(value: SSAValue) -> str:

@@ -44,7 +44,8 @@ def unary(b: Emitter, sign: str, operand: Value) -> Number:
 
 
 def binary(b: Emitter, sign: str, left: Value, right: Value) -> Number:
-    if sign in ("==", "!=") and isinstance(left, str) and isinstance(right, str):
+    are_types = isinstance(left, str) and isinstance(right, str)
+    if sign in ("==", "!=") and (are_types or left is None or right is None):
         return Scalar("bool", int((left == right) == (sign == "==")))
     numbers = [as_number(operand, f"an operand of '{sign}'") for operand in (left, right)]
     result = _typed(b, _OPERATORS[sign], *numbers) if sign in _OPERATORS else _divide(b, sign, *numbers)
@@ -129,6 +130,15 @@ def _gelu(b: Emitter, x: Value, approximate: Value = FALSE) -> Number:
     return apply(b, function, as_number(x, "an argument of gelu"))
 
 
+def _clamp(b: Emitter, x: Value, lo: Value, hi: Value) -> Number:
+    """A bound that is None does not bind."""
+    numbers = [as_number(x, "an argument of clamp")]
+    numbers += [as_number(bound, "an argument of clamp") for bound in (lo, hi) if bound is not None]
+    if lo is None and hi is None:
+        return numbers[0]
+    return _typed(b, "minimum" if lo is None else "maximum" if hi is None else "clamp", *numbers)
+
+
 def _call_of(builtin: Builtin) -> Callable[..., Value]:
     names = builtin.parameters.split()
 
@@ -144,5 +154,6 @@ def _call_of(builtin: Builtin) -> Callable[..., Value]:
 
 BUILTINS: dict[str, Callable[..., Value]] = {
     **{name: _call_of(builtin) for name, builtin in ELEMENTWISE.items() if builtin.has_call},
+    "clamp": _clamp,
     "gelu": _gelu,
 }

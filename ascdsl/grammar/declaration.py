@@ -1,10 +1,11 @@
 """A kernel's signature, checked before any type variable or constant is bound."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from lark import Token
 
+from ascdsl.dialects.flow import ABSENT, STRIDED
 from ascdsl.dtypes import FLOATS, LANGUAGE_TYPES
 from ascdsl.errors import AscError
 from ascdsl.grammar import limits, syntax
@@ -47,7 +48,15 @@ class Declaration:
             raise Mistake(f"{self.name} has no result: add outputs after '->', or an inout tensor", kernel.at)
         # What a caller passes, in order: a tensor's element type as written, and None for a number.
         self.inputs = {str(p.at): None if p.shape is None else str(p.type) for p in kernel.inputs}
-        self.defaults = {str(p.at): _default(p, p.default, evaluator) for p in parameters if p.default}
+        self.defaults = {
+            str(p.at): _default(p, p.default, evaluator) for p in parameters if p.default and p.shape is None
+        }
+        self.tensors = {
+            str(p.at): "out" if p in kernel.outputs else str(p.modifier or "in")
+            for p in parameters
+            if p.shape is not None
+        }
+        self.optional = tuple(str(p.at) for p in parameters if p.default and p.shape is not None)
         self.constants: dict[str, Constant | None] = {
             str(p.at): self.defaults.get(p.at) for p in parameters if p.modifier == "const"
         }
@@ -60,8 +69,8 @@ class Declaration:
             )
         if layout in ("inout", "const"):
             raise Mistake(f"'{layout}' goes before the parameter's name: {layout} {name}: ...", layout)
-        if layout not in (None, "nz"):
-            raise Mistake(f"unknown layout '{layout}'; a tensor is dense, or 'nz'", layout)
+        if layout not in (None, "nz", "strided"):
+            raise Mistake(f"unknown layout '{layout}'; a tensor is dense, 'strided' or 'nz'", layout)
         if is_output and modifier:
             raise Mistake(f"an output cannot be {modifier}; move '{name}' before the '->'", modifier)
         if parameter.shape is None:
@@ -74,26 +83,44 @@ class Declaration:
             return
         if dtype not in LANGUAGE_TYPES and dtype not in self.type_variables:
             raise _unknown_type(dtype, self.type_variables)
-        if modifier == "const" or parameter.default:
-            raise Mistake("only a scalar can be const or have a default", name)
+        if modifier == "const":
+            raise Mistake("only a scalar can be const", name)
+        if parameter.default and is_output:
+            raise Mistake(f"an output cannot be optional; declare 'inout {name}' before the '->'", name)
+        if parameter.default and not _is_none(parameter.default):
+            raise Mistake("a tensor's only default is None, which makes it optional", parameter.default.at)
         packs = [extent for extent in parameter.shape if isinstance(extent, syntax.Pack)]
         if len(packs) > 1:
             raise Mistake("a shape has at most one pack", packs[1].at)
-        if layout and (
+        if layout == "strided" and len(parameter.shape) < 2:
+            raise Mistake(f"the last axis of a strided tensor is dense, so '{name}' needs another", layout)
+        if layout == "nz" and (
             len(parameter.shape) < 2 or any(isinstance(e, syntax.Pack) for e in parameter.shape[-2:])
         ):
             raise Mistake("an nz tensor's shape ends in its rows and columns, as in nz f16[M, N]", layout)
 
+    def only_in(self, absent: Collection[str]) -> set[str]:
+        """The type variables and extents that no other parameter names, and that so have no value."""
+        parameters = [*self.syntax.inputs, *self.syntax.outputs]
+        theirs, others = (
+            {str(name) for p in parameters if (p.at in absent) == wanted for name in _names_in(p)}
+            for wanted in (True, False)
+        )
+        return theirs - others - {*absent, *LANGUAGE_TYPES}
+
     def bind(self, bindings: Mapping[str, Binding]) -> dict[str, Binding]:
-        """A checked value for each type variable and constant."""
-        known = [*self.type_variables, *self.constants]
+        """A checked value for each type variable and constant, and for each absent or strided tensor."""
+        known = [*self.type_variables, *self.constants, *self.tensors]
         for name in bindings:
             if name not in known:
                 raise AscError(
                     f"{self.name} has no type variable or constant '{name}'{did_you_mean(name, known)}"
                 )
         bound: dict[str, Binding] = {}
+        idle = self.only_in([name for name in self.optional if bindings.get(name) == ABSENT])
         for name, choices in self.type_variables.items():
+            if name in idle:
+                continue
             bound[name] = bindings.get(name, choices[0] if len(choices) == 1 else "unbound")
             if bound[name] not in choices:
                 raise AscError(
@@ -108,12 +135,48 @@ class Declaration:
                         f"the constant {name} must be {_SCALAR_KINDS[parameter.type]}, not {given}"
                     )
                 bound[name] = value
+        for parameter in (*self.syntax.inputs, *self.syntax.outputs):
+            if (name := str(parameter.at)) in self.tensors and name in bindings:
+                bound |= self._tensor_binding(parameter, bindings[name])
         return bound
+
+    def _tensor_binding(self, parameter: syntax.Parameter, given: Binding) -> dict[str, Binding]:
+        name = str(parameter.at)
+        if given == ABSENT and name not in self.optional:
+            raise AscError(f"'{name}' of {self.name} cannot be None; an optional tensor is declared '= None'")
+        if given not in (ABSENT, STRIDED):
+            raise AscError(f"'{name}' of {self.name} is a tensor, which can be bound to None or strided only")
+        if given == STRIDED and (parameter.layout == "nz" or len(parameter.shape or ()) < 2):
+            raise AscError(f"'{name}' of {self.name} cannot be strided, which needs two axes and no 'nz'")
+        return {} if given == parameter.layout else {name: given}
+
+
+def names_in_shape(axes: Sequence[syntax.Expression | syntax.Pack]) -> Iterator[Token]:
+    """From left to right."""
+    pending = list(axes)[::-1]
+    while pending:
+        match pending.pop():
+            case syntax.Name(name) | syntax.Pack(name):
+                yield name
+            case syntax.Binary(_, left, right):
+                pending += [right, left]
+            case syntax.Unary(_, operand):
+                pending.append(operand)
+            case syntax.Application(_, arguments, _):
+                pending += arguments[::-1]
+
+
+def _names_in(parameter: syntax.Parameter) -> list[Token]:
+    return [parameter.at, parameter.type, *names_in_shape(parameter.shape or [])]
+
+
+def _is_none(node: syntax.Expression) -> bool:
+    return isinstance(node, syntax.Literal) and node.at == "None"
 
 
 def value_of(binding: Binding) -> Value:
     if isinstance(binding, str):
-        return binding
+        return None if binding == ABSENT else binding
     if isinstance(binding, float):
         return Scalar("f32", expr.real(binding))
     return Scalar("bool" if isinstance(binding, bool) else "i32", int(binding))
@@ -138,6 +201,8 @@ def _choices(variable: syntax.TypeVariable) -> tuple[str, ...]:
 
 
 def _default(parameter: syntax.Parameter, default: syntax.Expression, evaluator: Evaluator) -> Constant:
+    if _is_none(default):
+        raise Mistake(f"only a tensor can be None; give the scalar '{parameter.at}' a number", default.at)
     scalar = as_scalar(evaluator.evaluate(default), "a default")
     number = expr.constant(scalar.value)
     assert number is not None

@@ -11,13 +11,13 @@ from xdsl.ir import SSAValue
 
 from ascdsl.dialects.base import shape_of
 from ascdsl.dtypes import LANGUAGE_TYPES
-from ascdsl.errors import AscError
+from ascdsl.errors import AscError, RuledOut
 from ascdsl.grammar import arithmetic, limits, syntax
 from ascdsl.grammar.calls import BUILTINS, OTHER_NAMES, call_builtin, match_arguments
 from ascdsl.grammar.conversions import cast
 from ascdsl.grammar.emitter import Emitter
 from ascdsl.grammar.imports import File, Function
-from ascdsl.grammar.source import Mistake, Source, did_you_mean
+from ascdsl.grammar.source import Mistake, Refusal, Source, did_you_mean
 from ascdsl.grammar.subscripts import subscript
 from ascdsl.grammar.tensors import DeviceTensor
 from ascdsl.grammar.values import FALSE, TRUE, Scalar, Value, as_number, as_scalar, describe
@@ -39,6 +39,7 @@ class Frame:
     tensors: dict[str, DeviceTensor] = field(default_factory=dict)
     locals: dict[str, Value] = field(default_factory=dict)
     result: Value = None
+    unbound: set[str] = field(default_factory=set)  # a kernel's names that only absent tensors would give
 
 
 class Evaluator:
@@ -72,8 +73,11 @@ class Evaluator:
             for caller, frame in pairwise(self.frames)
             if frame.call and (frame is self.frames[-1] or caller.file is not frame.file)
         ]
-        context = f" ({'; '.join(reversed(calls))})" if calls else ""
-        return self.source.error(mistake.message + context, mistake.at or self.at)
+        absent = [f"{name}=None" for name, value in self.frames[0].fixed.items() if value is None]
+        notes = [*reversed(calls), *[f"with {', '.join(absent)}"] * bool(absent)]
+        context = f" ({'; '.join(notes)})" if notes else ""
+        error = self.source.error(mistake.message + context, mistake.at or self.at)
+        return RuledOut(error.message, error.place) if isinstance(mistake, Refusal) else error
 
     def _enter(self, at: Token) -> None:
         self.go_to(at)
@@ -104,11 +108,20 @@ class Evaluator:
         if (scalar := as_scalar(condition, "a requirement")).kind != "bool":
             raise Mistake(f"a requirement must be a condition, such as N % 8 == 0, not {describe(scalar)}")
         text = self.source.rest_of_statement(statement.at.end_pos or 0)
+        if scalar.value == 0:
+            raise Refusal(f"the kernel requires {text}")
         self.b.require(scalar.value, f"the kernel requires {text}")
 
     def _choose(self, statement: syntax.If) -> bool:
         condition = self.evaluate(statement.condition)
         self._enter(statement.at)
+        if isinstance(statement.condition, syntax.Name) and (
+            condition is None or statement.condition.at in self.frames[-1].tensors
+        ):
+            raise Mistake(
+                f"'if' needs a bool that is known when compiling, not {describe(condition)}; ask for an optional "
+                f"tensor with 'if {statement.condition.at} != None', or use where(condition, a, b)"
+            )
         if condition not in (TRUE, FALSE):
             raise Mistake(
                 f"'if' needs a bool that is known when compiling, not {describe(condition)}; "
@@ -121,6 +134,13 @@ class Evaluator:
     def _assign(self, target: syntax.Expression, value: Value) -> None:
         self.go_to(target.at)
         frame, name = self.frames[-1], str(target.at)
+        whole = target.value if isinstance(target, syntax.Index) else target
+        if whole.at in frame.fixed and frame.fixed[whole.at] is None:
+            raise Mistake(
+                f"'{whole.at}' is None, and cannot be assigned; update an optional inout under "
+                f"'if {whole.at} != None', and give anything else a new name",
+                whole.at,
+            )
         if isinstance(target, syntax.Items):
             if not isinstance(value, tuple) or len(value) != len(target.items):
                 raise Mistake(f"cannot unpack {describe(value)} into {len(target.items)} names")
@@ -224,6 +244,10 @@ class Evaluator:
         if name in LANGUAGE_TYPES:
             return str(name)
         kernel = self.frames[0]
+        if name in frame.unbound:
+            raise Mistake(
+                f"'{name}' has no value, since only absent tensors give it; use it under their 'if'"
+            )
         if name in kernel.fixed or name in kernel.tensors or name in kernel.locals:
             hint = "; a fn sees only its own parameters, so pass it as an argument"
         elif name in BUILTINS or name in self.functions:
@@ -236,7 +260,7 @@ class Evaluator:
         frame, name = self.frames[-1], str(call.at)
         dtype = name if name in LANGUAGE_TYPES else frame.locals.get(name) or frame.fixed.get(name)
         if not (isinstance(dtype, str) or name in self.functions or name in BUILTINS):
-            if name in self.frames[0].fixed and frame.call:
+            if (name in self.frames[0].fixed and frame.call) or name in frame.unbound:
                 self._look_up(name)
             hint = did_you_mean(OTHER_NAMES.get(name, name), [*BUILTINS, *LANGUAGE_TYPES, *self.functions])
             raise Mistake(f"unknown function '{name}'{hint}")

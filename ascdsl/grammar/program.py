@@ -6,6 +6,7 @@ from xdsl.ir import Block
 
 from ascdsl.dialects import flow
 from ascdsl.dialects.base import Op, erase_unused, ops
+from ascdsl.dialects.strides import make_strided
 from ascdsl.errors import AscError
 from ascdsl.grammar import imports, syntax
 from ascdsl.grammar.declaration import Binding, Declaration
@@ -14,7 +15,7 @@ from ascdsl.grammar.evaluator import Evaluator
 from ascdsl.grammar.facts import Facts, Learnt
 from ascdsl.grammar.overflow import prevent_overflow
 from ascdsl.grammar.signature import Signature
-from ascdsl.grammar.source import Mistake, Source, closest, did_you_mean
+from ascdsl.grammar.source import Mistake, Refusal, Source, closest, did_you_mean
 
 
 def parse(text: str, file: str = "<source>") -> "Program":
@@ -42,7 +43,9 @@ class Program:
             raise AscError(f"{self.source.file} has no kernel '{name}'{hint}")
         declaration = self.kernels[name]
         bound = declaration.bind(bindings or {})
-        texts = tuple((key, str(value).lower()) for key, value in bound.items())
+        texts = tuple(
+            (key, value if isinstance(value, str) else str(value).lower()) for key, value in bound.items()
+        )
         facts, steps, at = Facts(), 0, declaration.syntax.at
         while True:
             kernel = flow.Kernel(
@@ -60,6 +63,10 @@ class Program:
                 self._assemble(kernel, signature.ops, evaluator.b)
                 signature.check_extents(kernel)
                 prevent_overflow(kernel, evaluator.b)
+                for parameter in (*declaration.syntax.inputs, *declaration.syntax.outputs):
+                    tensor = evaluator.frames[0].tensors.get(parameter.at)
+                    if tensor and flow.STRIDED in (parameter.layout, bound.get(parameter.at)):
+                        make_strided(kernel, tensor.op)
                 return kernel
             except Learnt:
                 steps = evaluator.b.steps
@@ -83,6 +90,8 @@ class Program:
 
 def _check_assigned(kernel: syntax.Kernel, evaluator: Evaluator) -> None:
     frame = evaluator.frames[0]
+    if all(tensor.op.role == "in" for tensor in frame.tensors.values()):
+        raise Refusal(f"{kernel.at} has no result; pass it an inout tensor", kernel.at)
     for parameter in (*kernel.inputs, *kernel.outputs):
         tensor = frame.tensors.get(parameter.at)
         if tensor and tensor.op.role != "in" and not tensor.assigned_at:

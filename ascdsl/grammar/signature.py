@@ -1,6 +1,6 @@
 """Declares a kernel's parameters in the IR, and gives the body its first names."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from lark import Token
 
@@ -9,7 +9,7 @@ from ascdsl.dialects import flow
 from ascdsl.dialects.base import Op, Shape, value_type
 from ascdsl.dtypes import fractal_of
 from ascdsl.grammar import limits, syntax
-from ascdsl.grammar.declaration import Binding, Declaration, value_of
+from ascdsl.grammar.declaration import Binding, Declaration, names_in_shape, value_of
 from ascdsl.grammar.evaluator import Evaluator
 from ascdsl.grammar.source import Mistake, did_you_mean
 from ascdsl.grammar.tensors import DeviceTensor
@@ -23,29 +23,32 @@ class Signature:
 
     def __init__(self, declaration: Declaration, bound: Mapping[str, Binding], evaluator: Evaluator) -> None:
         self.evaluator, self.b, self.frame = evaluator, evaluator.b, evaluator.frames[0]
-        self.bound, self.defaults = bound, declaration.defaults
+        self.absent = [name for name in declaration.optional if bound.get(name) == flow.ABSENT]
+        self.bound = bound = {name: value for name, value in bound.items() if value != flow.STRIDED}
+        self.defaults = declaration.defaults
         kernel, facts, fixed = declaration.syntax, self.b.facts, self.frame.fixed
-        parameters = [*kernel.inputs, *kernel.outputs]
+        parameters = [p for p in (*kernel.inputs, *kernel.outputs) if p.at not in self.absent]
+        self.frame.unbound = declaration.only_in(self.absent)
         declared = {*bound, *(str(parameter.at) for parameter in parameters)}
         self.extents: dict[str, Token] = {}
         for parameter in parameters:
-            for name in _names(parameter.shape or []):
+            for name in names_in_shape(parameter.shape or []):
                 if name not in declared:
                     self.extents.setdefault(str(name), name)
         if len(self.extents) > limits.PARAMETERS:
             raise Mistake(f"a kernel has at most {limits.PARAMETERS} extents", kernel.at)
         self.given = {str(p.at) for p in parameters if p.type == "dim" and p.at not in bound}
         facts.names, facts.dimensions = declared | set(self.extents), self.given | set(self.extents)
-        self.packs = {e.at for p in kernel.inputs for e in p.shape or [] if isinstance(e, syntax.Pack)}
+        inputs = [p for p in kernel.inputs if p.at not in self.absent]
+        self.packs = {e.at for p in inputs for e in p.shape or [] if isinstance(e, syntax.Pack)}
 
         # Shapes are evaluated in the author's names; the body sees those rewritten.
         fixed.update({name: value_of(binding) for name, binding in bound.items()})
         fixed.update({name: Scalar("i32", expr.symbol(name)) for name in sorted(facts.dimensions)})
         self.ops: list[Op] = []
-        for index, parameter in enumerate(parameters):
+        for parameter in parameters:
             if parameter.shape is not None:
-                role = "out" if index >= len(kernel.inputs) else str(parameter.modifier or "in")
-                self.ops.append(self._tensor(parameter, parameter.shape, role))
+                self.ops.append(self._tensor(parameter, parameter.shape, declaration.tensors[parameter.at]))
             elif parameter.at not in bound:
                 self.ops.append(self._scalar(parameter))
         self.ops += [flow.Parameter(var=name, line=at.line) for name, at in self.extents.items()]
@@ -67,7 +70,8 @@ class Signature:
         self.evaluator.go_to(parameter.at)
         b.check_shape(authored)
         dtype = str(self.bound.get(parameter.type, parameter.type))
-        written = self._fractals(authored, dtype, name, role) if parameter.layout else authored
+        is_nz = parameter.layout == "nz"
+        written = self._fractals(authored, dtype, name, role) if is_nz else authored
         shape = tuple(map(b.facts.rewritten, written))
         op = flow.Tensor(
             type=value_type(dtype, shape),
@@ -75,7 +79,7 @@ class Signature:
             role=role,
             pack=next((axis for axis, item in enumerate(axes) if isinstance(item, syntax.Pack)), None),
             written=None if shape == written else written,
-            matrix=authored[-2:] if parameter.layout else None,
+            matrix=authored[-2:] if is_nz else None,
             line=b.line,
         )
         op.result.name_hint = name
@@ -89,8 +93,8 @@ class Signature:
                     f"the pack *{axis.at} must take its axes from a pack in an input's shape", axis.at
                 )
             return expr.symbol(str(axis.at))
-        for name in _names([axis]):
-            if name not in self.b.facts.dimensions and name not in self.bound:
+        for name in names_in_shape([axis]):
+            if name in self.absent or (name not in self.b.facts.dimensions and name not in self.bound):
                 raise Mistake(
                     f"'{name}' cannot be part of a shape; an integer that can is declared 'dim'", name
                 )
@@ -123,20 +127,7 @@ class Signature:
         }
         for name, at in self.extents.items():
             if name not in known:
-                hint = did_you_mean(name, known) or f"; declare '{name}: dim' for the caller to give it"
+                hint = (
+                    "" if self.absent else did_you_mean(name, known)
+                ) or f"; declare '{name}: dim' for the caller to give it"
                 raise Mistake(f"the extent '{name}' does not follow from the inputs' shapes{hint}", at)
-
-
-def _names(axes: list[syntax.Expression | syntax.Pack]) -> Iterator[Token]:
-    """The names in a shape, from left to right."""
-    pending = axes[::-1]
-    while pending:
-        match pending.pop():
-            case syntax.Name(name) | syntax.Pack(name):
-                yield name
-            case syntax.Binary(_, left, right):
-                pending += [right, left]
-            case syntax.Unary(_, operand):
-                pending.append(operand)
-            case syntax.Application(_, arguments, _):
-                pending += arguments[::-1]

@@ -27,6 +27,10 @@ class Mistake(Exception):
         self.message, self.at = message, at
 
 
+class Refusal(Mistake):
+    """The program is right, but rules out what it is being compiled for."""
+
+
 def closest(name: str, known: Iterable[str]) -> str | None:
     from difflib import get_close_matches
 

@@ -23,6 +23,7 @@ _HABITS = {
     "@": "there is no matrix product or decorator",
     "\\": _CONTINUE,
     **dict.fromkeys(("?", "if"), "choose between values with where(condition, a, b)"),
+    "is": "ask for an optional tensor with '== None' or '!= None'",
     "elif": "write 'else if'",
     "def": "a definition starts with 'kernel' or 'fn'",
     **dict.fromkeys(("and", "or", "not", "!", "&&", "||"), _LOGIC),

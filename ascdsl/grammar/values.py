@@ -58,6 +58,7 @@ def describe(value: Value) -> str:
 def as_number(value: Value, what: str) -> Number:
     if not isinstance(value, Scalar | SSAValue):
         hint = "; stack([...]) makes a tensor of a list" if isinstance(value, tuple) else ""
+        hint = "; use an optional tensor under 'if NAME != None { }'" if value is None else hint
         raise Mistake(f"{what} must be a tensor or a number, not {describe(value)}{hint}")
     return value
 

@@ -179,7 +179,9 @@ class Report:
     def title(self) -> str:
         kernel = self.kernel
         parameters = [op for op in kernel.parameters if isinstance(op, flow.Parameter)]
-        extents = [(op.var, self.numbers[op.var]) for op in parameters if op.kind in ("extent", "dim")]
+        extents = [
+            (op.var, self.numbers[op.var]) for op in parameters if op.kind in ("extent", "dim", "stride")
+        ]
         bound = ", ".join(f"{name}={value}" for name, value in (*kernel.bindings, *extents))
         return f"{kernel.title}({bound}) on {kernel.soc}" + ", pessimistic" * (self.assumptions != USUAL)
 

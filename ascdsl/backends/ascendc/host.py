@@ -91,7 +91,7 @@ class TilingFunction:
             if op.fixed is not None:
                 message = f"{op.var} must be {op.fixed}, the value that this kernel was compiled for"
                 checks.append(self._refuse(f"{number.name} != {op.fixed}", message, op))
-            elif op.kind in ("extent", "dim"):
+            elif op.kind in ("extent", "dim", "stride"):
                 checks.append(self._refuse(f"{number.name} < 0", f"{op.var} must not be negative", op))
         return checks
 

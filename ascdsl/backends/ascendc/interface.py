@@ -9,11 +9,15 @@ from ascdsl.backends.ascendc.names import Names, comment, words
 from ascdsl.backends.ascendc.statements import wrap
 from ascdsl.dialects import flow
 from ascdsl.dialects.base import dtype_of, shape_of
+from ascdsl.dialects.strides import runs_of
 from ascdsl.dtypes import BYTES
 from ascdsl.symbolic.text import show
 
 LAUNCH_FAILED = "the launch failed"
-_NUMBER_TYPES = {"extent": "int64_t", "dim": "int64_t", "f32": "double", "i32": "int32_t", "bool": "bool"}
+_NUMBER_TYPES = {
+    "extent": "int64_t", "dim": "int64_t", "stride": "int64_t", "f32": "double", "bool": "bool",
+    "i8": "int8_t", "u8": "uint8_t", "i16": "int16_t", "i32": "int32_t", "i64": "int64_t",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class Interface:
 
     def __init__(self, kernel: flow.Kernel, file_names: Names) -> None:
         self.kernel = kernel
-        bound = (value if value in BYTES else f"{name} {value}" for name, value in kernel.bindings)
+        bound = (_in_name(name, value) for name, value in kernel.bindings)
         stem = words(" ".join([kernel.title, *bound]).replace(" -", " minus "))
         self.launch, self.workspace = file_names.new(f"{stem}_launch"), file_names.new(f"{stem}_workspace")
         self.stem = stem
@@ -71,11 +75,13 @@ class Interface:
 
     @property
     def launch_comment(self) -> str:
-        lines = [comment(f"Queue {self.heading} on an aclrtStream. Tensors are dense, in device memory:")]
+        dense = "" if any(getattr(each.op, "strides", ()) for each in self.tensors) else " dense,"
+        lines = [comment(f"Queue {self.heading} on an aclrtStream. Tensors are{dense} in device memory:")]
         for argument in self.tensors:
             op = argument.op
             assert isinstance(op, flow.Tensor)
             shape = dtype_of(op.result) + show(op.written or shape_of(op.result))
+            shape += f", with the strides {show(runs_of(op).strides)} in elements" if op.strides else ""
             lines.append("//   " + comment(f"{argument.name}: {op.role} {shape}")[3:])
         returns = (
             f'Returns NULL, or else why it queued nothing, or "{LAUNCH_FAILED}": see aclGetRecentErrMsg().'
@@ -100,6 +106,10 @@ def c_header(kernels: Sequence[flow.Kernel]) -> str:
         parts.append("\n".join([each.workspace_comment, *wrap(each.workspace_signature + ";")]))
         parts.append("\n".join([each.launch_comment, *wrap(each.launch_signature + ";")]))
     return "\n\n".join([*parts, "#ifdef __cplusplus\n}\n#endif\n"])
+
+
+def _in_name(name: str, value: str) -> str:
+    return value if value in BYTES else f"no {name}" if value == flow.ABSENT else f"{name} {value}"
 
 
 def _title(op: flow.Tensor | flow.Parameter) -> str:

@@ -1,0 +1,76 @@
+"""The address of an element in device memory, whether its tensor is dense or has strides."""
+
+from xdsl.ir import SSAValue
+
+from ascdsl.dialects import flow
+from ascdsl.dialects.base import Shape, shape_of
+from ascdsl.dialects.strides import cuts_of, runs_of
+from ascdsl.errors import AscError
+from ascdsl.passes.tensor.index.domains import Iterators, Position, Refine
+from ascdsl.symbolic.expr import Int, Symbol, divide, nonnegative, product, total
+
+
+def address_of(iterators: Iterators, tensor: SSAValue, position: Position) -> Int | None:
+    """None if it cannot be affine. Raises `Refine` if splitting a loop would make it so."""
+    assert isinstance(op := tensor.owner, flow.Tensor)
+    if not op.strides:
+        return position.flat
+    counts, strides = runs_of(op, shape_of(tensor))
+    parted = _with_pack_parted(iterators, op, position)
+    index = parted and _regrouped(iterators, parted, counts)
+    return total(at * stride for at, stride in zip(index, strides, strict=True)) if index else None
+
+
+def store_address(iterators: Iterators, tensor: SSAValue, index: Shape) -> Int:
+    """A store cannot go by way of the workspace, as a load can."""
+    if (address := address_of(iterators, tensor, Position(index, shape_of(tensor)))) is None:
+        raise _unaddressable(tensor)
+    return address
+
+
+def stride_along(iterators: Iterators, tensor: SSAValue, axis: int) -> Int:
+    assert isinstance(op := tensor.owner, flow.Tensor)
+    if any(cut.axis == axis and cut.period != 1 for cut in cuts_of(op)):
+        raise _unaddressable(tensor)
+    return store_address(iterators, tensor, tuple(int(a == axis) for a in range(len(shape_of(tensor)))))
+
+
+def _unaddressable(tensor: SSAValue) -> AscError:
+    assert isinstance(op := tensor.owner, flow.Tensor)
+    message = f"the axes of the pack in '{op.title}' do not merge, so it can only be written whole"
+    return AscError(message, flow.kernel_of(op).place(op.line))
+
+
+def _regrouped(iterators: Iterators, position: Position, extents: Shape) -> Shape | None:
+    """The index in another shape of the same size. Where axes only merge, that needs no proof."""
+    index, shape = position.index, position.shape
+    if len(extents) == 1 or shape == extents:
+        return index if shape == extents else (position.flat,)
+    for place in reversed(range(len(shape) + 1)):
+        if product(shape[place:]) == extents[-1] or product(shape[:place]) == product(extents[:-1]):
+            outer = _regrouped(iterators, Position(index[:place], shape[:place]), extents[:-1])
+            return outer and (*outer, Position(index[place:], shape[place:]).flat)
+    return iterators.index_in(position, extents)
+
+
+def _with_pack_parted(iterators: Iterators, tensor: flow.Tensor, position: Position) -> Position | None:
+    """The position in a shape that has an axis for each part of the pack."""
+    if not (cuts := [cut for cut in cuts_of(tensor) if cut.period != 1]):
+        return position
+    shape, axis = shape_of(tensor.result), cuts[0].axis
+    if (index := _regrouped(iterators, position, shape)) is None:
+        return None
+    before, at, after, left = index[:axis], index[axis], index[axis + 1 :], shape[axis]
+    parts: list[tuple[Int, Int]] = []
+    inner: Int = 1
+    for cut in reversed(cuts):
+        count = cut.period // inner
+        outer, rest = divide(at, count)
+        if not (rest == 0 or (nonnegative(rest) and nonnegative(count - 1 - iterators.highest(rest)))):
+            if isinstance(at, Symbol) and iterators.extents.get(at.name) == left:
+                raise Refine(at.name, count)
+            return None
+        parts.insert(0, (rest, count))
+        at, left, inner = outer, left // count, cut.period
+    positions, counts = zip((at, shape[axis] // inner), *parts, strict=True)
+    return Position((*before, *positions, *after), (*shape[:axis], *counts, *shape[axis + 1 :]))
