@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from xdsl.ir import Block, SSAValue
 
-from ascdsl.dialects import nest
-from ascdsl.dialects.base import Op, ops, producer, walk
+from ascdsl.dialects import flow, nest
+from ascdsl.dialects.base import Op, ops, producer, shape_of, walk
 from ascdsl.dialects.nest import Axes, axes_of
+from ascdsl.dialects.strides import runs_of
 from ascdsl.symbolic.expr import Int, divide, evaluate, product, substitute, symbol, symbols, total
 
 SMALL_EXTENT = 32  # elements: fixed axes that have no more than this together may be whole in every tile
@@ -35,6 +36,13 @@ def descends(step: Int) -> bool:
 
 def magnitude(step: Int) -> Int:
     return -step if descends(step) else step
+
+
+def as_if_nested(tensor: SSAValue, address: Int) -> Int:
+    """An address with typical strides for its tensor: the axes lie in their order, with gaps."""
+    if not isinstance(op := tensor.owner, flow.Tensor) or not op.strides:
+        return address
+    return substitute(address, runs_of(op, shape_of(tensor)).dense(room=2))
 
 
 def dense_address(axes: Iterable[str], extents: Mapping[str, Int]) -> Int:
@@ -157,7 +165,9 @@ class Nest:
         return substitute(address, dict.fromkeys(self.axes_in(address), 0))
 
     def pattern(self, access: nest.Access) -> Pattern:
-        return Pattern(access.addresses[: 1 + (access.rows is not None)], self.axes(access))
+        tensors = filter(flow.role_of, access.operands)
+        addresses = access.addresses[: 1 + (access.rows is not None)]
+        return Pattern(list(map(as_if_nested, tensors, addresses)), self.axes(access))
 
     @cached_property
     def groups(self) -> list[Axes]:

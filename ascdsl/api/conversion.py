@@ -68,7 +68,7 @@ def convert(name: str, array: Array, dtype: str, *, inout: bool = False) -> Arra
     So must every value of an `inout`, because those that the kernel does not write come back too.
     """
     found, target = element_type(array.dtype), NUMPY_TYPES[dtype]
-    if array.dtype == target and array.flags.c_contiguous and array.flags.aligned:
+    if lies_as(array, dtype) and array.flags.c_contiguous:
         return array
     scratch = target.itemsize if found == dtype else 32 if dtype == "bf16" else 24  # bytes an element
     require_memory(array.size * scratch, f"converting '{name}'")
@@ -88,6 +88,11 @@ def convert(name: str, array: Array, dtype: str, *, inout: bool = False) -> Arra
             f"{_first(name, array, lost)} does not fit {dtype}{advice}"
         )
     return result
+
+
+def lies_as(array: Array, dtype: str) -> bool:
+    """Whether a kernel could read this very memory as that type."""
+    return bool(array.dtype == NUMPY_TYPES[dtype] and array.flags.aligned)
 
 
 def convert_back(name: str, result: Array, dtype: np.dtype[Any]) -> Array:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from ascdsl import backends
 from ascdsl.analysis.extents import declared_shapes, solve
 from ascdsl.api.values import Value, number, show_value
 from ascdsl.dialects import flow
 from ascdsl.dialects.module import LEVELS, level_of
+from ascdsl.dialects.strides import runs_of
 from ascdsl.dtypes import MAX_ELEMENTS
 from ascdsl.errors import AscError
 from ascdsl.passes.pipeline import Hook, lower
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 Shapes = Mapping[str, Sequence[int]]
 EXTENTS = ("extent", "dim")
+SIZES = (*EXTENTS, "stride")  # the parameters that may be specialised; the others are scalars
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -49,9 +52,12 @@ class Variant:
         self.tensors = {op.title: op for op in ir.parameters if isinstance(op, flow.Tensor)}
         self.parameters = {op.var: op for op in ir.parameters if isinstance(op, flow.Parameter)}
         self.declared = declared_shapes(ir)
+        # Each stride that is a parameter, with its value if its tensor is dense.
+        strided = (op for op in self.tensors.values() if op.strides)
+        self.strides = {name: value for op in strided for name, value in runs_of(op).dense().items()}
         self._lowered: dict[str, flow.Kernel] = {}
         self._runners: dict[object, Runner] = {}
-        self._for_cards: dict[str, Variant] = {}
+        self._derived: dict[Hashable, object] = {}
         self._compiling = threading.RLock()
         self._retarget()
 
@@ -74,9 +80,9 @@ class Variant:
             setattr(ir, key, bool(wanted) if key == "l2_bypass" else wanted)
 
     def specialised(self, given: Mapping[str, Any]) -> Variant:
-        """This variant with the extents and dims among `given` fixed."""
+        """This variant with the extents, dims and strides among `given` fixed."""
         fixed = {
-            name: int(n) for name, n in self._checked(given).items() if self.parameters[name].kind in EXTENTS
+            name: int(n) for name, n in self._checked(given).items() if self.parameters[name].kind in SIZES
         }
         if not fixed:
             return self
@@ -92,15 +98,20 @@ class Variant:
             special.parameters[name].fixed = value
         return special
 
+    def derived(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Something that is made from this variant once for each key."""
+        if key not in self._derived:
+            with self._compiling:
+                if key not in self._derived:  # or another thread was first
+                    self._derived[key] = make()
+        return cast(T, self._derived[key])
+
     def for_card(self, name: str) -> Variant:
         """This variant for the card that ACL names so, unless its chip is already chosen."""
         soc = card_soc(name)
         if self.level == "tensor" and self.options.soc is None and self.ir.soc == DEFAULT_SOC != soc:
-            with self._compiling:
-                if soc not in self._for_cards:
-                    options = replace(self.options, soc=soc)
-                    self._for_cards[soc] = Variant(self.ir.clone(), self.bindings, options)
-            return self._for_cards[soc]
+            options = replace(self.options, soc=soc)
+            return self.derived(soc, lambda: Variant(self.ir.clone(), self.bindings, options))
         if name not in cards_for(chip := self.ir.chip):
             advice = "leave the soc out" if self.level == "tensor" else "compile it again from its source"
             raise AscError(f"'{self}' is for the {chip.vendor_name}, but the card is an {name}; {advice}")
@@ -140,15 +151,19 @@ class Variant:
     def numbers(self, given: Mapping[str, Any], shapes: Shapes | None = None) -> dict[str, int | float]:
         """Every parameter's number: from `given`, the inputs' `shapes` (packs folded) and the defaults.
 
-        Other names in `given` are ignored. Raises AscError if a requirement is violated.
+        A stride is by default that of a dense tensor. Other names in `given` are ignored.
+        Raises AscError if a requirement is violated.
         """
         numbers = self._checked(given)
         for name, op in self.parameters.items():
-            if name not in numbers and op.kind not in EXTENTS:
+            if name not in numbers and op.kind not in SIZES:
                 if op.default is None:
                     raise AscError(f"{self.ir.title} needs a value for {name}")
                 numbers[name] = number(name, op.kind, evaluate(op.default, numbers))
         numbers |= solve(self.ir, shapes or {}, numbers)
+        for name, dense in self.strides.items():
+            fixed = self.parameters[name].fixed
+            numbers.setdefault(name, evaluate(dense, numbers) if fixed is None else fixed)
         self._check_sizes({name: n for name, n in numbers.items() if isinstance(n, int)})
         self._host_code(numbers)
         return {name: numbers[name] for name in self.parameters}

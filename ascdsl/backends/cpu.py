@@ -22,6 +22,7 @@ from ascdsl.backends.ascendc.driver.process import DRIVER, Build, Process, adapt
 from ascdsl.backends.ascendc.driver.tools import run_tools
 from ascdsl.backends.program import Numbers
 from ascdsl.backends.runner import Array
+from ascdsl.backends.strided import memory_of
 from ascdsl.dialects import flow
 from ascdsl.errors import AscError
 from ascdsl.system.memory import require_memory
@@ -65,7 +66,7 @@ def prepare(kernel: flow.Kernel, sanitize: bool = False) -> Process:
 class _HostProcess(Process):
     def __call__(self, numbers: Numbers, tensors: Mapping[str, Array]) -> None:
         # The child holds a copy of every tensor, and an output's own pages may be untouched so far.
-        copies = sum(tensors[name].nbytes * (1 + (role == "out")) for name, role in self.roles.items())
+        copies = sum(memory_of(tensors[n]).nbytes * (1 + (role == "out")) for n, role in self.roles.items())
         require_memory(copies, f"running '{self.kernel.title}' on cpu")
         super().__call__(numbers, tensors)
 

@@ -13,6 +13,7 @@ from ascdsl.backends.program import TaskFunction, TilingFunction
 from ascdsl.backends.reference import fold
 from ascdsl.backends.reference.casts import convert, widened
 from ascdsl.backends.runner import NUMPY_TYPES, Array, Runner
+from ascdsl.backends.strided import memory_of
 from ascdsl.builtins import ELEMENTWISE
 from ascdsl.dialects import flow, tile
 from ascdsl.dialects.base import Op, dtype_of, shape_of
@@ -29,9 +30,7 @@ def prepare(kernel: flow.Kernel) -> Runner:
         tiling = tiling_function(numbers)
         require_memory(tiling.workspace_bytes, "the workspace")
         memory = {
-            op.result: tensors[op.title].reshape(-1)
-            for op in kernel.parameters
-            if isinstance(op, flow.Tensor)
+            op.result: memory_of(tensors[op.title]) for op in kernel.parameters if isinstance(op, flow.Tensor)
         }
         for op, extent in tiling.workspaces.items():
             memory[op.result] = np.zeros(len(extent), np.uint8).view(NUMPY_TYPES[dtype_of(op.result)])

@@ -21,7 +21,7 @@ def command(selection: Selection, output: Path | None, until: str | None) -> Non
     specialised.
     """
     from ascdsl.api.kernel import emit
-    from ascdsl.api.variant import EXTENTS
+    from ascdsl.api.variant import SIZES
     from ascdsl.dialects.module import LEVELS
     from ascdsl.passes.pipeline import names_in, steps
 
@@ -32,7 +32,7 @@ def command(selection: Selection, output: Path | None, until: str | None) -> Non
         )
     variants = [variant for kernel, given in selection.kernels() for variant in kernel.specialised(given)]
     scalars = {
-        name for variant in variants for name, op in variant.parameters.items() if op.kind not in EXTENTS
+        name for variant in variants for name, op in variant.parameters.items() if op.kind not in SIZES
     }
     for name in sorted(scalars & selection.defines.keys()):
         click.echo(

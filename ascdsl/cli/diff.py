@@ -53,11 +53,13 @@ def command(
 ) -> None:
     """Compare the backends with the reference, on the kernels of FILE.
 
-    Without -i, it tries every type, and awkward shapes and values; -D fixes any of them.
+    Without -i, it tries every type, optional tensors given and absent, and awkward shapes, strides and
+    values; -D fixes any of them.
     """
     from ascdsl.diff import sweep
     from ascdsl.diff.compare import runner_for
     from ascdsl.diff.report import Session, defines
+    from ascdsl.diff.sweep import variants_to_try
     from ascdsl.diff.values import KINDS
     from ascdsl.diff.workers import in_parallel
 
@@ -80,10 +82,12 @@ def command(
         session.show(session.run(call.variant, [call], files + defines(selection.defines)))
     else:
         chosen = [
-            ([v.specialised(fixed).for_backends(backends) for v in kernel.variants(given)], given)
+            ([v.specialised(fixed).for_backends(backends) for v in variants_to_try(kernel, given)], given)
             for kernel, given in selection.kernels()
         ]
-        session = Session([v for variants, _ in chosen for v in variants], backends, start, sanitize, verbose)
+        optional = {name for kernel, _ in selection.kernels() for name in kernel.definition.optional}
+        every = [variant for variants, _ in chosen for variant in variants]
+        session = Session(every, backends, start, sanitize, verbose, optional)
         jobs = [
             partial(session.sweep, variant, partial(sweep, variant, given, values, seed, part, len(variants)))
             for variants, given in chosen

@@ -167,7 +167,7 @@ _KERNEL_OPTIONS = (
         metavar="NAME=VALUE",
         multiple=True,
         callback=_defines,
-        help="Bind a type variable, dimension, constant or scalar.",
+        help="Bind a type variable, dimension, constant, scalar or stride; or a tensor to None or strided.",
     ),
 )
 

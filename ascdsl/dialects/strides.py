@@ -5,7 +5,9 @@ Its cuts part its axes into runs. Each run is dense in itself and has one stride
 """
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
+
+from xdsl.ir import SSAValue
 
 from ascdsl.dialects import flow
 from ascdsl.dialects.base import Shape, shape_of
@@ -29,6 +31,15 @@ class Runs(NamedTuple):
     def at(self, numbers: Mapping[str, int | float]) -> tuple[list[int], list[int]]:
         counts, strides = ([int(expr.evaluate(value, numbers)) for value in part] for part in self)
         return counts, strides
+
+    def dense(self, room: int = 1) -> dict[str, Int]:
+        """For each stride that is a parameter, its value if each run takes `room` times its own length."""
+        found: dict[str, Int] = {}
+        step: Int = 1
+        for count, stride in reversed(list(zip(self.counts[1:], self.strides, strict=False))):
+            step *= room * expr.maximum(count, 1)
+            found |= dict.fromkeys(expr.symbols(stride), step)
+        return found
 
     @property
     def span(self) -> Int:
@@ -68,15 +79,9 @@ def runs_of(tensor: flow.Tensor, shape: Shape | None = None) -> Runs:
     return Runs((*counts, left * product(shape[done:])), (*(cut.stride for cut in cuts), 1))
 
 
-def dense_strides(tensor: flow.Tensor, room: int = 1) -> dict[str, Int]:
-    """For each stride that is a parameter, its value if each run takes `room` times its own length."""
-    counts, strides = runs_of(tensor)
-    found: dict[str, Int] = {}
-    step: Int = 1
-    for count, stride in reversed(list(zip(counts[1:], strides, strict=False))):
-        step *= room * expr.maximum(count, 1)
-        found |= dict.fromkeys(expr.symbols(stride), step)
-    return found
+def span_of(tensor: SSAValue) -> Int:
+    """The elements of memory that a `flow.tensor` reaches over."""
+    return runs_of(cast(flow.Tensor, tensor.owner), shape_of(tensor)).span
 
 
 def declare(kernel: flow.Kernel, name: str, line: int) -> Int:

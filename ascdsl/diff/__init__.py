@@ -8,6 +8,7 @@ blame               the first pass after which a call goes wrong
 values, domains     inputs of several kinds, made from a seed, and the ranges that a kernel needs them in
 requirements        numbers that a kernel accepts
 reach, shapes       extents that are awkward, or that run each task
+strides             gaps, swapped axes and repeated rows for strided tensors
 sweep               the cases that `ascdsl diff` runs by default
 workers             variants on several cores
 report              the table, and the account of a failure

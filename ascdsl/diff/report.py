@@ -3,20 +3,22 @@
 import shlex
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 import click
 
 from ascdsl.api.invocation import Invocation
+from ascdsl.api.kernel import GIVEN
 from ascdsl.api.values import Value, show_value
-from ascdsl.api.variant import EXTENTS, Variant
+from ascdsl.api.variant import SIZES, Variant
 from ascdsl.backends.program import Numbers, TilingFunction
 from ascdsl.dialects import flow
 from ascdsl.diff.blame import blame
 from ascdsl.diff.compare import Outcome, check
 from ascdsl.diff.tally import Tally
 from ascdsl.diff.values import Case
+from ascdsl.dtypes import BYTES
 
 _QUIET_SECONDS = 5  # between lines of progress, when they cannot overwrite each other
 _HEADINGS: tuple[str, ...] = ("kernel", "type", "backend", "cases", "judged", "worst error", "at shape")
@@ -46,6 +48,7 @@ class Session:
     command: Sequence[str]  # its words up to the choice of kernel
     sanitize: bool = False
     every_case: bool = False
+    optional: Collection[str] = ()  # the names of the kernels' optional tensors
     total: Summary = field(default_factory=Summary)
 
     def __post_init__(self) -> None:
@@ -87,7 +90,7 @@ class Session:
                 if self.every_case:
                     summary.rows.append(_row(variant, outcome, call.numbers, kind))
                 if not outcome.ok:
-                    options = _words(case) if isinstance(case, Case) else words
+                    options = _words(case, self.optional) if isinstance(case, Case) else words
                     summary.failures.append(self._account(outcome, call, options, not summary.failures))
         if not self.every_case:
             summary.rows = [
@@ -204,11 +207,12 @@ def _verdict(suspects: list[str], outcome: Outcome, variant: Variant) -> str:
 
 
 def _types(variant: Variant) -> str:
-    return ",".join(str(value) for value in variant.bindings.values() if isinstance(value, str)) or "-"
+    words = {name: value for name, value in variant.bindings.items() if isinstance(value, str)}
+    return ",".join(word if word in BYTES else f"{name}={word}" for name, word in words.items()) or "-"
 
 
 def _shape(variant: Variant, numbers: Numbers) -> str:
-    return " ".join(f"{name}={n}" for name, n in numbers.items() if variant.parameters[name].kind in EXTENTS)
+    return " ".join(f"{name}={n}" for name, n in numbers.items() if variant.parameters[name].kind in SIZES)
 
 
 def defines(values: dict[str, Value]) -> list[str]:
@@ -220,6 +224,7 @@ def _specialising(variant: Variant) -> list[str]:
     return ["--specialise", ",".join(fixed)] if fixed and variant.level == "tensor" else []
 
 
-def _words(case: Case) -> list[str]:
+def _words(case: Case, optional: Collection[str]) -> list[str]:
     seed = ["--seed", str(case.seed)] if case.seed else []
-    return [*defines({**case.variant.bindings, **case.numbers}), "--values", case.values, *seed]
+    present = {name: GIVEN for name in case.variant.tensors if name in optional}
+    return [*defines({**present, **case.variant.bindings, **case.numbers}), "--values", case.values, *seed]

@@ -17,7 +17,7 @@ _REPAIRS = 12
 
 class Requirements:
     def __init__(self, variant: Variant) -> None:
-        self.kinds = {name: op.kind for name, op in variant.parameters.items()}
+        self.kinds = {name: op.kind for name, op in variant.parameters.items() if op.kind != "stride"}
         lets: dict[str, Int] = {}
         shapes = set(declared_shapes(variant.ir).values())
         conditions = [expr.le(0, extent) for shape in sorted(shapes, key=str) for extent in shape]

@@ -13,6 +13,7 @@ from ascdsl.dialects import flow, tensor
 from ascdsl.dialects.base import ops
 from ascdsl.diff.reach import Reach
 from ascdsl.diff.requirements import Numbers, Requirements
+from ascdsl.diff.strides import awkward_strides
 from ascdsl.errors import AscError
 from ascdsl.symbolic.expr import evaluate, symbols
 
@@ -35,7 +36,7 @@ class Shapes:
         self.given |= {
             name: number(name, op.kind, given[name]) for name, op in parameters.items() if name in given
         }
-        self.free = parameters.keys() - self.given.keys()
+        self.free = parameters.keys() - self.given.keys() - variant.strides.keys()
         self.extents = [name for name, op in parameters.items() if name in self.free and op.kind in EXTENTS]
         self.steps = sum(isinstance(op, tensor.Value) for op in ops(variant.ir.body))
         self.refusal = AscError("no shapes were tried")
@@ -67,7 +68,9 @@ class Shapes:
         if not found:
             hint = f"; diff found no {', '.join(sorted(self.free))} that meet it, so give them with -D"
             raise AscError(self.refusal.message + (hint if self.free else ""), self.refusal.place)
-        return distinct(found) if self.extents else found[:1]
+        return (
+            distinct(found) if self.extents or self.variant.strides.keys() - self.given.keys() else found[:1]
+        )
 
     @cached_property
     def reach(self) -> Reach:
@@ -128,7 +131,7 @@ class Shapes:
     def _with_scalars(self, extents: dict[str, int], turn: int) -> Numbers:
         wanted: Numbers = {**extents, **self.given}
         for index, (name, op) in enumerate(self.variant.parameters.items()):
-            if name not in wanted:
+            if name not in wanted and name in self.free:
                 choices = {"f32": _FLOATS, "i32": _INTEGERS}.get(op.kind, (1, 0))
                 keeps_default = op.default is not None and not symbols(op.default) and turn % 3 != 2
                 wanted[name] = _default(op) if keeps_default else choices[(turn + index) % len(choices)]
@@ -145,6 +148,7 @@ class Shapes:
             if longest is None or wanted[longest] <= 1:
                 return None
             wanted[longest] = int(wanted[longest]) // 3 | 1
+        numbers = awkward_strides(self.variant, numbers, turn) | numbers
         try:
             self.variant.shapes(numbers := self.variant.numbers(numbers))
         except AscError as refusal:

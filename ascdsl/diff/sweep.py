@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import cycle, islice
 from typing import Any
 
+from ascdsl.api.kernel import Kernel
 from ascdsl.api.variant import Variant
 from ascdsl.diff.shapes import LARGEST, Shapes, distinct
 from ascdsl.diff.values import KINDS, Case, ranges_for
@@ -20,6 +21,17 @@ _HARD = (
     ("special", 3),
     ("extreme", 0),
 )
+
+
+def variants_to_try(kernel: Kernel, given: Mapping[str, Any]) -> list[Variant]:
+    """Every type for the first choice of optional tensors. The other choices take the types in turn."""
+    first, *others = (narrowed for narrowed, _ in kernel.presences(given))
+    found = kernel.variants(first)
+    for turn, narrowed in enumerate(others):
+        names = kernel.names(narrowed)  # an absent tensor has no strides
+        choices = kernel.variants({name: value for name, value in narrowed.items() if name in names})
+        found.append(choices[turn % len(choices)])
+    return found
 
 
 def sweep(

@@ -10,13 +10,15 @@ from numpy.random import Generator
 from xdsl.ir import SSAValue
 
 from ascdsl.api.invocation import Invocation
-from ascdsl.api.variant import EXTENTS, Variant
+from ascdsl.api.variant import EXTENTS, SIZES, Variant
 from ascdsl.backends.program import Numbers
 from ascdsl.backends.reference import Reference
 from ascdsl.backends.reference.casts import convert
 from ascdsl.backends.runner import NUMPY_TYPES, Array
+from ascdsl.backends.strided import UNREAD, span_of, spread
 from ascdsl.dialects import flow, tensor, tile
 from ascdsl.dialects.base import dtype_of, ops, producer, walk
+from ascdsl.dialects.strides import runs_of
 from ascdsl.diff.domains import RANGES, choose_ranges
 from ascdsl.diff.shapes import Shapes
 from ascdsl.dtypes import BYTES, F32_MAX, F32_MIN_NORMAL, FLOATS, integer_range
@@ -64,14 +66,23 @@ class Case:
                     if ranges.get(name, "any") != "any":
                         flat = RANGES[ranges[name]](flat) if dtype in FLOATS else np.maximum(flat, 1)
                     inputs[name] = flat.astype(NUMPY_TYPES[dtype], copy=False).reshape(shape)
+                    if op.strides:  # where rows overlap, the last one's values stay
+                        inputs[name] = _with_strides(inputs[name], *runs_of(op).at(self.numbers))
         return Invocation(variant, self.numbers, inputs)
+
+
+def _with_strides(values: Array, counts: list[int], strides: list[int]) -> Array:
+    require_memory(span_of(counts, strides) * values.itemsize, "making a strided input")
+    array = spread(counts, strides, values.dtype, UNREAD)
+    array[...] = values.reshape(counts)
+    return array
 
 
 def ranges_for(variant: Variant, numbers: Numbers) -> dict[str, str]:
     """Chosen on a small shape of its own, so that it is quick, and the same for every shape."""
     if variant.level != "tensor":
         return {}
-    scalars = tuple((name, n) for name, n in numbers.items() if variant.parameters[name].kind not in EXTENTS)
+    scalars = tuple((name, n) for name, n in numbers.items() if variant.parameters[name].kind not in SIZES)
     known = _chosen.setdefault(variant, {})
     if scalars not in known:
         try:
@@ -90,7 +101,7 @@ class _Kernel:
 
     def __init__(self, variant: Variant, numbers: Numbers) -> None:
         self.extents = [int(n) for name, n in numbers.items() if variant.parameters[name].kind in EXTENTS]
-        self.constants = [n for name, n in numbers.items() if variant.parameters[name].kind not in EXTENTS]
+        self.constants = [n for name, n in numbers.items() if variant.parameters[name].kind not in SIZES]
         self.patterns: list[int] = []
         self.rows: dict[SSAValue, int] = {}  # for each index tensor, how many rows it chooses among
         self.distinct: set[SSAValue] = set()

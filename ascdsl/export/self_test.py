@@ -1,18 +1,22 @@
 """The self-test's calls: as a C++ table, with their inputs and the results that are right."""
 
-import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ascdsl.api.invocation import Invocation
 from ascdsl.api.variant import Variant
+from ascdsl.backends.ascendc.driver.process import role_in_memory
 from ascdsl.backends.ascendc.interface import Argument, Interface
 from ascdsl.backends.ascendc.names import string
-from ascdsl.backends.program import TilingFunction
+from ascdsl.backends.program import Numbers, TilingFunction
+from ascdsl.backends.runner import Array
+from ascdsl.backends.strided import UNTOUCHED, memory_of, span_of, spread
 from ascdsl.dialects import flow
 from ascdsl.dialects.base import dtype_of
+from ascdsl.dialects.strides import runs_of
 from ascdsl.diff import Expectation, sweep
 
 _MOST_ELEMENTS = 500_000  # in all the tensors of a generated case, but for the first
@@ -33,7 +37,7 @@ def generated_calls(variant: Variant, given: Mapping[str, Any]) -> list[Invocati
     covered: set[object] = set()
     for case in sweep(variant, given):
         reached = {case.values == "special", *(run.task for run in tiling(case.numbers).runs)}
-        elements = sum(map(math.prod, variant.shapes(case.numbers).values()))
+        elements = sum(_span(tensor, case.numbers) for tensor in variant.tensors.values())
         if not calls or (reached - covered and elements <= _MOST_ELEMENTS):
             calls.append(case.call())
             covered |= reached
@@ -59,16 +63,29 @@ def _data(interface: Interface, call: Invocation) -> dict[str, bytes]:
         expectation = Expectation(call, call.run(call.variant.runner("numpy")), "numpy")
     files = {}
     for tensor in interface.tensors:
-        if tensor.title in call.inputs:
-            files[f"{tensor.name}.input.bin"] = call.inputs[tensor.title].tobytes()
-        if (expected := expectation.results.get(tensor.title)) is not None:
+        assert isinstance(tensor.op, flow.Tensor)
+        stored = partial(_stored, tensor.op, call)
+        expected = expectation.results.get(tensor.title)
+        if role_in_memory(tensor.op) != "out":
+            old = call.inputs[tensor.title] if tensor.title in call.inputs else np.zeros_like(expected)
+            files[f"{tensor.name}.input.bin"] = stored(old)
+        if expected is not None:
             allowed = expectation.bounds[tensor.title]
             with np.errstate(all="ignore"):
                 ends = [_as_element(end, expected.dtype) for end in (allowed.low, allowed.high)]
-            parts = (np.broadcast_to(part, expected.shape).tobytes() for part in (*ends, allowed.nan))
-            files[f"{tensor.name}.expected.bin"] = expected.tobytes()
-            files[f"{tensor.name}.allowed.bin"] = b"".join(parts)
+            low, high, nan = (np.broadcast_to(part, expected.shape) for part in (*ends, allowed.nan))
+            files[f"{tensor.name}.expected.bin"] = stored(expected)
+            files[f"{tensor.name}.allowed.bin"] = stored(low) + stored(high) + stored(nan, filler=0)
     return files
+
+
+def _stored(tensor: flow.Tensor, call: Invocation, values: Array, filler: int = UNTOUCHED) -> bytes:
+    """With strides it holds the gaps too, where only the filler is right."""
+    if not tensor.strides:
+        return values.tobytes()
+    array = spread(*runs_of(tensor).at(call.numbers), values.dtype, filler)
+    array[...] = values.reshape(array.shape)
+    return memory_of(array).tobytes()
 
 
 def _as_element(end: np.ndarray[Any, Any], dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
@@ -78,14 +95,13 @@ def _as_element(end: np.ndarray[Any, Any], dtype: np.dtype[Any]) -> np.ndarray[A
 
 
 def _entry(interface: Interface, call: Invocation) -> str:
-    shapes = call.variant.shapes(call.numbers)
     values: dict[Argument, str] = {n: _literal(call.numbers[n.title]) for n in interface.numbers}
     tensors = []
     for position, tensor in enumerate(interface.tensors):
         assert isinstance(tensor.op, flow.Tensor)
         values[tensor] = f"tensors[{position}]"
-        dtype, count = dtype_of(tensor.op.result).replace("bool", "u8"), math.prod(shapes[tensor.title])
-        tensors.append(f'{{"{tensor.name}", Role::{tensor.op.role}, Type::{dtype}, {count}}}')
+        dtype, count = dtype_of(tensor.op.result).replace("bool", "u8"), _span(tensor.op, call.numbers)
+        tensors.append(f'{{"{tensor.name}", Role::{role_in_memory(tensor.op)}, Type::{dtype}, {count}}}')
     return _CASE.format(
         title=string(" ".join([str(call.variant), *(f"{name}={n}" for name, n in call.numbers.items())])),
         tensors=", ".join(tensors),
@@ -93,6 +109,10 @@ def _entry(interface: Interface, call: Invocation) -> str:
         numbers="".join(f"{values[number]}, " for number in interface.numbers),
         arguments="".join(f"{values[argument]}, " for argument in interface.arguments),
     )
+
+
+def _span(tensor: flow.Tensor, numbers: Numbers) -> int:
+    return span_of(*runs_of(tensor).at(numbers))
 
 
 def _literal(number: int | float) -> str:

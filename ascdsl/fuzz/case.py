@@ -7,7 +7,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from ascdsl.api.kernel import GIVEN
 from ascdsl.dialects.base import Shape
+from ascdsl.dialects.flow import ABSENT
 from ascdsl.dtypes import fractal_of
 from ascdsl.grammar.facts import Facts
 from ascdsl.symbolic import expr
@@ -18,6 +20,7 @@ Sizes = Mapping[str, int]
 
 FUNCTIONS = {
     "blend": "fn blend(a, b, share=0.25) {\n    return a + (b - a) * share\n}\n",
+    "shifted": "fn shifted(x, by=None) {\n    if by == None { return x * 1.0 }\n    return x + by * 1.0\n}\n",
     "moments": (
         "fn moments(x, axis) {\n"
         "    centre = mean(x, axis=axis, keepdims=true)\n"
@@ -37,6 +40,7 @@ class Value:
     dtype: str
     shape: Shape
     nz: bool = False  # of a parameter
+    optional: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,8 @@ class Case:
     cores: int | None = None
     sizes: tuple[Sizes, ...] = ()
     fixed: frozenset[str] = frozenset()  # the dimensions that are compiled in, so alike in all sizes
+    strided: frozenset[str] = frozenset()  # parameters, as far as they can be
+    absent: frozenset[str] = frozenset()  # optional inputs
 
     def pruned(self) -> Case:
         """Without what no store needs."""
@@ -77,6 +83,11 @@ class Case:
     @property
     def values(self) -> list[Value]:
         return [*self.inputs, *(result for statement in self.statements for result in statement.results)]
+
+    @property
+    def presence(self) -> dict[str, str]:
+        """What to say of each optional input."""
+        return {v.name: ABSENT if v.name in self.absent else GIVEN for v in self.inputs if v.optional}
 
     def numbers(self, sizes: Sizes) -> dict[str, int]:
         """The value of each dimension that the text names."""
@@ -115,10 +126,13 @@ class Case:
 
     def _declaration(self, value: Value) -> str:
         extents = [show(self.facts.authored(extent)) for extent in value.shape]
-        if self._leads_with_pack(value) and any(map(self._leads_with_pack, self.inputs)):
+        if self._leads_with_pack(value) and any(
+            self._leads_with_pack(v) and not v.optional for v in self.inputs
+        ):
             extents[0] = "*" + extents[0]
         dtype = "T" if value.dtype == self.generic else value.dtype
-        return f"{value.name}: {'nz ' if value.nz else ''}{dtype}[{', '.join(extents)}]"
+        layout = "nz " if value.nz else "strided " if value.name in self.strided and len(extents) > 1 else ""
+        return f"{value.name}: {layout}{dtype}[{', '.join(extents)}]" + " = None" * value.optional
 
     def _leads_with_pack(self, value: Value) -> bool:
         leads = bool(self.pack) and value.shape[:1] == (expr.symbol(self.pack),)
@@ -129,7 +143,7 @@ class Case:
         """The dimensions that plainly follow from the inputs. Every other one is declared `dim`."""
         plain: list[Int] = []
         padded: list[Int] = []
-        for value in self.inputs:
+        for value in (value for value in self.inputs if not value.optional):
             for axis, extent in enumerate(value.shape, start=-len(value.shape)):
                 is_padded = (
                     value.nz and axis >= -2 and not expr.multiple_of(extent, fractal_of(value.dtype)[axis])

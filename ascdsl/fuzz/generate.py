@@ -4,12 +4,12 @@ from dataclasses import replace
 from random import Random
 
 from ascdsl.dtypes import FLOATS, LANGUAGE_TYPES, fractal_of
-from ascdsl.fuzz import maths, movement, views
+from ascdsl.fuzz import maths, movement, parameters, views
 from ascdsl.fuzz.case import Case
 from ascdsl.fuzz.draft import Draft
 from ascdsl.fuzz.sizes import choose_sizes, with_fixed_extents
 
-_STATEMENTS = maths.STATEMENTS | movement.STATEMENTS | views.STATEMENTS
+_STATEMENTS = maths.STATEMENTS | movement.STATEMENTS | views.STATEMENTS | parameters.STATEMENTS
 # With few cores, a small tensor already takes several trips of each loop.
 _CORES = (None, None, None, None, 1, 2, 3, 5)
 
@@ -21,7 +21,7 @@ def generate(seed: int) -> Case:
     """
     random = Random(seed)
     while True:
-        case = _program(random)
+        case = parameters.with_layouts(_program(random), random)
         budgets = (1 << 9, 1 << 14, 1 << 17)
         if sizes := [
             found for elements in budgets if (found := choose_sizes(case, random, elements)) is not None

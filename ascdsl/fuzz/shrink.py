@@ -53,6 +53,7 @@ def _candidates(case: Case) -> Iterator[Case]:
         if value.nz or (value.dtype in FLOATS and value.dtype != "f32"):
             plain = replace(value, nz=False) if value.nz else replace(value, dtype="f32")
             yield replace(case, inputs=tuple(plain if other is value else other for other in case.inputs))
+    yield from (replace(case, strided=case.strided - {name}) for name in sorted(case.strided))
     if case.fixed:
         yield replace(case, fixed=frozenset())
     if case.cores:

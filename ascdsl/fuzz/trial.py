@@ -12,6 +12,7 @@ from ascdsl.api.settings import Settings
 from ascdsl.api.variant import Variant
 from ascdsl.backends import BACKENDS
 from ascdsl.diff.report import defines
+from ascdsl.diff.strides import awkward_strides
 from ascdsl.diff.values import KINDS
 from ascdsl.errors import AscError
 from ascdsl.fuzz.case import Case, Sizes
@@ -50,6 +51,7 @@ def run_seed(seed: int, backends: Sequence[str], settings: Settings, shrinks: bo
     def still_fails(case: Case) -> bool:
         nonlocal smallest
         again = _Trial(case, seed, settings, trial.backend)
+        again.turn = trial.turn
         found = again.first_failure([trial.backend], iter([(case.sizes[0], trial.values)]))
         if found is None or found.symptom != smallest.symptom:
             return False
@@ -61,9 +63,9 @@ def run_seed(seed: int, backends: Sequence[str], settings: Settings, shrinks: bo
 
 
 @lru_cache(maxsize=1)
-def _compiled(source: str, settings: Settings, fixed: tuple[tuple[str, int], ...]) -> Variant:
+def _compiled(source: str, settings: Settings, given: tuple[tuple[str, int | str], ...]) -> Variant:
     """Cached, because shrinking the sizes runs one text many times."""
-    return settings.loads(source, "fuzzed.asc")["fuzzed"].variant({}).specialised(dict(fixed))
+    return settings.loads(source, "fuzzed.asc")["fuzzed"].specialised(dict(given))[0]
 
 
 class _Trial:
@@ -75,6 +77,7 @@ class _Trial:
         self.case, self.seed = case, seed
         self.settings = replace(settings, cores=settings.cores or case.cores)
         self.sizes, self.values, self.backend = case.sizes[0], "normal", backend
+        self.turn = seed  # which decides the strides
 
     def every_run(self, backends: Sequence[str]) -> Iterator[tuple[Sizes, str]]:
         random = Random(self.seed)
@@ -92,19 +95,28 @@ class _Trial:
         message = None
         fixed = self.case.compiled_in(self.sizes)
         try:
-            self.variant = _compiled(self.case.source, self.settings, tuple(fixed.items()))
+            self.variant = _compiled(
+                self.case.source, self.settings, (*fixed.items(), *self.case.presence.items())
+            )
             for run in runs:
                 self.sizes, self.values = run
                 numbers = self.variant.numbers(self.case.numbers(self.sizes))
+                numbers |= awkward_strides(self.variant, numbers, self.turn)
                 if message := self._compare(backends, numbers):
                     break
+                self.turn += 1
         except AscError as error:
             message = str(error)
         except Exception as error:  # a crash is a finding too
             message = f"internal error: {type(error).__name__}: {error}"
         if message is None:
             return None
-        options = [*self.settings.words(), *defines({**numbers}), "--values", self.values]
+        options = [
+            *self.settings.words(),
+            *defines({**self.case.presence, **numbers}),
+            "--values",
+            self.values,
+        ]
         options += ["--specialise", ",".join(fixed)] if fixed else []
         options += ["--seed", str(self.seed), "--backends", self.backend]
         return Failure(self.seed, self.backend, message, self.case.source, tuple(options))

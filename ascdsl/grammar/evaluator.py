@@ -119,8 +119,8 @@ class Evaluator:
             condition is None or statement.condition.at in self.frames[-1].tensors
         ):
             raise Mistake(
-                f"'if' needs a bool that is known when compiling, not {describe(condition)}; ask for an optional "
-                f"tensor with 'if {statement.condition.at} != None', or use where(condition, a, b)"
+                f"'if' needs a bool that is known when compiling, not {describe(condition)}; ask for an "
+                f"optional tensor with 'if {statement.condition.at} != None', or use where(condition, a, b)"
             )
         if condition not in (TRUE, FALSE):
             raise Mistake(

@@ -1,6 +1,6 @@
 """Running a kernel on real tensors: on a host backend, or on the NPU's current stream."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from types import SimpleNamespace
 from typing import Any
@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from ascdsl.api.invocation import Invocation, check_disjoint
+from ascdsl.api.invocation import Invocation
 from ascdsl.api.packs import fold
+from ascdsl.api.placement import View, aliases, check_disjoint, place
 from ascdsl.api.values import type_name
 from ascdsl.api.variant import Variant
 from ascdsl.backends import DEFAULT_BACKEND, npu
@@ -23,6 +24,7 @@ from ascdsl.symbolic.text import show
 Tensors = Mapping[str, torch.Tensor]
 
 _ROW_MAJOR_FORMATS = (0, 1, 2, 30)  # ACL_FORMAT_NCHW, _NHWC, _ND and _NCDHW: stored as the strides say
+_INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 def run(variant: Variant, tensors: Tensors, given: Mapping[str, Any]) -> list[torch.Tensor]:
@@ -42,25 +44,48 @@ def run(variant: Variant, tensors: Tensors, given: Mapping[str, Any]) -> list[to
         name: (empty_matrix if name in matrices else torch.empty)(shape, dtype=dtype, device=device)
         for name, (shape, dtype) in output_layouts(variant, numbers, packs, matrices).items()
     }
-    updated = {name: tensor for name, tensor in tensors.items() if variant.tensors[name].role == "inout"}
-    check_disjoint({name: _addresses(tensor) for name, tensor in updated.items()})
-    dense = {name: tensor if name in matrices else tensor.contiguous() for name, tensor in tensors.items()}
-    for name in dense.keys() - updated.keys():
-        if any(np.may_share_memory(_addresses(dense[name]), _addresses(dense[other])) for other in updated):
-            dense[name] = dense[name].clone()
-    run_on(variant, numbers, dense | outputs)
-    for name, tensor in updated.items():
-        if dense[name] is not tensor:
-            tensor.copy_(dense[name])
+    variant, numbers, placed = _placed(variant, numbers, tensors, matrices, given)
+    run_on(variant, numbers, placed | outputs)
+    for name, tensor in tensors.items():
+        if placed[name] is not tensor and variant.tensors[name].role == "inout":
+            tensor.copy_(placed[name])
     return list(outputs.values())
+
+
+def _placed(
+    variant: Variant,
+    numbers: dict[str, int | float],
+    tensors: Tensors,
+    matrices: Collection[str],
+    given: Collection[str],
+) -> tuple[Variant, dict[str, int | float], dict[str, torch.Tensor]]:
+    """The variant that takes the tensors where they lie, with dense copies of those that none can."""
+    updated = [name for name in tensors if variant.tensors[name].role == "inout"]
+    stale: set[str] = set()
+    if updated:
+        addresses = {name: _addresses(tensor) for name, tensor in tensors.items()}
+        check_disjoint({name: addresses[name] for name in updated})
+        stale = aliases(addresses, updated)
+    views = {
+        name: View(tensor.shape, tensor.stride())
+        for name, tensor in tensors.items()
+        if not (tensor.is_contiguous() or name in matrices or name in stale)
+    }
+    variant, numbers, copied = place(variant, numbers, views, given)
+    formats = {
+        name: torch.preserve_format if name in matrices else torch.contiguous_format
+        for name in copied | stale
+    }
+    copies = {name: tensors[name].clone(memory_format=format) for name, format in formats.items()}
+    return variant, numbers, {**tensors, **copies}
 
 
 def run_on_host(variant: Variant, numbers: Mapping[str, int | float], tensors: Tensors) -> None:
     shapes = variant.shapes(numbers)
-    arrays = {name: _as_array(tensor).reshape(shapes[name]) for name, tensor in tensors.items()}
+    arrays = {name: _as_array(tensor, shapes[name]) for name, tensor in tensors.items()}
     inputs = {name: array for name, array in arrays.items() if variant.tensors[name].role != "out"}
     backend = DEFAULT_BACKEND if variant.options.backend == "npu" else None
-    for name, result in Invocation(variant, numbers, inputs).run(variant.runner(backend)).items():
+    for name, result in Invocation(variant, numbers, inputs).update(variant.runner(backend)).items():
         arrays[name][...] = result
 
 
@@ -97,10 +122,11 @@ def _launcher(variant: Variant) -> npu.Launcher:
     return npu.launcher(variant.lowered())
 
 
-def _as_array(tensor: torch.Tensor) -> Array:
-    """The same memory, flat. It goes by bytes because `numpy()` does not know bf16."""
-    flat = tensor.detach().as_strided((tensor.numel(),), (1,))
-    return np.asarray(flat.view(torch.uint8).numpy()).view(NUMPY_TYPES[type_name(tensor.dtype)])
+def _as_array(tensor: torch.Tensor, shape: Sequence[int]) -> Array:
+    """The same memory, in this shape if it is dense. It goes by integers, as `numpy()` has no bf16."""
+    array = np.asarray(tensor.detach().view(_INTEGERS[tensor.element_size()]).numpy())
+    array = array.view(NUMPY_TYPES[type_name(tensor.dtype)])
+    return array.reshape(shape) if tensor.is_contiguous() else array
 
 
 def _addresses(tensor: torch.Tensor) -> Array:

@@ -14,7 +14,6 @@ from ascdsl.api.conversion import infer_types
 from ascdsl.api.kernel import Kernel
 from ascdsl.api.values import type_name
 from ascdsl.api.variant import Variant
-from ascdsl.dialects import flow
 from ascdsl.dialects.base import dtype_of
 from ascdsl.errors import AscError
 from ascdsl.pytorch.devices import run
@@ -65,32 +64,41 @@ class _Operator:
     def __init__(self, kernel: Kernel, given: Mapping[str, Any]) -> None:
         self.kernel = kernel
         self.given = given
-        self.specialised = {variant: variant.specialised(given) for variant in kernel.variants(given)}
-        sample = next(iter(self.specialised))
-        declared = sample.tensors | sample.parameters
-        self.inputs = {n: declared[n] for n in kernel.definition.inputs if n in declared and n not in given}
+        self.specialised: dict[Variant, Variant] = {}
+        narrowed, sample = next(kernel.presences(given))
+        for variant in kernel.variants(narrowed):
+            self.specialised[variant] = variant.specialised(given)
+        self.optional = {name for name in kernel.definition.optional if name not in given}
+        self.roles = {**kernel.definition.tensors, **{n: op.role for n, op in sample.tensors.items()}}
+        # A tensor that is bound to a word other than None is still an argument.
+        self.inputs = [
+            name
+            for name in kernel.definition.inputs
+            if name in (*sample.tensors, *self.optional) or (name in sample.parameters and name not in given)
+        ]
+        self.scalars = {name: sample.parameters[name] for name in self.inputs if name in sample.parameters}
         self.output_count = sum(op.role == "out" for op in sample.tensors.values())
-        self.defaults: dict[str, float] = {}
-        for name, op in reversed(self.inputs.items()):  # a schema allows defaults only at the end
-            value = (
-                constant(op.default) if isinstance(op, flow.Parameter) and op.default is not None else None
-            )
-            if value is None or not math.isfinite(value):
+        self.defaults: dict[str, float | None] = {}
+        for name in reversed(self.inputs):  # a schema allows defaults only at the end
+            op = self.scalars.get(name)
+            value = None if op is None or op.default is None else constant(op.default)
+            if name not in self.optional and (value is None or not math.isfinite(value)):
                 break
-            self.defaults[name] = bool(value) if op.kind == "bool" else value  # type: ignore[union-attr]
+            self.defaults[name] = bool(value) if op and op.kind == "bool" else value
 
     def register(self, title: str) -> Any:
         arguments, mutated = [], list[str]()
-        for name, op in self.inputs.items():
-            spelt = _identifier(name, list(self.inputs))
-            if isinstance(op, flow.Parameter):
-                default = f"={self.defaults[name]!r}" if name in self.defaults else ""
-                arguments.append(f"{_SCALAR_TYPES[op.kind]} {spelt}{default}")
-            elif op.role == "inout":
-                arguments.append(f"Tensor(a{len(mutated)}!) {spelt}")
+        for name in self.inputs:
+            spelt = _identifier(name, self.inputs)
+            if name in self.scalars:
+                kind = _SCALAR_TYPES[self.scalars[name].kind]
+            elif self.roles[name] == "inout":
+                kind = f"Tensor(a{len(mutated)}!)"
                 mutated.append(spelt)
             else:
-                arguments.append(f"Tensor {spelt}")
+                kind = "Tensor"
+            default = f"={self.defaults[name]!r}" if name in self.defaults else ""
+            arguments.append(f"{kind}{'?' * (name in self.optional)} {spelt}{default}")
         schema = f"({', '.join(arguments)}) -> ({', '.join(['Tensor'] * self.output_count)})"
         operator = torch.library.custom_op(title, self.calling(run), mutates_args=mutated, schema=schema)
         operator.register_fake(self.calling(fake_outputs))
@@ -100,13 +108,14 @@ class _Operator:
         def function(*values: Any) -> Any:
             # The dispatcher passes everything by position, and leaves out trailing defaults.
             arguments = {**self.given, **self.defaults, **dict(zip(self.inputs, values, strict=False))}
-            tensors = {n: arguments.pop(n) for n, op in self.inputs.items() if isinstance(op, flow.Tensor)}
-            outputs = implementation(self.variant_for(tensors), tensors, arguments)
+            tensors = {name: arguments.pop(name) for name in self.inputs if name not in self.scalars}
+            absent = {name: tensors.pop(name) for name in self.optional if tensors[name] is None}
+            outputs = implementation(self.variant_for(tensors, absent), tensors, arguments)
             return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
 
         return function
 
-    def variant_for(self, tensors: Mapping[str, torch.Tensor]) -> Variant:
+    def variant_for(self, tensors: Mapping[str, torch.Tensor], absent: Mapping[str, None]) -> Variant:
         for name, tensor in tensors.items():
             if tensor is None:  # the dispatcher lets it through, as an undefined tensor
                 raise AscError(f"'{name}' must be a tensor, not None")
@@ -114,7 +123,7 @@ class _Operator:
                 raise AscError(f"'{name}' must be a dense tensor, but its layout is {tensor.layout}")
         dtypes = {name: type_name(tensor.dtype) for name, tensor in tensors.items()}
         variant = self.kernel.variant(
-            {**self.given, **infer_types(self.kernel.definition, dtypes, self.given)}
+            {**self.given, **absent, **infer_types(self.kernel.definition, dtypes, self.given)}
         )
         first = next(iter(tensors), "")
         for name, tensor in tensors.items():
@@ -122,4 +131,6 @@ class _Operator:
                 raise AscError(f"'{name}' must be {wanted}, but it is {tensor.dtype}")
             if tensor.device != tensors[first].device:
                 raise AscError(f"'{first}' is on {tensors[first].device}, but '{name}' is on {tensor.device}")
+        if variant not in self.specialised:
+            self.specialised.setdefault(variant, variant.specialised(self.given))
         return self.specialised[variant]

@@ -1,14 +1,15 @@
 """The checks that need no data, for tensors too large to allocate."""
 
-import math
 from collections.abc import Iterable
 
 from ascdsl.backends.access import slot_turn
+from ascdsl.backends.numpy.gaps import gaps_of
 from ascdsl.backends.numpy.simulator import Simulator
 from ascdsl.backends.numpy.traffic import Traffic
 from ascdsl.backends.program import Numbers
 from ascdsl.dialects import flow
-from ascdsl.dialects.base import dtype_of, shape_of
+from ascdsl.dialects.base import dtype_of
+from ascdsl.dialects.strides import runs_of
 from ascdsl.dtypes import BYTES
 from ascdsl.symbolic.expr import evaluate
 
@@ -23,9 +24,7 @@ def check_addresses(kernel: flow.Kernel, numbers: Numbers, trips: int | None = 3
     tiling = simulator.tiling(numbers)
     sizes = {tensor: len(place) for tensor, place in tiling.workspaces.items()}
     for tensor in simulator.tensors:
-        shape = tensor.written or shape_of(tensor.result)
-        elements = math.prod(int(evaluate(extent, numbers)) for extent in shape)
-        sizes[tensor] = elements * BYTES[dtype_of(tensor.result)]
+        sizes[tensor] = int(evaluate(runs_of(tensor).span, numbers)) * BYTES[dtype_of(tensor.result)]
     turn = slot_turn(kernel.body)  # skipping whole turns keeps the flags in step
 
     def sample(loop: flow.For, values: range) -> Iterable[int]:
@@ -34,7 +33,7 @@ def check_addresses(kernel: flow.Kernel, numbers: Numbers, trips: int | None = 3
         skipped = (len(values) - 2 * trips) // turn * turn
         return [*values[:trips], *values[trips + skipped :]]
 
-    traffic = Traffic(sizes, complete=trips is None)
+    traffic = Traffic(sizes, complete=trips is None, gaps=gaps_of(simulator.tensors, numbers))
     for _ in simulator.checked_groups(tiling, traffic, lambda step, at: index, sample):
         pass
     if traffic.complete:

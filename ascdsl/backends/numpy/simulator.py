@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from ascdsl.backends.numpy.faults import in_group
+from ascdsl.backends.numpy.gaps import gaps_of
+from ascdsl.backends.numpy.journal import Journal
 from ascdsl.backends.numpy.lanes import POISON
 from ascdsl.backends.numpy.legality import check_step
 from ascdsl.backends.numpy.machine import Machine
@@ -17,6 +19,7 @@ from ascdsl.backends.numpy.stream import Group, ReadIndex, ReadOnChip, Step, Tas
 from ascdsl.backends.numpy.traffic import Traffic
 from ascdsl.backends.program import Numbers, Tiling, TilingFunction, Trips
 from ascdsl.backends.runner import NUMPY_TYPES, Array
+from ascdsl.backends.strided import memory_of
 from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import dtype_of, walk
 from ascdsl.dialects.module import level_of
@@ -26,6 +29,7 @@ from ascdsl.system.memory import require_memory
 
 class Simulator:
     machine, shadow = Machine, Shadow  # the mutation test puts watchers here
+    undoes_failures = True
 
     def __init__(self, kernel: flow.Kernel) -> None:
         if level_of(kernel) != "vec":
@@ -41,7 +45,7 @@ class Simulator:
     def __call__(self, numbers: Numbers, arrays: Mapping[str, Array]) -> None:
         tiling = self.tiling(numbers)
         require_memory(2 * tiling.workspace_bytes, "the workspace, with its record of garbage,")
-        memory = {tensor: arrays[tensor.title].reshape(-1).view(np.uint8) for tensor in self.tensors}
+        memory = {tensor: memory_of(arrays[tensor.title]).view(np.uint8) for tensor in self.tensors}
         memory |= {
             tensor: np.full(len(place), POISON, np.uint8) for tensor, place in tiling.workspaces.items()
         }
@@ -55,15 +59,17 @@ class Simulator:
             return int(indices[step].item(at)) if 0 <= at < len(indices[step]) else 0
 
         spoilt_workspace: dict[flow.Tensor, Array] = {}
-        traffic = Traffic({tensor: len(data) for tensor, data in memory.items()}, complete=True)
-        with np.errstate(all="ignore"):
+        sizes = {tensor: len(data) for tensor, data in memory.items()}
+        traffic = Traffic(sizes, complete=True, gaps=gaps_of(self.tensors, numbers))
+        with np.errstate(all="ignore"), Journal(memory, traffic) as journal:
             for group in self.checked_groups(tiling, traffic, read, on_chip=Rehearsal(memory).read):
+                journal.note_launch()
                 with in_group(group):
                     machine = self.machine(group, memory)
                     shadow = self.shadow(machine, spoilt_workspace)
                     for stretch in machine.run():
                         shadow.follow(stretch)
-        traffic.check_outputs()
+            traffic.check_outputs()
 
     def checked_groups(
         self,

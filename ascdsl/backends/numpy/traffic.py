@@ -8,6 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ascdsl.backends.numpy.faults import Fault, core_name, in_memory, instruction
+from ascdsl.backends.numpy.gaps import Gaps
 from ascdsl.backends.numpy.intervals import NOTHING, Intervals, enumerate_runs
 from ascdsl.backends.numpy.ordering import Clock, missing_order
 from ascdsl.backends.numpy.stream import Group, Step
@@ -37,10 +38,13 @@ class _Bursts:
 class Traffic:
     """Takes each launch's groups of cores with `add`, then `end_launch`."""
 
-    def __init__(self, sizes: Mapping[flow.Tensor, int], complete: bool) -> None:
-        self.sizes = sizes
+    def __init__(
+        self, sizes: Mapping[flow.Tensor, int], complete: bool, gaps: Mapping[flow.Tensor, Gaps]
+    ) -> None:
+        self.sizes, self.gaps = sizes, gaps
         self.complete = complete  # false if loops are sampled, so that writes go unseen
         self.written: dict[flow.Tensor, Intervals] = defaultdict(lambda: NOTHING)
+        self.stored: dict[flow.Tensor, Intervals] = {}  # by the latest launch
         self.owners: list[tuple[Group, int]] = []
         self.rows: dict[flow.Tensor, list[Row]] = defaultdict(list)
 
@@ -68,10 +72,13 @@ class Traffic:
                     rows.append((start, *shape, owner, position, clock["MTE2"], clock["MTE3"], kind))
 
     def end_launch(self) -> None:
+        self.stored = {}
         for tensor, rows in self.rows.items():
             if not rows:
                 continue
             stores = _Bursts([row for row in rows if row[-1] >= _STORE])
+            if tensor in self.gaps:
+                self._check_gaps(tensor, stores)
             if not stores.intervals.disjoint():
                 self._check_races(tensor, _Bursts([row for row in rows if row[-1] == _STORE]), stores)
             if read_rows := [row for row in rows if row[-1] < _STORE]:
@@ -80,14 +87,25 @@ class Traffic:
                 if self.complete and tensor.role != "inout":
                     self._check_written_first(tensor, reads, stores)
             self.written[tensor] |= stores.intervals
+            self.stored[tensor] = stores.intervals
         self.owners.clear()
         self.rows.clear()
 
     def check_outputs(self) -> None:
         for tensor, size in self.sizes.items():
-            if tensor.role == "out" and (gap := self.written[tensor].first_gap(size)):
+            if tensor.role != "out":
+                continue
+            written = self.written[tensor]
+            if gap := self.gaps[tensor].left_out(written) if tensor in self.gaps else written.first_gap(size):
                 message = f"output never written: no store on any core covers {in_memory(tensor, gap)}"
                 raise AscError(message, flow.kernel_of(tensor).place(tensor.line))
+
+    def _check_gaps(self, tensor: flow.Tensor, stores: _Bursts) -> None:
+        if (stray := self.gaps[tensor].met_by(stores.intervals)).any():
+            step, group, core = self._party(stores, burst := int(stray.argmax()))
+            where = in_memory(tensor, range(stores.intervals.starts[burst], stores.intervals.stops[burst]))
+            problem = f"writes {where}, and some of them lie between its rows"
+            raise Fault("gap modified", step, problem).error(group.run, core)
 
     def _party(self, bursts: _Bursts, index: int) -> tuple[Step, Group, int]:
         group, core = self.owners[int(bursts.get("owner", index))]

@@ -59,6 +59,6 @@ def prepare(kernel: flow.Kernel, arithmetic: type[Reference] = Reference) -> Run
         # Copies, because one result may be a view of an `inout` that another replaces.
         results = {name: value.copy() for name, value in arithmetic(kernel, numbers, tensors).run().items()}
         for name, value in results.items():
-            tensors[name][...] = value
+            tensors[name][...] = value.reshape(tensors[name].shape)
 
     return run

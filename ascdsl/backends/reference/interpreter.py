@@ -38,7 +38,11 @@ class Interpreter(ABC, Generic[V]):
     def __init__(self, kernel: flow.Kernel, numbers: Numbers, tensors: Mapping[str, Array]) -> None:
         self.kernel = kernel
         self.numbers = dict(numbers)
-        self.tensors = tensors
+        self.tensors = dict(tensors)
+        for op in kernel.parameters:
+            if isinstance(op, flow.Tensor) and op.strides and op.title in tensors:
+                shape = tuple(map(self.number, op.written or shape_of(op.result)))
+                self.tensors[op.title] = tensors[op.title].reshape(shape)
         self.division = "div"  # as which function the current op's quotients are promised
 
     @abstractmethod

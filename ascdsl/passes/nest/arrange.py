@@ -11,15 +11,16 @@ earlier launch unpacks them. A value that several ops repeat along the same rows
 
 from ascdsl.analysis.nests import Nest, memory_order, nests_in, stride
 from ascdsl.dialects import flow, nest
-from ascdsl.dialects.base import dtype_of, shape_of
+from ascdsl.dialects.base import dtype_of
 from ascdsl.dialects.nest_builder import NestBuilder, declare, workspace
+from ascdsl.dialects.strides import span_of
 from ascdsl.dtypes import BYTES
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.nest.broadcasts import share_broadcasts
 from ascdsl.passes.nest.rewriting import merge_iterators, reorder_iterators
 from ascdsl.passes.nest.windows import form_windows
 from ascdsl.passes.scope import Names
-from ascdsl.symbolic.expr import multiple_of, product, symbol
+from ascdsl.symbolic.expr import multiple_of, symbol
 
 
 class Arrange(KernelPass):
@@ -67,7 +68,7 @@ def _reads_whole_bytes(structure: Nest, load: nest.Load) -> bool:
 def _unpack_first(load: nest.Load, names: Names) -> nest.Generic:
     """Make a load read bools that another nest has unpacked."""
     user, bit = nest.nest_of(load), names.fresh("bit")
-    count = 8 * BYTES[dtype_of(load.tensor)] * product(shape_of(load.tensor))
+    count = 8 * BYTES[dtype_of(load.tensor)] * span_of(load.tensor)
     bools = workspace(names.fresh(f"{load.tensor.name_hint or 'bits'}_unpacked"), "bool", (count,))
     generic = nest.Generic(fused=True, launch=user.launch, why=user.why, line=load.line)
     declare(generic, {bit: count}, {})

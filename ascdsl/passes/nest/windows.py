@@ -11,13 +11,14 @@ from xdsl.ir import SSAValue
 
 from ascdsl.analysis.nests import SMALL_EXTENT, Nest, is_map, operands_of, stride
 from ascdsl.dialects import nest
-from ascdsl.dialects.base import dtype_of, erase, ops, shape_of
+from ascdsl.dialects.base import dtype_of, erase, ops
 from ascdsl.dialects.nest import axes_of
 from ascdsl.dialects.nest_builder import NestBuilder, declare
+from ascdsl.dialects.strides import span_of
 from ascdsl.dtypes import BYTES, FLOATS
 from ascdsl.passes.nest.rewriting import clean_up
 from ascdsl.passes.scope import Names
-from ascdsl.symbolic.expr import Int, divide, multiple_of, product, symbol
+from ascdsl.symbolic.expr import Int, divide, multiple_of, symbol
 
 AnyAccess = TypeVar("AnyAccess", bound=nest.Access)
 
@@ -74,7 +75,7 @@ def _slices(
 def _are_words(slices: Sequence[nest.Access], step: Int) -> bool:
     """Pairs of 16-bit neighbours can go as i32, which shifts part and join far faster than Gather does."""
     first, tensor = slices[0], slices[0].operands[0]
-    even = multiple_of(first.at, 2) and multiple_of(product(shape_of(tensor)), 2)
+    even = multiple_of(first.at, 2) and multiple_of(span_of(tensor), 2)
     return (len(slices), step, BYTES[dtype_of(first.element)]) == (2, 1, 2) and first.rows is None and even
 
 

@@ -23,6 +23,7 @@ from ascdsl.backends.ascendc.driver.tools import excerpt
 from ascdsl.backends.ascendc.interface import Interface, interfaces
 from ascdsl.backends.program import Numbers, TilingFunction
 from ascdsl.backends.runner import Array
+from ascdsl.backends.strided import memory_of
 from ascdsl.dialects import flow
 from ascdsl.errors import AscError
 from ascdsl.system.files import reporting
@@ -56,6 +57,11 @@ def adapter(kernel: flow.Kernel) -> str:
     )
 
 
+def role_in_memory(tensor: flow.Tensor) -> str:
+    """The gaps of a strided output hold something that must stay."""
+    return "inout" if tensor.role == "out" and tensor.strides else tensor.role
+
+
 def pack_numbers(interface: Interface, numbers: Numbers) -> bytes:
     """The numbers as the adapter reads them."""
     values = ((number.c_type == "double", numbers[number.title]) for number in interface.numbers)
@@ -78,7 +84,7 @@ class Process:
     def __init__(self, kernel: flow.Kernel, backend: str, build: Callable[[], Build]):
         self.kernel, self.backend = kernel, backend
         self.interface: Interface = interfaces([kernel])[0]
-        self.roles = {op.title: op.role for op in kernel.parameters if isinstance(op, flow.Tensor)}
+        self.roles = {op.title: role_in_memory(op) for op in kernel.parameters if isinstance(op, flow.Tensor)}
         self.measured_us: float | None = None
         self.build = build  # asked before every run, since the cache may have been cleared
         build()
@@ -126,9 +132,9 @@ class Process:
         """False if the child hung up early."""
         header = struct.pack("2Q", len(self.interface.numbers), len(self.roles))
         header += pack_numbers(self.interface, numbers)
+        data = {name: memory_of(tensors[name]).view("u1").data for name in self.roles}
         for name, role in self.roles.items():
-            header += struct.pack("3Q", tensors[name].nbytes, role != "out", role != "in")
-        data = {name: tensors[name].reshape(-1).view("u1").data for name in self.roles}
+            header += struct.pack("3Q", len(data[name]), role != "out", role != "in")
         time = memoryview(bytearray(8))
         try:
             for rest in [

@@ -3,6 +3,8 @@
 //     NAME.input.bin      what the call reads
 //     NAME.expected.bin   the reference's result
 //     NAME.allowed.bin    each element's lowest right value, then its highest, then a byte: may it be NaN?
+//
+// The files of a strided tensor hold its gaps too, which must not change. So such an output has the role inout.
 #pragma once
 
 #include <stddef.h>

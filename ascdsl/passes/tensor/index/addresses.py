@@ -1,5 +1,7 @@
 """The address of an element in device memory, whether its tensor is dense or has strides."""
 
+from typing import cast
+
 from xdsl.ir import SSAValue
 
 from ascdsl.dialects import flow
@@ -7,12 +9,12 @@ from ascdsl.dialects.base import Shape, shape_of
 from ascdsl.dialects.strides import cuts_of, runs_of
 from ascdsl.errors import AscError
 from ascdsl.passes.tensor.index.domains import Iterators, Position, Refine
-from ascdsl.symbolic.expr import Int, Symbol, divide, nonnegative, product, total
+from ascdsl.symbolic.expr import Int, Symbol, divide, product, total
 
 
 def address_of(iterators: Iterators, tensor: SSAValue, position: Position) -> Int | None:
     """None if it cannot be affine. Raises `Refine` if splitting a loop would make it so."""
-    assert isinstance(op := tensor.owner, flow.Tensor)
+    op = cast(flow.Tensor, tensor.owner)
     if not op.strides:
         return position.flat
     counts, strides = runs_of(op, shape_of(tensor))
@@ -29,14 +31,14 @@ def store_address(iterators: Iterators, tensor: SSAValue, index: Shape) -> Int:
 
 
 def stride_along(iterators: Iterators, tensor: SSAValue, axis: int) -> Int:
-    assert isinstance(op := tensor.owner, flow.Tensor)
+    op = cast(flow.Tensor, tensor.owner)
     if any(cut.axis == axis and cut.period != 1 for cut in cuts_of(op)):
         raise _unaddressable(tensor)
     return store_address(iterators, tensor, tuple(int(a == axis) for a in range(len(shape_of(tensor)))))
 
 
 def _unaddressable(tensor: SSAValue) -> AscError:
-    assert isinstance(op := tensor.owner, flow.Tensor)
+    op = cast(flow.Tensor, tensor.owner)
     message = f"the axes of the pack in '{op.title}' do not merge, so it can only be written whole"
     return AscError(message, flow.kernel_of(op).place(op.line))
 
@@ -66,7 +68,7 @@ def _with_pack_parted(iterators: Iterators, tensor: flow.Tensor, position: Posit
     for cut in reversed(cuts):
         count = cut.period // inner
         outer, rest = divide(at, count)
-        if not (rest == 0 or (nonnegative(rest) and nonnegative(count - 1 - iterators.highest(rest)))):
+        if not (rest == 0 or iterators.within(rest, count)):
             if isinstance(at, Symbol) and iterators.extents.get(at.name) == left:
                 raise Refine(at.name, count)
             return None

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from xdsl.ir import SSAValue
 
-from ascdsl.analysis.nests import Pattern, is_map, is_plain, memory_order, needed_for, stride
+from ascdsl.analysis.nests import Pattern, as_if_nested, is_map, is_plain, memory_order, needed_for, stride
 from ascdsl.analysis.regions import Region, apart, counts, region_of, whole
 from ascdsl.builtins.reductions import rounds_by_order
 from ascdsl.dialects import flow, nest, tensor
@@ -22,6 +22,7 @@ from ascdsl.errors import AscError
 from ascdsl.passes.nest.lower_i64.products import product_of_parts
 from ascdsl.passes.nest.states import high_word_of_sum, identity
 from ascdsl.passes.scope import Names
+from ascdsl.passes.tensor.index.addresses import address_of, store_address, stride_along
 from ascdsl.passes.tensor.index.counting import counted_row
 from ascdsl.passes.tensor.index.domains import Box, Iterators, Position, Refine
 from ascdsl.passes.tensor.index.padding import Padding
@@ -164,11 +165,13 @@ class Indexer:
             for end in range(2, len(axes) + 1):
                 self.factors |= {product(extents[i:end]): tuple(extents[i:end]) for i in range(end - 1)}
             if not index:
-                place = Position(tuple(r.start + r.step * i for r, i in zip(region, at, strict=True)), stored)
-                return [(yield write.value, _broadcast(at, write.value))], {"at": place.flat}
+                place = tuple(r.start + r.step * i for r, i in zip(region, at, strict=True))
+                address = store_address(self.iterators, write.target, place)
+                return [(yield write.value, _broadcast(at, write.value))], {"at": address}
             rank = len(shape_of(index))
-            rows, fields = yield from self._row_index(index, at[:rank], stored[0], product(stored[1:]))
-            fields["at"] = Position(at[rank:], stored[1:]).flat
+            row_stride = stride_along(self.iterators, write.target, 0)
+            rows, fields = yield from self._row_index(index, at[:rank], stored[0], row_stride)
+            fields["at"] = store_address(self.iterators, write.target, (0, *at[rank:]))
             return [(yield write.value, _broadcast(at, write.value)), rows], fields
 
         while isinstance(source, tensor.Cast | tensor.Reshape):
@@ -209,7 +212,9 @@ class Indexer:
             return self._from_workspace(value, position)
         match op:
             case tensor.Read():
-                return self._load(dtype, op.input, at=position.flat)
+                if (address := address_of(self.iterators, op.input, position)) is None:
+                    return self._from_workspace(value, position)
+                return self._load(dtype, op.input, at=address)
             case tensor.Constant():
                 return self.build.constant(op.value, dtype)
             case tensor.Iota():
@@ -341,7 +346,9 @@ class Indexer:
         load = _plain_load(element)
         if load is None or flow.role_of(load.tensor) == "inout":  # the scalar unit's cache may be stale
             load = _plain_load(self._from_workspace(*_at(index, *at)))
-        elif self._order(load.at) != self._order(Position(at, shape_of(index)).flat):
+        elif self._order(as_if_nested(load.tensor, load.at)) != self._order(
+            Position(at, shape_of(index)).flat
+        ):
             self.transposed.add(index)
         assert load is not None
         return load.tensor, {"index_at": load.at, "rows": rows, "row_stride": row_stride}
