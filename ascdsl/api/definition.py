@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 
 from ascdsl.api.values import Value, parse_value, show_value
 from ascdsl.dialects import flow
@@ -27,7 +27,7 @@ class Definition:
     tensors: Mapping[str, str] = field(default_factory=dict)  # those that may be bound, with their roles
     optional: tuple[str, ...] = ()
     # The type variables and extents that have no value without these optional tensors.
-    only_in: Callable[[Collection[str]], set[str]] = lambda _: set()
+    only_in: Callable[[tuple[str, ...]], set[str]] = lambda _: set()
 
 
 def definitions(text: str, file: str) -> list[Definition]:
@@ -48,7 +48,7 @@ def definitions(text: str, file: str) -> list[Definition]:
             partial(program.build, name),
             kernel.tensors,
             kernel.optional,
-            kernel.only_in,
+            cache(kernel.only_in),
         )
         for name, kernel in program.kernels.items()
     ]

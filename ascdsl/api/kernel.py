@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from xdsl.dialects.builtin import ModuleOp
 
 from ascdsl.api.definition import Definition
-from ascdsl.api.values import Value, plain, suggestion, type_name
+from ascdsl.api.values import Value, is_absent, plain, suggestion, type_name
 from ascdsl.api.variant import Options, Variant
 from ascdsl.dialects.flow import ABSENT, STRIDED
 from ascdsl.dialects.module import to_text
@@ -129,7 +129,7 @@ class Kernel:
         definition = self.definition
         names = [*variant.bindings, *variant.parameters, *definition.optional]
         if said := [name for name in given if name in definition.tensors and _is_word(given[name])]:
-            names += [*said, *sorted(definition.only_in(said))]
+            names += [*said, *sorted(definition.only_in(tuple(said)))]
         return names
 
     def check_names(self, given: Iterable[str], known: Sequence[str]) -> None:
@@ -141,7 +141,7 @@ class Kernel:
         """What each type variable and constant may still be, and which tensors are absent or strided."""
         choices: dict[str, tuple[Value, ...]] = {}
         tensors = self._tensor_words(given)
-        absent = [name for name, word in tensors.items() if word == ABSENT]
+        absent = tuple(name for name, word in tensors.items() if word == ABSENT)
         idle = self.definition.only_in(absent) if absent else ()
         for name, types in self.definition.type_variables.items():
             if name in idle:
@@ -151,7 +151,7 @@ class Kernel:
                 raise AscError(f"{name} of '{self.name}' is {' or '.join(types)}, not {choices[name][0]:.40}")
         for name, default in self.definition.constants.items():
             value = plain(given.get(name, default))
-            if default == ABSENT and value not in (None, ABSENT):
+            if default == ABSENT and not is_absent(value):
                 raise AscError(f"this IR was saved with {name}=None for '{self.name}'")
             if (value := default if default == ABSENT else value) is None:
                 raise AscError(f"'{self.name}' needs a value for the constant {name}")

@@ -11,8 +11,8 @@ Array = NDArray[Any]
 
 # Called with every parameter's number and every tensor, by name. The arrays are C-contiguous and have
 # the declared type and shape, a pack folded into one axis. Only a tensor with strides may have any shape, as
-# a view whose elements lie where those say. It fills "out" and "inout" arrays in place, and raises AscError if
-# a requirement or a check fails. One whose `undoes_failures` is true then leaves each "inout" as it was.
+# a view whose elements lie where those say. It fills "out" and "inout" arrays in place, and raises AscError
+# if a requirement or a check fails. One whose `undoes_failures` is true then leaves each "inout" as it was.
 Runner = Callable[[Mapping[str, int | float], Mapping[str, Array]], None]
 
 NUMPY_TYPES: dict[str, np.dtype[Any]] = {

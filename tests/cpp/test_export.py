@@ -10,6 +10,10 @@ kernel scale<T: f16 | bf16>(x: T[N], gain: f32 = inf) -> (y: T[N], total: f32[])
     y = x * minimum(gain, 3)
     total = sum(x)
 }
+kernel rows(x: strided i8[3, 5], inout z: strided i8[3, 5], b: i8[5] = None) -> (y: strided bool[3, 5]) {
+    z = z + x
+    y = x > b
+}
 kernel count(inout n: i32[N], on: bool[N]) { n = n + i32(on) }
 """
 SMALL = "kernel twice(x: f32[N]) -> (y: f32[N]) { y = 2 * x }"
@@ -32,7 +36,9 @@ def test_the_project_builds_on_the_host_and_its_test_can_fail(cli, tmp_path, mon
         assert done.returncode == 0, done.stdout
     done = tool("ctest", "-V", folder=project / "build")
     assert done.returncode == 0, done.stdout
-    assert all(text in done.stdout for text in ("scale<T=f16>", "scale<T=bf16>", "count", "us a call"))
+    assert all(
+        text in done.stdout for text in ("scale<T=f16>", "scale<T=bf16>", "count", "y_stride0", "us a call")
+    )
 
     stored = project / "self_test/data/1/x.input.bin"
     x = np.fromfile(stored, np.float16)

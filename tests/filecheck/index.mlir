@@ -230,3 +230,34 @@ flow.kernel (title="bits") {
   %flags = tensor.unpack_bits %bytes : bool[M, 12] (msb_first=true)
   tensor.write %y, %flags
 }
+
+// Each run of a tensor's axes moves by its own stride, and a stride of 0 is a broadcast.
+// CHECK-LABEL: title="strides"
+// CHECK:      nest.load %x : f32[d, h] (at=D * h + d)
+// CHECK:      nest.store %y, %{{.*}} (at=D * h + S * m + d)
+flow.kernel (title="strides") {
+  %x = flow.tensor : f32[M, H, D] (title="x", strides=[[0, 1, 0]])
+  %y = flow.tensor : f32[M, H, D] (title="y", role="out", strides=[[0, 1, S]])
+  flow.parameter (var="M")
+  flow.parameter (var="H")
+  flow.parameter (var="D")
+  flow.parameter (var="S", kind="stride")
+  %v = tensor.read %x : f32[M, H, D]
+  tensor.write %y, %v
+}
+
+// The loop over a pack whose axes do not merge is split in two.
+// CHECK-LABEL: title="parted_pack"
+// CHECK-DAG:  nest.iterator (var="i", extent=B // P)
+// CHECK-DAG:  nest.iterator (var="p", extent=P)
+// CHECK:      nest.load %x : f32[i, p] (at=S * i + p)
+// CHECK:      (at=P * i + p)
+flow.kernel (title="parted_pack") {
+  %x = flow.tensor : f32[B] (title="x", pack=0, strides=[[0, P, S]])
+  %y = flow.tensor : f32[B] (title="y", role="out", pack=0)
+  flow.parameter (var="B")
+  flow.parameter (var="P", kind="stride")
+  flow.parameter (var="S", kind="stride")
+  %v = tensor.read %x : f32[B]
+  tensor.write %y, %v
+}

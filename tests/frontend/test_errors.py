@@ -202,7 +202,7 @@ def test_statement(statement, message):
     kernel k() -> (inout x: f32[4]) { } ==> an output cannot be inout
     kernel k() -> (y: f32) { } ==> 'y' must be a tensor; one that holds a single value is f32[]
     kernel k(s: f16) -> (y: f32[]) { } ==> a scalar is f32, i32, bool or dim, not f16
-    kernel k(const x: f32[4]) -> (y: f32[]) { } ==> only a scalar can be const or have a default
+    kernel k(const x: f32[4]) -> (y: f32[]) { } ==> only a scalar can be const
     kernel k(n: i32 = 0.5) -> (y: f32[]) { } ==> the default of 'n' must be a 32-bit integer
     kernel k(inout x: f32[*A, *B]) { } ==> a shape has at most one pack
     kernel k(x: f32[B]) -> (y: f32[*B]) { } ==> the pack *B must take its axes from a pack in an input's shape

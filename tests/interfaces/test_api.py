@@ -115,7 +115,7 @@ def test_a_kernel_is_compiled_once_for_every_shape_and_scalar():
     seen = []
     scale = ascdsl.loads(SOURCE, after_each=lambda name, kernel: seen.append(name))["scale"]
     scale(X, W)
-    scale(X[0, :, :2], W[:2], gain=5)
+    scale(X[0, :, :2].copy(), W[:2], gain=5)
     assert seen.count("schedule") == 1
     scale(X, W, negate=True)
     assert seen.count("schedule") == 2

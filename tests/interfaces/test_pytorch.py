@@ -31,6 +31,12 @@ kernel quantise(x: nz f16[*B, M, N], bias: f16[N], M: dim, N: dim) -> (y: nz i8[
     y = i8(x + bias)
     top = max(x, axis=-1)
 }
+kernel write<T: float>(key: T[M, D], slot: i32[M], inout cache: T[S, D], bias: T[D] = None,
+        inout seen: T[M, D] = None) -> (y: T[M, D]) {
+    if bias != None { y = key + bias } else { y = key }
+    cache[slot] = y
+    if seen != None { seen = seen + 1 }
+}
 kernel count_up(inout w: nz i8[M, N]) { w = w + iota(N) }
 """
 
@@ -117,6 +123,36 @@ def test_each_type_and_layout(module, dtype):
     x = torch.randn(2, 12, 6).to(dtype)
     for view in (x, x.transpose(1, 2), x[1, ::2, 1:5], x[0, 0], x[:, :0], x[:1].expand(3, 12, 6)):
         torch.testing.assert_close(module["gate"].torch()(view), gate(view))
+
+
+def test_a_strided_cache_is_updated_where_it_lies(module, device_path, monkeypatch):
+    both, fused = torch.zeros(64, 2, 16, dtype=torch.bfloat16), torch.randn(2, 48).bfloat16()
+    key, slot, cache = fused[:, 16:32], torch.tensor([5, 60], dtype=torch.int32), both[:, 1]
+    for copying in ("clone", "contiguous", "copy_"):
+        monkeypatch.setattr(torch.Tensor, copying, None)
+    module["write"].torch()(key, slot, cache)
+    monkeypatch.undo()
+    assert torch.equal(cache[[5, 60]], key) and both.count_nonzero() == 32
+    if device_path:
+        pointers, _ = device_path.launches[-1]
+        assert (pointers["key"], pointers["cache"]) == (key.data_ptr(), cache.data_ptr())
+
+
+def test_optional_tensors_eagerly_and_compiled(module):
+    write = module["write"].torch()
+    assert "Tensor? bias=None, Tensor(a1!)? seen=None" in str(write._opoverload._schema)
+    assert "bias" not in str(module["write"].torch(bias=None)._opoverload._schema)
+    key, slot, bias = torch.randn(2, 8), torch.tensor([3, 0], dtype=torch.int32), torch.randn(8)
+    torch.library.opcheck(write, (key, slot, torch.zeros(4, 8), None, torch.zeros(2, 8)))
+
+    def step(cache, bias, seen):
+        return write(key, slot, cache[:, 8:], bias, seen) + write(key, slot, cache[:, :8])
+
+    for call in (step, torch.compile(step, fullgraph=True, backend="aot_eager")):
+        cache, seen = torch.zeros(4, 16), torch.zeros(2, 8)
+        assert torch.equal(call(cache, None, None), key + key)
+        assert torch.equal(call(cache, bias, seen), key + bias + key)
+        assert torch.equal(cache[[3, 0]], torch.cat([key, key + bias], 1)) and seen.all()
 
 
 def test_a_strided_inout_and_an_input_that_overlaps_it(module, device_path):

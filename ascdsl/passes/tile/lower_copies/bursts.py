@@ -19,6 +19,7 @@ from ascdsl.symbolic.expr import (
     Int,
     ceildiv,
     either,
+    eq,
     every,
     le,
     maximum,
@@ -131,7 +132,8 @@ def _bursts(copy: Copy, sides: list[Side], before: Int) -> tuple[dict[str, Any],
             bursts *= select(in_bursts, side.count, 1)
         length *= select(in_burst, side.count, 1)
         pitches.append((first, pitch, ceildiv(side.chip * width, block)))
-        inner = side
+        # A side whose pitch is only a stand-in cannot be lengthened.
+        inner = side._replace(is_full=every(side.is_full, eq(pitch, side.memory * width)))
 
     length = let("burst_bytes", length)
     if loops:
