@@ -18,6 +18,7 @@ CALLS_CYCLES = 30  # for the scalar unit to issue a few short calls
 CENTRING_STEPS = 12  # for a piece of a variance to find its centre, and to move its sums
 CENTRING_LINES = 14  # of code, for the same
 LOOK_UP_CYCLES = 130  # for the scalar unit to read and check an index, and to issue its row's copy
+UPDATE_CYCLES = {False: 44, True: 600}  # for a scatter to apply one element, or to fetch and apply one row
 FEW_ROWS = 10  # in a plane, below which a tile has more planes than that
 REDUCTION_STEPS = 5  # instructions, each of which waits for the last
 
@@ -64,6 +65,9 @@ def effort_of(variant: Variant, aligned: bool = False) -> Effort:
         cycles += square_cycles(variant.square)
     if looked_up != 0:
         cycles = maximum(cycles, LOOK_UP_CYCLES * looked_up)
+    if op := variant.scatter:
+        updates = axes_of(op.positions if variant.scatters_rows else op.values)
+        cycles += UPDATE_CYCLES[variant.scatters_rows] * variant.count(updates)
     return Effort(cycles, read + reread, written, missed, tile_cycles, _code_lines(variant))
 
 
@@ -114,7 +118,7 @@ def _vector_cycles(variant: Variant, aligned: bool, copies: list[nest.Access]) -
     per_tile: Int = 0
     for op in (op for op in variant.ops if isinstance(op, nest.Value)):
         shapes = [axes_of(value) for value in (op.result, *inputs_of(op))]
-        if isinstance(op, nest.Reindex):
+        if isinstance(op, nest.Reindex | nest.Gather | nest.Scatter):
             per_repeat[shapes[0]] += gather
             continue
         axes, is_reduction = frozenset().union(*shapes), isinstance(op, nest.Reduce)

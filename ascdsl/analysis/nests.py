@@ -55,7 +55,7 @@ def dense_address(axes: Iterable[str], extents: Mapping[str, Int]) -> Int:
 def inputs_of(op: Op) -> Sequence[SSAValue]:
     """The values of the nest that an op needs, those that its regions use included."""
     if isinstance(op, nest.Access):
-        return op.operands[1:2] if isinstance(op, nest.Store) else ()
+        return [operand for operand in op.operands if not flow.role_of(operand)]
     if not op.regions:
         return op.operands
     inside = [inner for region in op.regions for inner in walk(region.block)]
@@ -138,8 +138,10 @@ class Nest:
         self.extents = {iterator.var: iterator.extent for iterator in op.iterators}
         self.kinds = {iterator.var: iterator.kind for iterator in op.iterators}
         self.reduced = frozenset().union(
-            *(o.reduced for o in self.ops if isinstance(o, nest.Reduce | nest.Fold))
+            *(o.reduced for o in self.ops if isinstance(o, nest.Reduce | nest.Fold | nest.Scatter))
         )
+        # A nest has one at most, and then no reduction.
+        self.scatter = next((inner for inner in self.ops if isinstance(inner, nest.Scatter)), None)
         self.parallel = self.of_kind("parallel")
         self.sequential = self.of_kind("sequential")
         self.whole = self.of_kind("whole")
@@ -182,7 +184,13 @@ class Nest:
     @cached_property
     def needs_rows(self) -> bool:
         """Whether each group must run along the lanes, whatever the order in memory."""
-        return len(self.groups) > 1 or any(isinstance(op, nest.Reindex) for op in self.ops)
+        return len(self.groups) > 1 or any(isinstance(op, nest.Reindex | nest.Scatter) for op in self.ops)
+
+    @cached_property
+    def scatters_rows(self) -> bool:
+        """Whether each position of its scatter stands for a row of elements that are neighbours in memory."""
+        op, last = self.scatter, [axis for axis in self.order if axis in self.parallel][-1:]
+        return op is not None and last[0] not in axes_of(op.positions) | {op.along}
 
     def order_around(self, axes: Axes) -> tuple[str, ...]:
         """The order without the groups that these axes have nothing to do with."""

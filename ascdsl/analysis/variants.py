@@ -81,7 +81,12 @@ class Variant(Nest):
     @property
     def has_columns(self) -> bool:
         """Whether it reduces across rows, and its tiles may take any number of columns."""
-        return bool(self.inner) and self.lane in self.parallel and self.op.arrangement == "padded"
+        return (
+            bool(self.inner)
+            and self.lane in self.parallel
+            and self.op.arrangement == "padded"
+            and not self.scatter
+        )
 
     @cached_property
     def line(self) -> int:

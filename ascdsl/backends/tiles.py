@@ -9,6 +9,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from ascdsl.backends.numpy.arithmetic import sub_relu_cast
+from ascdsl.backends.numpy.lists import UPDATES
 from ascdsl.backends.program import TaskFunction, TilingFunction
 from ascdsl.backends.reference import fold
 from ascdsl.backends.reference.casts import convert, widened
@@ -20,6 +21,7 @@ from ascdsl.dialects.base import Op, dtype_of, shape_of
 from ascdsl.errors import AscError
 from ascdsl.symbolic.expr import Int, symbol
 from ascdsl.system.memory import require_memory
+from ascdsl.targets.instructions import LIST_START
 
 
 def prepare(kernel: flow.Kernel) -> Runner:
@@ -38,9 +40,7 @@ def prepare(kernel: flow.Kernel) -> Runner:
         with np.errstate(all="ignore"):
             for task_run in (each for launch in tiling.launches for each in launch):
                 for number in range(task_run.cores):
-                    functions[task_run.task](
-                        task_run, number, core.visit, lambda op, at: core.values[op.operands[0]][at]
-                    )
+                    functions[task_run.task](task_run, number, core.visit, core.read)
 
     return run
 
@@ -51,11 +51,14 @@ def _describe(op: Op) -> Any:
     if isinstance(op, tile.Access):
         counts = shape_of(op.tile)
         index = (op.index_offset, op.index_strides, op.rows, op.row_stride)
-        return counts, op.offset, op.strides, index, op.masks, getattr(op, "fill", 0)
+        last = op.last_of if isinstance(op, tile.Store) else getattr(op, "fill", 0)
+        return counts, op.offset, op.strides, index, op.masks, last
     if isinstance(op, tile.Iota):
         return shape_of(op.result), 0, (op.stride,)
     if isinstance(op, tile.Reindex):
         return shape_of(op.result), op.offset, op.strides
+    if isinstance(op, tile.Scatter | tile.Filter):
+        return shape_of(op.result), op.start, getattr(op, "count", 0)
     if isinstance(op, tile.Value):
         return shape_of(op.result), getattr(op, "value", 0)
     return () if isinstance(op, flow.Yield) else None
@@ -87,13 +90,31 @@ class _Core:
             elif isinstance(op, tile.Store):
                 value = self.values[op.operands[1]]
                 at, valid = self.addresses(op, *fields[:-1])
+                valid &= self.is_last(op, fields[0], fields[3], fields[-1])
                 self.values[op.operands[0]].view(value.dtype)[at[valid]] = value[valid]
+            elif isinstance(op, tile.Filter):
+                _, start, count = fields
+                values, keys = (self.values[operand] for operand in op.operands)
+                kept = values[(start <= keys) & (keys < start + count)]
+                self.values[op.result] = np.concatenate([np.full(LIST_START, len(kept)), kept])
             else:
                 self.check_counts(op, fields[0])
                 value = np.asarray(self.compute(op, *fields)).astype(NUMPY_TYPES[dtype_of(op.result)])
                 self.values[op.result] = np.broadcast_to(value, fields[0])
         except IndexError:
             raise AscError(f"{op.name} is out of bounds", self.kernel.place(op.line)) from None
+
+    def read(self, op: flow.Read, at: int) -> int:
+        return int(self.values[op.tensor].flat[at])
+
+    def is_last(self, op: tile.Store, counts: tuple[int, ...], index: Any, among: int | None) -> Array | bool:
+        """Whether no later index names the same row."""
+        if among is None:
+            return True
+        rows, where = self.values[op.operands[-1]][:among], _grid(counts, *index[:2])
+        is_last = np.zeros(among, bool)
+        is_last[among - 1 - np.unique(rows[::-1], return_index=True)[1]] = True
+        return np.asarray(is_last[where])
 
     def check_counts(self, op: Op, counts: tuple[int, ...]) -> None:
         for name, count in zip(shape_of(op.result), counts, strict=True):
@@ -121,7 +142,10 @@ class _Core:
         index_offset, index_strides, rows, row_stride = index
         if rows is not None:
             row, where = np.zeros(counts, np.int64), _grid(counts, index_offset, index_strides)
-            row[valid] = self.values[op.operands[-1]][_not_negative(where[valid])]
+            if flow.role_of(op.operands[-1]):
+                row[valid] = self.values[op.operands[-1]][_not_negative(where[valid])]
+            else:
+                row[...] = self.aligned(op.operands[-1], shape_of(op.tile))
             at, valid = np.asarray(at + row * row_stride), np.asarray(valid & (row >= 0) & (row < rows))
         _not_negative(at[valid])
         return at, valid
@@ -152,6 +176,10 @@ class _Core:
             case tile.Reindex():
                 rows = [np.indices(counts, sparse=True)[axes.index(axis)] for axis in shape_of(op.input)[:-1]]
                 return self.values[op.input][(*rows, _not_negative(_grid(counts, *fields)))]
+            case tile.Gather():
+                return self.gather(op, counts)
+            case tile.Scatter():
+                return _scatter(op.function, fields[0], *(self.values[operand] for operand in op.operands))
             case tile.Join():
                 (along,) = (place for place, axis in enumerate(axes) if axis not in shape_of(op.operands[0]))
                 return np.stack([self.values[operand] for operand in op.operands], along)
@@ -162,10 +190,31 @@ class _Core:
         assert isinstance(op, tile.Reduce)
         return fold(op.function, widened(value), gone).squeeze(gone)
 
+    def gather(self, op: tile.Gather, counts: tuple[int, ...]) -> Array:
+        table, at = self.values[op.table], op.stride * (self.values[op.positions].astype(np.int64) + 1)
+        grid = dict(zip(shape_of(op.result), np.indices(counts, sparse=True), strict=True))
+        lengths = zip(shape_of(op.table), table.shape, strict=True)
+        return np.asarray(table[tuple(grid.get(axis, at.clip(0, length - 1)) for axis, length in lengths)])
+
     def aligned(self, value: SSAValue, axes: tuple[Any, ...]) -> Array:
         return np.expand_dims(
             self.values[value], [k for k, axis in enumerate(axes) if axis not in shape_of(value)]
         )
+
+
+def _scatter(
+    function: str, start: int, target: Array, values: Array, positions: Array | None = None
+) -> Array:
+    result = target.copy()
+    at: Any = start
+    if positions is not None:
+        inside = (start <= positions) & (positions < start + target.shape[-1])
+        at, values = (*inside.nonzero()[:-1], positions[inside] - start), values[inside]
+    if function == "last":
+        result[at] = values
+    else:
+        UPDATES[function.upper()].at(result, at, values)
+    return result
 
 
 def _apply(op: tile.Map, args: list[Array]) -> Array:

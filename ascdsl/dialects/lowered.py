@@ -282,4 +282,36 @@ class IotaInto(Op):
         )
 
 
-OPS = (Instruction, Relayout, View, InstructionInto, RelayoutInto, ReduceInto, LoadInto, IotaInto)
+@op_definition
+class GatherInto(Writes):
+    name = "tile.gather_into"
+    target = operand_def(ValueType)
+    table = operand_def(ValueType)
+    positions = operand_def(ValueType)
+    stride = Field[int](1)
+
+    def check(self) -> None:
+        tile.check_gather(self, *self.operands)
+        self.expect(layout_of(self.target) == layout_of(self.positions), "its positions must lie as it does")
+
+
+@op_definition
+class ScatterInto(Writes, tile.Updates):
+    name = "tile.scatter_into"
+    target = operand_def(ValueType)
+    values = operand_def(ValueType)
+    positions = opt_operand_def(ValueType)
+
+
+@op_definition
+class FilterInto(Writes, tile.Filters):
+    name = "tile.filter_into"
+    target = operand_def(ValueType)
+    values = operand_def(ValueType)
+    keys = operand_def(ValueType)
+
+
+OPS = (
+    Instruction, Relayout, View, InstructionInto, RelayoutInto, ReduceInto, LoadInto, IotaInto,
+    GatherInto, ScatterInto, FilterInto,
+)  # fmt: skip

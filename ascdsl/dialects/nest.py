@@ -215,7 +215,8 @@ class Access(NestOp):
 
     With an index tensor, `row_stride` times that tensor's element at `index_at` is added. An index outside
     `0..rows-1` reads `fill`, or skips the write. So does an element for which one of the `masks`, each a
-    position and a limit, is outside `0..limit-1`.
+    position and a limit, is outside `0..limit-1`. A load's index may be an i32 value of the nest instead, and
+    `index_at` is then where that would lie, were it stored.
 
     A tensor of i64, or of a 16-bit type, may be read and written as i32.
     """
@@ -243,7 +244,7 @@ class Access(NestOp):
     @property
     def place(self) -> tuple[object, ...]:
         """Equal for two accesses that touch the same element at each point of the nest."""
-        tensors = [operand for operand in self.operands if flow.role_of(operand)]
+        tensors = [operand for operand in self.operands if operand is not self.element or self.results]
         return (
             *tensors,
             dtype_of(self.element),
@@ -264,6 +265,9 @@ class Access(NestOp):
         self.expect((index is None) == (self.rows is None), "an index tensor and 'rows' go together")
         readable = index is None or (
             flow.role_of(index) in ("in", "workspace") and dtype_of(index) in INTEGERS
+        )
+        readable |= (
+            bool(self.results) and index is not None and not flow.role_of(index) and dtype_of(index) == "i32"
         )
         self.expect(readable, "an index is an input or a workspace tensor of integers")
 
@@ -306,6 +310,10 @@ class Load(Access):
 
     def check_iterators(self, names: Axes) -> None:
         self.expect(self.used_iterators(names) == axes_of(self.result), "must have its address's iterators")
+        if self.index and not flow.role_of(self.index):
+            self.expect(
+                symbols(self.index_at) & names == axes_of(self.index), "must have its index's iterators"
+            )
         if self.fresh and not nest_of(self).variant:
             update = self.result.get_user_of_unique_use()
             store = update.result.get_user_of_unique_use() if isinstance(update, Map) else None
@@ -318,7 +326,8 @@ class Store(Access):
     """With `combine` (one of `COMBINERS`), the value is combined with what is there, as often as it comes.
 
     But for its index, a store's address must differ for each element. Stores to one tensor must not overlap,
-    unless they have different `turn`s, which run in ascending order.
+    unless they have different `turn`s, which run in ascending order. Where an index repeats a row, any of the
+    values may stay. With `last_of`, the last does: the index tensor has that many elements, in their order.
     """
 
     name = "nest.store"
@@ -328,6 +337,7 @@ class Store(Access):
     index = opt_operand_def(ValueType)
     combine = Field[str]("")
     turn = Field[int](0)
+    last_of = Field[Int | None](None)
     chunk_stride = Field[Int](0)  # in a nest that cores share, each chunk stores this far after the last
 
     def check(self) -> None:
@@ -335,6 +345,7 @@ class Store(Access):
         self.expect(not flow.role_of(self.value), "stores a value of the nest")
         self.expect(isinstance(self.parent_op(), Generic), "must stand directly in a nest.generic")
         self.expect_access(dtype_of(self.value), self.index)
+        tile.check_last_of(self, self.last_of, self.index, bool(self.masks))
         if self.combine:
             legal = flow.role_of(self.tensor) == "inout" and dtype_of(self.tensor) in ("f32", "i32")
             self.expect(
@@ -609,10 +620,59 @@ class Reindex(Value):
         self.expect(not rows & own and rows | own == axes_of(self.result), "must stay within each row")
 
 
+@op_definition
+class Gather(Value):
+    """As `tile.gather`. A variant that holds a table on chip has it in place of a load by an index."""
+
+    name = "nest.gather"
+    table = operand_def(ValueType)
+    positions = operand_def(ValueType)
+    stride = Field[int](1)
+
+    def check(self) -> None:
+        tile.check_gather(self, self.result, self.table, self.positions)
+
+    def check_iterators(self, names: Axes) -> None:
+        (along,) = axes_of(self.table) - axes_of(self.result)
+        self.expect(self.kind_of(along) == "whole", f"'{along}' must be whole")
+
+
+@op_definition
+class Scatter(Value):
+    """The target, with each value applied at its position `along` an iterator, unless that is out of range.
+
+    Values and positions run along one iterator that the target lacks, and are applied in its order.
+    """
+
+    name = "nest.scatter"
+    target = operand_def(ValueType)
+    values = operand_def(ValueType)
+    positions = operand_def(ValueType)
+    function = Field[str]()
+    along = Field[str]()
+
+    @property
+    def reduced(self) -> Axes:
+        return axes_of(self.values) - axes_of(self.target)
+
+    def check(self) -> None:
+        axes, own = axes_of(self.target), axes_of(self.values)
+        self.expect(self.function in tile.UPDATES, f"the function is one of {', '.join(tile.UPDATES)}")
+        self.expect(self.target.type == self.result.type, "keeps its target's type")
+        self.expect(dtype_of(self.target) == dtype_of(self.values) in ("f32", "i32"), "takes f32 or i32")
+        self.expect(
+            axes - own == {self.along} and len(self.reduced) == 1,
+            f"its values must have its target's iterators, with another for '{self.along}'",
+        )
+        legal = dtype_of(self.positions) == "i32" and self.reduced <= axes_of(self.positions) <= own
+        self.expect(legal, "its positions are i32, and run along its values")
+        self.expect(isinstance(self.parent_op(), Generic), "must stand directly in a nest.generic")
+
+
 NEST = Dialect(
     "nest",
     [
         Generic, Choice, Iterator, Load, Store, Constant, Iota, Map, Reduce, Count, Fold, Scan, Carry,
-        Part, Join, Reindex,
+        Part, Join, Reindex, Gather, Scatter,
     ],
 )  # fmt: skip

@@ -18,6 +18,7 @@ from ascdsl.symbolic.expr import Int, lt, symbol
 
 REDUCERS = ("sum", "prod", "max", "min")
 PACKED = ("u8", "i32")  # the types that bits are read from
+UPDATES = ("last", "sum", "prod", "max", "min")  # what a scatter makes of the values that meet
 
 
 @op_definition
@@ -87,6 +88,7 @@ class Access(Op):
     With an index tensor as the last operand, `row_stride` times that tensor's element at `index_offset`
     and `index_strides` is added. An index outside `0..rows-1` reads `fill`, or skips the write. So does an
     element for which one of the `masks`, each an offset, strides and a limit, is outside `0..limit-1`.
+    A load's index may be a tile of i32 instead, whose axes are those with an index stride.
 
     A tensor of i64, or of a 16-bit type, may be read and written as i32, and one of bools as u8.
     """
@@ -115,9 +117,13 @@ class Access(Op):
         self.expect(same, "the element types differ")
         self.expect((index is None) == (self.rows is None), "an index tensor and 'rows' go together")
         self.expect(
-            index is None or (flow.role_of(index) and dtype_of(index) in INTEGERS),
+            index is None or dtype_of(index) in (INTEGERS if flow.role_of(index) else ("i32",)),
             "an index is a flow.tensor of integers",
         )
+        if index is not None and not flow.role_of(index):
+            looked_up = [a for a, step in zip(shape_of(value), self.index_strides, strict=False) if step != 0]
+            legal = isinstance(self, Reading) and looked_up == list(shape_of(index))
+            self.expect(legal, "only a load has a tile as its index, with the axes that have an index stride")
         self.expect(index is not None or not self.index_strides, "'index_strides' needs an index tensor")
         every = [
             self.strides,
@@ -164,18 +170,28 @@ class Load(Reading):
 
 @op_definition
 class Store(Access):
-    """Its elements go to different addresses. Where an index repeats a row, any of the values may stay."""
+    """Its elements go to different addresses. Where an index repeats a row, any of the values may stay.
+
+    With `last_of`, the last stays: the index tensor has that many elements, of i32 or i64, in their order.
+    """
 
     name = "tile.store"
     traits = traits_def(MemoryWriteEffect())
     tensor = operand_def(ValueType)
     value = operand_def(ValueType)
     index = opt_operand_def(ValueType)
+    last_of = Field[Int | None](None)
 
     def check(self) -> None:
+        check_last_of(self, self.last_of, self.index, bool(self.masks))
         self.expect(flow.role_of(self.tensor) not in ("", "in"), "needs a flow.tensor that may be written")
         self.expect(is_tile_value(self.value), "stores a tile value")
         self.expect_access()
+
+
+def check_last_of(op: Op, count: Int | None, index: SSAValue | None, is_masked: bool) -> None:
+    legal = count is None or (index is not None and dtype_of(index) in ("i32", "i64") and not is_masked)
+    op.expect(legal, "'last_of' needs an index of i32 or i64, and no mask")
 
 
 @op_definition
@@ -321,4 +337,95 @@ class Reindex(Value):
         self.expect(row.whole, "the row must be whole")
 
 
-TILE = Dialect("tile", [Axis, Load, Store, Constant, Iota, Map, Reduce, Part, Join, Reindex])
+def check_gather(op: Op, result: SSAValue, table: SSAValue, positions: SSAValue) -> None:
+    """The rules of `tile.gather`, which `nest.gather` shares."""
+    same = dtype_of(table) == dtype_of(result) and BYTES[dtype_of(table)] in (2, 4)
+    op.expect(same, "keeps the type of its table, which has 16 or 32 bits")
+    op.expect(
+        dtype_of(positions) == "i32" and shape_of(positions) == shape_of(result),
+        "needs an i32 position for each element",
+    )
+    op.expect(len({*shape_of(table)} - {*shape_of(result)}) == 1, "its table must have one axis of its own")
+
+
+@op_definition
+class Gather(Value):
+    """Picks along the whole axis that only the table has.
+
+    Position `p` picks element `stride * (p + 1)`, or else the nearest: so a table whose first and last
+    elements are a fill gives that for every position out of range.
+    """
+
+    name = "tile.gather"
+    table = operand_def(ValueType)
+    positions = operand_def(ValueType)
+    stride = Field[int](1)
+
+    def check(self) -> None:
+        check_gather(self, self.result, self.table, self.positions)
+
+    def check_in_place(self) -> None:
+        own = {*shape_of(self.table)} - {*shape_of(self.result)}
+        self.expect(all(axis.whole for axis in axes_of(self) if symbol(axis.var) in own), "needs whole rows")
+
+
+class Updates(Op):
+    """The fields and rules that a scatter has with a result and with a destination."""
+
+    function = Field[str]()
+    start = Field[Int](0)
+    typical = Field[Int](0)  # how many of the positions the profiler takes to be in the tile
+
+    def check(self) -> None:
+        target, values, *positions = self.operands
+        own, others = shape_of(target), shape_of(values)
+        self.expect(self.function in UPDATES, f"the function is one of {', '.join(UPDATES)}")
+        self.expect(dtype_of(target) == dtype_of(values) in ("f32", "i32"), "takes f32 or i32")
+        self.expect(all(result.type == target.type for result in self.results), "keeps its target's type")
+        self.expect(len(own) in (1, 2), "its target has one axis or two")
+        if not positions:
+            self.expect(len(own) == 2 and others == own[1:], "without positions, it takes one row")
+            return
+        legal = dtype_of(positions[0]) == "i32" and shape_of(positions[0]) == others
+        self.expect(legal, "needs an i32 position for each value")
+        is_alike = len(own) == len(others) and own[:-1] == others[:-1] and own != others
+        self.expect(is_alike, "its values must differ from its target in the last axis alone")
+
+
+@op_definition
+class Scatter(Value, Updates):
+    """The target, with the values applied in order, each at its position less `start` along the last axis.
+
+    A position outside the tile is skipped. Without positions, the values are applied to row `start`.
+    """
+
+    name = "tile.scatter"
+    target = operand_def(ValueType)
+    values = operand_def(ValueType)
+    positions = opt_operand_def(ValueType)
+
+
+class Filters(Op):
+    start = Field[Int]()
+    count = Field[Int]()
+
+    def check(self) -> None:
+        types = {(dtype_of(value), shape_of(value)) for value in (*self.results, *self.operands)}
+        self.expect(types == {("i32", shape_of(self.operands[0])[-1:] or None)}, "takes i32 along one axis")
+
+
+@op_definition
+class Filter(Value, Filters):
+    """The values whose keys are among the `count` numbers from `start` on, as a list for `flow.read`.
+
+    Its length is at position 0, and its elements begin at `LIST_START`.
+    """
+
+    name = "tile.filter"
+    values = operand_def(ValueType)
+    keys = operand_def(ValueType)
+
+
+TILE = Dialect(
+    "tile", [Axis, Load, Store, Constant, Iota, Map, Reduce, Part, Join, Reindex, Gather, Scatter, Filter]
+)

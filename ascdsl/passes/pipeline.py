@@ -91,6 +91,7 @@ BUILT_IN = (
     # Reductions leave gathers and strided copies for the next two.
     Step("lower-reductions", "tile", "vectorize"),
     Step("lower-gathers", "tile", "vectorize"),
+    Step("lower-indexing", "tile", "vectorize"),
     Step("lower-elementwise", "tile", "vectorize"),
     # Only now are all buffers known. Their footprint completes the tiling function.
     Step("allocate", "vec"),

@@ -30,7 +30,8 @@ class Arrange(KernelPass):
         names = Names.outside(kernel.body)
         unpacking: dict[int, list[nest.Generic]] = {}  # by the launch that it is for
         for generic in nests_in(kernel):
-            form_windows(generic, names, interleaved=True)
+            if not Nest(generic).scatter:
+                form_windows(generic, names, interleaved=True)
             reorder_iterators(generic, _order(Nest(generic)))
             merge_iterators(generic)
             share_broadcasts(Nest(generic))
@@ -62,7 +63,7 @@ def _reads_whole_bytes(structure: Nest, load: nest.Load) -> bool:
     lane = "".join(structure.order_around(axes)[-1:])
     starts = [structure.origin(load.at), *(stride(load.at, axis) for axis in axes - {lane})]
     along_lanes = lane in axes - structure.sequential and stride(load.at, lane) == 1
-    return along_lanes and all(multiple_of(start, 8) for start in starts)
+    return along_lanes and not structure.scatter and all(multiple_of(start, 8) for start in starts)
 
 
 def _unpack_first(load: nest.Load, names: Names) -> nest.Generic:

@@ -32,6 +32,8 @@ from ascdsl.dialects.builder import Builder
 from ascdsl.dialects.nest import Axes, axes_of
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.nest.rewriting import merge_iterators, remove_iterator
+from ascdsl.passes.nest.scatters import scatter_variants
+from ascdsl.passes.nest.tables import tables_on_chip
 from ascdsl.passes.nest.windows import form_windows
 from ascdsl.passes.scope import Names
 from ascdsl.symbolic.expr import Int, eq, every, le, lt, multiple_of, ne, product, symbol, symbols
@@ -61,6 +63,13 @@ class ProposeVariants(KernelPass):
 
 def _variants(structure: Nest, names: Names, chip: Chip) -> Iterator[nest.Generic]:
     geometry = chip.geometry
+    if structure.scatter:
+        yield from scatter_variants(structure, structure.scatter)
+        return
+    if with_tables := tables_on_chip(structure, names):
+        for variant in _Proposals(with_tables, geometry).arranged(1, may_gather=False):
+            variant.variant += " with tables"
+            yield variant
     chains = None if structure.inner or structure.whole else crossed_chains(structure)
     if chains and not _moves_whole_blocks(structure, chains[0], geometry):
         yield from _square_variants(structure, squares_of(structure, chains, chip))

@@ -116,7 +116,7 @@ def _act_as_one(structure: Nest, outer: str, inner: str) -> bool:
     addresses = [address for access in structure.accesses for address in access.addresses]
     for op in structure.ops:
         addresses += [op.at] if isinstance(op, nest.Iota | nest.Reindex) else []
-        if isinstance(op, nest.Reindex) and op.along in (outer, inner):
+        if isinstance(op, nest.Reindex | nest.Scatter) and op.along in (outer, inner):
             return False
     together = all((outer in axes) == (inner in axes) for axes in map(axes_of, structure.values))
     extent = structure.extents[inner]

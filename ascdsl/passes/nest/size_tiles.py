@@ -41,6 +41,8 @@ from ascdsl.symbolic.expr import (
 FEWEST_ROWS = 8  # of a tile that reduces across rows
 LONGEST_SIDE = 512  # of a square tile; no two larger ones fit on chip
 CROSSED_LANES = 128  # of any other tile that the chip transposes
+SCATTER_PIECE = 2048  # positions that are streamed past a tile at once
+SCATTER_ROW = 4096  # elements of a row that is applied at once
 SQUARE_SIDE = 16  # rows, of a tile that needs long bursts along two axes
 
 
@@ -75,6 +77,37 @@ class _Sizer:
 
         room = variant.fits(variant.smallest, doubled)
         self.scope.add(flow.Largest(var=self.doubled, low=variant.least_doubled, high=2, condition=room))
+        if variant.scatter:
+            self.size_scatter(variant.scatter.along)
+        else:
+            self.size_evenly()
+        level = doubled if variant.least_doubled < 2 else 2
+        op.slots = (1 + level // 2, 1 + minimum(level, 1))
+        for iterator in op.iterators:
+            iterator.size = self.sizes[iterator.var]
+
+    def size_scatter(self, along: str) -> None:
+        """Each tile along the scattered axis goes through all positions, so the cores divide that axis last."""
+        variant, most = self.variant, dict(self.variant.smallest)
+        others = [axis for axis in variant.sized if axis != along and axis in variant.parallel]
+        limits = dict.fromkeys(self.tiled(variant.inner), SCATTER_PIECE)
+        limits |= dict.fromkeys(others if variant.scatters_rows else (), SCATTER_ROW)
+        for axis in dict.fromkeys([*limits, along, *others]):
+            most = self.largest([axis], most)
+            most[axis] = minimum(most[axis], limits.get(axis, most[axis]))
+        most, effort = self.sizes | most, effort_of(variant)
+        work = cost.Work(variant.op.effort[0], effort.loaded, effort.stored)
+        variant.op.cores = cores = self.scope.let("cores_wanted", cost.cores_for(work, effort.code_lines))
+        self.even_out(self.tiled(variant.inner), most, 1, 1)
+        if variant.scatters_rows:
+            self.even_out(others, most, 1, 1)
+        singles = variant.count(variant.single)
+        if not variant.scatters_rows:
+            self.even_out(others, most, *[ceildiv(cores, singles * self.fewest(most, [along]))] * 2)
+        self.even_out([along], most, maximum(cores // (singles * self.tile_count(self.sizes, others)), 1), 1)
+
+    def size_evenly(self) -> None:
+        variant, op = self.variant, self.variant.op
         most = self.sizes | self.largest(variant.sized, variant.smallest)
         rounds: Int = 1
         if op.crossing != "split":
@@ -91,11 +124,6 @@ class _Sizer:
                     axes, variant.smallest | {variant.lane: self.sizes[variant.lane]}, "final_"
                 )
             self.even_out(axes, most, 1, op.chunks)
-
-        level = doubled if variant.least_doubled < 2 else 2
-        op.slots = (1 + level // 2, 1 + minimum(level, 1))
-        for iterator in op.iterators:
-            iterator.size = self.sizes[iterator.var]
 
     def size_square(self, sizes: SquareSizes) -> None:
         """The largest side that fits, less as much as leaves no core more tiles than it is to have."""

@@ -2,7 +2,7 @@
 
 One flag then covers them all, and they overlap the arithmetic of the tiles before and after. Needs tile ops
 that have no buffers yet. Guarantees that the copies of one tensor keep their order if either is a store, and
-that no load passes the binding of a name that it uses.
+that no load passes the binding of a name that it uses, or the op that computes its index.
 
 Before:  %a = tile.load %x;  %e = exp(%a);  tile.store %y, %e;  %b = tile.load %w;  tile.store %z, %b
 After:   %a = tile.load %x;  %b = tile.load %w;  %e = exp(%a);  tile.store %y, %e;  tile.store %z, %b
@@ -60,13 +60,18 @@ def _touched(op: Op) -> _Touched:
 
 def _raise_loads(block: Block, touched: dict[Op, _Touched]) -> None:
     last: Op | None = None
-    passed: set[SSAValue | str] = set()  # what has been stored or bound since that load
+    passed: set[SSAValue | str] = set()  # what has been stored, bound or computed since that load
     for op in ops(block):
         if type(op) is not tile.Load:
             passed.update(touched[op].stored, [op.var] if isinstance(op, flow.Let | flow.Read) else [])
+            passed.update(op.results)
             continue
         used = (*op.expressions(), *expressions_in(type_of(op.result).data))
-        if last and op.tensor not in passed and all(passed.isdisjoint(value.symbols) for value in used):
+        if (
+            last
+            and passed.isdisjoint(op.operands)
+            and all(passed.isdisjoint(value.symbols) for value in used)
+        ):
             block.insert_op_after(block.detach_op(op), last)
         else:
             passed = set()

@@ -10,6 +10,7 @@ After:   <count 0, 1, 2, ...; split each position into indices; weigh those with
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple, cast
 
 from xdsl.ir import SSAValue
@@ -17,6 +18,7 @@ from xdsl.ir import SSAValue
 from ascdsl.dialects import flow, lowered, vec
 from ascdsl.dialects.base import dtype_of
 from ascdsl.dtypes import BYTES
+from ascdsl.passes.cursor import name_of
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.scope import TASK
 from ascdsl.passes.tile.emitter import Emitter, Tile
@@ -65,7 +67,7 @@ def _count_up(emitter: Emitter, buffer: SSAValue, count: Int, name: str) -> None
             )
 
 
-class _Table(NamedTuple):
+class Table(NamedTuple):
     """Position `start + sum(i * stride)` of the table holds the byte offset `first + sum(i * step)`."""
 
     elements: Int
@@ -86,7 +88,7 @@ def _gather(emitter: Emitter, target: Tile, source: Tile) -> None:
         length = emitter.axes.size(axes[-1])
         pairs.insert(len(pairs) - (length != 1), (length, 0))
     pairs = [(words * stride, words * step) for stride, step in pairs] + [(1, 1)] * (words - 1)
-    table = _Table(
+    table = Table(
         words * (to.elements or 0),
         words * to.offset,
         tuple(stride for stride, _ in pairs),
@@ -94,26 +96,37 @@ def _gather(emitter: Emitter, target: Tile, source: Tile) -> None:
         tuple(width * step for _, step in pairs),
         size - width,
     )
+    offsets, lanes = emitter.typed(table_of(emitter, table, source.name), "u32"), geometry.lanes(dtype)
+    count = words * lanes * emitter.covering(target, lanes, name=f"{target.name}_repeats")
+    buffers = (emitter.typed(target.buffer, dtype), emitter.typed(source.buffer, dtype), offsets)
+    call_gather(emitter, buffers, count, align(table.elements, words * lanes))
+
+
+def table_of(emitter: Emitter, table: Table, name: str) -> SSAValue:
+    """A buffer of i32, made outside every loop that does not change it."""
     emitter.limit(table.elements)
     with emitter.at_depth(max(TASK, *map(emitter.depth_of, (table.start, table.first, *table.steps)))):
         if (offsets := emitter.cached(table)) is None:
-            offsets = emitter.frames[-1].cache[table] = _offsets(emitter, table, source.name)
+            offsets = emitter.frames[-1].cache[table] = _offsets(emitter, table, name)
+    return cast(SSAValue, offsets)
 
-    buffers = (emitter.typed(target.buffer, dtype), emitter.typed(source.buffer, dtype), offsets)
-    lanes = geometry.lanes(dtype)
-    count = words * lanes * emitter.covering(target, lanes, name=f"{target.name}_repeats")
+
+def call_gather(emitter: Emitter, buffers: Sequence[SSAValue], count: Int, largest: Int) -> None:
+    """`largest` is what the host knows `count` not to exceed."""
+    geometry, source = emitter.geometry, cast(vec.Buffer, vec.storage(buffers[1]))
+    lanes, size = geometry.lanes(dtype_of(buffers[0])), source.size
     # The vendor's CPU-debug mode wants a repeat of the source, and a block for each further repeat of a
     # call. So a small source takes several calls.
     most = (1 + (size - geometry.repeat) // geometry.block) * lanes
-    if le(align(table.elements, words * lanes), most) == 1:
+    if le(largest, most) == 1:
         emitter.call("Gather", *buffers, count=count)
         return
-    most = emitter.let(f"{source.name}_gather_lanes", most)
+    most = emitter.let(f"{name_of(source.result)}_gather_lanes", most)
     with emitter.routine("gather_in_parts"), emitter.each("lane", count, step=most) as lane:
         emitter.call("Gather", *buffers, at=(lane, 0, lane), count=minimum(count - lane, most))
 
 
-def _offsets(emitter: Emitter, table: _Table, name: str) -> SSAValue:
+def _offsets(emitter: Emitter, table: Table, name: str) -> SSAValue:
     """The chip cannot divide integers, but f32 is exact at these sizes."""
     count = emitter.let(f"{name}_table_lanes", align(table.elements, emitter.geometry.lanes("u16")))
     rest, offsets = (emitter.scratch("f32", count, each) for each in ("position", "offsets"))
@@ -146,4 +159,4 @@ def _offsets(emitter: Emitter, table: _Table, name: str) -> SSAValue:
         if table.start != 0 or not all(map(nonnegative, table.steps)):
             emit("Maxs", offsets, offsets, scalar=real(0))
         emit("Cast", result, offsets, mode="RINT")
-    return emitter.typed(result, "u32")
+    return result

@@ -14,7 +14,7 @@ from xdsl.ir import Block, SSAValue
 
 from ascdsl.analysis.nests import needed_for
 from ascdsl.dialects import flow, tile
-from ascdsl.dialects.base import ops, producer, shape_of
+from ascdsl.dialects.base import Op, ops, producer, shape_of
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.symbolic.expr import Int, symbol
 
@@ -31,9 +31,7 @@ class OrderArithmetic(KernelPass):
 
 def _order_block(block: Block, lanes: set[Int], depths: dict[SSAValue, int]) -> None:
     """A value's depth is the length of the longest chain of ops that leads to it."""
-    for may_move, stretch in groupby(
-        ops(block), lambda op: isinstance(op, tile.Value | tile.Load | flow.Let | flow.Read)
-    ):
+    for may_move, stretch in groupby(ops(block), _may_move):
         found = list(stretch)
         if not may_move:
             for region in (region for op in found for region in op.regions):
@@ -48,8 +46,21 @@ def _order_block(block: Block, lanes: set[Int], depths: dict[SSAValue, int]) -> 
             block.insert_op_before(op, following) if following else block.add_op(op)
 
 
+def _may_move(op: Op) -> bool:
+    """Names stay in front of the values, so one that is read from a value ends the stretch."""
+    if isinstance(op, flow.Read):
+        return not tile.is_tile_value(op.tensor)
+    return isinstance(op, tile.Value | tile.Load | flow.Let)
+
+
 def _operands(value: SSAValue) -> tuple[SSAValue, ...]:
-    return tuple(op.operands) if isinstance(op := value.owner, tile.Value) else ()
+    if isinstance(op := value.owner, tile.Load):
+        return tuple(filter(tile.is_tile_value, op.operands))
+    return tuple(op.operands) if isinstance(op, tile.Value) else ()
+
+
+def _is_ready_load(value: SSAValue) -> bool:
+    return isinstance(value.owner, tile.Load) and not _operands(value)
 
 
 def _depth_first(values: list[SSAValue], depths: dict[SSAValue, int]) -> list[SSAValue]:
@@ -85,6 +96,6 @@ def _hoist_small_ops(values: list[SSAValue], lanes: set[Int]) -> list[SSAValue]:
     last_wide = 0
     for value in values:
         step[value] = max((step.get(operand, 0) + 1 for operand in _operands(value)), default=0)
-        if not isinstance(value.owner, tile.Load) and is_wide(value):
+        if not _is_ready_load(value) and is_wide(value):
             step[value] = last_wide = max(step[value], last_wide + 1)
-    return sorted(values, key=lambda v: (not isinstance(v.owner, tile.Load), step[v], is_wide(v)))
+    return sorted(values, key=lambda v: (not _is_ready_load(v), step[v], is_wide(v)))

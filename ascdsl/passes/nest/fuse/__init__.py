@@ -96,7 +96,7 @@ def _declare_iterators(generic: nest.Generic, fused: Fused, source: Nest) -> Non
     loops, values = fused.loops, Nest(generic).values
     used = frozenset().union(*map(axes_of, values), *(output.axes for output in fused.outputs))
     reduced = frozenset().union(
-        *(op.reduced for op in ops(generic.body) if isinstance(op, nest.Reduce | nest.Fold))
+        *(op.reduced for op in ops(generic.body) if isinstance(op, nest.Reduce | nest.Fold | nest.Scatter))
     )
     kinds = dict.fromkeys(loops.whole, "whole")
     for group in loops.groups:

@@ -135,6 +135,8 @@ class Fusion:
     def _joined(self, fused: Fused, output: Output) -> Loops | None:
         """The loops of a nest with the output added, if that is possible and worth it."""
         loops, own = fused.loops, output.loops
+        if scatters := fused.outputs[0].scatters + output.scatters:
+            return loops if len(scatters) == 2 and scatters[0] is scatters[1] else None
         is_map = not any(map(_needs_rows, fused.outputs))
         shares_work = any(axes_of(v) and v in fused.values for v in (*output.computed, *output.loaded))
         if not shares_work:
@@ -174,7 +176,7 @@ class Fusion:
                     readers[load].append(output)
 
         def is_safe(load: nest.Load) -> bool:
-            # A repeated index leaves its row unspecified, so only that row's store may see the new value.
+            # Where an index repeats a row, only a value that is never stored may see the new one.
             store = own.get(load.place)
             only_updated = [o.store for o in readers[load]] == [store] and not fused.loops.is_sequential
             return store is not None and (load.rows is None or only_updated)

@@ -62,6 +62,10 @@ class Output:
         return [value for value in found if value not in self.loaded]
 
     @property
+    def scatters(self) -> list[SSAValue]:
+        return [value for value in self.computed if isinstance(value.owner, nest.Scatter)]
+
+    @property
     def loads(self) -> list[nest.Load]:
         return [op for value in self.computed if isinstance(op := value.owner, nest.Load)]
 
@@ -76,7 +80,7 @@ class Planner:
     def _row_value(self, value: SSAValue) -> RowValue | None:
         axes = axes_of(value)
         match op := value.owner:
-            case nest.Reduce() | nest.Fold():
+            case nest.Reduce() | nest.Fold() | nest.Scatter():
                 return RowValue(value, op.reduced, axes)
             case nest.Reindex():
                 return RowValue(value, frozenset([op.along]), axes_of(op.input) - {op.along})
@@ -102,6 +106,8 @@ class Planner:
     def plan(self, output: Output) -> list[SSAValue]:
         """Set its loops, and give the values that do not fit in them, which it must load."""
         output.computed = output.needs()
+        if output.scatters:
+            return self._plan_scatter(output)
         row_values = [self.row_values[value] for value in output.computed if value in self.row_values]
         output.loops, misfits = self._loops_with(output, row_values, self.source.whole)
         # Reductions over a few fixed positions fit in any loops, if every tile holds all those positions.
@@ -120,6 +126,20 @@ class Planner:
         if misfits:
             output.loaded.update(misfits)
             output.computed = output.needs()
+        return misfits
+
+    def _plan_scatter(self, output: Output) -> list[SSAValue]:
+        """A scatter shares its loops only with the element-wise ops before and after it."""
+        first, *others = (value for value in output.needs(self.row_values) if value in self.row_values)
+        if others or first not in output.scatters or axes_of(first) != output.axes:
+            misfits = [value for value in output.needs(output.scatters) if value in output.scatters]
+            output.loaded.update(misfits)
+            return misfits + self.plan(output)
+        inner = self.row_values.keys() - {first}
+        misfits = [value for value in output.needs(inner) if value in inner]
+        output.loaded.update(misfits)
+        output.computed = output.needs()
+        output.loops = Loops(output.axes, frozenset([self.row_values[first].across]))
         return misfits
 
     def _loops_with(

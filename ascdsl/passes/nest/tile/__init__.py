@@ -25,6 +25,7 @@ from ascdsl.dialects.nest import Axes
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.nest.rewriting import with_host_scopes
 from ascdsl.passes.nest.tile.readings import Reading, readings_of
+from ascdsl.passes.nest.tile.updates import apply_updates
 from ascdsl.passes.nest.tile.writer import Writer
 from ascdsl.passes.scope import Scope
 from ascdsl.symbolic.expr import (
@@ -103,7 +104,9 @@ class _Task:
             with self.trip(loop, *((turn, op.slots) if variant.is_resident else (0, (1, 1)))):
                 item = scope.let("item", first + turn * step)
                 self.go_to_tile(variant.parallel, item // op.chunks)
-                if variant.is_resident:
+                if variant.scatter:
+                    self.scatter(variant.scatter)
+                if variant.is_resident or variant.scatter:
                     writer.store(stores)
                 else:
                     writer.chunk = scope.let("item_chunk", item % op.chunks)
@@ -143,6 +146,21 @@ class _Task:
             if axis in self.writer.counts:
                 count = minimum(size, self.variant.extents[axis] - start)
                 self.scope.add(flow.Let(var=self.writer.counts[axis], value=count))
+
+    def scatter(self, op: nest.Scatter) -> None:
+        """Binds its result, once every piece of the updates has been applied to this tile of the target."""
+        writer, (updates,) = self.writer, op.reduced
+        (target,) = writer.compute([op.target])
+        if self.variant.is_resident:
+            writer.bind(op.results, [apply_updates(writer, op, target)])
+            return
+        loop = flow.For(
+            target, type=type_of(target), var=self.scope.names.fresh("piece"), stop=self.tiles(updates)
+        )
+        with self.trip(loop, symbol(loop.var), (2, 2)):
+            self.go_to_tile(op.reduced, symbol(loop.var))
+            self.scope.add(flow.Yield(apply_updates(writer, op, loop.body.insert_arg(target.type, 0))))
+        writer.bind(op.results, loop.results)
 
     def stream(self, readings: Sequence[Reading], totals: Sequence[nest.Store], items_done: Int) -> None:
         scope, writer, chunks = self.scope, self.writer, self.op.chunks

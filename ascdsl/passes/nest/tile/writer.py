@@ -19,6 +19,7 @@ _SAME: dict[type[Op], type[Op]] = {
     nest.Reduce: tile.Reduce,
     nest.Part: tile.Part,
     nest.Join: tile.Join,
+    nest.Gather: tile.Gather,
 }
 
 
@@ -63,6 +64,7 @@ class Writer:
             fields = self._access(store, self.variant.axes(store))
             fields["offset"] += store.chunk_stride * self.chunk
             fields["once"] = True  # every element is stored by exactly one tile
+            fields["last_of"] = store.last_of
             self.scope.add(tile.Store(store.tensor, value, *store.operands[2:], line=store.line, **fields))
 
     def _write(self, op: Op) -> SSAValue:
@@ -93,7 +95,8 @@ class Writer:
             case nest.Load():
                 fresh = op.fresh and bool(self.variant.sequential)
                 return tile.Load(
-                    *op.operands,
+                    op.tensor,
+                    *(operands or op.operands[1:]),
                     type=type,
                     fill=op.fill,
                     bits=op.bits,

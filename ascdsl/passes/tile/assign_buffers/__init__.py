@@ -6,7 +6,7 @@ its own, and that no call over a tile can overflow its repeat count, which it ad
 A value gets a new buffer, since `allocate` lets buffers share memory later. The exceptions are:
 
     a part, a reindex and a bitcast are views of their operand's buffer
-    Axpy, a loop and a branch take over the buffer of a value that is not needed afterwards
+    Axpy, a scatter, a loop and a branch take over the buffer of a value that is not needed afterwards
     a value that is yielded is written straight to its destination, if what is there is no longer needed
     an iota is counted once, before the loops
 
@@ -107,6 +107,8 @@ class _Assigner:
                 self.store(op)
             elif type(op) is flow.For or type(op) is flow.If:
                 self.control(op)
+            elif type(op) is flow.Read and op.tensor in self.views:
+                op.operands[0] = _buffer(self.views[op.tensor])
             elif op.results and op.dialect_name() == "tile":
                 self.at = op
                 self.views[op.result] = self.value(op)
@@ -117,7 +119,11 @@ class _Assigner:
         if type(op) is tile.Load:
             target = self.new(result)
             self.copied.add(_buffer(target))
-            self.add(lowered.LoadInto(op.tensor, target, *op.operands[1:], **op.fields()))
+            self.add(
+                lowered.LoadInto(
+                    op.tensor, target, *(self.views.get(i, i) for i in op.operands[1:]), **op.fields()
+                )
+            )
             return target
         if type(op) is tile.Iota:
             return self.view(self.iota(op), type_of(result), result)
@@ -126,7 +132,7 @@ class _Assigner:
             if type(op) is tile.Reindex:
                 self.make_room_for_padding(_buffer(sources[0]), result)
             return self.view(_buffer(sources[0]), type_of(result), result)
-        if type(op) is lowered.Instruction and op.row.reads_destination:
+        if type(op) is tile.Scatter or (type(op) is lowered.Instruction and op.row.reads_destination):
             total, *sources = sources
             if not self.may_overwrite(total, op, sources):
                 total = self.copy(self.new(result), total)
@@ -283,4 +289,7 @@ _INTO: dict[type[Op], type[Op]] = {
     lowered.Instruction: lowered.InstructionInto,
     lowered.Relayout: lowered.RelayoutInto,
     tile.Reduce: lowered.ReduceInto,
+    tile.Gather: lowered.GatherInto,
+    tile.Scatter: lowered.ScatterInto,
+    tile.Filter: lowered.FilterInto,
 }

@@ -41,9 +41,11 @@ from ascdsl.passes.tile.assign_layouts.relayouts import Relayouts
 from ascdsl.passes.tile.assign_layouts.standard import Standard
 from ascdsl.passes.tile.stages import Stage, stage_of, too_early
 from ascdsl.symbolic.expr import align, multiple_of, nonnegative
+from ascdsl.targets.instructions import LIST_START
 
 _KINDS: tuple[Any, ...] = (
     *(tile.Load, tile.Store, tile.Iota, tile.Map, tile.Reduce, tile.Part, tile.Join, tile.Reindex),
+    *(tile.Gather, tile.Scatter, tile.Filter, flow.Read),
     *(tile.Constant, lowered.Instruction, flow.For, flow.If, flow.Yield),
 )
 
@@ -80,6 +82,7 @@ class _Assigner:
             ):
                 raise too_early(op, "select-instructions")
             case tile.Load():
+                op.operands = [self.standardised(operand) for operand in op.operands]
                 _give(op.result, layout_of_copy(standard, op))
             case tile.Store():
                 op.operands[1] = relayouts.convert(op.value, layout_of_copy(standard, op))
@@ -101,10 +104,22 @@ class _Assigner:
                 _give(op.result, self.reindexed(op))
             case tile.Join():
                 self.join(op)
-            case _:  # an iota, and the values that loops and branches pass on
-                op.operands = [relayouts.standardised(operand) for operand in op.operands]
+            case tile.Gather():  # it can reach any element of a table that fills a buffer
+                table = op.table if layout_of(op.table).elements is not None else self.standardised(op.table)
+                op.operands = [table, self.standardised(op.positions)]
+                _give(op.result, standard.of(shape_of(op.result)))
+            case tile.Filter():
+                op.operands = [self.standardised(operand) for operand in op.operands]
+                _give(op.result, Layout((1,), 0, LIST_START + standard.axes.elements(shape_of(op.result))))
+            case flow.Read() if type(op.tensor.owner) is tile.Filter:
+                pass
+            case _:  # an iota, a scatter, a scalar read, and the values that loops and branches pass on
+                op.operands = [self.standardised(operand) for operand in op.operands]
                 for value in (*op.results, *(arg for region in op.regions for arg in region.block.args)):
                     _give(value, standard.of(shape_of(value)))
+
+    def standardised(self, operand: SSAValue) -> SSAValue:
+        return self.relayouts.standardised(operand) if tile.is_tile_value(operand) else operand
 
     def instruction(self, op: lowered.Instruction) -> None:
         target, row = self.standard.type_of(op.result), op.row

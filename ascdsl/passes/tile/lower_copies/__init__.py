@@ -7,6 +7,7 @@ load skips is filled afterwards. Inputs that are read once go around L2, if the 
     box.py     a tile as a box with strides in memory and on chip, narrowed by its masks and its index
     bursts.py  the fewest calls, of the fewest bursts, that cover a box
     fills.py   what a load has skipped
+    repeats.py which rows a store leaves to a later index
 
 Before:  tile.load_into %x, %tile (offset=N * m_start, strides=[N, 1])
 After:   vec.load %buffer, %x (at=[0, N * m_start], bursts=m, length=4 * n, memory_gap=..., chip_gap=...)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
@@ -43,7 +43,11 @@ class Copy:
     def __init__(self, emitter: Emitter, op: tile.Access) -> None:
         self.emitter, self.op, self.masks = emitter, op, Masks(op)
         self.tensor, self.index = op.operands[0], op.operands[-1] if op.rows is not None else None
-        self.tile = Tile.of(op.tile)
+        self.tile, self.index_offset, self.index_strides = Tile.of(op.tile), op.index_offset, op.index_strides
+        if self.index and not flow.role_of(self.index):
+            index = Tile.of(self.index)
+            self.index, self.index_offset = index.buffer, index.layout.offset
+            self.index_strides = tuple(map(index.stride, self.tile.axes))
         axes, layout, known = self.tile.axes, self.tile.layout, emitter.axes
         sides = [
             Side(
@@ -94,7 +98,7 @@ class Copy:
     def _loops(self) -> dict[Int, Int]:
         """The trips along each axis. One runs on through the axis before it, where every address does."""
         op, known = self.op, self.emitter.axes
-        steps = (op.strides, op.index_strides, self.tile.layout.strides)
+        steps = (op.strides, self.index_strides, self.tile.layout.strides)
         loops: dict[Int, Int] = {}
         for place, axis in enumerate(self.tile.axes):
             if axis in self.masks.looped:
@@ -106,28 +110,36 @@ class Copy:
         return loops
 
     @contextmanager
-    def each_box(self) -> Iterator[Box]:
-        """Opens the loops."""
+    def each_box(self, before_run: Callable[[Int, Int], None] | None = None) -> Iterator[Box]:
+        """Opens the loops. `before_run` gets the address and the length of each run of neighbouring indices."""
         emitter, masks = self.emitter, self.masks
         with ExitStack() as stack:
             trips: dict[Int, Int] = dict.fromkeys(masks.looped, 0)
             bounds = {}
-            for axis, count in self._loops().items():
-                name = f"{emitter.axes.label(axis)}_index"
-                trips[axis] = stack.enter_context(emitter.each(name, count))
+            loops, steps = self._loops(), dict(zip(self.tile.axes, self.index_strides, strict=False))
+            run = [axis for axis in loops if before_run and axis == [*loops][-1] and steps[axis] == 1]
+            for axis, count in loops.items():
+                if before_run and axis in run:
+                    before_run(self.index_at(trips), count)
+                name, parallel = f"{emitter.axes.label(axis)}_index", not before_run or axis in run
+                trips[axis] = stack.enter_context(emitter.loop(name, count, parallel=parallel))
+            if before_run and not run:
+                before_run(self.index_at(trips), 1)
             for axis in (axis for axis in self.tile.axes if axis in masks.narrowed):
                 low, high = masks.bounds(axis, emitter.axes.count(axis), trips)
                 label = emitter.axes.label(axis)
                 bounds[axis] = emitter.let(f"{label}_low", low), emitter.let(f"{label}_high", high)
             yield Box(trips, bounds, every(masks.hold(trips), *(lt(*ends) for ends in bounds.values())))
 
+    def index_at(self, trips: dict[Int, Int]) -> Int:
+        steps = zip(self.tile.axes, self.index_strides, strict=True)
+        return self.index_offset + total(trips.get(axis, 0) * stride for axis, stride in steps)
+
     def read_index(self, box: Box) -> tuple[Int, Int]:
         """What the box's row adds to its address in memory, and whether that row exists."""
         op, emitter = self.op, self.emitter
         if self.index is None or op.rows is None:
             return 0, 1
-        steps = zip(self.tile.axes, op.index_strides, strict=True)
-        at = op.index_offset + total(box.trips.get(axis, 0) * stride for axis, stride in steps)
         name = emitter.name_for(f"{name_of(self.tensor)}_row", len(emitter.frames) - 1)
-        row = symbol(emitter.add(flow.Read(self.index, var=name, at=at)).var)
+        row = symbol(emitter.add(flow.Read(self.index, var=name, at=self.index_at(box.trips))).var)
         return row * op.row_stride, every(le(0, call("signed", row)), lt(call("signed", row), op.rows))

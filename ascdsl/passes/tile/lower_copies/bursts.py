@@ -15,6 +15,7 @@ from ascdsl.passes.scope import TASK
 from ascdsl.passes.tile.emitter import Emitter
 from ascdsl.passes.tile.lower_copies.box import Copy, Side
 from ascdsl.passes.tile.lower_copies.fills import as_element
+from ascdsl.passes.tile.lower_copies.repeats import Repeats
 from ascdsl.symbolic.expr import (
     Int,
     ceildiv,
@@ -33,8 +34,10 @@ from ascdsl.symbolic.expr import (
 
 def transfer(copy: Copy) -> None:
     emitter, burst = copy.emitter, copy.sides[-1]
-    with copy.each_box() as box, emitter.when(box.is_inside):
+    repeats = Repeats(copy, last_of) if (last_of := getattr(copy.op, "last_of", None)) is not None else None
+    with copy.each_box(repeats and repeats.find) as box, emitter.when(box.is_inside):
         row, exists = copy.read_index(box)
+        exists = every(exists, repeats.is_last_run(box) if repeats else 1)
         start, at, sides = copy.offset + row, copy.at, []
         for side in copy.sides:
             first = box.trips.get(side.axis, 0)  # type: ignore[arg-type]
@@ -55,6 +58,8 @@ def transfer(copy: Copy) -> None:
             before = at % per_block
         with emitter.when(exists):
             _cover(copy, _merged(sides), start, at - (before or 0), before)
+            if repeats:  # a later index of this run may name the same row
+                emitter.add(vec.Barrier(pipe=vec.Store.PIPE))
 
 
 def _label(emitter: Emitter, side: Side) -> str:

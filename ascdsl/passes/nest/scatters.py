@@ -1,0 +1,37 @@
+"""The variants of a nest that scatters. Each core owns tiles of the target, and finds the updates in them.
+
+    elements   the target and the updates each run along the lanes, and a scalar loop applies the updates
+    rows       a position stands for a row along the lanes, which is computed only where it is applied
+
+The positions are `resident` if they are few, and otherwise `streamed` past each tile of the target.
+"""
+
+from collections.abc import Iterator
+
+from ascdsl.analysis.nests import Nest
+from ascdsl.dialects import nest
+from ascdsl.dialects.nest import axes_of
+from ascdsl.dialects.nest_builder import NestBuilder
+from ascdsl.symbolic.expr import every, le, lt
+
+MOST_RESIDENT = 4608  # positions: more would leave the target too little room
+
+
+def scatter_variants(structure: Nest, scatter: nest.Scatter) -> Iterator[nest.Generic]:
+    (updates,), along = scatter.reduced, scatter.along
+    others = [axis for axis in structure.order if axis not in (updates, along)]
+    if structure.scatters_rows:
+        noun, lanes, tiled = "rows", updates, (updates, along, others[-1])
+    else:
+        noun, lanes, tiled = "elements", along, (*others[-1:], along, updates)
+        scatter.operands[2] = NestBuilder(scatter).broadcast(scatter.positions, axes_of(scatter.values))
+    count = structure.extents[updates]
+    for crossing, condition in (("resident", every(lt(0, count), le(count, MOST_RESIDENT))), ("streamed", 1)):
+        if condition != 0:
+            variant = structure.op.clone()
+            variant.variant = f"{'streamed' if crossing == 'streamed' else ''} scatter of {noun}".strip()
+            variant.crossing, variant.condition = crossing, condition
+            variant.single, variant.lanes = tuple(others[:-1]), (lanes,)
+            variant.on_chip = (*variant.single, *tiled)
+            variant.held = (updates,) if crossing == "resident" else ()
+            yield variant
