@@ -9,7 +9,7 @@ from xdsl.pattern_rewriter import PatternRewriter
 
 from ascdsl.builtins import REDUCTIONS
 from ascdsl.dialects import tensor
-from ascdsl.dialects.base import AnyOp, Shape, dtype_of, shape_of, value_type
+from ascdsl.dialects.base import AnyOp, Shape, dtype_of, shape_of, type_of, value_type
 from ascdsl.symbolic.expr import Expr, Int, call, real
 
 Operand = SSAValue | Expr | int | float
@@ -82,6 +82,12 @@ class TensorBuilder(Builder):
         if shape_of(value) == shape:
             return value
         return self.add(tensor.Broadcast(value, type=value_type(dtype_of(value), shape))).result
+
+    def scatter(
+        self, function: str, target: SSAValue, index: SSAValue, values: SSAValue, axis: int
+    ) -> SSAValue:
+        op = tensor.ScatterAlong(target, index, values, type=type_of(target), axis=axis, function=function)
+        return self.add(op).result
 
     def reduce(self, function: str, value: SSAValue, axes: Sequence[int]) -> SSAValue:
         """The reduced axes stay, with extent 1."""

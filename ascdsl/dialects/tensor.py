@@ -19,6 +19,7 @@ from ascdsl.builtins.record import Builtin
 from ascdsl.builtins.reductions import Reduction
 from ascdsl.dialects.base import Field, Op, Shape, ValueType, Within, dtype_of, op_definition, shape_of
 from ascdsl.dialects.flow import role_of
+from ascdsl.dialects.tile import UPDATES
 from ascdsl.dtypes import BYTES, FLOATS, LANGUAGE_TYPES
 from ascdsl.symbolic.expr import Int, call, constant, either, eq, every, le, lt, product, total
 
@@ -145,12 +146,16 @@ def _slice_conditions(op: Slice | WriteSlice, part: SSAValue, whole: SSAValue) -
 
 @op_definition
 class Scatter(Store):
-    """`target[index] = rows`, skipping an index out of range. Rows broadcast to `index + target[1:]`."""
+    """`target[index] = rows`, skipping an index out of range. Rows broadcast to `index + target[1:]`.
+
+    The last of the indices that name one row wins. `distinct` promises that there is only one.
+    """
 
     name = "tensor.scatter"
     target = operand_def(ValueType)
     index = operand_def(ValueType)
     rows = operand_def(ValueType)
+    distinct = Field[bool](False)
 
     def check(self) -> None:
         self.expect(dtype_of(self.index) in ("i32", "i64"), "an index is i32 or i64")
@@ -388,6 +393,67 @@ class Take(View):
 
 
 @op_definition
+class TakeAlong(View):
+    """As `np.take_along_axis`, but that an index out of range reads `fill`, which is as in `tensor.take`."""
+
+    name = "tensor.take_along"
+    table = operand_def(ValueType)
+    index = operand_def(ValueType)
+    axis = Field[int]()
+    fill = Field[Int](real=True)
+
+    def wants_real(self) -> bool:
+        return dtype_of(self.result) in FLOATS
+
+    def check(self) -> None:
+        _expect_index_along(self, self.axis)
+        others = with_extent(shape_of(self.table), self.axis, 1)
+        self.expect_result(dtype_of(self.table), broadcast_shapes([others, shape_of(self.index)]))
+
+
+@op_definition
+class ScatterAlong(Value):
+    """The target, with the values applied in order, each at its index along the axis unless that is outside.
+
+    The index broadcasts to the target on the other axes, and the values to both. `function` is one of
+    `tile.UPDATES`.
+    """
+
+    name = "tensor.scatter_along"
+    target = operand_def(ValueType)
+    index = operand_def(ValueType)
+    values = operand_def(ValueType)
+    axis = Field[int]()
+    function = Field[str]()
+
+    @property
+    def updates(self) -> Shape:
+        """What the index and the values broadcast to."""
+        return with_extent(shape_of(self.target), self.axis, shape_of(self.index)[self.axis])
+
+    def check(self) -> None:
+        _expect_index_along(self, self.axis)
+        self.expect(self.function in UPDATES, f"the function is one of {', '.join(UPDATES)}")
+        self.expect(
+            dtype_of(self.values) == dtype_of(self.target) in ("f32", "i32", "i64"), "takes f32, i32 or i64"
+        )
+        fit = (_stretches(shape_of(each), self.updates) for each in (self.index, self.values))
+        self.expect(all(fit), "the index and the values must broadcast to the target")
+        self.expect_result(dtype_of(self.target), shape_of(self.target))
+
+
+def _expect_index_along(op: Value, axis: int) -> None:
+    rank = len(shape_of(op.input))
+    op.expect(dtype_of(op.operands[1]) in ("i32", "i64"), "an index is i32 or i64")
+    op.expect({len(shape_of(each)) for each in op.operands} == {rank}, "the operands must have one rank")
+    op.expect(0 <= axis < rank, "the axis must be one of the operands'")
+
+
+def with_extent(shape: Shape, axis: int, extent: Int) -> Shape:
+    return (*shape[:axis], extent, *shape[axis + 1 :])
+
+
+@op_definition
 class UnpackBits(Unary):
     """The first bits of each row of u8 or i32, as many as the result's last extent, as bool."""
 
@@ -529,7 +595,7 @@ TENSOR = Dialect(
     "tensor",
     [
         Read, Write, WriteSlice, Scatter, Constant, Iota, Cast, Bitcast, Reduce, *elementwise.values(),
-        Broadcast, Reshape, Slice, Pad, Transpose, Concat, Take, UnpackBits,
+        Broadcast, Reshape, Slice, Pad, Transpose, Concat, Take, TakeAlong, ScatterAlong, UnpackBits,
         SubReluCast, Softmax, LogSoftmax, AdjustSoftmaxRes, Normalize, LayerNorm, RmsNorm, Dropout,
     ],
 )  # fmt: skip

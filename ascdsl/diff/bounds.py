@@ -17,8 +17,11 @@ from ascdsl.builtins import REDUCTIONS
 from ascdsl.builtins.meanings import as_rows
 from ascdsl.builtins.record import SUBNORMAL
 from ascdsl.builtins.reductions import Over
+from ascdsl.dialects import tensor
+from ascdsl.dialects.base import dtype_of
 from ascdsl.diff import intervals
 from ascdsl.diff.intervals import Interval
+from ascdsl.diff.scatters import scattered
 from ascdsl.dtypes import F32_MIN_NORMAL, FLOATS
 
 _SUM_ERROR = REDUCTIONS["sum"].accuracy
@@ -115,14 +118,24 @@ class Bounds(Interpreter[Interval]):
         result = super().take(table, index, fill, dtype)
         return result.unless(_along_rows(index.low != index.high, table.low.ndim - 1), dtype)
 
+    def take_along(self, op: tensor.TakeAlong, table: Interval, index: Interval) -> Interval:
+        result = super().take_along(op, table, index)
+        return result.unless(np.broadcast_to(index.low != index.high, result.low.shape), dtype_of(op.result))
+
+    def scatter_along(
+        self, op: tensor.ScatterAlong, target: Interval, index: Interval, values: Interval
+    ) -> Interval:
+        dtype = dtype_of(op.result)
+        return scattered(op, self.cast(target, dtype), index, self.cast(values, dtype))
+
     def scatter(self, target: Interval, index: Interval, rows: Interval, dtype: str) -> Interval:
-        """A row that is written twice, or by an uncertain index, may hold anything."""
+        """A row that an uncertain index may name can hold anything."""
         count = len(target.low)
         first = np.clip(index.low.ravel().astype(np.int64), 0, count)
         past = np.clip(index.high.ravel().astype(np.int64), -1, count - 1) + 1
-        weight = 1 + (index.low != index.high).ravel()
+        weight = (index.low != index.high).ravel()
         changes = np.bincount(first, weight, count + 1) - np.bincount(past, weight, count + 1)
-        unknown = np.cumsum(changes)[:count] > 1
+        unknown = np.cumsum(changes)[:count] > 0
         return (
             super()
             .scatter(target, index, rows, dtype)

@@ -119,13 +119,11 @@ class _Kernel:
                 self.constants.append(host.number(op.value))
             elif isinstance(op, tensor.AdjustSoftmaxRes):
                 self.patterns.append(host.number(op.from_bits) % 2**32)
-            elif isinstance(op, tensor.Take | tensor.Scatter):
+            elif isinstance(op, tensor.Take | tensor.Scatter | tensor.TakeAlong | tensor.ScatterAlong):
                 index = op.operands[1]
                 while len(producer(index).operands) == 1:
                     index = producer(index).operands[0]
-                self.rows[index] = host.shape(op.operands[0])[0]
-                if isinstance(op, tensor.Scatter):
-                    self.distinct.add(index)
+                self.rows[index] = host.shape(op.operands[0])[getattr(op, "axis", 0)]
 
     def _study_lowered(self, variant: Variant, numbers: Numbers) -> None:
         """Which index serves which table is no longer plain, so every index is fit for a row store."""
@@ -214,7 +212,8 @@ def _integers(case: Case, kernel: _Kernel, op: flow.Tensor, shape: Shape, random
             x = random.choice(max(rows, count), count, replace=False)
             x[x > high] = low or high
         else:
-            x = random.integers(max(rows, 1), size=count)
+            x = random.integers(max(min(rows, 3) if kind == "ties" else rows, 1), size=count)
+            x = _sprinkled(x, x[: 1 + count // 8].copy(), 0.25, random)  # some repeat, however many the rows
         outside = np.array([-1, -1, rows, rows + 1, low, high, 2**32])
         return _sprinkled(x, outside[(outside >= low) & (outside <= high)], 0.15, random)
     if kind == "extreme" or (BYTES[dtype] == 1 and kind != "ties"):

@@ -4,18 +4,24 @@ import inspect
 from collections.abc import Callable, Collection, Sequence
 from functools import cache
 
-from ascdsl.grammar import arithmetic, operations, reductions, syntax, views
+from ascdsl.grammar import arithmetic, indexing, operations, reductions, scatters, syntax, views
 from ascdsl.grammar.emitter import Emitter
 from ascdsl.grammar.source import Mistake, did_you_mean
 from ascdsl.grammar.values import Value
 
 BUILTINS: dict[str, Callable[..., Value]] = (
-    arithmetic.BUILTINS | reductions.BUILTINS | views.BUILTINS | operations.BUILTINS
+    arithmetic.BUILTINS
+    | reductions.BUILTINS
+    | views.BUILTINS
+    | operations.BUILTINS
+    | indexing.BUILTINS
+    | scatters.BUILTINS
 )
 # NumPy's and PyTorch's names, where spelling alone would not find ours.
 OTHER_NAMES = {
     "clip": "clamp", "arange": "iota", "cat": "concat", "concatenate": "concat", "round": "rint", "ln": "log",
-    "gather": "take", "select": "where", "swish": "silu", "float": "f32", "half": "f16", "int": "i32",
+    "select": "where", "swish": "silu", "float": "f32", "half": "f16", "int": "i32",
+    "gather": "take_along_axis", "index_select": "take", "scatter_add": "scatter",
     "permute": "transpose", "expand": "broadcast_to",
 }  # fmt: skip
 

@@ -17,8 +17,9 @@ from ascdsl.grammar.calls import BUILTINS, OTHER_NAMES, call_builtin, match_argu
 from ascdsl.grammar.conversions import cast
 from ascdsl.grammar.emitter import Emitter
 from ascdsl.grammar.imports import File, Function
+from ascdsl.grammar.indexing import indexed, is_indexed
+from ascdsl.grammar.scatters import REDUCERS
 from ascdsl.grammar.source import Mistake, Refusal, Source, did_you_mean
-from ascdsl.grammar.subscripts import subscript
 from ascdsl.grammar.tensors import DeviceTensor
 from ascdsl.grammar.values import FALSE, TRUE, Scalar, Value, as_number, as_scalar, describe
 from ascdsl.symbolic.expr import real
@@ -90,7 +91,8 @@ class Evaluator:
         """True if a `return` ended the block."""
         for statement in block:
             if isinstance(statement, syntax.Assign):
-                self._assign(statement.target, self.evaluate(statement.value))
+                if not self._update_at_indices(statement):
+                    self._assign(statement.target, self.evaluate(statement.value))
             elif isinstance(statement, syntax.Require):
                 self._require(statement)
             elif isinstance(statement, syntax.Return):
@@ -166,6 +168,27 @@ class Evaluator:
             else:
                 frame.tensors[name].write(self.b, as_number(value, f"the value of '{name}'"))
 
+    def _update_at_indices(self, statement: syntax.Assign) -> bool:
+        """False unless it is like `c[i] += v`, in which an index counts as often as it comes."""
+        target, update = statement.target, statement.value
+        if not (
+            isinstance(target, syntax.Index) and isinstance(update, syntax.Binary) and update.left is target
+        ):
+            return False
+        stored, subscripts = self._tensor_named(target.value), self._operands(target.at, target.subscripts)
+        if stored is None or not is_indexed(subscripts):
+            return False
+        (value,) = self._operands(statement.at, [update.right])
+        if update.at == "-":
+            value = arithmetic.unary(self.b, update.at, value)
+        elif update.at not in ("+", "*"):
+            raise Mistake(f"at indices that are tensors, use +=, -= or *=, not {statement.at}")
+        self.go_to(target.value.at)
+        stored.update(
+            self.b, "prod" if update.at == "*" else "sum", subscripts, as_number(value, "the update")
+        )
+        return True
+
     def _store_part(self, target: syntax.Index, value: Value) -> None:
         if (stored := self._tensor_named(target.value)) is None:
             raise Mistake(
@@ -196,13 +219,11 @@ class Evaluator:
                 value = tuple(self._operands(at, items))
             case syntax.Slice(at, bounds):
                 value = slice(*self._operands(at, bounds))
-            case syntax.Index(at, indexed, subscripts) if (
-                read := self._tensor_named(indexed)
-            ) and read.parts:
+            case syntax.Index(at, table, subscripts) if (read := self._tensor_named(table)) and read.parts:
                 value = read.read_part(self.b, self._operands(at, subscripts))
-            case syntax.Index(at, indexed, subscripts):
-                whole, *items_ = self._operands(at, [indexed, *subscripts])
-                value = subscript(self.b, whole, items_)
+            case syntax.Index(at, table, subscripts):
+                whole, *items_ = self._operands(at, [table, *subscripts])
+                value = indexed(self.b, whole, items_)
         if isinstance(value, SSAValue) and isinstance(node, syntax.Application | syntax.Index):
             self.b.check_shape(shape_of(value))
         self.depth -= 1
@@ -264,13 +285,24 @@ class Evaluator:
                 self._look_up(name)
             hint = did_you_mean(OTHER_NAMES.get(name, name), [*BUILTINS, *LANGUAGE_TYPES, *self.functions])
             raise Mistake(f"unknown function '{name}'{hint}")
-        values = self._operands(call.at, [*call.arguments, *(keyword.value for keyword in call.keywords)])
+        values = [*self._operands(call.at, call.arguments), *map(self._keyword, call.keywords)]
+        self.go_to(call.at)
         if isinstance(dtype, str):
             argument = match_arguments(call, values, ["x"], ["x"])["x"]
             return cast(self.b, as_number(argument, f"the argument of {name}"), dtype)
         if name in self.functions:
             return self._inline(self.functions[name], call, values)
         return call_builtin(self.b, call, values)
+
+    def _keyword(self, keyword: syntax.Keyword) -> Value:
+        """After `reduce=`, the name of a reduction stands for itself."""
+        if keyword.at != "reduce" or not isinstance(keyword.value, syntax.Name):
+            return self.evaluate(keyword.value)
+        if (word := str(keyword.value.at)) in REDUCERS:
+            return word
+        if word in self.frames[-1].locals or word in self.frames[-1].fixed:
+            return self.evaluate(keyword.value)
+        raise Mistake(f"reduce must be sum, prod, max or min, not '{word}'", keyword.value.at)
 
     def _inline(self, callee: Function, call: syntax.Application, values: Sequence[Value]) -> Value:
         function, file = callee

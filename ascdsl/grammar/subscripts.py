@@ -73,8 +73,6 @@ def _counts_from_end(bound: Scalar) -> bool:
 
 
 def _position(b: Emitter, item: Value, extent: Int) -> Int:
-    if isinstance(item, SSAValue):
-        raise Mistake("a tensor cannot be a subscript here; read rows with take(table, index)")
     given = as_integer(item, "a subscript")
     position = given + extent if _counts_from_end(as_scalar(item, "a subscript")) else given
     if any(called.function == "signed" for called in expr.calls_in(given)):

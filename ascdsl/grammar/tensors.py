@@ -10,11 +10,13 @@ from ascdsl.dialects import flow, tensor
 from ascdsl.dialects.base import Shape, ValueType, dtype_of, shape_of, value_type
 from ascdsl.grammar.conversions import rounded, stored
 from ascdsl.grammar.emitter import Emitter
+from ascdsl.grammar.indexing import as_index, indexed, is_indexed, require_i32_positions
+from ascdsl.grammar.scatters import as_updates, updated
 from ascdsl.grammar.source import Mistake
-from ascdsl.grammar.subscripts import selection, sliced, subscript
+from ascdsl.grammar.subscripts import selection, sliced
 from ascdsl.grammar.updated import with_rows, with_slice, zeros
 from ascdsl.grammar.values import Number, Scalar, Value, shape
-from ascdsl.grammar.views import joined, row_index, transposed
+from ascdsl.grammar.views import joined, transposed
 
 
 @dataclass
@@ -43,8 +45,8 @@ class DeviceTensor:
 
     def read_part(self, b: Emitter, subscripts: Sequence[Value]) -> Value:
         """A slice does not wait for the stores that plainly miss it."""
-        if any(isinstance(item, SSAValue) for item in subscripts):
-            return subscript(b, self.read(b), subscripts)
+        if is_indexed(subscripts):
+            return indexed(b, self.read(b), subscripts)
         region, result = selection(b, self.shape, subscripts)
         met = [
             s for s in self.parts if not (isinstance(s, tensor.WriteSlice) and apart(region, region_of(s)))
@@ -93,10 +95,35 @@ class DeviceTensor:
         first, *others = subscripts
         if all(item is ... or item == slice(None) for item in others) and self._is_row_index(first):
             self.write_rows(b, first, number)
-        elif any(isinstance(item, SSAValue) for item in subscripts):
-            raise Mistake("a tensor can only pick whole rows to assign, as in cache[slot] = rows")
+        elif is_indexed(subscripts):
+            self.update(b, "last", subscripts, number)
         else:
             self._write_slice(b, subscripts, number)
+
+    def update(self, b: Emitter, function: str, subscripts: Sequence[Value], number: Number) -> None:
+        """Apply values at indices that are tensors, as often as each index comes."""
+        name, dtype, items = self.op.title, dtype_of(self.op.result), list(subscripts)
+        while items[-1] is ... or items[-1] == slice(None):
+            items.pop()
+        if not all(isinstance(item, SSAValue | Scalar) for item in items):
+            raise Mistake(
+                "tensors can index only the leading axes of what is assigned, as in c[i] or c[i, j]; "
+                "along another axis, use scatter(x, index, values, axis=)"
+            )
+        if len(items) > len(self.shape):
+            raise Mistake(f"{len(items)} subscripts are too many for shape {b.show(self.shape)}")
+        self._check_keeps_rows()
+        indices = [as_index(b, item) for item in items]
+        selected = b.common_shape(list(map(shape_of, indices))) + self.shape[len(items) :]
+        b.check_fits(shape(number), selected, f"the part of '{name}' that is indexed")
+        value, rows = updated(
+            b, function, self.read(b), indices, as_updates(b, function, number, dtype, f"'{name}'")
+        )
+        if rows is None:
+            self.write(b, b.cast(value, dtype))
+        else:
+            self._claim(b)
+            self._add(b, tensor.Scatter(self.op.result, rows, b.cast(value, dtype), distinct=True))
 
     def _is_row_index(self, item: Value) -> bool:
         """A row store skips an index that is out of range, even one from the host."""
@@ -125,17 +152,26 @@ class DeviceTensor:
 
     def write_rows(self, b: Emitter, index: Value, rows: Number) -> None:
         name = self.op.title
-        if self.op.role != "inout" or self.nz or not self.shape:
-            raise Mistake(
-                f"a row store keeps the other rows, so '{name}' must be a dense inout tensor with rows"
-            )
+        self._check_keeps_rows()
         self._claim(b, alone=not isinstance(index, Scalar))
-        indices = row_index(b, index)
+        indices = as_index(b, index)
+        if shape_of(indices):  # they are compared on chip
+            require_i32_positions(b, self.shape[0])
         b.check_fits(
             shape(rows), shape_of(indices) + self.shape[1:], f"the rows of '{name}' that are indexed"
         )
         value = stored(b, rows, dtype_of(self.op.result), f"'{name}'")
         self._add(b, tensor.Scatter(self.op.result, indices, value))
+
+    def _check_keeps_rows(self) -> None:
+        if self.op.role != "inout" or self.nz or not self.shape:
+            name, hint = (
+                self.op.title,
+                "; or assign it scatter(x, index, values, axis=)" * (self.op.role == "out"),
+            )
+            raise Mistake(
+                f"a row store keeps the other rows, so '{name}' must be a dense inout tensor with rows{hint}"
+            )
 
     def _add(self, b: Emitter, store: tensor.Store) -> None:
         self.parts.append(b.add(store))

@@ -6,9 +6,10 @@ from ascdsl.analysis.regions import Range, Region, whole
 from ascdsl.dialects.base import Shape, dtype_of, shape_of
 from ascdsl.grammar.conversions import rounded, stored
 from ascdsl.grammar.emitter import Emitter
+from ascdsl.grammar.indexing import require_i32_positions, taken
 from ascdsl.grammar.subscripts import sliced
 from ascdsl.grammar.values import FALSE
-from ascdsl.grammar.views import iota, joined, taken
+from ascdsl.grammar.views import iota, joined
 from ascdsl.symbolic import expr
 from ascdsl.symbolic.expr import Int
 
@@ -54,8 +55,7 @@ def with_rows(b: Emitter, old: SSAValue, index: SSAValue, rows: SSAValue) -> SSA
     """Each row is looked up among the old and the new."""
     (length, *row), count = shape_of(old), expr.product(shape_of(index))
     new = b.reshape(b.broadcast(rounded(b, rows), (*shape_of(index), *row)), (count, *row))
-    places = iota(b, length + count)
-    old_places = b.reshape(sliced(b, places, [(0, length, 1)]), (length, 1))
-    hits = b.map("eq", old_places, b.reshape(b.cast(index, "i32"), [count]))
-    written = b.reduce("max", b.map("where", hits, sliced(b, places, [(length, count, 1)]), 0), [1])
-    return taken(b, joined(b, [old, new], 0), b.reshape(b.map("maximum", written, old_places), [length]))
+    numbers = b.map("add", iota(b, count), expr.call("wrap32", length))
+    require_i32_positions(b, length + count)
+    places = b.scatter("last", iota(b, length), b.reshape(index, [count]), numbers, 0)
+    return taken(b, joined(b, [old, new], 0), places)

@@ -6,7 +6,7 @@ from xdsl.ir import SSAValue
 
 from ascdsl.dialects import tensor
 from ascdsl.dialects.base import Shape, dtype_of, shape_of, value_type
-from ascdsl.dtypes import INTEGERS, integer_range
+from ascdsl.dtypes import integer_range
 from ascdsl.grammar.conversions import as_tensor, cast_scalar, check_storable, common_type, promote, stored
 from ascdsl.grammar.emitter import Emitter
 from ascdsl.grammar.facts import cancel, divisions
@@ -14,14 +14,12 @@ from ascdsl.grammar.source import Mistake
 from ascdsl.grammar.subscripts import sliced
 from ascdsl.grammar.values import (
     ZERO,
-    Scalar,
     Value,
     as_axis,
     as_integer,
     as_items,
     as_number,
     as_scalar,
-    describe,
     type_of,
 )
 from ascdsl.symbolic import expr
@@ -176,32 +174,6 @@ def iota(b: Emitter, extent: Int) -> SSAValue:
     return b.add(tensor.Iota(type=value_type("i32", [extent]))).result
 
 
-def row_index(b: Emitter, index: Value) -> SSAValue:
-    """The index of `take` or of a row store, as i32 or i64."""
-    number = as_number(index, "an index")
-    if type_of(number) not in INTEGERS:
-        raise Mistake(f"an index must be of an integer type, not {describe(number)}")
-    if isinstance(number, Scalar):
-        return promote(b, cast_scalar(b, number, "i32"), "i32")
-    return number if dtype_of(number) == "i64" else b.cast(number, "i32")
-
-
-def _take(b: Emitter, table: Value, index: Value, fill: Value = ZERO) -> Value:
-    rows = as_tensor(b, table, "the table")
-    if not shape_of(rows):
-        raise Mistake("the table of take needs at least one axis")
-    indices, filler, dtype = row_index(b, index), as_scalar(fill, "fill"), dtype_of(rows)
-    if dtype != "bool":
-        check_storable(filler, dtype, "the table")
-    return taken(b, rows, indices, filler)
-
-
-def taken(b: Emitter, table: SSAValue, index: SSAValue, fill: Scalar = ZERO) -> SSAValue:
-    dtype = dtype_of(table)
-    type = value_type(dtype, shape_of(index) + shape_of(table)[1:])
-    return b.add(tensor.Take(table, index, type=type, fill=cast_scalar(b, fill, dtype).value)).result
-
-
 BUILTINS: dict[str, Callable[..., Value]] = {
     "reshape": _reshape,
     "transpose": _transpose,
@@ -212,5 +184,4 @@ BUILTINS: dict[str, Callable[..., Value]] = {
     "stack": _stack,
     "iota": lambda b, count: iota(b, as_integer(count, "the argument of iota")),
     "zeros": lambda b, shape: _broadcast_to(b, Scalar("f32", expr.real(0)), shape),
-    "take": _take,
 }

@@ -16,6 +16,7 @@ from xdsl.ir import SSAValue
 
 from ascdsl.analysis.decisions import feeding_decisions
 from ascdsl.backends.program import Numbers
+from ascdsl.backends.reference import indexing
 from ascdsl.backends.reference.casts import convert
 from ascdsl.backends.runner import NUMPY_TYPES, Array
 from ascdsl.builtins import REDUCTIONS
@@ -122,6 +123,15 @@ class Interpreter(ABC, Generic[V]):
 
         return self.move(rows, table, fill)
 
+    def take_along(self, op: tensor.TakeAlong, table: V, index: V) -> V:
+        pick = partial(indexing.take_along, index=self.indices(index), axis=op.axis)
+        return self.move(pick, table, self.scalar(op.fill, dtype_of(op.result)))
+
+    def scatter_along(self, op: tensor.ScatterAlong, target: V, index: V, values: V) -> V:
+        """Each update rounds as the chip's does, since their order is part of the meaning."""
+        apply = partial(indexing.scatter_along, index=self.indices(index), axis=op.axis, function=op.function)
+        return self.move(apply, *(self.cast(each, dtype_of(op.result)) for each in (target, values)))
+
     def scatter(self, target: V, index: V, rows: V, dtype: str) -> V:
         at = self.indices(index)
 
@@ -188,6 +198,10 @@ class Interpreter(ABC, Generic[V]):
                 result = self.take(operands[0], operands[1], self.scalar(op.fill, dtype), dtype)
             case tensor.Pad():
                 result = self._pad(op, operands[0])
+            case tensor.TakeAlong():
+                result = self.take_along(op, *operands)
+            case tensor.ScatterAlong():
+                result = self.scatter_along(op, *operands)
             case tensor.UnpackBits():
                 result = self._unpack_bits(op, operands[0])
             case tensor.SubReluCast():

@@ -115,7 +115,7 @@ class _Chooser:
     def beaten(self, variant: Variant) -> Int:
         """Where whole rows fit on chip, streaming only reads them again, and short ones are not worth a
         second launch. Columns differ: a tile that holds them whole is narrow, and has short bursts."""
-        if variant.lane not in variant.inner:
+        if variant.lane not in variant.inner and not variant.scatter:
             return 0
         resident = [
             each

@@ -20,6 +20,7 @@ MOST_RESIDENT = 4608  # positions: more would leave the target too little room
 def scatter_variants(structure: Nest, scatter: nest.Scatter) -> Iterator[nest.Generic]:
     (updates,), along = scatter.reduced, scatter.along
     others = [axis for axis in structure.order if axis not in (updates, along)]
+    tiled: tuple[str, ...]
     if structure.scatters_rows:
         noun, lanes, tiled = "rows", updates, (updates, along, others[-1])
     else:

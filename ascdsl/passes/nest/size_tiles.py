@@ -87,7 +87,7 @@ class _Sizer:
             iterator.size = self.sizes[iterator.var]
 
     def size_scatter(self, along: str) -> None:
-        """Each tile along the scattered axis goes through all positions, so the cores divide that axis last."""
+        """Each tile along the scattered axis goes through all positions, so that axis is cut last."""
         variant, most = self.variant, dict(self.variant.smallest)
         others = [axis for axis in variant.sized if axis != along and axis in variant.parallel]
         limits = dict.fromkeys(self.tiled(variant.inner), SCATTER_PIECE)

@@ -1,7 +1,7 @@
 """Holding a table on chip, so that Gather looks its elements up and not one copy each.
 
-    %y = nest.load %t, %i : f32[m, k]     =>    %row = nest.load %t : f32[m, entry] (at=V*m + entry - 1, masks=...)
-        (at=V*m, rows=V, row_stride=1)          %y = nest.gather %row, %i : f32[m, k]
+    %y = nest.load %t, %i : f32[m, k]    =>    %row = nest.load %t : f32[entry, m] (at=V*m + entry - 1, ...)
+        (at=V*m, rows=V, row_stride=1)         %y = nest.gather %row, %i : f32[m, k]
 
 A mask puts the fill before and after each row, where the positions that are out of range find it.
 """

@@ -1,9 +1,9 @@
 """Turn the ops whose positions come from data into Gather, Pack and Scatter.
 
-Needs buffers. Guarantees that no position, not even the garbage in a padding lane, reaches outside its buffer.
+Needs buffers. Guarantees that no position reaches outside its buffer, not even a padding lane's.
 
 Before:  tile.gather_into %y, %table, %i
-After:   <clamp %i; scale it to bytes; add where each row of the table starts>;  vec.Gather %y, %table, %offsets
+After:   <clamp %i; scale it to bytes; add where each row starts>;  vec.Gather %y, %table, %offsets
 
 Before:  tile.scatter_into %c, %v, %i (function="sum", start=first)
 After:   <a bit for each position in the tile>;  vec.Pack %offsets, ...;  vec.Pack %values, ...

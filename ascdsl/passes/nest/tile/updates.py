@@ -22,8 +22,11 @@ def apply_updates(writer: Writer, op: nest.Scatter, target: SSAValue) -> SSAValu
     typical = (start + count) * candidates // length - earlier
     if not writer.variant.scatters_rows:
         (values,) = writer.compute([op.values])
-        fields = {"function": op.function, "start": start, "typical": typical, "line": op.line}
-        return scope.add(tile.Scatter(target, values, positions, type=type_of(target), **fields)).result
+        after = tile.Scatter(
+            target, values, positions, type=type_of(target), function=op.function, start=start
+        )
+        after.typical, after.line = typical, op.line
+        return scope.add(after).result
 
     def read(name: str, value: SSAValue, at: Int, typical: Int) -> Int:
         return symbol(scope.add(flow.Read(value, var=scope.names.fresh(name), at=at, typical=typical)).var)

@@ -20,6 +20,7 @@ from ascdsl.dtypes import integer_range
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.scope import Names
 from ascdsl.passes.tensor.index.elements import Indexer
+from ascdsl.passes.tensor.index.lanes import move_axes_last
 from ascdsl.symbolic.expr import le
 
 
@@ -28,10 +29,11 @@ class Index(KernelPass):
 
     def rewrite(self, kernel: flow.Kernel) -> None:
         erase_unused(kernel.body)
+        transposed = move_axes_last(kernel)
         primitives = [op for op in ops(kernel.body) if op.dialect_name() == "tensor"]
         if not primitives:
             return
-        computed_once = read_at_many_positions(primitives)
+        computed_once = read_at_many_positions(primitives) | transposed
         while True:  # again if some sum turns out to be computed twice, or some index to be transposed
             indexer = Indexer(Names.outside(kernel.body), computed_once)
             indexer.index(primitives)

@@ -10,7 +10,16 @@ from typing import Any, NamedTuple, TypeVar
 
 from xdsl.ir import SSAValue
 
-from ascdsl.analysis.nests import Pattern, as_if_nested, is_map, is_plain, memory_order, needed_for, stride
+from ascdsl.analysis.nests import (
+    Pattern,
+    as_if_nested,
+    dense_address,
+    is_map,
+    is_plain,
+    memory_order,
+    needed_for,
+    stride,
+)
 from ascdsl.analysis.regions import Region, apart, counts, region_of, whole
 from ascdsl.builtins.reductions import rounds_by_order
 from ascdsl.dialects import flow, nest, tensor
@@ -45,6 +54,7 @@ class _Write(NamedTuple):
     line: int
     turn: int = 0  # it follows the writes that it may overlap
     region: Region | None = None  # of a store to a slice
+    may_repeat: bool = False  # of a row store: whether two of its indices may name one row
 
 
 class Indexer:
@@ -68,7 +78,11 @@ class Indexer:
                 target, *rows, value = op.operands
                 region = region_of(op) if isinstance(op, tensor.WriteSlice) else None
                 turn = max((write.turn + 1 for write in self._overlapping(target, region)), default=0)
-                self.writes.append(_Write(target, value, rows[0] if rows else None, op.line, turn, region))
+                may_repeat = (
+                    isinstance(op, tensor.Scatter) and not op.distinct and product(shape_of(op.index)) != 1
+                )
+                index = rows[0] if rows else None
+                self.writes.append(_Write(target, value, index, op.line, turn, region, may_repeat))
         # The widest first: its loops are the ones that reductions should reuse.
         self.writes.sort(key=lambda write: -len(shape_of(write.target)))
         for write in self.writes:  # each new workspace tensor adds one
@@ -172,6 +186,11 @@ class Indexer:
             row_stride = stride_along(self.iterators, write.target, 0)
             rows, fields = yield from self._row_index(index, at[:rank], stored[0], row_stride)
             fields["at"] = store_address(self.iterators, write.target, (0, *at[rank:]))
+            if write.may_repeat:  # each index is compared with those after it in memory
+                _, position = _at(index, *at[:rank])
+                if fields["index_at"] != position.flat or BYTES[dtype_of(rows)] < 4:
+                    rows = producer(self._from_workspace(index, position)).operands[0]
+                fields |= {"index_at": position.flat, "last_of": product(shape_of(index))}
             return [(yield write.value, _broadcast(at, write.value)), rows], fields
 
         while isinstance(source, tensor.Cast | tensor.Reshape):
@@ -274,6 +293,10 @@ class Indexer:
                 return (yield from self._reduction(op, at))
             case tensor.Take():
                 return (yield from self._take(op, at))
+            case tensor.TakeAlong():
+                return (yield from self._take_along(op, at))
+            case tensor.ScatterAlong():
+                return (yield from self._scatter(op, at))
             case tensor.UnpackBits():
                 return (yield from self._unpack(op, at))
         raise AscError(f"{op.name} must be decomposed before `schedule`", flow.kernel_of(op).place(op.line))
@@ -316,6 +339,15 @@ class Indexer:
             self.sums[op.result][at] = result
         return result
 
+    def _in_one_loop(self, request: Request, axis: str) -> Steps[SSAValue]:
+        """An element, by way of the workspace if it would need this loop to be cut."""
+        try:
+            return (yield request)
+        except Refine as how:
+            if how.axis != axis:
+                raise
+            return self._from_workspace(*request)
+
     def _in_memory(self, value: SSAValue, at: Shape, dimension: int) -> Steps[tuple[SSAValue, Int, Int]]:
         """A value as a load can reach it, by way of the workspace if it is computed. `at` lacks `dimension`.
 
@@ -323,12 +355,7 @@ class Indexer:
         """
         axis = self.iterators.new(shape_of(value)[dimension])
         request = _at(value, *at[:dimension], symbol(axis), *at[dimension:])
-        try:
-            element = yield request
-        except Refine as how:
-            if how.axis != axis:
-                raise
-            element = self._from_workspace(*request)
+        element = yield from self._in_one_loop(request, axis)
         load = _plain_load(element) or _plain_load(self._from_workspace(*request))
         assert load is not None
         return load.tensor, substitute(load.at, {axis: 0}), stride(load.at, axis)
@@ -337,13 +364,7 @@ class Indexer:
         self, index: SSAValue, at: Shape, rows: Int, row_stride: Int
     ) -> Steps[tuple[SSAValue, dict[str, Any]]]:
         """The tensor that the scalar unit reads an index from, and the fields of the access."""
-        element = yield _at(index, *at)
-        # A cast to 32 bits or more keeps an index in range or out of it.
-        while is_map(element, "cast") and BYTES[dtype_of(element)] >= 4:
-            if dtype_of(source := producer(element).operands[0]) not in INTEGERS:
-                break
-            element = source
-        load = _plain_load(element)
+        load = _plain_load(_uncast((yield _at(index, *at))))
         if load is None or flow.role_of(load.tensor) == "inout":  # the scalar unit's cache may be stale
             load = _plain_load(self._from_workspace(*_at(index, *at)))
         elif self._order(as_if_nested(load.tensor, load.at)) != self._order(
@@ -363,8 +384,60 @@ class Indexer:
             self.counted[self.iterators.highest(row)] = op.line
             return (yield _at(op.table, row, *at[rank:]))
         table, address, row_stride = yield from self._in_memory(op.table, at[rank:], 0)
-        index, fields = yield from self._row_index(op.index, at[:rank], rows, row_stride)
+        find = self._element_index if row_stride == 1 else self._row_index
+        index, fields = yield from find(op.index, at[:rank], rows, row_stride)
         return self._load(dtype_of(op.result), table, index, at=address, fill=op.fill, **fields)
+
+    def _take_along(self, op: tensor.TakeAlong, at: Shape) -> Steps[SSAValue]:
+        own, others = _broadcast(at, op.index).index, list(_broadcast(at, op.table).index)
+        del others[op.axis]
+        table, address, step = yield from self._in_memory(op.table, tuple(others), op.axis)
+        index, fields = yield from self._element_index(op.index, own, shape_of(op.table)[op.axis], step)
+        return self._load(dtype_of(op.result), table, index, at=address, fill=op.fill, **fields)
+
+    def _element_index(
+        self, index: SSAValue, at: Shape, rows: Int, row_stride: Int
+    ) -> Steps[tuple[SSAValue, dict[str, Any]]]:
+        """As `_row_index`, but one that is computed stays on chip."""
+        element = yield _at(index, *at)
+        load = _plain_load(_uncast(element))
+        if (load and flow.role_of(load.tensor) != "inout") or not (axes := nest.axes_of(element)):
+            return (yield from self._row_index(index, at, rows, row_stride))
+        self.counted[rows - 1] = self.build.line  # a larger index saturates
+        order = [axis for axis in self._order(Position(at, shape_of(index)).flat) if axis in axes]
+        fields = {
+            "index_at": dense_address(order, self.iterators.extents),
+            "rows": rows,
+            "row_stride": row_stride,
+        }
+        return self.build.cast(element, "i32"), fields
+
+    def _scatter(self, op: tensor.ScatterAlong, at: Shape) -> Steps[SSAValue | None]:
+        """None unless one loop runs along its whole axis, and along nothing else."""
+        build, iterators, length = self.build, self.iterators, shape_of(op.result)[op.axis]
+        used = [iterators.used_in(each) for each in at]
+        along = iterators.new(1) if length == 1 else min(used.pop(op.axis), default="")
+        others = frozenset().union(*used)
+        if length != 1 and (
+            along in (*others, "") or (at[op.axis], length) != (symbol(along), iterators.extents[along])
+        ):
+            return None
+        update = iterators.new(op.updates[op.axis])
+        place = tensor.with_extent(at, op.axis, symbol(update))
+        target = yield from self._in_one_loop(_at(op.target, *at), along)
+        values = yield from self._in_one_loop((op.values, _broadcast(place, op.values)), update)
+        index = yield from self._in_one_loop(request := (op.index, _broadcast(place, op.index)), update)
+        if any(getattr(value.owner, "rows", None) is not None for value in needed_for([index])):
+            index = self._from_workspace(*request)  # every tile of the target would look it up again
+        operands = (
+            build.broadcast(target, others | {along}),
+            build.broadcast(values, others | {update}),
+            build.broadcast(build.cast(index, "i32"), frozenset([update])),
+        )
+        result = build.value(
+            nest.Scatter, dtype_of(target), others | {along}, *operands, function=op.function, along=along
+        )
+        return build.reduce("max", result, frozenset([along])) if length == 1 else result
 
     def _unpack(self, op: tensor.UnpackBits, at: Shape) -> Steps[SSAValue]:
         build, bit, width = self.build, at[-1], 8 * BYTES[dtype_of(op.input)]
@@ -400,6 +473,15 @@ def _named(element: SSAValue, value: SSAValue) -> SSAValue:
 def _is_split(op: tensor.Reduce) -> bool:
     """Only a product is still of i64 after `split-i64`."""
     return dtype_of(op.result) != "i64" or op.function == "prod"
+
+
+def _uncast(index: SSAValue) -> SSAValue:
+    """A cast to 32 bits or more keeps an index in range or out of it."""
+    while is_map(index, "cast") and BYTES[dtype_of(index)] >= 4:
+        if dtype_of(source := producer(index).operands[0]) not in INTEGERS:
+            break
+        index = source
+    return index
 
 
 def _plain_load(element: SSAValue) -> nest.Load | None:

@@ -111,7 +111,7 @@ class Copy:
 
     @contextmanager
     def each_box(self, before_run: Callable[[Int, Int], None] | None = None) -> Iterator[Box]:
-        """Opens the loops. `before_run` gets the address and the length of each run of neighbouring indices."""
+        """Opens the loops. `before_run` gets the address and length of each run of adjacent indices."""
         emitter, masks = self.emitter, self.masks
         with ExitStack() as stack:
             trips: dict[Int, Int] = dict.fromkeys(masks.looped, 0)

@@ -35,7 +35,7 @@ from ascdsl.symbolic.expr import (
 def transfer(copy: Copy) -> None:
     emitter, burst = copy.emitter, copy.sides[-1]
     repeats = Repeats(copy, last_of) if (last_of := getattr(copy.op, "last_of", None)) is not None else None
-    with copy.each_box(repeats and repeats.find) as box, emitter.when(box.is_inside):
+    with copy.each_box(repeats.find if repeats else None) as box, emitter.when(box.is_inside):
         row, exists = copy.read_index(box)
         exists = every(exists, repeats.is_last_run(box) if repeats else 1)
         start, at, sides = copy.offset + row, copy.at, []

@@ -6,6 +6,8 @@ vector unit compares them all with the run's, and a row that one of them names i
 
 from __future__ import annotations
 
+from typing import Any
+
 from xdsl.ir import SSAValue
 
 from ascdsl.dialects import flow, vec
@@ -54,7 +56,7 @@ class Repeats:
             emitter.typed(equal, "u8"),
             [emitter.typed(each, "u16") for each in (seen, seen, equal)],
         )
-        words = {"mask": lanes, "repeats": count}
+        words: dict[str, Any] = {"mask": lanes, "repeats": count}
         call("Duplicate", equal, scalar=0, **words)
         call("Duplicate", seen, scalar=0, **words)
         with emitter.loop("later", self.indices, start=first + count, step=self.piece) as start:

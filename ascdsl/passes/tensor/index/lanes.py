@@ -1,0 +1,74 @@
+"""Bringing the axis of a look-up or a scatter to the end, where the index changes along a later axis.
+
+A tile must hold much of that axis, so where it lies it would be a few columns wide, with very short bursts.
+Transposing through the workspace costs less.
+
+    take_along(x, i, axis=0)    =>    transpose(kept(take_along(kept(transpose(x)), kept(transpose(i)), 1)))
+"""
+
+from xdsl.ir import SSAValue
+
+from ascdsl.dialects import flow, tensor
+from ascdsl.dialects.base import dtype_of, erase, ops, producer, shape_of, value_type
+from ascdsl.dialects.builder import TensorBuilder
+from ascdsl.dtypes import BYTES
+
+SHORT_AXIS = 128  # entries of a table that a tile can hold for a repeat's width of columns
+
+
+def move_axes_last(kernel: flow.Kernel) -> set[SSAValue]:
+    """Gives the values that must go through the workspace."""
+    kept: set[SSAValue] = set()
+    for op in ops(kernel.body):
+        if isinstance(op, tensor.TakeAlong | tensor.ScatterAlong) and _runs_down_columns(op):
+            kept |= _move(op)
+    return kept
+
+
+def _runs_down_columns(op: tensor.TakeAlong | tensor.ScatterAlong) -> bool:
+    length = shape_of(op.input)[op.axis]
+    is_short = isinstance(op, tensor.TakeAlong) and isinstance(length, int) and length <= SHORT_AXIS
+    return not is_short and all(_has_columns(each, op.axis) for each in op.operands[:2])
+
+
+def _has_columns(value: SSAValue, axis: int) -> bool:
+    return any(extent != 1 for extent in shape_of(value)[axis + 1 :])
+
+
+def _move(op: tensor.TakeAlong | tensor.ScatterAlong) -> set[SSAValue]:
+    """Each value is kept in the narrowest type that it passes through."""
+    build, rank, kept = TensorBuilder(op), len(shape_of(op.result)), set()
+    order = (*range(op.axis), *range(op.axis + 1, rank), op.axis)
+
+    def transposed(value: SSAValue, order: tuple[int, ...]) -> SSAValue:
+        type = value_type(dtype_of(value), [shape_of(value)[axis] for axis in order])
+        return build.add(tensor.Transpose(value, type=type, order=order)).result
+
+    operands = []
+    for operand in op.operands:
+        narrow, source = operand, producer(operand)
+        if operand is op.index and dtype_of(operand) == "i64":
+            narrow = operand = build.cast(operand, "i32")
+        elif isinstance(source, tensor.Cast) and BYTES[dtype_of(source.input)] < BYTES[dtype_of(operand)]:
+            narrow = source.input
+        moved = transposed(narrow, order)
+        moved.name_hint = narrow.name_hint
+        if _has_columns(narrow, op.axis) and shape_of(narrow)[op.axis] != 1 and not _is_uniform(narrow):
+            kept.add(moved)
+        operands.append(build.cast(moved, dtype_of(operand)))
+    type = value_type(dtype_of(op.result), [shape_of(op.result)[axis] for axis in order])
+    result = build.add(op.__class__(*operands, type=type, **op.fields() | {"axis": rank - 1})).result
+    user, old = op.result.get_user_of_unique_use(), op.result
+    if isinstance(user, tensor.Cast) and BYTES[dtype_of(user.result)] < BYTES[dtype_of(old)]:
+        result, old = build.cast(result, dtype_of(user.result)), user.result
+    result.name_hint = old.name_hint
+    old.replace_all_uses_with(transposed(result, tuple(map(order.index, range(rank)))))
+    for unused in dict.fromkeys([producer(old), op]):
+        erase(unused)
+    return {*kept, result}
+
+
+def _is_uniform(value: SSAValue) -> bool:
+    while isinstance(op := producer(value), tensor.Broadcast | tensor.Cast | tensor.Reshape):
+        value = op.input
+    return isinstance(op, tensor.Constant)
