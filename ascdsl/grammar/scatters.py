@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 from ascdsl.dialects import tensor
 from ascdsl.dialects.base import Shape, dtype_of, shape_of
 from ascdsl.dtypes import FLOATS
-from ascdsl.grammar.conversions import as_tensor, check_storable, promote
+from ascdsl.grammar.conversions import as_tensor, check_storable, stored
 from ascdsl.grammar.emitter import Emitter
 from ascdsl.grammar.indexing import flat_index, index_along, require_i32_positions, taken
 from ascdsl.grammar.source import Mistake
@@ -17,6 +17,7 @@ from ascdsl.grammar.views import iota
 from ascdsl.symbolic import expr
 
 REDUCERS = ("sum", "prod", "max", "min")  # as words, they stand only after `reduce=`
+MOST_I64_UPDATES = 2**23  # beyond which the sums of their digits could wrap
 
 
 def _wide_type(dtype: str) -> str:
@@ -32,6 +33,12 @@ def scattered(
 ) -> SSAValue:
     """In the type of the values."""
     require_i32_positions(b, shape_of(x)[axis])
+    if (function, dtype_of(values)) == ("sum", "i64"):
+        count = shape_of(index)[axis]
+        b.require(
+            expr.le(count, MOST_I64_UPDATES),
+            f"a sum of i64 takes at most {MOST_I64_UPDATES:,} updates along an axis",
+        )
     values = _with_rank(b, values, len(shape_of(x)))
     return b.scatter(function, b.cast(x, dtype_of(values)), index, values, axis)
 
@@ -43,9 +50,8 @@ def as_updates(b: Emitter, function: str, number: Number, dtype: str, what: str)
         raise Mistake(f"{what} is bool, and cannot hold a {function}; use max for 'or', and min for 'and'")
     if dtype == "i64" and function == "prod":
         raise Mistake(f"{what} is i64, whose products cannot be scattered; narrow it with i32(...)")
-    if isinstance(number, SSAValue):
-        return b.cast(number, _wide_type(dtype))
-    return promote(b, number, _wide_type(dtype))
+    wide = _wide_type(dtype)
+    return b.cast(number, wide) if isinstance(number, SSAValue) else stored(b, number, wide, what)
 
 
 def _scatter(b: Emitter, x: Value, index: Value, values: Value, axis: Value, reduce: Value = None) -> Value:

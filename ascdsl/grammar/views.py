@@ -14,6 +14,7 @@ from ascdsl.grammar.source import Mistake
 from ascdsl.grammar.subscripts import sliced
 from ascdsl.grammar.values import (
     ZERO,
+    Scalar,
     Value,
     as_axis,
     as_integer,

@@ -18,6 +18,7 @@ from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.tensor.patterns import Pattern, apply_patterns
 from ascdsl.passes.tensor.simplify import constants
 from ascdsl.passes.tensor.split_i64.division import divided
+from ascdsl.passes.tensor.split_i64.scatters import Scatter
 from ascdsl.passes.tensor.split_i64.words import HIGHEST, LOWEST, Words, fits, unsigned
 from ascdsl.passes.tensor.terms import Term
 
@@ -27,7 +28,7 @@ class SplitI64(KernelPass):
 
     def rewrite(self, kernel: flow.Kernel) -> None:
         if any(dtype_of(result) == "i64" for op in ops(kernel.body) for result in op.results):
-            apply_patterns(kernel, *constants.PATTERNS, Compute, Compare, Sum, Extreme)
+            apply_patterns(kernel, *constants.PATTERNS, Compute, Compare, Sum, Extreme, Scatter)
 
 
 def _result(root: Term, words: Words) -> Term:
