@@ -267,8 +267,10 @@ class Read(Binding):
         source = self.tensor
         while getattr(source.owner, "name", "") == "vec.view":
             source = producer(source).operands[0]
-        legal = dtype_of(self.tensor) in (INTEGERS if role_of(source) else ("i32",))
-        self.expect(legal, "needs a flow.tensor of integers, or i32 on chip")
+        if role_of(source):
+            self.expect(dtype_of(self.tensor) in INTEGERS, "needs a flow.tensor of integers")
+        else:
+            self.expect(dtype_of(self.tensor) == "i32", "reads only i32 on chip")
 
 
 @op_definition

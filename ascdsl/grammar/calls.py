@@ -1,7 +1,7 @@
 """The table of built-ins, and matching a call's arguments to parameters."""
 
 import inspect
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
 
 from ascdsl.grammar import arithmetic, indexing, operations, reductions, scatters, syntax, views
@@ -24,6 +24,16 @@ OTHER_NAMES = {
     "gather": "take_along_axis", "index_select": "take", "scatter_add": "scatter",
     "permute": "transpose", "expand": "broadcast_to",
 }  # fmt: skip
+
+# Spelling would suggest `sum` for `cumsum`, which compiles and means something else.
+_SCANS_AND_SORTS = ("cumsum", "cumprod", "cummax", "cummin", "sort", "argsort", "topk", "searchsorted")
+
+
+def hint_for(name: str, others: Iterable[str]) -> str:
+    """The end of the message about an unknown function."""
+    if name in _SCANS_AND_SORTS:
+        return "; the language has no scans or sorts"
+    return did_you_mean(OTHER_NAMES.get(name, name), [*BUILTINS, *others])
 
 
 def call_builtin(b: Emitter, call: syntax.Application, values: Sequence[Value]) -> Value:

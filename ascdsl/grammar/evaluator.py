@@ -13,7 +13,7 @@ from ascdsl.dialects.base import shape_of
 from ascdsl.dtypes import LANGUAGE_TYPES
 from ascdsl.errors import AscError, RuledOut
 from ascdsl.grammar import arithmetic, limits, syntax
-from ascdsl.grammar.calls import BUILTINS, OTHER_NAMES, call_builtin, match_arguments
+from ascdsl.grammar.calls import BUILTINS, call_builtin, hint_for, match_arguments
 from ascdsl.grammar.conversions import cast
 from ascdsl.grammar.emitter import Emitter
 from ascdsl.grammar.imports import File, Function
@@ -283,7 +283,7 @@ class Evaluator:
         if not (isinstance(dtype, str) or name in self.functions or name in BUILTINS):
             if (name in self.frames[0].fixed and frame.call) or name in frame.unbound:
                 self._look_up(name)
-            hint = did_you_mean(OTHER_NAMES.get(name, name), [*BUILTINS, *LANGUAGE_TYPES, *self.functions])
+            hint = hint_for(name, [*LANGUAGE_TYPES, *self.functions])
             raise Mistake(f"unknown function '{name}'{hint}")
         values = [*self._operands(call.at, call.arguments), *map(self._keyword, call.keywords)]
         self.go_to(call.at)

@@ -67,11 +67,11 @@ def test_inputs_lie_in_the_domain_that_the_kernel_needs(formula):
     assert np.isfinite(case.call().run(variant.runner("reference"))["y"]).all()
 
 
-def test_row_stores_get_distinct_indices_and_a_few_bad_ones():
+def test_row_stores_get_repeated_indices_and_a_few_bad_ones():
     variant = variant_of("kernel k(inout t: f32[R, C], i: i64[N], r: f32[N, C]) { t[i] = r }")
     index = Case(variant, {"R": 500, "N": 400, "C": 2}).call().inputs["i"]
     good = index[(index >= 0) & (index < 500)]
-    assert 300 < len(good) == len(set(good)) < 400
+    assert 100 < len(set(good)) < len(good) - 80 < 320
     assert {-1, 500, 2**32} <= set(index)
 
 

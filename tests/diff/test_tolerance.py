@@ -84,8 +84,8 @@ def test_special_values_must_match(y):
 
 
 @pytest.mark.parametrize(
-    ("table", "ok"), [([1, 0, 3], True), ([2, 0, 3], True), ([2, 9, 3], False), ([2, 0, 0], False)]
+    ("table", "ok"), [([1, 0, 3], False), ([2, 0, 3], True), ([2, 9, 3], False), ([2, 0, 0], False)]
 )
-def test_only_a_row_written_twice_is_unspecified(table, ok):
+def test_a_row_written_twice_keeps_the_last_value(table, ok):
     inputs = {"t": f32([0, 0, 0]), "i": np.array([0, 0, 2], np.int32), "r": f32([1, 2, 3])}
     assert passes("(inout t: f32[R], i: i32[N], r: f32[N])", "t[i] = r", table, **inputs) == ok

@@ -156,7 +156,7 @@ flow.kernel (title="repeated_sum") {
 // A take and a scatter become accesses with an index tensor.
 // CHECK-LABEL: title="rows_by_index"
 // CHECK:      nest.load %s, %i : f32[m, n] (at=n, index_at=m, rows=R, row_stride=N, fill=2.0)
-// CHECK:      nest.store %s, %e, %i (at=n, index_at=m, rows=R, row_stride=N)
+// CHECK:      nest.store %s, %e, %i (at=n, index_at=m, rows=R, row_stride=N, last_of=M)
 flow.kernel (title="rows_by_index") {
   %s = flow.tensor : f32[R, N] (title="s", role="inout")
   %i = flow.tensor : i32[M] (title="i")
@@ -170,10 +170,10 @@ flow.kernel (title="rows_by_index") {
   tensor.scatter %s, %at, %e
 }
 
-// An index must lie in memory, so a computed one is kept.
+// An index of single elements stays on chip if it is computed.
 // CHECK-LABEL: title="computed_index"
-// CHECK:      nest.load %x, %twice_kept : f32[m]
-// CHECK:      nest.store %twice_kept, %twice (at=m)
+// CHECK-NOT:  workspace
+// CHECK:      nest.load %x, %twice : f32[m] (index_at=m, rows=R, row_stride=1
 flow.kernel (title="computed_index") {
   %x = flow.tensor : f32[R] (title="x")
   %i = flow.tensor : i32[M] (title="i")
@@ -189,8 +189,8 @@ flow.kernel (title="computed_index") {
 
 // Stores to one tensor keep their order, as turns.
 // CHECK-LABEL: title="turns"
-// CHECK:      nest.store %s, %one, %i (index_at=m, rows=R, row_stride=1)
-// CHECK:      nest.store %s, %two, %j (index_at=m, rows=R, row_stride=1, turn=1)
+// CHECK:      nest.store %s, %one, %i (index_at=m, rows=R, row_stride=1, last_of=M)
+// CHECK:      nest.store %s, %two, %j (index_at=m, rows=R, row_stride=1, turn=1, last_of=M)
 flow.kernel (title="turns") {
   %s = flow.tensor : f32[R] (title="s", role="inout")
   %i = flow.tensor : i32[M] (title="i")

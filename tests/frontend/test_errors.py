@@ -111,7 +111,12 @@ def test_an_error_shows_its_place():
     c = 0; y[:, :2] = 0; y[:, 1:] = 1 ==> start each where another ends, or declare it inout to keep the rest
     y[i] = x ==> 'y' must be a dense inout tensor with rows
     c[i] = c ==> does not broadcast to [M, N], the rows of 'c' that are indexed
-    c[i, 1:] = 0 ==> a tensor can only pick whole rows to assign
+    c[i, 1:] = 0 ==> only the leading axes of what is assigned, as in c[i] or c[i, j]; along another axis, use
+    c[i, i, i] += 1 ==> 3 subscripts are too many for shape [S, N]
+    c[i] /= 2 ==> at indices that are tensors, use +=, -= or *=, not /=
+    c[i] += c ==> does not broadcast to [M, N], the part of 'c' that is indexed
+    c[i] += x; c[i] += x ==> 'c' is already assigned on line 8
+    y[i] += x ==> must be a dense inout tensor with rows; or assign it scatter(x, index, values, axis=)
     y = x ==> the output 'c' is never assigned; drop 'inout', or write c = c where it keeps its value
     c[x] = x ==> an index must be of an integer type, not a tensor of f32
     return x ==> a kernel does not return
@@ -134,7 +139,19 @@ def test_an_error_shows_its_place():
     v = pad(i, [[1, 1]], value=0.5) ==> what is padded is i32, and a float becomes an integer only by a cast
     y = x[0, 0, 0] ==> 3 subscripts are too many for shape [M, N]
     y = x[..., ...] ==> only one '...'
-    y = x[i] ==> read rows with take(table, index)
+    y = x[x > 0] ==> not a tensor of bool; choose by a mask with where(mask, a, b)
+    v = c[i, iota(N)] ==> shapes [M] and [N] do not broadcast
+    y = take(x, i, axis=2) ==> axis 2 is out of range for a tensor of rank 2
+    y = take_along_axis(x, i, axis=1) ==> must have as many axes as [M, N], not [M]; add one with [:, None]
+    y = take_along_axis(c, i[:, None], axis=1) ==> shapes [S, 1] and [M, 1] do not broadcast
+    y = scatter(x, i[:, None], c, axis=0) ==> [S, N] does not broadcast to [M, N], the shape of the updates
+    y = scatter(c, b, 1, axis=1) ==> as the index must match the target on the other axes
+    y = scatter(x, b, 1, axis=1, reduce=add) ==> reduce must be sum, prod, max or min, not 'add'
+    y = scatter(x, b, 1, axis=1, reduce=2) ==> reduce must be sum, prod, max or min, not a constant integer
+    v = scatter(i, i, 0.5, axis=0) ==> the target is i32, and a float becomes an integer only by a cast
+    v = scatter(i > 0, i, true, axis=0, reduce=sum) ==> cannot hold a sum; use max for 'or', and min for 'and'
+    v = scatter(p, i, 2, axis=0, reduce=prod) ==> whose products cannot be scattered; narrow it with i32(...)
+    y = cumsum(x) ==> unknown function 'cumsum'; the language has no scans or sorts
     y = x[:, :N / 2] ==> a slice bound must be an integer, not a run-time float; '//' divides integers
     y = b[:, 4] ==> index 4 must lie within the extent 4
     y = x[None, None, None, None, None, None, None] ==> a tensor of rank 9 passes the limit of 8 axes

@@ -82,6 +82,8 @@ FLOW = [
     ('%t = flow.tensor : f32[N] (title="t", written=[N, 1])', "'written' must have the same rank"),
     ('flow.define (title="f", parameters=["a", "a"], value=a)', "two parameters have the same name"),
     (in_task(f'{HERE}flow.read %x (var="a", at=0)'), "needs a flow.tensor of integers"),
+    (in_task(f'%b = vec.buffer : f32 (size=32)\n{HERE}flow.read %b (var="a", at=0)'),
+     "reads only i32 on chip"),
     (in_task(f"{HERE}flow.yield\nvec.barrier"),
      "'flow.yield' must be the last operation in its parent block"),
     (in_task(f"{HERE}flow.yield"), "the op around it has no results"),
