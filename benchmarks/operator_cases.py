@@ -90,8 +90,6 @@ class Case:
 
     def calls(self) -> list[Call]:
         """One for each tensor of a list."""
-        if self.first.dtype == "i64":
-            raise AscError("the language cannot compare i64 values")
         attributes = {key: _number(value) for key, value in self.attributes.items()}
         return [_call(self.operator, inputs, attributes) for inputs in self.inputs]
 

@@ -1,10 +1,10 @@
 """Operators and element-wise built-ins. On scalars alone they stay on the host."""
 
 import inspect
+import sys
 from collections.abc import Callable
 from dataclasses import replace
-
-from xdsl.ir import SSAValue
+from functools import partial
 
 from ascdsl.builtins import ELEMENTWISE
 from ascdsl.builtins.record import Builtin, promoted
@@ -19,16 +19,30 @@ from ascdsl.grammar.values import (
     Value,
     as_constant,
     as_number,
-    describe,
-    is_float,
     shape,
     type_of,
 )
+from ascdsl.symbolic import expr
+from ascdsl.symbolic.expr import Int
 
 _OPERATORS = {
-    "+": "add", "-": "sub", "*": "mul", "/": "div", "**": "pow", "&": "and", "|": "or",
+    "+": "add", "-": "sub", "*": "mul", "/": "div", "//": "floor_div", "%": "mod", "**": "pow",
+    "&": "and", "|": "or", "^": "xor", "<<": "shift_left", ">>": "shift_right",
     "<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne",
 }  # fmt: skip
+_NOT_FOR_FLOATS = {
+    **dict.fromkeys(
+        ("and", "or", "not"),
+        "'&', '|' and '~' take bools or integers, not floats; "
+        "they bind tighter than comparisons, so write (a < b) & (c < d)",
+    ),
+    "xor": "'^' is the exclusive or of bools or integers; a power is written '**'",
+    "floor_div": "'//' takes integers, not floats; write floor(a / b), or cast with i32(a)",
+    "mod": "'%' takes integers, not floats; write a - b * floor(a / b), or cast with i32(a)",
+    "shift_left": "'<<' takes integers, not floats; write a * exp2(n), or cast with i32(a)",
+    "shift_right": "'>>' takes integers, not floats; write a * exp2(-n), or cast with i32(a)",
+}
+_LONGEST_SHIFT = 62  # on the host, by a run-time count
 
 
 def unary(b: Emitter, sign: str, operand: Value) -> Number:
@@ -48,7 +62,7 @@ def binary(b: Emitter, sign: str, left: Value, right: Value) -> Number:
     if sign in ("==", "!=") and (are_types or left is None or right is None):
         return Scalar("bool", int((left == right) == (sign == "==")))
     numbers = [as_number(operand, f"an operand of '{sign}'") for operand in (left, right)]
-    result = _typed(b, _OPERATORS[sign], *numbers) if sign in _OPERATORS else _divide(b, sign, *numbers)
+    result = _typed(b, _OPERATORS[sign], *numbers)
     if sign in ("*", "//") and isinstance(result, Scalar):  # `-H // 2` and `-2 * n`
         minuses = sum(isinstance(number, Scalar) and number.has_minus for number in numbers)
         return replace(result, has_minus=minuses == 1)
@@ -85,16 +99,20 @@ def apply(b: Emitter, function: str, *numbers: Number) -> Number:
     if dtype != "f32" and function == "pow" and (exponent := _natural(operands[1])) is not None:
         return _integer_power(b, operands[0], exponent)
     if not (dtype := promoted(dtype, builtin.types) or ""):
-        raise Mistake(
-            "'&', '|' and '~' take bools or integers, not floats; "
-            "they bind tighter than comparisons, so write (a < b) & (c < d)"
-        )
+        raise Mistake(_NOT_FOR_FLOATS[function])
+    if function in ("floor_div", "mod") and isinstance(divisor := operands[1], Scalar):
+        b.require_divisor(divisor.value)
     scalars = [number for number in numbers if isinstance(number, Scalar)]
-    if len(scalars) == len(numbers) and dtype in builtin.host:
+    kind = "i32" if dtype == "i64" else dtype
+    if len(scalars) == len(numbers) and kind in builtin.host:
         values = [cast_scalar(b, scalar, "bool").value for scalar in scalars[: len(conditions)]]
         values += [scalar.real if dtype == "f32" else scalar.value for scalar in scalars[len(conditions) :]]
-        if (value := builtin.host[dtype](*values)) is not None:
-            return b.scalar(builtin.returns or dtype, value)
+        formula = (
+            partial(_shifted_on_host, b, function) if function.startswith("shift") else builtin.host[kind]
+        )
+        if (value := formula(*values)) is not None:
+            result = b.scalar(builtin.returns or kind, value)
+            return replace(result, is_i64=(builtin.returns or dtype) == "i64")
     b.common_shape([shape(number) for number in numbers])
     tensors = [promote(b, condition, "bool") for condition in conditions]
     return b.map(function, *tensors, *(promote(b, o, dtype, wraps=builtin.wraps) for o in operands))
@@ -117,12 +135,17 @@ def _integer_power(b: Emitter, base: Number, exponent: int) -> Number:
     return result
 
 
-def _divide(b: Emitter, sign: str, left: Number, right: Number) -> Scalar:
-    if isinstance(left, SSAValue) or isinstance(right, SSAValue) or is_float(left) or is_float(right):
-        found = next(n for n in (left, right) if isinstance(n, SSAValue) or is_float(n))
-        raise Mistake(f"'{sign}' takes dimensions and integer scalars, not {describe(found)}")
-    b.require_divisor(right.value)
-    return b.scalar("i32", left.value // right.value if sign == "//" else left.value % right.value)
+def _shifted_on_host(b: Emitter, function: str, value: Int, count: Int) -> Int:
+    """As in Python, where nothing is shifted out at the top."""
+    b.require(expr.le(0, count), f"the shift {b.show(count)} must not be negative")
+    if isinstance(count, int):
+        power: Int = 2 ** min(count, sys.float_info.max_exp)
+    else:
+        b.require(
+            expr.le(count, _LONGEST_SHIFT), f"the shift {b.show(count)} must be at most {_LONGEST_SHIFT}"
+        )
+        power = expr.call("shl", 1, expr.minimum(expr.maximum(count, 0), _LONGEST_SHIFT))
+    return value * power if function == "shift_left" else value // power
 
 
 def _gelu(b: Emitter, x: Value, approximate: Value = FALSE) -> Number:

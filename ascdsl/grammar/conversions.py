@@ -10,44 +10,46 @@ from ascdsl.builtins.conversions import cast_on_host
 from ascdsl.dialects import tensor
 from ascdsl.dialects.base import Op, dtype_of, producer, shape_of, value_type
 from ascdsl.dtypes import FLOATS, INTEGERS, integer_range
+from ascdsl.grammar import limits
 from ascdsl.grammar.emitter import Emitter
 from ascdsl.grammar.source import Mistake
-from ascdsl.grammar.values import Number, Scalar, Value, as_number, is_float, type_of
+from ascdsl.grammar.values import Number, Scalar, Value, as_number, is_float, is_i64, type_of
 from ascdsl.symbolic import expr
 from ascdsl.symbolic.expr import Int, call
-
-_NO_I64 = (
-    "the chip has no 64-bit vector arithmetic: an i64 tensor can only be copied, "
-    "used as an index, stored to, or narrowed with i32(...)"
-)
 
 
 def common_type(numbers: Sequence[Number]) -> str:
     """The type that arithmetic on these has."""
     if any(map(is_float, numbers)):
         return "f32"
+    if any(map(is_i64, numbers)):
+        return "i64"
     return "bool" if all(type_of(number) == "bool" for number in numbers) else "i32"
 
 
 def promote(b: Emitter, number: Number, dtype: str, wraps: bool = False) -> SSAValue:
-    """An operand as a tensor of f32, i32 or bool. Only where arithmetic `wraps` may a host integer too."""
+    """An operand as a tensor of f32, i32, i64 or bool. Only where arithmetic `wraps` may a host integer."""
     if isinstance(number, SSAValue):
-        if dtype_of(number) == "i64":
-            raise Mistake(_NO_I64)
-        return b.cast(number, dtype)
+        return _converted(b, number, dtype) if "i64" in (dtype_of(number), dtype) else b.cast(number, dtype)
     if dtype == "f32":
         return b.constant(number.real)
     if dtype == "bool":
         return b.constant(cast_scalar(b, number, "bool").value, "bool")
     value = number.value
     if number.kind == "i32" and not _within_i32(b, value):
+        if dtype == "i64":  # `overflow.py` sees to it that a run-time value fits
+            if isinstance(value, int) and not wraps and not -(2**63) <= value < 2**63:
+                raise Mistake(limits.TOO_LARGE_FOR_I64)
+            return b.constant(value, "i64")
         low, high = integer_range("i32")
         if wraps:
             value = call("wrap32", value)
         else:
             fits = expr.every(expr.le(low, value), expr.le(value, high))
-            b.require(fits, f"{b.show(value)} must fit in i32, the type of integer arithmetic on tensors")
-    return b.constant(value, "i32")
+            b.require(
+                fits, f"{b.show(value)} must fit in i32; for 64-bit arithmetic, cast an operand with i64()"
+            )
+    return b.cast(b.constant(value, "i32"), dtype)
 
 
 def as_f32(b: Emitter, value: Value, what: str) -> SSAValue:
@@ -57,25 +59,28 @@ def as_f32(b: Emitter, value: Value, what: str) -> SSAValue:
 def as_tensor(b: Emitter, value: Value, what: str) -> SSAValue:
     """A tensor as it is, or a scalar as a 0-d tensor."""
     number = as_number(value, what)
-    return promote(b, number, number.kind) if isinstance(number, Scalar) else number
+    return promote(b, number, common_type([number])) if isinstance(number, Scalar) else number
 
 
 def cast(b: Emitter, number: Number, dtype: str) -> Number:
     """What `f16(v)` and its like give."""
     if isinstance(number, Scalar):
         return cast_scalar(b, number, dtype)
-    source = dtype_of(number)
-    if source == dtype:
-        return rounded(b, number)
-    if source == "i64":
-        if dtype not in INTEGERS:
-            raise Mistake(_NO_I64)
-        number = b.cast(number, "i32")
-    elif source == "i32" and dtype in FLOATS:
-        number = b.cast(number, "f32")
-    elif source == "i32" and dtype == "i64":
-        return _widened(b, number)
-    return b.cast(number, dtype)
+    return rounded(b, number) if dtype_of(number) == dtype else _converted(b, number, dtype)
+
+
+def _converted(b: Emitter, value: SSAValue, dtype: str) -> SSAValue:
+    """By the steps that the chip takes, where those can change the result."""
+    match dtype_of(value), dtype:
+        case "i32", "i64":
+            return _widened(b, value)
+        case "i64", "bool":
+            return b.map("ne", value, 0)
+        case "i64", ("i8" | "u8" | "i16"):
+            value = b.cast(value, "i32")
+        case (("i32" | "i64"), ("f16" | "bf16")):
+            value = b.cast(value, "f32")
+    return b.cast(value, dtype)
 
 
 def _widened(b: Emitter, value: SSAValue) -> SSAValue:
@@ -119,7 +124,7 @@ def cast_scalar(b: Emitter, scalar: Scalar, dtype: str) -> Scalar:
     fits = dtype == scalar.kind == "i32" and _within_i32(b, scalar.value)
     value = scalar.value if fits else cast_on_host(scalar.value, scalar.kind, dtype)
     kind = "f32" if dtype in FLOATS else "i32" if dtype in INTEGERS else "bool"
-    return replace(b.scalar(kind, value), is_u8=dtype == "u8")
+    return replace(b.scalar(kind, value), is_u8=dtype == "u8", is_i64=dtype == "i64")
 
 
 def check_storable(number: Number, dtype: str, what: str) -> None:

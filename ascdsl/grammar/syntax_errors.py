@@ -19,7 +19,6 @@ _IMPORTS = 'an import goes at the top of the file, as in import "norms.asc"'
 # What people carry over from Python and C++.
 _HABITS = {
     ".": "there are no attributes or methods: write exp(x) or sum(x), and name extents in the signature",
-    "^": "a power is written '**'",
     "@": "there is no matrix product or decorator",
     "\\": _CONTINUE,
     **dict.fromkeys(("?", "if"), "choose between values with where(condition, a, b)"),
@@ -93,7 +92,7 @@ def _token(error: UnexpectedToken) -> str:
         if "PLUS" in accepted:
             options = ["an operator", *(text for text in options if text not in ("'('", "'>'"))]
         expected = " or ".join(filter(None, (", ".join(options[:-1]), options[-1])))
-    if token.startswith("\n") and before in tuple("+-*/&|="):
+    if token.startswith("\n") and before in (*"+-*/%&|^=", "//", "<<", ">>"):
         habit: str | None = _CONTINUE
     else:
         word_before = before if before != "if" else ""  # there it was a proper `if`

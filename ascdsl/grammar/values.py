@@ -20,6 +20,7 @@ class Scalar:
     value: Int
     hex_digits: int = 0  # of a literal, where they tell a bit pattern's width
     is_u8: bool = False
+    is_i64: bool = False  # it makes arithmetic with a tensor 64-bit
     has_minus: bool = False  # written as `-(...)`, so that as a bound it counts from the end
 
     @property
@@ -42,6 +43,10 @@ def shape(number: Number) -> Shape:
 
 def is_float(number: Number) -> bool:
     return type_of(number) in FLOATS
+
+
+def is_i64(number: Number) -> bool:
+    return number.is_i64 if isinstance(number, Scalar) else dtype_of(number) == "i64"
 
 
 def describe(value: Value) -> str:

@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 from ascdsl.dialects import tensor
 from ascdsl.dialects.base import Shape, dtype_of, shape_of, value_type
 from ascdsl.dtypes import integer_range
-from ascdsl.grammar.conversions import as_tensor, cast_scalar, check_storable, common_type, promote, stored
+from ascdsl.grammar.conversions import as_tensor, cast_scalar, check_storable, common_type, promote
 from ascdsl.grammar.emitter import Emitter
 from ascdsl.grammar.facts import cancel, divisions
 from ascdsl.grammar.source import Mistake
@@ -21,6 +21,7 @@ from ascdsl.grammar.values import (
     as_items,
     as_number,
     as_scalar,
+    is_i64,
     type_of,
 )
 from ascdsl.symbolic import expr
@@ -130,11 +131,9 @@ def _parts(b: Emitter, parts: Value, function: str) -> list[SSAValue]:
     items = as_items(parts, f"the first argument of {function}")
     if not (numbers := [as_number(item, f"a part of {function}") for item in items]):
         raise Mistake(f"{function} needs at least one part")
-    if len({type_of(number) for number in numbers}) == 1:
+    if len({(type_of(number), is_i64(number)) for number in numbers}) == 1:
         return [as_tensor(b, number, function) for number in numbers]
     dtype = common_type(numbers)
-    if dtype == "i32" and "i64" in map(type_of, numbers):
-        return [stored(b, number, "i64", function) for number in numbers]
     return [promote(b, number, dtype) for number in numbers]
 
 

@@ -21,6 +21,7 @@ kernel row_max(x: f32[M, N]) -> (y: f32[M, 1]) { y = max(x, axis=1, keepdims=tru
 kernel row_sum<T: f16 | f32>(x: T[M, N]) -> (y: T[M]) { y = sum(x, axis=1) }
 kernel rsqrt(x: f32[N]) -> (y: f32[N]) { y = rsqrt(x) }
 kernel bias(x: f32[M, N], w: f32[N]) -> (y: f32[M, N]) { y = x + w }
+kernel remainder(a: i32[N], d: i32) -> (y: i32[N]) { y = a % d }
 kernel relu(x: f32[*B]) -> (y: f32[*B]) { y = relu(x) }
 """
 
@@ -143,3 +144,8 @@ def test_a_streamed_softmax_survives_a_leading_run_of_minus_infinity(backend):
 def test_the_repeat_count_does_not_wrap_at_256(backend):
     y = run(module(1)["row_sum"], backend, x=counting(257, 1) * np.ones(8, f32))["y"]
     assert y.tolist() == [8 * i for i in range(257)]
+
+
+@on_each_backend
+def test_a_remainder_has_its_divisors_sign(backend):
+    assert run(module()["remainder"], backend, a=np.int32([-8, 8]), d=-7)["y"].tolist() == [-1, -6]

@@ -72,7 +72,7 @@ flow.kernel (title="few_digits") {
 // The high words decide, and the low ones break their ties.
 // CHECK-LABEL: title="largest"
 // CHECK:      %best_high = tensor.reduce {{.*}} : i32[1]
-// CHECK:      tensor.eq {{.*}}, %best_high
+// CHECK:      tensor.sub {{.*}}, %best_high
 // CHECK:      tensor.reduce {{.*}} : i32[1]
 // CHECK:      %y = tensor.join_words {{.*}}, %best_high
 flow.kernel (title="largest") {

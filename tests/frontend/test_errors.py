@@ -83,14 +83,11 @@ def test_an_error_shows_its_place():
     y = sum(x, keepdims=on) ==> keepdims must be true or false, known when compiling
     y = max(x[:0]) ==> max of an empty axis has no value
     y = x > 0 & x ==> '&', '|' and '~' take bools or integers, not floats
-    y = i // 2 ==> '//' takes dimensions and integer scalars, not a tensor of i32
-    y = eps % 2 ==> not a run-time float
+    y = eps % 2 ==> '%' takes integers, not floats
     y = M // 0 ==> the divisor 0 must not be zero
     y = 10 ** 400 ==> this integer is too large, even for a float
     y = i < 3000000000 ==> 3000000000 must fit in i32
     y = x + f16 ==> an operand of '+' must be a tensor or a number, not the type f16
-    y = p + 1 ==> the chip has no 64-bit vector arithmetic
-    y = f32(p) ==> narrowed with i32(...)
     q = x ==> 'q' is i8, and a float becomes an integer only by a cast: i8(v) truncates and i8(rint(v)) rounds
     flag = sum(i) ==> 'flag' is bool, but the value is i32; compare it
     y = x; y = x ==> 'y' is already assigned on line 8

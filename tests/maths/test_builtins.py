@@ -15,6 +15,7 @@ from ascdsl.builtins import ELEMENTWISE, REDUCTIONS, primitive_is_legal
 from ascdsl.builtins.conversions import cast_on_host
 from ascdsl.dialects import tensor
 from ascdsl.dialects.base import dtype_of, ops
+from ascdsl.diff.bounds import Bounds
 from ascdsl.diff.intervals import Interval, apply
 from ascdsl.dtypes import FLOATS, LANGUAGE_TYPES
 from ascdsl.symbolic.expr import constant, real
@@ -26,6 +27,7 @@ SAMPLES = {
     "i32": np.array([-40000, -7, -1, 0, 1, 6, 255], np.int32),
     "bool": np.array([False, True]),
 }
+BOUNDS = Bounds(variant_of("x").ir, {}, {})
 
 
 def each(condition):
@@ -76,6 +78,53 @@ def test_an_interval_holds_the_meaning_of_all_that_its_operands_hold(builtin):
         intervals[index] = Interval.exactly(points[index])
     allowed, value = apply(builtin.name, *intervals), builtin.meaning(*points)
     assert (allowed.holds(value) | (allowed.nan & (value != value))).all()
+
+
+def integer_intervals(random, dtype, shape):
+    """Narrow ones, of any size or next to the limits, and a point in each."""
+    limits = np.iinfo(dtype)
+    centres = random.integers(limits.min, limits.max, shape) >> random.choice([0, 30, 26, 58], shape)
+    centres = np.where(random.random(shape) < 0.1, random.choice([limits.min, limits.max], shape), centres)
+    point = centres.clip(limits.min + 3, limits.max - 3).astype(dtype)
+    below, above = random.choice([0, 0, 1, 3], (2, *shape)).astype(dtype)
+    return Interval.between(point - below, point + above), point
+
+
+@pytest.mark.parametrize("dtype", ["i32", "i64"])
+@each(lambda builtin: "i64" in builtin.types and not builtin.conditions)
+def test_an_interval_of_integers_holds_the_meaning(builtin, dtype):
+    random, dtype = np.random.default_rng(0), NUMPY_TYPES[dtype if dtype in builtin.types else "i64"]
+    intervals, points = zip(
+        *(integer_intervals(random, dtype, [2000]) for _ in range(builtin.arity)), strict=True
+    )
+    allowed, value = apply(builtin.name, *intervals), builtin.meaning(*points)
+    assert allowed.holds(value).all()
+    is_certain = np.all([each.low == each.high for each in intervals], axis=0)
+    assert (allowed.low == allowed.high)[is_certain].all()
+    if builtin.name not in ("and", "or", "xor") and value.dtype != bool:
+        assert np.mean(allowed.low[~is_certain] > np.iinfo(value.dtype).min) > 0.2
+
+
+@pytest.mark.parametrize("dtype", ["i32", "i64"])
+@pytest.mark.parametrize("name", ["sum", "prod", "argmax", "argmin"])
+def test_a_reduced_interval_of_integers_holds_the_meaning(name, dtype):
+    interval, point = integer_intervals(np.random.default_rng(0), NUMPY_TYPES[dtype], [2000, 2])
+    allowed = BOUNDS.fold(name, interval, (1,))
+    assert allowed.holds(REDUCTIONS[name].meaning(point, (1,))).all()
+
+
+def test_the_interval_of_a_product_holds_each_order_and_little_else():
+    random = np.random.default_rng(0)
+    x = (random.normal(size=(3000, 4)) * 10 ** random.choice([0, 0, 0, 25.0, -25], (3000, 4))).astype(
+        np.float32
+    )
+    x[::7, 1], x[::11, 2] = 0, np.inf
+    allowed = BOUNDS.fold("prod", Interval.exactly(x), (1,)).reshaped((3000,))
+    for a, b, c, d in itertools.permutations(x.T):
+        for value in (a * b * c * d, a * b * (c * d)):
+            assert (allowed.holds(value) | (allowed.nan & np.isnan(value))).all()
+    is_plain = ((np.abs(x) < 10) & (np.abs(x) > 1e-6)).all(axis=1)
+    assert not allowed.holds(x.astype(float).prod(axis=1) * (1 + 1e-6))[is_plain].any()
 
 
 @each(lambda builtin: builtin.keeps_order)

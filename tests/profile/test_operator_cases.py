@@ -30,14 +30,13 @@ def test_a_list_costs_a_launch_for_each_tensor(benchmark, capsys, tmp_path):
 
 def test_cases_that_are_left_out_or_unlike_are_named_with_their_reasons(benchmark, capsys, tmp_path):
     pair = {"shapes": [[4, 8], [4, 8]], "dtypes": ["int64"] * 2, "value_ranges": [[0, 9]] * 2}
-    both_stretch = pair | {"shapes": [[4, 1], [1, 8]], "dtypes": ["int32"] * 2}
-    maximum = [pair | {"id": 5}, pair | {"id": 19}, both_stretch | {"id": 2}]
+    both_stretch = pair | {"shapes": [[4, 1], [1, 8]]}
+    maximum = [both_stretch | {"id": 2}, both_stretch | {"id": 19}]
     file = cases_file(tmp_path, maximum=maximum, foreach_norm=[NORM | {"id": 13, "shapes": [[[64]]]}])
     assert not benchmark("cann_bench").main([file])
     printed = " ".join(capsys.readouterr().out.split())
-    assert "Left out, 3 of 4 cases" in printed
-    assert "| maximum | 5, 19 | the language cannot compare i64 values |" in printed
-    assert "| maximum | 2 | operators.asc has no kernel for this broadcast |" in printed
+    assert "Left out, 2 of 3 cases" in printed
+    assert "| maximum | 2, 19 | operators.asc has no kernel for this broadcast |" in printed
     assert "| foreach_norm | 13 | one kernel sums and another takes the root |" in printed
     assert "Like for like" not in printed
 

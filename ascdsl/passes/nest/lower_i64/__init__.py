@@ -100,12 +100,17 @@ class CopyWords(RewritePattern):
 
 
 class CastJoinedWords(RewritePattern):
+    """One i64 for each row becomes a float by its words too, because the scalar unit would saturate it."""
+
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: nest.Map, rewriter: PatternRewriter) -> None:
-        if op.function == "cast" and (words := operands_of(op.operands[0], "join_words")):
-            b, dtype = NestBuilder(op), dtype_of(op.result)
-            convert = conversions.rounded if dtype in FLOATS else conversions.saturated
-            replace(rewriter, op, b.cast(convert(b, *words), dtype))
+        source, dtype = op.operands[0], dtype_of(op.result)
+        if op.function != "cast" or dtype_of(source) != "i64":
+            return
+        is_per_row = len(axes_of(source)) < len(nest.nest_of(op).iterators)
+        if operands_of(source, "join_words") or (dtype in FLOATS and is_per_row):
+            b, convert = NestBuilder(op), conversions.rounded if dtype in FLOATS else conversions.saturated
+            replace(rewriter, op, b.cast(convert(b, *_words(b, source)), dtype))
 
 
 def _words(b: NestBuilder, value: SSAValue) -> Sequence[SSAValue]:

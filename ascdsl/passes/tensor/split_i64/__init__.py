@@ -149,7 +149,8 @@ class Extreme(Pattern):
                 if words.fits:
                     return words.low.broadcast(x.shape).reduce(function, axes).cast("i64")
                 high = words.high.broadcast(x.shape).reduce(function, axes).named("best_high")
-                loser = LOWEST if function == "max" else HIGHEST
-                lows = words.high.map("eq", high).map("where", unsigned(words.low), loser)
+                gap = words.high - high
+                loses = ((gap | -gap) >> 31).named("loses")  # -1 or 0
+                lows = unsigned(words.low & ~loses if function == "max" else words.low | loses)
                 return unsigned(lows.broadcast(x.shape).reduce(function, axes)).map("join_words", high)
         return None

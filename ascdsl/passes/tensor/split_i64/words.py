@@ -106,7 +106,8 @@ class Words:
         )
 
     def equals(self, other: Words) -> Term:
-        return self.low.map("eq", other.low) & self.high.map("eq", other.high)
+        """Unlike Compare, a subtraction can broadcast, and can read a word where it lies."""
+        return (self.low - other.low | self.high - other.high).map("eq", 0)
 
     def is_below(self, other: Words) -> Term:
         below = self.high.map("lt", other.high)
