@@ -71,8 +71,9 @@ def rows(table):
 
 OF_BOTH_WIDTHS = rows("""
     a // b; a % b; a // 7; a % -7; a // 1024; a % 1024; a // 100003; a % 2147483647; a // -1; 1000 // b
-    a ^ b; a << b; a >> b; a << (b & 63); a >> (b & 63); a >> (b & 31); 1 << (b % 32); a << 5; a >> 31; a >> 70
+    a ^ b; a << b; a >> b; a << (b & 63); a >> (b & 63); a >> (b & 31); 1 << (b % 32); a << 5; a >> 31
     (a & 131071) // b; (a >> 50) % b; (a & 1048575) // 3; a // ((b & 255) + 1); a + b << 2 ^ b & a >> 1 | 1
+    a >> 70
 """)
 OF_I64 = rows("""
     a + b; a - b; a * b; -a; ~a; abs(a); sign(a); relu(a); a & b; a | b; maximum(a, b); minimum(a, b); a ** 3
