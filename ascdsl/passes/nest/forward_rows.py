@@ -86,7 +86,8 @@ def _runs_row_by_row(reader: Nest, rows: frozenset[str]) -> bool:
     """Whether these iterators could be the nest's only parallel ones, and are outermost in memory."""
     order = memory_order(map(reader.pattern, reader.accesses), reader.parallel | reader.inner)
     own_rows = rows == reader.parallel if reader.inner else rows <= reader.parallel
-    return own_rows and rows.issuperset(order[: len(rows)]) and not reader.sequential
+    transposes = any(stride(s.at, axis) == 1 for s in reader.stores for axis in rows if reader.axes(s) - rows)
+    return own_rows and rows.issuperset(order[: len(rows)]) and not reader.sequential and not transposes
 
 
 def _is_within_row(reader: Nest, position: Int, length: Int, rows: Sequence[str]) -> bool:

@@ -14,7 +14,9 @@ from ascdsl.dialects.nest import axes_of
 from ascdsl.dialects.nest_builder import NestBuilder
 from ascdsl.symbolic.expr import every, le, lt
 
-MOST_RESIDENT = 4608  # positions: more would leave the target too little room
+MOST_RESIDENT = (
+    4608  # positions of rows: more would leave the target too little room. Elements need twice as much
+)
 
 
 def scatter_variants(structure: Nest, scatter: nest.Scatter) -> Iterator[nest.Generic]:
@@ -27,7 +29,8 @@ def scatter_variants(structure: Nest, scatter: nest.Scatter) -> Iterator[nest.Ge
         noun, lanes, tiled = "elements", along, (*others[-1:], along, updates)
         scatter.operands[2] = NestBuilder(scatter).broadcast(scatter.positions, axes_of(scatter.values))
     count = structure.extents[updates]
-    for crossing, condition in (("resident", every(lt(0, count), le(count, MOST_RESIDENT))), ("streamed", 1)):
+    is_few = le(count, MOST_RESIDENT if structure.scatters_rows else MOST_RESIDENT // 2)
+    for crossing, condition in (("resident", every(lt(0, count), is_few)), ("streamed", 1)):
         if condition != 0:
             variant = structure.op.clone()
             variant.variant = f"{'streamed' if crossing == 'streamed' else ''} scatter of {noun}".strip()

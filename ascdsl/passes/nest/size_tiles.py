@@ -67,6 +67,8 @@ class _Sizer:
     def size(self, fits: flow.Define) -> None:
         variant, op, doubled = self.variant, self.variant.op, symbol(self.doubled)
         shapes = sorted({*map(axes_of, variant.values), *map(variant.axes, variant.stores)}, key=sorted)
+        if variant.scatters_rows:  # a row is computed alone
+            shapes = [axes - variant.inner or axes for axes in shapes]
         fits.parameters = (*self.names.values(), self.doubled)
         if variant.square:
             self.size_square(SquareSizes(variant, variant.square, self.scope))

@@ -92,8 +92,9 @@ class CopyWords(RewritePattern):
         if dtype_of(op.value) != "i64" or not isinstance(load := op.value.owner, nest.Load):
             return
         low, high = _fills(load)
-        fills: dict[Int, Int] = {symbol(self.iterator): low} if low == high else {0: low, 1: high}
-        if low == high and not op.kind_of(self.iterator):
+        as_one = low == high and load.row_stride != 1  # single elements are looked up by word
+        fills: dict[Int, Int] = {symbol(self.iterator): low} if as_one else {0: low, 1: high}
+        if as_one and not op.kind_of(self.iterator):
             declare(nest.nest_of(op), {self.iterator: 2}, {})
         b = NestBuilder(op)
         rewriter.replace(op, [_store_word(op, _load_word(b, load, *each), each[0]) for each in fills.items()])

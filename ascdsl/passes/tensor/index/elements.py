@@ -71,6 +71,7 @@ class Indexer:
         self.counted: dict[Int, int] = {}  # the highest of each index that is now an address, and its line
         # Indices that lie in memory in another order. The scalar unit would wait for each of their elements.
         self.transposed: set[SSAValue] = set()
+        self.updates: dict[Op, str] = {}  # each scatter's iterator, so that outputs can share it
 
     def index(self, primitives: Sequence[Op]) -> None:
         for op in primitives:
@@ -422,7 +423,7 @@ class Indexer:
             along in (*others, "") or (at[op.axis], length) != (symbol(along), iterators.extents[along])
         ):
             return None
-        update = iterators.new(op.updates[op.axis])
+        update = self.updates[op] = self.updates.get(op) or iterators.new(op.updates[op.axis])
         place = tensor.with_extent(at, op.axis, symbol(update))
         target = yield from self._in_one_loop(_at(op.target, *at), along)
         values = yield from self._in_one_loop((op.values, _broadcast(place, op.values)), update)
