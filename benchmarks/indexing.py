@@ -2,7 +2,7 @@
 
     python benchmarks/indexing.py [WORD ...]
 
-The bound is the floor, or else the time of Gather or of the scalar loop alone on all cores, with their launch.
+The bound is the floor, or else a launch of all cores that run only Gather, or only the scalar loop.
 """
 
 import sys
@@ -20,7 +20,9 @@ kernel look_up_i64(t: i64[V], i: i64[N]) -> (y: i64[N]) { y = t[i] }
 kernel look_up_pairs(t: i32[R, V], i: i32[N], j: i32[N]) -> (y: i32[N]) { y = t[i, j] }
 kernel along_rows<T: float>(x: T[B, V], i: i32[B, N]) -> (y: T[B, N]) { y = take_along_axis(x, i, axis=1) }
 kernel along_columns<T: float>(x: T[V, B], i: i32[N, B]) -> (y: T[N, B]) { y = take_along_axis(x, i, axis=0) }
-kernel replace<T: float>(x: T[B, V], i: i32[B, N], v: T[B, N]) -> (y: T[B, V]) { y = scatter(x, i, v, axis=1) }
+kernel replace<T: float>(x: T[B, V], i: i32[B, N], v: T[B, N]) -> (y: T[B, V]) {
+    y = scatter(x, i, v, axis=1)
+}
 kernel add<T: float>(x: T[B, V], i: i32[B, N], v: T[B, N]) -> (y: T[B, V]) {
     y = scatter(x, i, v, axis=1, reduce=sum)
 }

@@ -4,12 +4,14 @@ from dataclasses import replace
 from random import Random
 
 from ascdsl.dtypes import FLOATS, LANGUAGE_TYPES, fractal_of
-from ascdsl.fuzz import maths, movement, parameters, views
+from ascdsl.fuzz import indexing, maths, movement, parameters, views
 from ascdsl.fuzz.case import Case
 from ascdsl.fuzz.draft import Draft
 from ascdsl.fuzz.sizes import choose_sizes, with_fixed_extents
 
-_STATEMENTS = maths.STATEMENTS | movement.STATEMENTS | views.STATEMENTS | parameters.STATEMENTS
+_STATEMENTS = (
+    maths.STATEMENTS | movement.STATEMENTS | views.STATEMENTS | parameters.STATEMENTS | indexing.STATEMENTS
+)
 # With few cores, a small tensor already takes several trips of each loop.
 _CORES = (None, None, None, None, 1, 2, 3, 5)
 

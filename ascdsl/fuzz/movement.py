@@ -178,10 +178,7 @@ def store(d: Draft, x: Value | None = None) -> None:
         split = 1 if d.chance(0.8) else d.random.randint(0, len(x.shape))
         cache = d.new_input(dtype, (d.extent() if d.chance(0.6) else 17, *x.shape[split:]))
         slot = d.new_input(d.random.choice(("i32", "i64")), x.shape[:split])
-        del d.values[-2:]  # slots must stay distinct
         d.add((cache,), f"{cache.name}[{slot.name}] = {x.name}", stores=True)
-        if isinstance(cache.shape[0], int):  # reading it back takes rows x slots steps
-            d.values.append(cache)
     else:
         stretched = (d.random.choice((8, 16, d.extent())) if e == 1 and d.chance(0.2) else e for e in x.shape)
         shape = tuple(stretched)

@@ -16,7 +16,7 @@ overwritten. A reduction that cannot share its user's loops is kept in the works
 
 from xdsl.ir import SSAValue
 
-from ascdsl.analysis.nests import Nest, dense_address, inputs_of, memory_order, nests_in
+from ascdsl.analysis.nests import Nest, dense_address, inputs_of, nests_in
 from ascdsl.dialects import flow, nest
 from ascdsl.dialects.base import dtype_of, erase, ops, producer
 from ascdsl.dialects.nest import axes_of
@@ -42,7 +42,7 @@ class Fuse(KernelPass):
         nests = fusion.nests()
         kept: Kept = {}
         for value, output in fusion.kept.items():
-            order = memory_order(fusion.planner.patterns(output), output.axes)
+            order = fusion.planner.order_of(output)
             title = names.fresh(f"{value.name_hint or 'value'}_kept")
             kernel.body.add_op(
                 tensor := workspace(title, dtype_of(value), tuple(source.extents[axis] for axis in order))

@@ -103,6 +103,13 @@ class Planner:
     def patterns(self, output: Output) -> list[Pattern]:
         return [self.source.pattern(access) for access in (*output.loads, *filter(None, [output.store]))]
 
+    def order_of(self, output: Output) -> tuple[str, ...]:
+        """How to lay out a value that is kept. A scattered axis takes the place of its updates'."""
+        if not output.scatters or not isinstance(op := output.scatters[0].owner, nest.Scatter):
+            return memory_order(self.patterns(output), output.axes)
+        order = memory_order(self.patterns(output), axes_of(op.values), op.reduced)
+        return tuple(op.along if axis in op.reduced else axis for axis in order)
+
     def plan(self, output: Output) -> list[SSAValue]:
         """Set its loops, and give the values that do not fit in them, which it must load."""
         output.computed = output.needs()
