@@ -6,14 +6,15 @@ from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any
 
-from ascdsl.dtypes import MAX_EXTENT, integer_range
+from ascdsl.dtypes import INTEGERS, MAX_EXTENT, integer_range
 from ascdsl.errors import AscError
 
 Value = str | int | float | bool
 
 _SPELLINGS = {"float16": "f16", "bfloat16": "bf16", "float32": "f32", "uint8": "u8"}
 _SPELLINGS |= {f"int{bits}": f"i{bits}" for bits in (8, 16, 32, 64)}
-_WANTED = {"f32": "a number", "i32": "an integer that fits i32", "bool": "true or false"}
+_WANTED = {"f32": "a number", "bool": "true or false"}
+_WANTED |= {dtype: f"an integer that fits {dtype}" for dtype in INTEGERS}
 
 
 def parse_value(text: str) -> Value:
@@ -52,7 +53,9 @@ def number(name: str, kind: str, value: Any) -> int | float:
     with suppress(TypeError, OverflowError):
         if kind == "f32" and isinstance(value, int | float):
             return float(value)
-        low, high = (0, 1) if kind == "bool" else integer_range("i32") if kind == "i32" else (0, MAX_EXTENT)
+        low, high = (
+            (0, 1) if kind == "bool" else integer_range(kind) if kind in INTEGERS else (0, MAX_EXTENT)
+        )
         if low <= operator.index(value) <= high and (kind == "bool" or not isinstance(value, bool)):
             return int(value)
     given = f"{value!r:.40}" if isinstance(value, Value) else f"a value of type {type(value).__name__}"

@@ -8,6 +8,7 @@ from ascdsl.analysis.extents import declared_shapes
 from ascdsl.api.variant import Variant
 from ascdsl.dialects import flow, tensor
 from ascdsl.dialects.base import ops, shape_of
+from ascdsl.dtypes import INTEGERS, integer_range
 from ascdsl.symbolic import expr
 from ascdsl.symbolic.expr import Call, Int, Sum, evaluate, symbols
 
@@ -69,13 +70,12 @@ class Requirements:
                 *(float(n * scale) for n in known for scale in (1, 0.5, 0.99, 1.01, 2, -1)),
             }
         else:
+            low, high = integer_range(kind) if kind in INTEGERS else (0, 2**31 - 1)
             whole = {math.ceil(n) for n in known}
             rounded = {-(-now // n) * n + rest for n in whole for rest in (0, *whole) if rest < n}
             combined = {m for a in whole for b in whole for m in (a // b, a * b, a - b, now + a - b)}
             found = {1, *rounded, *(n + step for n in (now, *whole, *combined) for step in (-1, 0, 1))}
-            found = {
-                n for n in (*found, *(-n for n in found)) if abs(n) < 2**31 and (n >= 0 or kind == "i32")
-            }
+            found = {n for n in (*found, *(-n for n in found)) if low <= n <= high}
         # An empty tensor meets most requirements, and tests little.
         return sorted(found, key=lambda n: (n == 0, abs(n - now), n))[:64]
 

@@ -21,6 +21,7 @@ from ascdsl.symbolic.expr import evaluate, symbols
 _AWKWARD = ((49, 100), (1, 1), (257, 7), (3, 64), (1, 7), (11, 1000), (12, 2049), (2, 4096), (0, 5), (3, 0))
 _FLOATS = (0.5, 0.9, 0.25, 0.75)  # fit for an epsilon, a probability, a decay or a scale
 _INTEGERS = (3, 1, 2, 7)
+_WIDE = (3, 2**32 + 1, 2, -(2**40) - 7)
 _DRAWS = 150  # random shapes among which to look for each task
 _ROUNDS = 4  # of further draws, while a task is missing
 LARGEST = 3_000_000  # elements, in a case that is the only way to reach a task
@@ -132,7 +133,7 @@ class Shapes:
         wanted: Numbers = {**extents, **self.given}
         for index, (name, op) in enumerate(self.variant.parameters.items()):
             if name not in wanted and name in self.free:
-                choices = {"f32": _FLOATS, "i32": _INTEGERS}.get(op.kind, (1, 0))
+                choices = {"f32": _FLOATS, "i64": _WIDE, "bool": (1, 0)}.get(op.kind, _INTEGERS)
                 keeps_default = op.default is not None and not symbols(op.default) and turn % 3 != 2
                 wanted[name] = _default(op) if keeps_default else choices[(turn + index) % len(choices)]
         return wanted

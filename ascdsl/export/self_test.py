@@ -117,4 +117,5 @@ def _span(tensor: flow.Tensor, numbers: Numbers) -> int:
 
 def _literal(number: int | float) -> str:
     text = repr(float(number) if isinstance(number, float) else int(number))
+    text = "INT64_MIN" if number == -(2**63) and isinstance(number, int) else text  # C has no such literal
     return text.replace("inf", "INFINITY").replace("nan", "NAN")

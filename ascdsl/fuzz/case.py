@@ -118,7 +118,8 @@ class Case:
                 used |= words(body[0])
         dimensions = [*self.dimensions, *(show(dividend) for dividend, _ in self.facts.quotients.values())]
         inputs += [f"{name}: dim" for name in dimensions if name in used and name not in self._extents]
-        inputs += [text for name, text in self.scalars.items() if name in used]
+        scalars = (text for name, text in self.scalars.items() if name in used)
+        inputs += [text.replace(f": {self.generic} =", ": T =") if "T" in used else text for text in scalars]
         header = f"kernel fuzzed{f'<T: {self.generic}>' if 'T' in used else ''}({', '.join(inputs)})"
         header += f"\n        -> ({', '.join(outputs)})" if outputs else ""
         functions = [text + "\n" for name, text in FUNCTIONS.items() if name in used]

@@ -165,6 +165,10 @@ class Draft:
             literal = choose(
                 ("true", "false") if kind == "bool" else ("0", "1", "3", "(-2)", "100", "16777217")
             )
+        if kind == "f32" and self.chance(0.3):
+            kind = choose(("f16", "bf16", self.main_float))
+        elif kind == "i32" and literal != "16777217" and self.chance(0.2):
+            kind = choose(("i8", "i16"))
         return self.parameter(kind, literal) if self.chance(0.4) else literal
 
     def require(self, condition: Int) -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from xdsl.ir import Operation, SSAValue
 
-from ascdsl.analysis.ranges import I32, range_of
+from ascdsl.analysis.ranges import I32, Range, range_of
 from ascdsl.builtins.conversions import cast_on_host
 from ascdsl.dialects import tensor
 from ascdsl.dialects.base import Op, dtype_of, producer, shape_of, value_type
@@ -146,6 +146,5 @@ def stored(b: Emitter, number: Number, dtype: str, what: str) -> SSAValue:
 
 
 def _within_i32(b: Emitter, value: Int) -> bool:
-    """Of the names that the signature declares, only an i32 is ever `signed`."""
-    signed = (name for part in expr.calls_in(value) if part.function == "signed" for name in part.symbols)
-    return range_of(value, {name: I32 for name in signed if name in b.facts.names}).within(I32)
+    ranges = {name: Range(*integer_range(dtype)) for name, dtype in b.facts.integers.items()}
+    return range_of(value, ranges).within(I32)

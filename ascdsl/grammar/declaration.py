@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from lark import Token
 
 from ascdsl.dialects.flow import ABSENT, STRIDED
-from ascdsl.dtypes import FLOATS, LANGUAGE_TYPES
+from ascdsl.dtypes import FLOATS, LANGUAGE_TYPES, integer_range
 from ascdsl.errors import AscError
 from ascdsl.grammar import limits, syntax
 from ascdsl.grammar.evaluator import Evaluator
@@ -18,8 +18,10 @@ Constant = bool | int | float
 Binding = str | Constant
 
 _SCALAR_KINDS = {
-    "f32": "a number",
+    **dict.fromkeys(FLOATS, "a number"),
+    **{dtype: "an integer from {} to {}".format(*integer_range(dtype)) for dtype in ("i8", "u8", "i16")},
     "i32": "a 32-bit integer",
+    "i64": "a 64-bit integer",
     "bool": "true or false",
     "dim": "an integer, 0 or more",
 }
@@ -49,7 +51,9 @@ class Declaration:
         # What a caller passes, in order: a tensor's element type as written, and None for a number.
         self.inputs = {str(p.at): None if p.shape is None else str(p.type) for p in kernel.inputs}
         self.defaults = {
-            str(p.at): _default(p, p.default, evaluator) for p in parameters if p.default and p.shape is None
+            str(p.at): _default(p, p.default, self.type_variables.get(p.type, (p.type,)), evaluator)
+            for p in parameters
+            if p.default and p.shape is None
         }
         self.tensors = {
             str(p.at): "out" if p in kernel.outputs else str(p.modifier or "in")
@@ -76,10 +80,8 @@ class Declaration:
         if parameter.shape is None:
             if is_output or modifier == "inout" or layout:
                 raise Mistake(f"'{name}' must be a tensor; one that holds a single value is {dtype}[]", dtype)
-            if dtype not in _SCALAR_KINDS:
-                raise Mistake(
-                    f"a scalar is f32, i32, bool or dim, not {dtype}; a tensor needs a shape in []", dtype
-                )
+            if dtype not in _SCALAR_KINDS and dtype not in self.type_variables:
+                raise _unknown_type(dtype, self.type_variables)
             return
         if dtype not in LANGUAGE_TYPES and dtype not in self.type_variables:
             raise _unknown_type(dtype, self.type_variables)
@@ -130,10 +132,9 @@ class Declaration:
             if (name := str(parameter.at)) in self.constants:
                 if (given := bindings.get(name, self.constants[name])) is None:
                     raise AscError(f"the constant {name} of {self.name} has no default, so it needs a value")
-                if (value := _of_kind(given, parameter.type)) is None:
-                    raise AscError(
-                        f"the constant {name} must be {_SCALAR_KINDS[parameter.type]}, not {given}"
-                    )
+                kind = str(bound.get(parameter.type, parameter.type))
+                if (value := of_kind(given, kind)) is None:
+                    raise AscError(f"the constant {name} must be {_SCALAR_KINDS[kind]}, not {given}")
                 bound[name] = value
         for parameter in (*self.syntax.inputs, *self.syntax.outputs):
             if (name := str(parameter.at)) in self.tensors and name in bindings:
@@ -200,27 +201,33 @@ def _choices(variable: syntax.TypeVariable) -> tuple[str, ...]:
     return tuple(dict.fromkeys(choices))
 
 
-def _default(parameter: syntax.Parameter, default: syntax.Expression, evaluator: Evaluator) -> Constant:
+def _default(
+    parameter: syntax.Parameter, default: syntax.Expression, kinds: Sequence[str], evaluator: Evaluator
+) -> Constant:
+    """It must suit each kind that the scalar may have."""
     if _is_none(default):
         raise Mistake(f"only a tensor can be None; give the scalar '{parameter.at}' a number", default.at)
     scalar = as_scalar(evaluator.evaluate(default), "a default")
     number = expr.constant(scalar.value)
     assert number is not None
-    if (value := _of_kind(bool(number) if scalar.kind == "bool" else number, parameter.type)) is None:
-        raise Mistake(f"the default of '{parameter.at}' must be {_SCALAR_KINDS[parameter.type]}", default.at)
-    return value
+    written = bool(number) if scalar.kind == "bool" else number
+    for kind in kinds:
+        if (value := of_kind(written, kind)) is None:
+            raise Mistake(f"the default of '{parameter.at}' must be {_SCALAR_KINDS[kind]}", default.at)
+    return value if len(kinds) == 1 and value is not None else written
 
 
-def _of_kind(given: Binding, kind: str) -> Constant | None:
+def of_kind(given: Binding, kind: str) -> Constant | None:
     """A number, or its text, as a scalar of this kind. An i32 may be given as its unsigned bit pattern."""
     if kind == "bool":
         return {"true": True, "1": True, "false": False, "0": False}.get(str(given).lower())
     try:
-        if kind == "f32":
+        if kind in FLOATS:
             return float(str(given))
         number = int(str(given), 0)
     except ValueError:
         return None
-    if kind == "dim":
-        return number if 0 <= number < 2**63 else None
-    return expr.constant(expr.call("wrap32", number)) if -(2**31) <= number < 2**32 else None
+    if kind == "i32":
+        return expr.constant(expr.call("wrap32", number)) if -(2**31) <= number < 2**32 else None
+    low, high = (0, 2**63 - 1) if kind == "dim" else integer_range(kind)
+    return number if low <= number <= high else None

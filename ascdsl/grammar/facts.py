@@ -21,6 +21,7 @@ class Facts:
     def __init__(self) -> None:
         self.names: set[str] = set()  # all that the signature declares
         self.dimensions: set[str] = set()
+        self.integers: dict[str, str] = {}  # the run-time integer scalars, with their types
         self.rewrites: dict[str, Int] = {}
         self.quotients: dict[str, tuple[Expr, Int]] = {}  # a new symbol's dividend and divisor
         self.reasons: dict[Int, tuple[str, int]] = {}  # the requirements relied on: message and line

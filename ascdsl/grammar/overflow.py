@@ -12,11 +12,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial, reduce
 
-from ascdsl.analysis.ranges import I32, Range, range_of
+from ascdsl.analysis.ranges import Range, range_of
 from ascdsl.dialects import flow
 from ascdsl.dialects.base import Op, ops, shape_of
 from ascdsl.dialects.builder import Builder
-from ascdsl.dtypes import MAX_EXTENT
+from ascdsl.dtypes import INTEGERS, MAX_EXTENT, integer_range
 from ascdsl.errors import AscError
 from ascdsl.grammar import limits
 from ascdsl.grammar.emitter import Emitter
@@ -24,7 +24,8 @@ from ascdsl.symbolic import expr
 from ascdsl.symbolic.expr import Call, Int, Sum, Symbol, call, real
 
 _I64 = 2**63
-_PARAMETERS = {"extent": Range(0, MAX_EXTENT), "dim": Range(0, MAX_EXTENT), "i32": I32, "bool": Range(0, 1)}
+_PARAMETERS = {"extent": Range(0, MAX_EXTENT), "dim": Range(0, MAX_EXTENT), "bool": Range(0, 1)}
+_PARAMETERS |= {dtype: Range(*integer_range(dtype)) for dtype in INTEGERS}
 _IN_DOUBLE = {"min": "fmin", "max": "fmax"}
 
 

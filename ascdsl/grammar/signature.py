@@ -7,15 +7,18 @@ from lark import Token
 from ascdsl.analysis import extents
 from ascdsl.dialects import flow
 from ascdsl.dialects.base import Op, Shape, value_type
-from ascdsl.dtypes import fractal_of
+from ascdsl.dtypes import FLOATS, INTEGERS, fractal_of
 from ascdsl.grammar import limits, syntax
-from ascdsl.grammar.declaration import Binding, Declaration, names_in_shape, value_of
+from ascdsl.grammar.conversions import cast_scalar
+from ascdsl.grammar.declaration import Binding, Declaration, names_in_shape, of_kind, value_of
 from ascdsl.grammar.evaluator import Evaluator
 from ascdsl.grammar.source import Mistake, did_you_mean
 from ascdsl.grammar.tensors import DeviceTensor
 from ascdsl.grammar.values import Scalar, as_integer, as_scalar
 from ascdsl.symbolic import expr
 from ascdsl.symbolic.expr import Int
+
+_AS_THE_HOST_HAS_THEM = ("f32", "i32", "bool", "dim")  # a scalar of any other type is cast to it
 
 
 class Signature:
@@ -49,17 +52,25 @@ class Signature:
         for parameter in parameters:
             if parameter.shape is not None:
                 self.ops.append(self._tensor(parameter, parameter.shape, declaration.tensors[parameter.at]))
-            elif parameter.at not in bound:
-                self.ops.append(self._scalar(parameter))
+                continue
+            kind = str(bound.get(parameter.type, parameter.type))
+            if parameter.at not in bound:
+                self.ops.append(self._scalar(parameter, kind))
+            if kind not in _AS_THE_HOST_HAS_THEM:
+                fixed[parameter.at] = cast_scalar(self.b, as_scalar(fixed[parameter.at], parameter.at), kind)
         self.ops += [flow.Parameter(var=name, line=at.line) for name, at in self.extents.items()]
         fixed.update({name: Scalar("i32", facts.rewritten(expr.symbol(name))) for name in facts.dimensions})
 
-    def _scalar(self, parameter: syntax.Parameter) -> flow.Parameter:
-        name, kind = str(parameter.at), str(parameter.type)
-        if kind != "dim":
-            symbol = expr.symbol(name)
-            self.frame.fixed[name] = Scalar(kind, expr.call("signed", symbol) if kind == "i32" else symbol)
-        default = as_scalar(value_of(self.defaults[name]), name).value if name in self.defaults else None
+    def _scalar(self, parameter: syntax.Parameter, kind: str) -> flow.Parameter:
+        name, default = str(parameter.at), None
+        if kind in INTEGERS:
+            self.frame.fixed[name] = Scalar("i32", expr.call("signed", expr.symbol(name)))
+            self.b.facts.integers[name] = kind
+        elif kind != "dim":
+            self.frame.fixed[name] = Scalar("f32" if kind in FLOATS else kind, expr.symbol(name))
+        if name in self.defaults and (number := of_kind(self.defaults[name], kind)) is not None:
+            default = as_scalar(value_of(number), name).value
+        kind = "f32" if kind in FLOATS else kind
         return flow.Parameter(var=name, kind=kind, default=default, line=parameter.at.line)
 
     def _tensor(

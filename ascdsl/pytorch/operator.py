@@ -15,6 +15,7 @@ from ascdsl.api.kernel import Kernel
 from ascdsl.api.values import type_name
 from ascdsl.api.variant import Variant
 from ascdsl.dialects.base import dtype_of
+from ascdsl.dtypes import INTEGERS
 from ascdsl.errors import AscError
 from ascdsl.pytorch.devices import run
 from ascdsl.pytorch.fake import fake_outputs
@@ -22,7 +23,7 @@ from ascdsl.symbolic.expr import constant
 
 Implementation = Callable[[Variant, Mapping[str, torch.Tensor], Mapping[str, Any]], list[torch.Tensor]]
 
-_SCALAR_TYPES = {"f32": "float", "bool": "bool", "i32": "SymInt", "dim": "SymInt"}
+_SCALAR_TYPES = {"f32": "float", "bool": "bool", **dict.fromkeys((*INTEGERS, "dim"), "SymInt")}
 _registered: dict[tuple[Kernel, str | None, str], Any] = {}
 _registering = threading.Lock()
 
@@ -91,7 +92,10 @@ class _Operator:
         for name in self.inputs:
             spelt = _identifier(name, self.inputs)
             if name in self.scalars:
-                kind = _SCALAR_TYPES[self.scalars[name].kind]
+                kinds = {_SCALAR_TYPES[variant.parameters[name].kind] for variant in self.specialised}
+                kind = kinds.pop() if len(kinds) == 1 else "Scalar"
+                if kind == "Scalar" and name in self.defaults:  # it must suit the integer types too
+                    self.defaults[name] = int(self.defaults[name] or 0)
             elif self.roles[name] == "inout":
                 kind = f"Tensor(a{len(mutated)}!)"
                 mutated.append(spelt)

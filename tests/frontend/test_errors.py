@@ -215,7 +215,8 @@ def test_statement(statement, message):
     kernel k(inout x: nz f32[N]) { } ==> an nz tensor's shape ends in its rows and columns
     kernel k() -> (inout x: f32[4]) { } ==> an output cannot be inout
     kernel k() -> (y: f32) { } ==> 'y' must be a tensor; one that holds a single value is f32[]
-    kernel k(s: f16) -> (y: f32[]) { } ==> a scalar is f32, i32, bool or dim, not f16
+    kernel k(s: half) -> (y: f32[]) { } ==> unknown type 'half'; did you mean 'f16'?
+    kernel k<T: f16 | u8>(s: T = -1) -> (y: T[]) { } ==> the default of 's' must be an integer from 0 to 255
     kernel k(const x: f32[4]) -> (y: f32[]) { } ==> only a scalar can be const
     kernel k(n: i32 = 0.5) -> (y: f32[]) { } ==> the default of 'n' must be a 32-bit integer
     kernel k(inout x: f32[*A, *B]) { } ==> a shape has at most one pack

@@ -37,6 +37,7 @@ kernel write<T: float>(key: T[M, D], slot: i32[M], inout cache: T[S, D], bias: T
     cache[slot] = y
     if seen != None { seen = seen + 1 }
 }
+kernel fill<T: f16 | i8>(inout x: T[N], v: T = 1, n: i64 = 0) { x = v + n % 2 }
 kernel count_up(inout w: nz i8[M, N]) { w = w + iota(N) }
 """
 
@@ -153,6 +154,15 @@ def test_optional_tensors_eagerly_and_compiled(module):
         assert torch.equal(call(cache, None, None), key + key)
         assert torch.equal(call(cache, bias, seen), key + bias + key)
         assert torch.equal(cache[[3, 0]], torch.cat([key, key + bias], 1)) and seen.all()
+
+
+def test_a_scalar_takes_the_type_of_the_tensors(module):
+    fill, halves, whole = module["fill"].torch(), torch.zeros(3).half(), torch.zeros(3, dtype=torch.int8)
+    fill(halves, 0.5, 2**40 + 1)
+    fill(whole)
+    assert (halves.tolist(), whole.tolist()) == ([1.5] * 3, [1] * 3)
+    with pytest.raises(AscError, match="'v' must be an integer that fits i8"):
+        fill(whole, 0.5)
 
 
 def test_a_strided_inout_and_an_input_that_overlaps_it(module, device_path):
