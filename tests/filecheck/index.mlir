@@ -261,3 +261,22 @@ flow.kernel (title="parted_pack") {
   %v = tensor.read %x : f32[B]
   tensor.write %y, %v
 }
+
+// A requirement shows that the first part stays within its row, so the reshape needs no workspace.
+// CHECK-LABEL: title="required_bound"
+// CHECK-NOT:  workspace
+// CHECK:      nest.store %y
+flow.kernel (title="required_bound") {
+  %a = flow.tensor : f32[M, R] (title="a")
+  %b = flow.tensor : f32[M, D - R] (title="b")
+  %y = flow.tensor : f32[D * M] (title="y", role="out")
+  flow.parameter (var="M")
+  flow.parameter (var="R")
+  flow.parameter (var="D")
+  flow.require (condition=R <= D, message="")
+  %first = tensor.read %a : f32[M, R]
+  %rest = tensor.read %b : f32[M, D - R]
+  %rows = tensor.concat %first, %rest : f32[M, D] (axis=1)
+  %flat = tensor.reshape %rows : f32[D * M]
+  tensor.write %y, %flat
+}

@@ -21,7 +21,7 @@ from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.scope import Names
 from ascdsl.passes.tensor.index.elements import Indexer
 from ascdsl.passes.tensor.index.lanes import move_axes_last
-from ascdsl.symbolic.expr import le
+from ascdsl.symbolic.expr import Call, Int, le
 
 
 class Index(KernelPass):
@@ -35,7 +35,7 @@ class Index(KernelPass):
             return
         computed_once = read_at_many_positions(primitives) | transposed
         while True:  # again if some sum turns out to be computed twice, or some index to be transposed
-            indexer = Indexer(Names.outside(kernel.body), computed_once)
+            indexer = Indexer(Names.outside(kernel.body), computed_once, _margins(kernel))
             indexer.index(primitives)
             if not (better_kept := indexer.repeated_sums() | indexer.transposed - computed_once):
                 break
@@ -51,3 +51,9 @@ class Index(KernelPass):
         declare(indexer.generic, indexer.iterators.extents, {})
         kernel.body.add_ops([*indexer.workspaces.values(), indexer.generic])
         erase_unused(indexer.generic.body)
+
+
+def _margins(kernel: flow.Kernel) -> list[Int]:
+    """`b - a`, for each requirement that `a <= b`, such as that of a slice's bound."""
+    conditions = (op.condition for op in kernel.body.ops if isinstance(op, flow.Require))
+    return [c.args[1] - c.args[0] for c in conditions if isinstance(c, Call) and c.function == "le"]

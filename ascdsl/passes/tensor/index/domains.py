@@ -6,7 +6,7 @@ to the code that made the loop. That splits the loop, and indexes the finer boxe
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Container, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
@@ -106,8 +106,9 @@ class Box:
 class Iterators:
     """Loops of one extent get the same iterator where they can, so that different stores share their ops."""
 
-    def __init__(self, names: Names) -> None:
+    def __init__(self, names: Names, margins: Collection[Int]) -> None:
         self.names = names
+        self.margins = (0, *margins)  # the kernel requires that these are not negative
         self.extents: dict[str, Int] = {}
         self._shared: dict[Int, list[str]] = {}
         self._mirrored: set[str] = set()  # those along which some index descends
@@ -150,7 +151,8 @@ class Iterators:
 
     def within(self, index: Int, extent: Int) -> bool:
         """True only if an index provably stays in `0..extent-1`."""
-        return nonnegative(self.lowest(index)) and nonnegative(extent - 1 - self.highest(index))
+        ends = self.lowest(index), extent - 1 - self.highest(index)
+        return all(any(nonnegative(end - margin) for margin in self.margins) for end in ends)
 
     def apart(self, first: Shape, second: Shape) -> bool:
         """True only if two indices provably never name the same element."""

@@ -58,11 +58,11 @@ class _Write(NamedTuple):
 
 
 class Indexer:
-    def __init__(self, names: Names, computed_once: set[SSAValue]) -> None:
+    def __init__(self, names: Names, computed_once: set[SSAValue], margins: Sequence[Int]) -> None:
         self.names, self.kept = names, set(computed_once)
         self.generic = nest.Generic()
         self.build = NestBuilder(self.generic.body)
-        self.iterators = Iterators(names)
+        self.iterators = Iterators(names, margins)
         self.workspaces: dict[SSAValue, flow.Tensor] = {}
         self.writes: list[_Write] = []
         self.keeping: SSAValue | None = None  # the value whose workspace tensor is being written
