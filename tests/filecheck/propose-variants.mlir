@@ -117,6 +117,25 @@ flow.kernel (title="halves") {
   }
 }
 
+// So can those that fill only a part of each row.
+// CHECK-LABEL: title="halves_of_a_part"
+// CHECK:      nest.load %x : f32[m, n, part] (at=D * m + 32 * N * part + n)
+flow.kernel (title="halves_of_a_part") {
+  %x = flow.tensor : f32[M, D] (title="x")
+  %y = flow.tensor : f32[M, 32 * N] (title="y", role="out")
+  flow.parameter (var="M")
+  flow.parameter (var="D")
+  flow.parameter (var="N", kind="dim")
+  nest.generic (fused=true) {
+    nest.iterator (var="m", extent=M)
+    nest.iterator (var="n", extent=32 * N)
+    %b = nest.load %x : f32[m, n] (at=D * m + 32 * N + n)
+    %a = nest.load %x : f32[m, n] (at=D * m + n)
+    %sum = nest.map %a, %b : f32[m, n] (function="add")
+    nest.store %y, %sum (at=32 * N * m + n)
+  }
+}
+
 // If the last of three extents may be 1, some variants do without its iterator.
 // CHECK-LABEL: title="last_extent_of_one"
 // CHECK:      variant="streamed rows", condition=K == 1, crossing="streamed", on_chip=["m", "n"]

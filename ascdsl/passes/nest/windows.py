@@ -4,6 +4,7 @@
 become one access, a window, with a small whole iterator that `nest.part` takes away and `nest.join` adds.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -64,9 +65,11 @@ def _slices(
         extents = {stride(first.at, axis): structure.extents[axis] for axis in sorted(structure.axes(first))}
         if (step := 1 if interleaved else extents.get(1)) is None:
             continue
-        for period in extents:
-            count, left = divide(period, step)
-            if left == 0 and isinstance(count, int) and 2 <= count <= SMALL_EXTENT:
+        counts = [count for period in extents for count, left in [divide(period, step)] if left == 0]
+        if not interleaved and step != 0 and key(first, -step) not in free:  # a part of a longer row
+            counts.append(next(n for n in itertools.count() if key(first, n * step) not in free))
+        for count in counts:
+            if isinstance(count, int) and 2 <= count <= SMALL_EXTENT:
                 keys = [key(first, place * step) for place in range(count)]
                 if all(each in free for each in keys):
                     yield [free.pop(each) for each in keys], step
