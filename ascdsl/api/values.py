@@ -53,9 +53,7 @@ def number(name: str, kind: str, value: Any) -> int | float:
     with suppress(TypeError, OverflowError):
         if kind == "f32" and isinstance(value, int | float):
             return float(value)
-        low, high = (
-            (0, 1) if kind == "bool" else integer_range(kind) if kind in INTEGERS else (0, MAX_EXTENT)
-        )
+        low, high = (0, 1) if kind == "bool" else integer_range(kind) if kind in INTEGERS else (0, MAX_EXTENT)
         if low <= operator.index(value) <= high and (kind == "bool" or not isinstance(value, bool)):
             return int(value)
     given = f"{value!r:.40}" if isinstance(value, Value) else f"a value of type {type(value).__name__}"

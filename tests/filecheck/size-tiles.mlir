@@ -34,3 +34,41 @@ flow.kernel (title="row_sum") {
 // Split: the number of pieces is a multiple of the chunks.
 // CHECK:      flow.let (var="n_even", value=ceildiv(64 * N, align({{.*}}, chunks)))
 // CHECK:      nest.generic ({{.*}}variant="rows across cores"
+
+// Results that are stored transposed: a tile first leaves room for a burst of 32 along `m`.
+// CHECK-LABEL: title="sums_transposed"
+// CHECK:      flow.largest (var="G_room", low=1, high=16320, condition=fits_rows(G_room, min(M, 32), doubled))
+flow.kernel (title="sums_transposed") {
+  %x = flow.tensor : f32[M, G, 64] (title="x")
+  %y = flow.tensor : f32[G, M] (title="y", role="out")
+  flow.parameter (var="M")
+  flow.parameter (var="G")
+  nest.generic (fused=true) {
+    nest.iterator (var="m", extent=M)
+    nest.iterator (var="g", extent=G)
+    nest.iterator (var="n", extent=64, kind="reducing")
+    %v = nest.load %x : f32[g, m, n] (at=64 * G * m + 64 * g + n)
+    %sum = nest.reduce %v : f32[g, m] (function="sum")
+    nest.store %y, %sum (at=M * g + m)
+  }
+}
+
+// A resident tile holds both groups, so they do not count as two tiles.
+// CHECK-LABEL: title="two_groups"
+// CHECK:      flow.let (var="rounds", value=best_rounds({{.*}}, fewest_M_tiles, cores_wanted))
+// CHECK:      variant="rows"
+flow.kernel (title="two_groups") {
+  %x = flow.tensor : f32[M, 64] (title="x")
+  %y = flow.tensor : f32[M, 48] (title="y", role="out")
+  flow.parameter (var="M")
+  nest.generic (fused=true) {
+    nest.iterator (var="m", extent=M)
+    nest.iterator (var="n", extent=64, kind="reducing")
+    nest.iterator (var="i", extent=48, kind="inner")
+    %v = nest.load %x : f32[m, n] (at=64 * m + n)
+    %sum = nest.reduce %v : f32[m] (function="sum")
+    %w = nest.load %x : f32[i, m] (at=64 * m + i)
+    %scaled = nest.map %w, %sum : f32[i, m] (function="mul")
+    nest.store %y, %scaled (at=48 * m + i)
+  }
+}

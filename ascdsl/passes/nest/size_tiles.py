@@ -14,13 +14,16 @@ same number, and enough of them to overlap its copies with its arithmetic.
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from ascdsl.analysis import cost
 from ascdsl.analysis.effort import effort_of
+from ascdsl.analysis.nests import stride
 from ascdsl.analysis.variants import WIDEST_COLUMNS, Variant
 from ascdsl.dialects import flow
-from ascdsl.dialects.base import walk
+from ascdsl.dialects.base import dtype_of, walk
 from ascdsl.dialects.nest import axes_of
+from ascdsl.dtypes import BYTES
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.nest.rewriting import with_host_scopes
 from ascdsl.passes.nest.square_sizes import SquareSizes
@@ -63,6 +66,7 @@ class _Sizer:
             self.extents | dict.fromkeys(variant.single, 1) | {a: symbol(n) for a, n in self.names.items()}
         )
         self.doubled = scope.names.fresh("doubled")
+        self.stored_across = _stored_across(variant)
 
     def size(self, fits: flow.Define) -> None:
         variant, op, doubled = self.variant, self.variant.op, symbol(self.doubled)
@@ -114,7 +118,8 @@ class _Sizer:
         rounds: Int = 1
         if op.crossing != "split":
             tiles = self.fewest(most, self.tiled(variant.parallel))
-            pieces = sum(self.fewest(most, self.tiled(group)) for group in variant.groups or [frozenset()])
+            groups = [] if variant.is_resident else variant.groups  # one tile has all that is resident
+            pieces = sum(self.fewest(most, self.tiled(group)) for group in groups) if groups else 1
             op.cores, rounds = self.cores_and_rounds(tiles * pieces)
         sharing = ceildiv(op.cores, op.chunks)
         self.even_out(
@@ -192,6 +197,8 @@ class _Sizer:
         blocks, lanes = variant.geometry.blocks, variant.geometry.lanes()
         if variant.is_contiguous and axis == variant.order[-2]:
             return [(blocks, blocks), (lanes, 4 * lanes)]
+        if axis in self.stored_across:
+            return [(self.stored_across[axis], self.stored_across[axis])]
         if axis not in variant.lanes:
             return [(blocks, 4 * blocks)]  # a repeat can take a block from each row
         if variant.is_transposed:
@@ -215,6 +222,8 @@ class _Sizer:
             if first == variant.lane and variant.has_columns and not variant.is_resident:
                 high = minimum(extent, WIDEST_COLUMNS)
                 trial |= {axis: minimum(self.extents[axis], FEWEST_ROWS) for axis in variant.sized[1:2]}
+            for axis in self.stored_across.keys() & axes[axes.index(first) + 1 :] if step == 1 else ():
+                trial[axis] = minimum(self.extents[axis], self.stored_across[axis])
             if variant.is_crossed and first == variant.lane and len(axes) > 1:
                 high = minimum(high, CROSSED_LANES)
             if variant.is_transposing and first == axes[0] and len(axes) > 1:
@@ -242,3 +251,16 @@ class _Sizer:
             "cores_wanted", cost.best_cores(work, missed, effort.code_lines, effort.tile_cycles, tiles)
         )
         return cores, let("rounds", cost.best_rounds(work, effort.tile_cycles, tiles, cores))
+
+
+def _stored_across(variant: Variant) -> dict[str, int]:
+    """The outer axes along which a store's elements follow each other, as with one result for each row.
+
+    Each has the elements of the shortest burst that costs no more than its bytes.
+    """
+    return {
+        axis: variant.chip.costs.short_burst_alignment // BYTES[dtype_of(store.value)]
+        for store in variant.stores
+        for inner, axis in pairwise(variant.sized)
+        if {inner, axis} <= variant.axes(store) - variant.lanes and stride(store.at, axis) == 1
+    }
