@@ -7,6 +7,7 @@ the slowest of 1 to 16 rows of 4096. An index is taken to be in range.
 """
 
 import argparse
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -18,11 +19,18 @@ from ascdsl.profile import Report
 EXAMPLES = Path(__file__).parent.parent / "examples"
 WIDTH, PREFILL, VOCABULARY_PREFILL = 4096, (4096, 4096), (512, 151936)
 
+
+def heads(rows: int, width: int) -> dict[str, int]:
+    """Of a fused row of queries, keys and values."""
+    return {"M": rows, "Q": width // 256, "K": width // 512, "D": 128}
+
+
 Extents = Callable[[int, int], dict[str, int]]  # for so many rows of so many elements
 SPECIAL: dict[str, Extents] = {
     "adamw": lambda m, n: {"N": m * n},
     "apply_token_bitmask_to_rows": lambda m, n: {"M": m, "V": n, "W": n // 32, "R": -(-m // 2)},
     "apply_token_bitmask": lambda m, n: {"M": m, "V": n, "W": n // 32},
+    "gated_rms_norm": lambda m, n: {"M": m, "N": n, "size": math.gcd(n, 128)},
     "gelu": lambda m, n: {"B": m * n},
     "sub_relu_cast": lambda m, n: {"B": m * n},
     "adjust_softmax_res_nz": lambda m, n: {"M": m + -m % 16, "K": n},
@@ -33,7 +41,10 @@ SPECIAL: dict[str, Extents] = {
     "kv_cache_write": lambda m, n: {"M": m, "H": n // 128, "D": 128, "S": 65536},
     "log_softmax10_padded": lambda m, n: {"M": m, "P": n, "K": n - 6},
     "normalize_padded": lambda m, n: {"A": m, "P": n, "R": n - 6},
-    "qkv_split": lambda m, n: {"M": m, "Q": n // 256, "K": n // 512, "D": 128},
+    "qkv_split_rotary": lambda m, n: heads(m, n) | {"R": 32, "P": 32768},
+    "qkv_split": heads,
+    "rotary_in_place": lambda m, n: heads(m, n) | {"R": 64, "P": 32768, "q_stride0": n, "k_stride0": n},
+    "rotary_partial": lambda m, n: {"B": m, "S": 1, "H": n // 64, "D": 512, "R": 32, "start": 448},
     "rotary": lambda m, n: {"M": m, "H": n // 128, "D": 64, "P": 32768},
 }
 

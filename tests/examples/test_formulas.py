@@ -278,6 +278,72 @@ def add_rms_norm_quant(d, M, N):
     return given, {"r": h, **quantised(y)}
 
 
+@case(bf16)
+def add_rms_norm_bias(d, M, N):
+    given, h, y = residual(d, M, N)
+    beta, rstd = d(N), 1 / np.sqrt((h * h).mean(-1, keepdims=True) + 1e-6)
+    return given | {"beta": beta}, {"y": y + beta, "rstd": rstd, "h": h}
+
+
+def fused(d, *parts):
+    """Views of one array, whose rows hold a row of each part."""
+    whole = np.hstack([part.reshape(len(part), -1) for part in parts]).astype(d.T)
+    views = np.split(whole, np.cumsum([part[0].size for part in parts[:-1]]), axis=1)
+    return [view.reshape(part.shape) for view, part in zip(views, parts, strict=True)]
+
+
+@case(f16, [*SHAPES, (70, 128)])
+def gated_rms_norm(d, M, N):
+    x, z, weight = d(M, 3 * N), d(M, 3 * N), d(3 * N)
+    groups = x.reshape(M, 3, N)
+    given = dict(zip("xz", fused(d, x, z), strict=True)) | {"weight": weight, "size": N}
+    rstd = 1 / np.sqrt((groups * groups).mean(-1) + 1e-6)
+    return given, {"y": unit(groups).reshape(M, -1) * weight * z * sigmoid(z), "rstd": rstd.T.ravel()}
+
+
+def partly_rotated(heads, cos_sin):
+    R = cos_sin.shape[-1] // 2
+    turned = (heads[..., :R] + 1j * heads[..., R : 2 * R]) * (cos_sin[:, :R] + 1j * cos_sin[:, R:])[:, None]
+    return np.concatenate([turned.real, turned.imag, heads[..., 2 * R :]], -1)
+
+
+@case(bf16, [*SHAPES, (9, 32)])
+def rotary_in_place(d, M, N):
+    q, k, cos_sin, position = (
+        d(M, 3, 2 * N + 5),
+        d(M, 2, 2 * N + 5),
+        d(20, 2 * N),
+        d.random.integers(20, size=M),
+    )
+    given = dict(zip("qk", fused(d, q, k, d(M, 7)), strict=False)) | {
+        "cos_sin": cos_sin,
+        "position": position,
+    }
+    return given, {"q": partly_rotated(q, cos_sin[position]), "k": partly_rotated(k, cos_sin[position])}
+
+
+@case(bf16, [*SHAPES, (9, 32)])
+def rotary_partial(d, M, N):
+    x, cos, sin = d(M, 1, 3, 2 * N + 10), d(M, 1, 1, N, dtype=f32), d(M, 1, 1, N, dtype=f32)
+    turned, expected = (x[..., 6:-4:2] + 1j * x[..., 7:-4:2]) * (cos + 1j * sin), x.copy()
+    expected[..., 6:-4:2], expected[..., 7:-4:2] = turned.real, turned.imag
+    return {"x": x, "cos": cos.repeat(2, -1), "sin": sin.repeat(2, -1), "start": 6}, {"x": expected}
+
+
+@case(bf16, [*SHAPES, (9, 32)])
+def qkv_split_rotary(d, M, N):
+    D, cos_sin, position = 3 * N - 1, d(20, 2 * N), d.random.integers(20, size=M)
+    q, k, v, q_gamma, k_gamma, q_beta = d(M, 4, D), d(M, 2, D), d(M, 2 * D), d(D), d(D), d(D)
+    given = {
+        "qkv": np.hstack([q.reshape(M, -1), k.reshape(M, -1), v]),
+        "cos_sin": cos_sin,
+        "position": position,
+    }
+    given |= {"q_gamma": q_gamma, "k_gamma": k_gamma, "K": 2, "q_beta": q_beta}
+    q, k = (partly_rotated(h, cos_sin[position]) for h in (unit(q) * q_gamma + q_beta, unit(k) * k_gamma))
+    return given, {"q": q.reshape(M, -1), "k": k.reshape(M, -1), "v": v}
+
+
 def rotated(d, M, D, join):
     """A rotation is a complex product."""
     a, b, cos, sin, position = d(M, 3, D), d(M, 3, D), d(20, D), d(20, D), d.random.integers(20, size=M)
