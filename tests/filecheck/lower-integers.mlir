@@ -108,3 +108,23 @@ flow.kernel (title="one_label") {
     tile.store %y, %hit (strides=[1])
   }
 }
+
+// The sums of a word's halves are made of the sums of its bytes.
+// CHECK-LABEL: title="halves"
+// CHECK-COUNT-4: tile.reduce
+// CHECK-NOT:  tile.reduce
+flow.kernel (title="halves") {
+  %x = flow.tensor : i32[64] (title="x")
+  %y = flow.tensor : i32[2] (title="y", role="out")
+  flow.task (title="t") {
+    tile.axis (var="n", size=64, whole=true)
+    flow.let (var="n", value=64)
+    %v = tile.load %x : i32[n] (strides=[1])
+    %whole = tile.reduce %v : i32 (function="sum")
+    %sixteen = tile.constant : i32 (value=16)
+    %upper = tile.map %v, %sixteen : i32[n] (function="shift_right")
+    %half = tile.reduce %upper : i32 (function="sum")
+    tile.store %y, %whole
+    tile.store %y, %half (offset=1)
+  }
+}

@@ -28,6 +28,8 @@ from ascdsl.dialects.builder import Builder
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.symbolic.expr import real
 
+_BYTES = (0, 8, 16, 24)  # the bits at which they start in a word
+
 
 class _Builder(Builder):
     def map(self, function: str, *operands: SSAValue | int | float, dtype: str = "") -> SSAValue:
@@ -62,6 +64,15 @@ def _operands(value: SSAValue, function: str) -> tuple[SSAValue, ...]:
     return tuple(op.operands) if isinstance(op := value.owner, tile.Map) and op.function == function else ()
 
 
+def _bytes_of(value: SSAValue) -> tuple[SSAValue, tuple[int, ...]]:
+    """A word, and where those of its bytes start that make up the value."""
+    for function, number, shifts in (("and", 0xFFFF, _BYTES[:2]), ("shift_right", 16, _BYTES[2:])):
+        match _operands(value, function):
+            case [word, SSAValue(owner=tile.Constant(value=constant))] if constant == number:
+                return word, shifts
+    return value, _BYTES
+
+
 def _replace(rewriter: PatternRewriter, op: Op, value: SSAValue) -> None:
     value.name_hint = op.result.name_hint
     rewriter.replace(op, [], [value])
@@ -69,6 +80,21 @@ def _replace(rewriter: PatternRewriter, op: Op, value: SSAValue) -> None:
 
 class ReduceInDigits(RewritePattern):
     """A tile has under 2^16 elements, so its sum of bytes stays below 2^24."""
+
+    def __init__(self) -> None:
+        self.byte_sums: dict[
+            object, SSAValue
+        ] = {}  # an exact sum takes a word and its halves, which share them
+
+    def _sum(self, b: _Builder, op: tile.Reduce) -> SSAValue:
+        (word, shifts), shape = _bytes_of(op.input), shape_of(op.result)
+        parts = []
+        for shift in shifts:
+            if (key := (op.parent, word, shift, shape)) not in self.byte_sums:
+                digit = b.digit(word, shift, 0 if shift == _BYTES[-1] else 0xFF)  # the top one has the sign
+                self.byte_sums[key] = b.reduce("sum", digit, shape)
+            parts.append(b.placed(self.byte_sums[key], shift - shifts[0]))
+        return reduce(lambda total, part: b.map("add", total, part), parts)
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: tile.Reduce, rewriter: PatternRewriter) -> None:
@@ -79,11 +105,7 @@ class ReduceInDigits(RewritePattern):
             exact = b.map("cast", narrow[0], dtype="f32")
             result = b.placed(b.reduce(function, exact, shape), 0)
         elif function == "sum":
-            sums = [
-                b.placed(b.reduce("sum", b.digit(op.input, shift, 0xFF), shape), shift)
-                for shift in (0, 8, 16, 24)
-            ]
-            result = reduce(lambda total, part: b.map("add", total, part), sums)
+            result = self._sum(b, op)
         else:  # the best high half, and then the best low half among those that have it
             high = b.digit(op.input, 16, 0)
             best = b.reduce(function, high, shape)
