@@ -18,7 +18,7 @@ from ascdsl.backends.reference.casts import is_float, widened
 from ascdsl.backends.reference.interpreter import Axes, Interpreter
 from ascdsl.backends.runner import Array
 from ascdsl.builtins import ELEMENTWISE, REDUCTIONS
-from ascdsl.dialects import flow
+from ascdsl.dialects import flow, tensor
 from ascdsl.diff import intervals
 from ascdsl.diff.bounds import Bounds
 from ascdsl.diff.intervals import Interval
@@ -106,6 +106,13 @@ class NarrowedBounds(Interpreter[Traced]):
 
     def scatter(self, target: Traced, index: Traced, rows: Traced, dtype: str) -> Traced:
         return Traced(self.bounds.scatter(target.allowed, index.allowed, rows.allowed, dtype))
+
+    def take_along(self, op: tensor.TakeAlong, table: Traced, index: Traced) -> Traced:
+        allowed = self.bounds.take_along(op, table.allowed, index.allowed)
+        return Traced(allowed, super().take_along(op, table, index).runs if index.allowed.is_point else None)
+
+    def scatter_along(self, op: tensor.ScatterAlong, target: Traced, index: Traced, values: Traced) -> Traced:
+        return Traced(self.bounds.scatter_along(op, target.allowed, index.allowed, values.allowed))
 
     def _disturbed(self, runs: list[Array], error: Array) -> list[Array]:
         noises = (self.random.standard_normal(np.shape(error), np.float32) for _ in range(RUNS))
