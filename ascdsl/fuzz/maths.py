@@ -132,7 +132,7 @@ def clamp(d: Draft) -> None:
 
 def cast(d: Draft) -> None:
     x = d.value(LANGUAGE_TYPES)
-    dtype = "i32" if x.dtype == "i64" else d.random.choice(LANGUAGE_TYPES)
+    dtype = d.random.choice(LANGUAGE_TYPES)
     scaled = x.dtype in FLOATS and dtype not in FLOATS
     form = d.random.choice(("{}", "{} * 50", "rint({} * 50)", "floor({} * 9)")) if scaled else "{}"
     d.let(f"{dtype}({form.format(x.name)})", dtype, x.shape)
@@ -153,9 +153,12 @@ def reduction(d: Draft) -> None:
     function = d.random.choice((*suited, "sum", "max"))
     record = REDUCTIONS[(x.dtype == "bool" and REDUCTIONS[function].on_bools) or function]
     axes, text = _axes(d, len(x.shape))
-    arguments = [x.name, f"axis={text}"]
+    operand = x.name
+    if function == "prod" and d.chance(0.8):  # most other long products are 0 or infinite
+        operand = f"1 + tanh({x.name}) / 64" if x.dtype in FLOATS else f"{x.name} | 1"
+    arguments = [operand, f"axis={text}"]
     if d.chance(0.1):
-        axes, arguments = list(range(len(x.shape))), [x.name]
+        axes, arguments = list(range(len(x.shape))), [operand]
     if REDUCTIONS[function].needs_elements:
         d.require(expr.lt(0, expr.product(x.shape[axis] for axis in axes)))
     keep = d.chance(0.6)

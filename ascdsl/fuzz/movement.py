@@ -169,7 +169,9 @@ def store(d: Draft, x: Value | None = None) -> None:
     dtype = x.dtype if d.chance(0.4) else d.dtype(_storage_types(x))
     written = {result.name for each in d.statements if each.stores for result in each.results}
     inputs = [
-        v for v in d.inputs if v.name not in written and v.shape == x.shape and v.dtype in _storage_types(x)
+        v
+        for v in d.inputs
+        if v.name not in written and not v.optional and v.shape == x.shape and v.dtype in _storage_types(x)
     ]
     if inputs and d.chance(0.25):
         target = d.random.choice(inputs)
