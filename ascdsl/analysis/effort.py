@@ -18,7 +18,7 @@ CALLS_CYCLES = 30  # for the scalar unit to issue a few short calls
 CENTRING_STEPS = 12  # for a piece of a variance to find its centre, and to move its sums
 CENTRING_LINES = 14  # of code, for the same
 LOOK_UP_CYCLES = 130  # for the scalar unit to read and check an index, and to issue its row's copy
-UPDATE_CYCLES = {False: 44, True: 600}  # for a scatter to apply one element, or to fetch and apply one row
+UPDATE_CYCLES = {False: 44, True: 250}  # for a scatter to apply one element, or to fetch and apply one row
 FEW_ROWS = 10  # in a plane, below which a tile has more planes than that
 REDUCTION_STEPS = 5  # instructions, each of which waits for the last
 

@@ -21,7 +21,6 @@ from ascdsl.dialects.base import Op, dtype_of, shape_of
 from ascdsl.errors import AscError
 from ascdsl.symbolic.expr import Int, symbol
 from ascdsl.system.memory import require_memory
-from ascdsl.targets.instructions import LIST_START
 
 
 def prepare(kernel: flow.Kernel) -> Runner:
@@ -57,8 +56,10 @@ def _describe(op: Op) -> Any:
         return shape_of(op.result), 0, (op.stride,)
     if isinstance(op, tile.Reindex):
         return shape_of(op.result), op.offset, op.strides
-    if isinstance(op, tile.Scatter | tile.Filter):
-        return shape_of(op.result), op.start, getattr(op, "count", 0)
+    if isinstance(op, tile.Filter):
+        return shape_of(op.result), op.start, op.count
+    if isinstance(op, tile.Scatter | tile.UpdateRows):
+        return shape_of(op.result), op.start, getattr(op, "first", 0)
     if isinstance(op, tile.Value):
         return shape_of(op.result), getattr(op, "value", 0)
     return () if isinstance(op, flow.Yield) else None
@@ -80,6 +81,7 @@ class _Core:
     def __init__(self, kernel: flow.Kernel, memory: dict[SSAValue, Array]) -> None:
         self.kernel, self.values = kernel, memory
         self.axes: dict[Int, tuple[tile.Axis, int]] = {}  # each with its size
+        self.lengths: dict[SSAValue, int] = {}  # of lists
 
     def visit(self, op: Op, fields: Any) -> None:
         try:
@@ -92,11 +94,6 @@ class _Core:
                 at, valid = self.addresses(op, *fields[:-1])
                 valid &= self.is_last(op, fields[0], fields[3], fields[-1])
                 self.values[op.operands[0]].view(value.dtype)[at[valid]] = value[valid]
-            elif isinstance(op, tile.Filter):
-                _, start, count = fields
-                values, keys = (self.values[operand] for operand in op.operands)
-                kept = values[(start <= keys) & (keys < start + count)]
-                self.values[op.result] = np.concatenate([np.full(LIST_START, len(kept)), kept])
             else:
                 self.check_counts(op, fields[0])
                 value = np.asarray(self.compute(op, *fields)).astype(NUMPY_TYPES[dtype_of(op.result)])
@@ -105,7 +102,7 @@ class _Core:
             raise AscError(f"{op.name} is out of bounds", self.kernel.place(op.line)) from None
 
     def read(self, op: flow.Read, at: int) -> int:
-        return int(self.values[op.tensor].flat[at])
+        return self.lengths[op.tensor] if at == tile.LENGTH_AT else int(self.values[op.tensor].flat[at])
 
     def is_last(self, op: tile.Store, counts: tuple[int, ...], index: Any, among: int | None) -> Array | bool:
         """Whether no later index names the same row."""
@@ -142,7 +139,7 @@ class _Core:
         index_offset, index_strides, rows, row_stride = index
         if rows is not None:
             row, where = np.zeros(counts, np.int64), _grid(counts, index_offset, index_strides)
-            if flow.role_of(op.operands[-1]):
+            if flow.role_of(op.operands[-1]) or op.is_by_list:
                 row[valid] = self.values[op.operands[-1]][_not_negative(where[valid])]
             else:
                 row[...] = self.aligned(op.operands[-1], shape_of(op.tile))
@@ -178,8 +175,13 @@ class _Core:
                 return self.values[op.input][(*rows, _not_negative(_grid(counts, *fields)))]
             case tile.Gather():
                 return self.gather(op, counts)
-            case tile.Scatter():
-                return _scatter(op.function, fields[0], *(self.values[operand] for operand in op.operands))
+            case tile.Filter():
+                values, keys = (self.values[operand] for operand in op.operands)
+                kept = values[(fields[0] <= keys) & (keys < fields[0] + fields[1])]
+                self.lengths[op.result] = len(kept)
+                return np.pad(kept, (0, len(values) - len(kept)), constant_values=-1)
+            case tile.Scatter() | tile.UpdateRows():
+                return _scatter(op, *fields, *(self.values[operand] for operand in op.operands))
             case tile.Join():
                 (along,) = (place for place, axis in enumerate(axes) if axis not in shape_of(op.operands[0]))
                 return np.stack([self.values[operand] for operand in op.operands], along)
@@ -203,17 +205,19 @@ class _Core:
 
 
 def _scatter(
-    function: str, start: int, target: Array, values: Array, positions: Array | None = None
+    op: tile.Updates, start: int, first: int, target: Array, values: Array, positions: Array
 ) -> Array:
-    result = target.copy()
-    at: Any = start
-    if positions is not None:
-        inside = (start <= positions) & (positions < start + target.shape[-1])
-        at, values = (*inside.nonzero()[:-1], positions[inside] - start), values[inside]
-    if function == "last":
-        result[at] = values
+    at, result = positions.astype(np.int64) - start, target.copy()
+    if isinstance(op, tile.UpdateRows):
+        values = np.atleast_2d(values)
+        places: tuple[Array, ...] = (_not_negative(at[first : first + len(values)]),)
     else:
-        UPDATES[function.upper()].at(result, at, values)
+        inside = (at >= 0) & (at < target.shape[-1])
+        places, values = (*inside.nonzero()[:-1], at[inside]), values[inside]
+    if op.function == "last":
+        result[places] = values
+    else:
+        UPDATES[op.function.upper()].at(result, places, values)
     return result
 
 

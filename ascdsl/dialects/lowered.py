@@ -296,11 +296,19 @@ class GatherInto(Writes):
 
 
 @op_definition
-class ScatterInto(Writes, tile.Updates):
+class ScatterInto(Writes, tile.UpdatesElements):
     name = "tile.scatter_into"
     target = operand_def(ValueType)
     values = operand_def(ValueType)
-    positions = opt_operand_def(ValueType)
+    positions = operand_def(ValueType)
+
+
+@op_definition
+class UpdateRowsInto(Writes, tile.UpdatesRows):
+    name = "tile.update_rows_into"
+    target = operand_def(ValueType)
+    values = operand_def(ValueType)
+    positions = operand_def(ValueType)
 
 
 @op_definition
@@ -313,5 +321,5 @@ class FilterInto(Writes, tile.Filters):
 
 OPS = (
     Instruction, Relayout, View, InstructionInto, RelayoutInto, ReduceInto, LoadInto, IotaInto,
-    GatherInto, ScatterInto, FilterInto,
+    GatherInto, ScatterInto, UpdateRowsInto, FilterInto,
 )  # fmt: skip

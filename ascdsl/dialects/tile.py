@@ -15,9 +15,11 @@ from ascdsl.dialects import flow
 from ascdsl.dialects.base import Field, Op, Shape, ValueType, dtype_of, op_definition, ops, shape_of
 from ascdsl.dtypes import BYTES, FLOATS, INTEGERS
 from ascdsl.symbolic.expr import Int, lt, symbol
+from ascdsl.targets.instructions import LIST_START
 
 REDUCERS = ("sum", "prod", "max", "min")
 PACKED = ("u8", "i32")  # the types that bits are read from
+LENGTH_AT = -LIST_START  # where `flow.read` finds the length of a list
 UPDATES = ("last", "sum", "prod", "max", "min")  # what a scatter makes of the values that meet
 
 
@@ -88,7 +90,8 @@ class Access(Op):
     With an index tensor as the last operand, `row_stride` times that tensor's element at `index_offset`
     and `index_strides` is added. An index outside `0..rows-1` reads `fill`, or skips the write. So does an
     element for which one of the `masks`, each an offset, strides and a limit, is outside `0..limit-1`.
-    A load's index may be a tile of i32 instead, whose axes are those with an index stride.
+    A load's index may be a tile of i32 instead, whose axes are those with an index stride. Or it may be a
+    list from `tile.filter`, which is addressed as a tensor is, and must be in range.
 
     A tensor of i64, or of a 16-bit type, may be read and written as i32, and one of bools as u8.
     """
@@ -107,6 +110,12 @@ class Access(Op):
         """What is loaded or stored."""
         return self.results[0] if self.results else self.operands[1]
 
+    @property
+    def is_by_list(self) -> bool:
+        index = self.operands[-1]
+        is_on_chip = self.rows is not None and not flow.role_of(index)
+        return is_on_chip and len(shape_of(index)) == 1 and shape_of(index)[0] not in shape_of(self.tile)
+
     def expect_access(self, as_bits: bool = False) -> None:
         value, index = self.tile, self.operands[-1] if len(self.operands) + len(self.results) > 2 else None
         stored, rank = dtype_of(self.operands[0]), len(shape_of(value))
@@ -122,7 +131,7 @@ class Access(Op):
         )
         if index is not None and not flow.role_of(index):
             looked_up = [a for a, step in zip(shape_of(value), self.index_strides, strict=False) if step != 0]
-            legal = isinstance(self, Reading) and looked_up == list(shape_of(index))
+            legal = isinstance(self, Reading) and (looked_up == list(shape_of(index)) or self.is_by_list)
             self.expect(legal, "only a load has a tile as its index, with the axes that have an index stride")
         self.expect(index is not None or not self.index_strides, "'index_strides' needs an index tensor")
         every = [
@@ -374,35 +383,60 @@ class Updates(Op):
 
     function = Field[str]()
     start = Field[Int](0)
-    typical = Field[Int](0)  # how many of the positions the profiler takes to be in the tile
 
     def check(self) -> None:
-        target, values, *positions = self.operands
-        own, others = shape_of(target), shape_of(values)
+        target, values, positions = self.operands
         self.expect(self.function in UPDATES, f"the function is one of {', '.join(UPDATES)}")
         self.expect(dtype_of(target) == dtype_of(values) in ("f32", "i32"), "takes f32 or i32")
         self.expect(all(result.type == target.type for result in self.results), "keeps its target's type")
-        self.expect(len(own) in (1, 2), "its target has one axis or two")
-        if not positions:
-            self.expect(len(own) == 2 and others == own[1:], "without positions, it takes one row")
-            return
-        legal = dtype_of(positions[0]) == "i32" and shape_of(positions[0]) == others
-        self.expect(legal, "needs an i32 position for each value")
-        is_alike = len(own) == len(others) and own[:-1] == others[:-1] and own != others
-        self.expect(is_alike, "its values must differ from its target in the last axis alone")
+        self.expect(dtype_of(positions) == "i32", "its positions are i32")
+
+
+class UpdatesElements(Updates):
+    typical = Field[Int](0)  # how many of the positions the profiler takes to be in the tile
+
+    def check(self) -> None:
+        super().check()
+        own, others, positions = map(shape_of, self.operands)
+        self.expect(positions == others, "needs a position for each value")
+        is_alike = len(own) == len(others) in (1, 2) and own[:-1] == others[:-1] and own != others
+        self.expect(is_alike, "has one axis or two, and its values differ from its target in the last")
+
+
+class UpdatesRows(Updates):
+    first = Field[Int](0)
+
+    def check(self) -> None:
+        super().check()
+        own, others, positions = map(shape_of, self.operands)
+        is_alike = len(own) == 2 and len(others) in (1, 2) and own[-1] == others[-1]
+        self.expect(is_alike and len(positions) == 1, "takes a matrix, some rows for it, and a list")
 
 
 @op_definition
-class Scatter(Value, Updates):
+class Scatter(Value, UpdatesElements):
     """The target, with the values applied in order, each at its position less `start` along the last axis.
 
-    A position outside the tile is skipped. Without positions, the values are applied to row `start`.
+    A position outside the tile is skipped.
     """
 
     name = "tile.scatter"
     target = operand_def(ValueType)
     values = operand_def(ValueType)
-    positions = opt_operand_def(ValueType)
+    positions = operand_def(ValueType)
+
+
+@op_definition
+class UpdateRows(Value, UpdatesRows):
+    """The target, with one row or several applied in order, each at its position less `start`.
+
+    The positions are those of a list from `first` on, and must be in the tile.
+    """
+
+    name = "tile.update_rows"
+    target = operand_def(ValueType)
+    values = operand_def(ValueType)
+    positions = operand_def(ValueType)
 
 
 class Filters(Op):
@@ -416,9 +450,9 @@ class Filters(Op):
 
 @op_definition
 class Filter(Value, Filters):
-    """The values whose keys are among the `count` numbers from `start` on, as a list for `flow.read`.
+    """The values whose keys are among the `count` numbers from `start` on, as a list.
 
-    Its length is at position 0, and its elements begin at `LIST_START`.
+    They come first, and garbage follows. `flow.read` finds how many they are at `LENGTH_AT`.
     """
 
     name = "tile.filter"
@@ -427,5 +461,21 @@ class Filter(Value, Filters):
 
 
 TILE = Dialect(
-    "tile", [Axis, Load, Store, Constant, Iota, Map, Reduce, Part, Join, Reindex, Gather, Scatter, Filter]
+    "tile",
+    [
+        Axis,
+        Load,
+        Store,
+        Constant,
+        Iota,
+        Map,
+        Reduce,
+        Part,
+        Join,
+        Reindex,
+        Gather,
+        Scatter,
+        UpdateRows,
+        Filter,
+    ],
 )

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
@@ -116,6 +117,12 @@ class Scope:
         while depth and self.frames[depth].bound.isdisjoint(names):
             depth -= 1
         return max(depth, TASK if CORE in calls_in(value) else HOST)
+
+    def without_cache(self) -> Scope:
+        """A scope that writes to the same blocks, but finds none of the results that this one has."""
+        scope = copy(self)
+        scope.frames = [replace(frame, cache={}) for frame in self.frames]
+        return scope
 
     def cached(self, key: Any) -> Any:
         return next((frame.cache[key] for frame in reversed(self.frames) if key in frame.cache), None)

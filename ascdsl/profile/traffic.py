@@ -80,6 +80,7 @@ def count_traffic(runs: Sequence[Run], budget: float, l2_bypass: bool = True) ->
     cores = max(run.cores for run in runs)
     for core in range(cores):
         counter = _Counter(budget / cores, cores)
+        counter.last_index = core
         for task in tasks:
             if core < task.run.cores:
                 counter.task, counter.bypassing = task, set()
@@ -154,7 +155,7 @@ class _Counter(Sampler):
     def read(self, op: flow.Read, at: int) -> int:
         self.work += 1
         if op not in self.task.reads:  # on chip
-            self.last_index += 1
+            self.last_index += self.cores
             return 0
         stream, width = self.task.reads[op]
         self.last_index = at

@@ -3,7 +3,7 @@
     elements   the target and the updates each run along the lanes, and a scalar loop applies the updates
     rows       a position stands for a row along the lanes, which is computed only where it is applied
 
-The positions are `resident` if they are few, and otherwise `streamed` past each tile of the target.
+The updates of elements are `resident` if they are few, and otherwise `streamed` past each tile of the target.
 """
 
 from collections.abc import Iterator
@@ -14,9 +14,7 @@ from ascdsl.dialects.nest import axes_of
 from ascdsl.dialects.nest_builder import NestBuilder
 from ascdsl.symbolic.expr import every, le, lt
 
-MOST_RESIDENT = (
-    4608  # positions of rows: more would leave the target too little room. Elements need twice as much
-)
+MOST_RESIDENT = 2304  # updates of a row: more would leave the target too little room
 
 
 def scatter_variants(structure: Nest, scatter: nest.Scatter) -> Iterator[nest.Generic]:
@@ -29,11 +27,13 @@ def scatter_variants(structure: Nest, scatter: nest.Scatter) -> Iterator[nest.Ge
         noun, lanes, tiled = "elements", along, (*others[-1:], along, updates)
         scatter.operands[2] = NestBuilder(scatter).broadcast(scatter.positions, axes_of(scatter.values))
     count = structure.extents[updates]
-    is_few = le(count, MOST_RESIDENT if structure.scatters_rows else MOST_RESIDENT // 2)
+    is_few = 0 if structure.scatters_rows else le(count, MOST_RESIDENT)
     for crossing, condition in (("resident", every(lt(0, count), is_few)), ("streamed", 1)):
         if condition != 0:
             variant = structure.op.clone()
-            variant.variant = f"{'streamed' if crossing == 'streamed' else ''} scatter of {noun}".strip()
+            variant.variant = (
+                f"{'streamed ' * (crossing == 'streamed' and noun == 'elements')}scatter of {noun}"
+            )
             variant.crossing, variant.condition = crossing, condition
             variant.single, variant.lanes = tuple(others[:-1]), (lanes,)
             variant.on_chip = (*variant.single, *tiled)

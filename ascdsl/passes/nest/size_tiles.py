@@ -44,8 +44,8 @@ from ascdsl.symbolic.expr import (
 FEWEST_ROWS = 8  # of a tile that reduces across rows
 LONGEST_SIDE = 512  # of a square tile; no two larger ones fit on chip
 CROSSED_LANES = 128  # of any other tile that the chip transposes
-SCATTER_PIECE = 2048  # positions that are streamed past a tile at once
-SCATTER_ROW = 4096  # elements of a row that is applied at once
+SCATTER_PIECE = {False: 2048, True: 512}  # positions that are searched at once, for elements and for rows
+SCATTER_ROW = 2048  # elements of a row that is applied at once
 SQUARE_SIDE = 16  # rows, of a tile that needs long bursts along two axes
 
 
@@ -93,24 +93,27 @@ class _Sizer:
             iterator.size = self.sizes[iterator.var]
 
     def size_scatter(self, along: str) -> None:
-        """Each tile along the scattered axis goes through all positions, so that axis is cut last."""
-        variant, most = self.variant, dict(self.variant.smallest)
+        """Each part of the scattered axis searches all positions, so that axis is cut last."""
+        variant, op, most = self.variant, self.variant.op, dict(self.variant.smallest)
         others = [axis for axis in variant.sized if axis != along and axis in variant.parallel]
-        limits = dict.fromkeys(self.tiled(variant.inner), SCATTER_PIECE)
+        limits = dict.fromkeys(self.tiled(variant.inner), SCATTER_PIECE[variant.scatters_rows])
         limits |= dict.fromkeys(others if variant.scatters_rows else (), SCATTER_ROW)
         for axis in dict.fromkeys([*limits, along, *others]):
             most = self.largest([axis], most)
             most[axis] = minimum(most[axis], limits.get(axis, most[axis]))
-        most, effort = self.sizes | most, effort_of(variant)
-        work = cost.Work(variant.op.effort[0], effort.loaded, effort.stored)
-        variant.op.cores = cores = self.scope.let("cores_wanted", cost.cores_for(work, effort.code_lines))
+        most, effort, singles = self.sizes | most, effort_of(variant), variant.count(variant.single)
+        work = cost.Work(op.effort[0], effort.loaded, effort.stored)
+        op.cores = cores = self.scope.let("cores_wanted", cost.cores_for(work, effort.code_lines))
         self.even_out(self.tiled(variant.inner), most, 1, 1)
         if variant.scatters_rows:
             self.even_out(others, most, 1, 1)
-        singles = variant.count(variant.single)
-        if not variant.scatters_rows:
+            chunks = cost.best_chunks(work, singles * self.tile_count(self.sizes, others), cores)
+            op.chunks = self.scope.let("stretches", minimum(chunks, self.extents[along]))
+            self.even_out([along], most, 1, op.chunks)
+        else:
             self.even_out(others, most, *[ceildiv(cores, singles * self.fewest(most, [along]))] * 2)
-        self.even_out([along], most, maximum(cores // (singles * self.tile_count(self.sizes, others)), 1), 1)
+            sharing = maximum(cores // (singles * self.tile_count(self.sizes, others)), 1)
+            self.even_out([along], most, sharing, sharing)
 
     def size_evenly(self) -> None:
         variant, op = self.variant, self.variant.op
@@ -199,6 +202,8 @@ class _Sizer:
             return [(blocks, blocks), (lanes, 4 * lanes)]
         if axis in self.stored_across:
             return [(self.stored_across[axis], self.stored_across[axis])]
+        if variant.scatter and axis == variant.scatter.along:  # an even share of the updates matters more
+            return [(variant.line, 16 * variant.line)]
         if axis not in variant.lanes:
             return [(blocks, 4 * blocks)]  # a repeat can take a block from each row
         if variant.is_transposed:

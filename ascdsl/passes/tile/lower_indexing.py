@@ -13,6 +13,7 @@ After:   <a bit for each position in the tile>;  vec.Pack %offsets, ...;  vec.Pa
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from xdsl.ir import SSAValue
 
@@ -21,9 +22,15 @@ from ascdsl.dtypes import BYTES
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.tile.emitter import Emitter, Tile
 from ascdsl.passes.tile.lower_gathers import Table, call_gather, table_of
-from ascdsl.symbolic.expr import Int, align, ceildiv, total
+from ascdsl.symbolic.expr import Int, align, ceildiv, symbol, total
 from ascdsl.targets.instructions import LIST_START
 
+_KINDS: tuple[Any, ...] = (
+    lowered.GatherInto,
+    lowered.ScatterInto,
+    lowered.UpdateRowsInto,
+    lowered.FilterInto,
+)
 _ROW_UPDATES = {"sum": "Add", "prod": "Mul", "max": "Max", "min": "Min"}
 
 
@@ -32,7 +39,7 @@ class LowerIndexing(KernelPass):
 
     def rewrite(self, kernel: flow.Kernel) -> None:
         for emitter in Emitter.over(kernel):
-            for op in emitter.replacing(lowered.GatherInto, lowered.ScatterInto, lowered.FilterInto):
+            for op in emitter.replacing(*_KINDS):
                 tiles = list(map(Tile.of, op.operands))
                 match op:
                     case lowered.GatherInto():
@@ -40,7 +47,9 @@ class LowerIndexing(KernelPass):
                     case lowered.FilterInto():
                         _filter(emitter, op, *tiles)
                     case lowered.ScatterInto():
-                        (_scatter if op.positions else _update_row)(emitter, op, *tiles)
+                        _scatter(emitter, op, *tiles)
+                    case lowered.UpdateRowsInto():
+                        _update_rows(emitter, op, *tiles)
 
 
 def _weighed(emitter: Emitter, tile: Tile, steps: Sequence[Int], name: str, first: Int = 0) -> SSAValue:
@@ -81,8 +90,8 @@ class _Selection:
         self.repeats = emitter.let("candidate_repeats", ceildiv(self.count, emitter.lanes))
         self.bits: SSAValue | None = None
 
-    def call(self, name: str, *operands: SSAValue, **fields: Int | str) -> SSAValue:
-        self.emitter.call(name, *operands, mask=self.emitter.lanes, repeats=self.repeats, **fields)  # type: ignore[arg-type]
+    def call(self, name: str, *operands: SSAValue, **fields: Any) -> SSAValue:
+        self.emitter.call(name, *operands, mask=self.emitter.lanes, repeats=self.repeats, **fields)
         return operands[0]
 
     def keep_between(self, numbers: SSAValue, low: Int, high: Int) -> None:
@@ -104,8 +113,10 @@ class _Selection:
 
 
 def _filter(emitter: Emitter, op: lowered.FilterInto, target: Tile, values: Tile, keys: Tile) -> None:
-    selection = _Selection(emitter, keys)
-    selection.keep_between(keys.buffer, op.start, op.start + op.count - 1)
+    key = (_Selection, op.keys, op.start, op.count)  # lists by the same keys share their bits
+    if (selection := emitter.frames[-1].cache.get(key)) is None:
+        selection = emitter.frames[-1].cache[key] = _Selection(emitter, keys)
+        selection.keep_between(keys.buffer, op.start, op.start + op.count - 1)
     selection.pack(values.buffer, target.buffer)
 
 
@@ -123,15 +134,26 @@ def _scatter(emitter: Emitter, op: lowered.ScatterInto, target: Tile, values: Ti
         emitter.typed(selection.pack(values.buffer, name="updates"), values.dtype),
         emitter.typed(selection.pack(offsets, name="update_offsets"), "u32"),
     )
-    fields = {"mode": op.function.upper(), "count": selection.count, "typical": op.typical}
-    emitter.call("Scatter", target.buffer, *lists, **fields)  # type: ignore[arg-type]
+    emitter.call(
+        "Scatter", target.buffer, *lists, mode=op.function.upper(), count=selection.count, typical=op.typical
+    )
 
 
-def _update_row(emitter: Emitter, op: lowered.ScatterInto, target: Tile, row: Tile) -> None:
-    at, count = op.start * target.layout.strides[0], emitter.axes.count(row.axes[0])
-    if op.function == "last":  # adding 0 keeps the bits of an integer
-        to, of = (emitter.typed(tile.buffer, "i32") for tile in (target, row))
-        emitter.call("Adds", to, of, at=(at, 0), scalar=0, count=count)
-    else:
-        buffers = (target.buffer, target.buffer, row.buffer)
-        emitter.call(_ROW_UPDATES[op.function], *buffers, at=(at, at, 0), count=count)
+def _update_rows(
+    emitter: Emitter, op: lowered.UpdateRowsInto, target: Tile, rows: Tile, listed: Tile
+) -> None:
+    *group, count = map(emitter.axes.count, rows.axes)
+    with emitter.loop("applied", group[0] if group else 1) as row:
+        name, at = (
+            emitter.name_for("position", len(emitter.frames) - 1),
+            listed.layout.offset + op.first + row,
+        )
+        emitter.add(flow.Read(listed.buffer, var=name, at=at, typical=op.start))
+        to = emitter.let("row_at", (symbol(name) - op.start) * target.layout.strides[0])
+        of = row * rows.layout.strides[0]
+        if op.function == "last":  # adding 0 keeps the bits of an integer
+            words = (emitter.typed(tile.buffer, "i32") for tile in (target, rows))
+            emitter.call("Adds", *words, at=(to, of), scalar=0, count=count)
+        else:
+            buffers = (target.buffer, target.buffer, rows.buffer)
+            emitter.call(_ROW_UPDATES[op.function], *buffers, at=(to, to, of), count=count)

@@ -25,7 +25,7 @@ from ascdsl.dialects.nest import Axes
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.nest.rewriting import with_host_scopes
 from ascdsl.passes.nest.tile.readings import Reading, readings_of
-from ascdsl.passes.nest.tile.updates import apply_updates
+from ascdsl.passes.nest.tile.updates import RowScatter, scatter_elements
 from ascdsl.passes.nest.tile.writer import Writer
 from ascdsl.passes.scope import Scope
 from ascdsl.symbolic.expr import (
@@ -70,7 +70,9 @@ class _Task:
         variant, op, scope, writer = self.variant, self.op, self.scope, self.writer
         scope.line = 0
         own = op.task.replace(" ", "_") + "_" if op.task else ""  # a variant may have several tasks
-        items = scope.let(own + "items", product(map(self.tiles, self.tiled(variant.parallel))) * op.chunks)
+        rows = RowScatter(self, variant.scatter) if variant.scatter and variant.scatters_rows else None
+        spread = variant.parallel - {rows.op.along} if rows else variant.parallel
+        items = scope.let(own + "items", product(map(self.tiles, self.tiled(spread))) * op.chunks)
         most_turns = ceildiv(items, op.cores)  # the fewest cores that need no more are the quickest to start
         task = flow.Task(
             title=scope.names.fresh((op.task or op.variant).replace(" ", "_")),
@@ -82,6 +84,8 @@ class _Task:
             fits=op.fits,
         )
         with scope.inside(task):
+            if rows:
+                scope.add(rows.axis)
             for axis in writer.axes:
                 self.declare(axis)
             # Counting a core's turns, rather than its items, gives the slot without a division.
@@ -103,10 +107,12 @@ class _Task:
                 first, step = scope.let("first_item", CORE * turns + minimum(CORE, spare)), 1
             with self.trip(loop, *((turn, op.slots) if variant.is_resident else (0, (1, 1)))):
                 item = scope.let("item", first + turn * step)
-                self.go_to_tile(variant.parallel, item // op.chunks)
-                if variant.scatter:
-                    self.scatter(variant.scatter)
-                if variant.is_resident or variant.scatter:
+                self.go_to_tile(spread, item // op.chunks)
+                if rows:
+                    rows.write(scope.let("item_chunk", item % op.chunks), stores)
+                elif variant.scatter:
+                    scatter_elements(self, variant.scatter, stores)
+                elif variant.is_resident:
                     writer.store(stores)
                 else:
                     writer.chunk = scope.let("item_chunk", item % op.chunks)
@@ -146,21 +152,6 @@ class _Task:
             if axis in self.writer.counts:
                 count = minimum(size, self.variant.extents[axis] - start)
                 self.scope.add(flow.Let(var=self.writer.counts[axis], value=count))
-
-    def scatter(self, op: nest.Scatter) -> None:
-        """Binds its result, once every piece of the updates has been applied to this tile of the target."""
-        writer, (updates,) = self.writer, op.reduced
-        (target,) = writer.compute([op.target])
-        if self.variant.is_resident:
-            writer.bind(op.results, [apply_updates(writer, op, target)])
-            return
-        loop = flow.For(
-            target, type=type_of(target), var=self.scope.names.fresh("piece"), stop=self.tiles(updates)
-        )
-        with self.trip(loop, symbol(loop.var), (2, 2)):
-            self.go_to_tile(op.reduced, symbol(loop.var))
-            self.scope.add(flow.Yield(apply_updates(writer, op, loop.body.insert_arg(target.type, 0))))
-        writer.bind(op.results, loop.results)
 
     def stream(self, readings: Sequence[Reading], totals: Sequence[nest.Store], items_done: Int) -> None:
         scope, writer, chunks = self.scope, self.writer, self.op.chunks

@@ -1,6 +1,7 @@
 """The tile ops for a nest's values, at the tile that the loops around them have reached."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from typing import Any
 
 from xdsl.ir import SSAValue
@@ -33,6 +34,14 @@ class Writer:
         self.counts: dict[str, str] = {}
         self.chunk: Int = 0
         self._touched: dict[SSAValue, Axes] = {}
+
+    def at_one(self, axis: str, position: Int) -> "Writer":
+        """A writer of values at one position of an iterator, and at this tile along the others."""
+        variant = copy(self.variant)
+        variant.single |= {axis}
+        narrowed = Writer(variant, self.scope.without_cache())
+        narrowed.starts, narrowed.counts = self.starts | {axis: position}, self.counts
+        return narrowed
 
     def touched(self, value: SSAValue) -> Axes:
         """The iterators of a value and of all that it needs."""

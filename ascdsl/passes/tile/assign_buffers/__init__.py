@@ -108,6 +108,7 @@ class _Assigner:
             elif type(op) is flow.For or type(op) is flow.If:
                 self.control(op)
             elif type(op) is flow.Read and op.tensor in self.views:
+                op.at += layout_of(op.tensor).offset
                 op.operands[0] = _buffer(self.views[op.tensor])
             elif op.results and op.dialect_name() == "tile":
                 self.at = op
@@ -132,7 +133,7 @@ class _Assigner:
             if type(op) is tile.Reindex:
                 self.make_room_for_padding(_buffer(sources[0]), result)
             return self.view(_buffer(sources[0]), type_of(result), result)
-        if type(op) is tile.Scatter or (type(op) is lowered.Instruction and op.row.reads_destination):
+        if isinstance(op, tile.Updates) or (type(op) is lowered.Instruction and op.row.reads_destination):
             total, *sources = sources
             if not self.may_overwrite(total, op, sources):
                 total = self.copy(self.new(result), total)
@@ -291,5 +292,6 @@ _INTO: dict[type[Op], type[Op]] = {
     tile.Reduce: lowered.ReduceInto,
     tile.Gather: lowered.GatherInto,
     tile.Scatter: lowered.ScatterInto,
+    tile.UpdateRows: lowered.UpdateRowsInto,
     tile.Filter: lowered.FilterInto,
 }

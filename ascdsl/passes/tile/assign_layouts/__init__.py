@@ -45,7 +45,7 @@ from ascdsl.targets.instructions import LIST_START
 
 _KINDS: tuple[Any, ...] = (
     *(tile.Load, tile.Store, tile.Iota, tile.Map, tile.Reduce, tile.Part, tile.Join, tile.Reindex),
-    *(tile.Gather, tile.Scatter, tile.Filter, flow.Read),
+    *(tile.Gather, tile.Scatter, tile.UpdateRows, tile.Filter, flow.Read),
     *(tile.Constant, lowered.Instruction, flow.For, flow.If, flow.Yield),
 )
 
@@ -82,7 +82,7 @@ class _Assigner:
             ):
                 raise too_early(op, "select-instructions")
             case tile.Load():
-                op.operands = [self.standardised(operand) for operand in op.operands]
+                op.operands = [self.for_scalar_unit(operand) for operand in op.operands]
                 _give(op.result, layout_of_copy(standard, op))
             case tile.Store():
                 op.operands[1] = relayouts.convert(op.value, layout_of_copy(standard, op))
@@ -105,21 +105,33 @@ class _Assigner:
             case tile.Join():
                 self.join(op)
             case tile.Gather():  # it can reach any element of a table that fills a buffer
-                table = op.table if layout_of(op.table).elements is not None else self.standardised(op.table)
-                op.operands = [table, self.standardised(op.positions)]
+                table = (
+                    op.table if layout_of(op.table).elements is not None else relayouts.standardised(op.table)
+                )
+                op.operands = [table, relayouts.standardised(op.positions)]
                 _give(op.result, standard.of(shape_of(op.result)))
             case tile.Filter():
-                op.operands = [self.standardised(operand) for operand in op.operands]
-                _give(op.result, Layout((1,), 0, LIST_START + standard.axes.elements(shape_of(op.result))))
-            case flow.Read() if type(op.tensor.owner) is tile.Filter:
-                pass
-            case _:  # an iota, a scatter, a scalar read, and the values that loops and branches pass on
-                op.operands = [self.standardised(operand) for operand in op.operands]
+                op.operands = [relayouts.standardised(operand) for operand in op.operands]
+                row = standard.of(shape_of(op.result))
+                room = LIST_START + align(row.elements or 0, standard.geometry.lanes())
+                _give(op.result, row._replace(offset=LIST_START, elements=room))
+            case flow.Read():
+                op.operands[0] = self.for_scalar_unit(op.tensor)
+            case tile.UpdateRows():
+                op.operands = [
+                    *map(relayouts.standardised, op.operands[:2]),
+                    self.for_scalar_unit(op.positions),
+                ]
+                _give(op.result, layout_of(op.target))
+            case _:  # an iota, a scatter, and the values that loops and branches pass on
+                op.operands = [relayouts.standardised(operand) for operand in op.operands]
                 for value in (*op.results, *(arg for region in op.regions for arg in region.block.args)):
                     _give(value, standard.of(shape_of(value)))
 
-    def standardised(self, operand: SSAValue) -> SSAValue:
-        return self.relayouts.standardised(operand) if tile.is_tile_value(operand) else operand
+    def for_scalar_unit(self, operand: SSAValue) -> SSAValue:
+        """A tensor or a list is read where it lies."""
+        is_ready = flow.role_of(operand) or type(operand.owner) is tile.Filter
+        return operand if is_ready else self.relayouts.standardised(operand)
 
     def instruction(self, op: lowered.Instruction) -> None:
         target, row = self.standard.type_of(op.result), op.row

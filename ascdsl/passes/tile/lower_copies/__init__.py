@@ -41,7 +41,7 @@ class LowerCopies(KernelPass):
             unfilled: list[Copy] = []
             for op in emitter.replacing(lowered.LoadInto, tile.Store):
                 transfer(copy := Copy(emitter, op))
-                if type(op) is lowered.LoadInto and (op.masks or op.rows is not None):
+                if type(op) is lowered.LoadInto and (op.masks or (op.rows is not None and not op.is_by_list)):
                     unfilled.append(copy)
                 # Fills wait for the last load, so that one flag covers all the loads.
                 while unfilled and not _a_load_follows(op):

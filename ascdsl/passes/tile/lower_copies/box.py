@@ -46,8 +46,13 @@ class Copy:
         self.tile, self.index_offset, self.index_strides = Tile.of(op.tile), op.index_offset, op.index_strides
         if self.index and not flow.role_of(self.index):
             index = Tile.of(self.index)
-            self.index, self.index_offset = index.buffer, index.layout.offset
-            self.index_strides = tuple(map(index.stride, self.tile.axes))
+            self.index, self.index_offset = (
+                index.buffer,
+                index.layout.offset + op.is_by_list * op.index_offset,
+            )
+            self.index_strides = (
+                op.index_strides if op.is_by_list else tuple(map(index.stride, self.tile.axes))
+            )
         axes, layout, known = self.tile.axes, self.tile.layout, emitter.axes
         sides = [
             Side(
@@ -142,4 +147,5 @@ class Copy:
             return 0, 1
         name = emitter.name_for(f"{name_of(self.tensor)}_row", len(emitter.frames) - 1)
         row = symbol(emitter.add(flow.Read(self.index, var=name, at=self.index_at(box.trips))).var)
-        return row * op.row_stride, every(le(0, call("signed", row)), lt(call("signed", row), op.rows))
+        exists = every(le(0, call("signed", row)), lt(call("signed", row), op.rows))
+        return row * op.row_stride, 1 if op.is_by_list else exists
