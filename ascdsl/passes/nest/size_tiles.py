@@ -108,7 +108,7 @@ class _Sizer:
         if variant.scatters_rows:
             self.even_out(others, most, 1, 1)
             chunks = cost.best_chunks(work, singles * self.tile_count(self.sizes, others), cores)
-            op.chunks = self.scope.let("stretches", minimum(chunks, self.extents[along]))
+            op.chunks = self.scope.let("stretches", maximum(minimum(chunks, self.extents[along]), 1))
             self.even_out([along], most, 1, op.chunks)
         else:
             self.even_out(others, most, *[ceildiv(cores, singles * self.fewest(most, [along]))] * 2)

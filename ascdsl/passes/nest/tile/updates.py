@@ -19,7 +19,7 @@ from ascdsl.dialects.nest import Axes, axes_of
 from ascdsl.dialects.nest_builder import workspace
 from ascdsl.passes.nest.tile.writer import Writer
 from ascdsl.passes.scope import HOST, Scope
-from ascdsl.symbolic.expr import CORE, Int, maximum, minimum, product, symbol
+from ascdsl.symbolic.expr import CORE, Int, ceildiv, maximum, minimum, product, symbol
 
 GROUP_ELEMENTS = 8192  # of the rows that are fetched together, so that they share one wait for memory
 
@@ -69,7 +69,11 @@ def scatter_elements(task: Task, op: nest.Scatter, stores: Sequence[nest.Store])
     is_resident = task.variant.is_resident
     writer.bind(
         op.results,
-        [apply(0, target) if is_resident else _carry(task, "piece", task.tiles(updates), 2, target, apply)],
+        [
+            apply(0, target)
+            if is_resident
+            else _carry(task, "piece", task.scope.let("pieces", task.tiles(updates)), 2, target, apply)
+        ],
     )
     writer.store(stores)
 
@@ -96,21 +100,22 @@ class RowScatter:
 
     def write(self, chunk: Int, stores: Sequence[nest.Store]) -> None:
         task, scope, along, chunks = self.task, self.scope, self.op.along, self.task.variant.op.chunks
+        tiles = scope.let("row_tiles", task.tiles(along))
         first, end = (
-            scope.let(name, (chunk + k) * task.tiles(along) // chunks)
+            scope.let(name, (chunk + k) * tiles // chunks)
             for k, name in enumerate(("first_tile", "end_tile"))
         )
         self.low = scope.let("first_row", first * task.sizes[along])
         self.rows = scope.let("own_rows", minimum(end * task.sizes[along], self.length) - self.low)
         scope.line = self.op.line
         none = self._add(tile.Constant, type=value_type("i32"), value=0)
-        listed = _carry(task, "piece", task.tiles(self.updates), 2, none, self._list)
+        listed = _carry(task, "piece", scope.let("pieces", task.tiles(self.updates)), 2, none, self._list)
         self.listed = self._read("listed", listed, 0, _share(self.count, self.low, self.rows, self.length))
         loop = flow.For(var=scope.names.fresh("row_tile"), start=first, stop=end)
         with task.trip(loop, 0, (1, 1)):
             task.go_to_tile(frozenset([along]), symbol(loop.var))
             (target,) = self.writer.compute([self.op.target])
-            pieces = (self.listed + self.piece - 1) // self.piece
+            pieces = ceildiv(self.listed, maximum(self.piece, 1))
             self.writer.bind(self.op.results, [_carry(task, "own_piece", pieces, 1, target, self._search)])
             self.writer.store(stores)
 
@@ -183,7 +188,7 @@ class RowScatter:
                 tile.UpdateRows, before, values, rows, function=self.op.function, start=start, first=at
             )
 
-        return _carry(self.task, "group", (hits + self.group - 1) // self.group, 2, target, apply)
+        return _carry(self.task, "group", ceildiv(hits, self.group), 2, target, apply)
 
 
 def _are_plain_rows(op: nest.Scatter) -> bool:

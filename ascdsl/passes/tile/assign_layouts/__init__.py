@@ -84,6 +84,8 @@ class _Assigner:
             case tile.Load():
                 op.operands = [self.for_scalar_unit(operand) for operand in op.operands]
                 _give(op.result, layout_of_copy(standard, op))
+            case tile.Store() if type(op.value.owner) is tile.Filter and op.strides == (1,):
+                pass  # a list starts on a block
             case tile.Store():
                 op.operands[1] = relayouts.convert(op.value, layout_of_copy(standard, op))
             case tile.Reduce():
