@@ -45,6 +45,7 @@ SPECIAL: dict[str, Extents] = {
     "qkv_split": heads,
     "rotary_in_place": lambda m, n: heads(m, n) | {"R": 64, "P": 32768, "q_stride0": n, "k_stride0": n},
     "rotary_partial": lambda m, n: {"B": m, "S": 1, "H": n // 64, "D": 512, "R": 32, "start": 448},
+    "slot_mapping": lambda m, _: {"M": m, "P": m, "R": min(m, 256), "Q": 256, "B": 256, "block_size": 656},
     "rotary": lambda m, n: {"M": m, "H": n // 128, "D": 64, "P": 32768},
 }
 

@@ -452,6 +452,23 @@ def apply_token_bitmask_to_rows(d, M, N):
     return given | {"rows": rows}, {"logits": np.where(chosen, logits, given["logits"])}
 
 
+@case(None, [(1, 1), (49, 100), (3, 2049)])
+def slot_mapping(d, M, N):
+    """Rank 1 of 2 keeps a count of the positions that are its own."""
+    starts = np.concatenate([[0], np.sort(d.random.integers(N + 1, size=M - 1)), [N]]).astype(np.int32)
+    positions, table = (
+        d.random.integers(656 * 40, size=N),
+        d.random.integers(9999, size=(M + 1, 20), dtype=np.int32),
+    )
+    is_own = np.arange(656 * 40) // 8 % 2 == 1
+    block, offset = divmod(np.cumsum(is_own)[positions] - 1, 656)
+    slots = np.where(
+        is_own[positions], table[np.repeat(np.arange(M), np.diff(starts)), block] * 656 + offset, -1
+    )
+    given = {"starts": starts, "positions": positions, "block_table": table, "block_size": 656, "P": N + 3}
+    return given | {"world": 2, "rank": 1, "interleave": 8}, {"slots": [*slots, -1, -1, -1]}
+
+
 @case(f16)
 def apply_penalties(d, M, N):
     logits, counts = d(M, N), d.random.integers(3, size=(M, N))

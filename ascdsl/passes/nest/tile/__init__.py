@@ -17,7 +17,7 @@ from contextlib import AbstractContextManager
 
 from xdsl.ir import SSAValue
 
-from ascdsl.analysis.nests import nests_in
+from ascdsl.analysis.nests import inputs_of, nests_in
 from ascdsl.analysis.variants import Variant
 from ascdsl.dialects import flow, nest, tile
 from ascdsl.dialects.base import erase, type_of
@@ -170,9 +170,7 @@ class _Task:
             *(value for reading in readings for value in reading.inputs),
             *(store.value for store in totals),
         ]
-        writer.compute(
-            needed, only=lambda v: isinstance(op := v.owner, nest.Load) and not op.fresh and is_per_row(v)
-        )
+        writer.compute(needed, only=lambda v: _needs_nothing(v) and is_per_row(v))
         spans = [span(reading.group) for reading in readings]
         # The slots keep alternating from one loop, and one item, to the next.
         trips_done = items_done * total(end - first for first, end in spans)
@@ -198,3 +196,8 @@ class _Task:
             scope.names.taken.discard(loop.var)
             trips_done += end - first
         writer.store(totals)
+
+
+def _needs_nothing(value: SSAValue) -> bool:
+    """Whether it is a load that waits for no store, and for no index on chip."""
+    return isinstance(op := value.owner, nest.Load) and not op.fresh and not inputs_of(op)
