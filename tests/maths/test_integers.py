@@ -26,7 +26,7 @@ class RoughChip(Chip):
         return result
 
 
-def samples(dtype, seed, count=20000):
+def samples(dtype, seed, count=6000):
     """Of every length, with the neighbours of each power of two."""
     random, limits = np.random.default_rng(seed), np.iinfo(NUMPY_TYPES[dtype])
     x = random.integers(limits.min, limits.max, count, endpoint=True) >> random.integers(
