@@ -71,9 +71,9 @@ def estimate(kernel: ascdsl.Kernel, case: Case) -> Result:
     estimates = []
     for call in case.calls():
         tensors = [name for name, dtype in kernel.definition.inputs.items() if dtype]
-        inputs = dict(zip(tensors, call.inputs, strict=True))
+        inputs = dict(zip(tensors, call.inputs, strict=False))  # optional tensors come last
         types = infer_types(kernel.definition, {name: each.dtype for name, each in inputs.items()}, {})
-        variant = kernel.variant(types | call.arguments)
+        variant = kernel.variant(types | call.arguments | dict.fromkeys(tensors[len(inputs) :]))
         numbers = variant.numbers(call.arguments, {name: each.shape for name, each in inputs.items()})
         estimates.append(Estimate(variant.lowered(), numbers))
     pessimistic_us = sum(each.report(PESSIMISTIC).time_us for each in estimates)

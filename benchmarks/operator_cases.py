@@ -28,6 +28,8 @@ _UNLIKE: list[tuple[str, tuple[int, ...] | None, str]] = [
     ("foreach_norm", (17,), "two casts, a sum and a root are four kernels"),
     ("apply_rotary_pos_emb", None, "two to six kernels expand the cosines and sines first"),
     ("arg_max", None, "a second kernel casts the indices to i64"),
+    ("gather", None, "three kernels transpose the inputs and the result"),
+    ("unsorted_segment_sum", None, "other kernels zero the output, and cast or sort the indices"),
     ("cross_entropy_loss", None, "three or four kernels, of which the first writes the whole log softmax"),
 ]
 
@@ -138,6 +140,14 @@ def _call(operator: str, inputs: Sequence[Input | None], attributes: dict[str, A
             return _cross_entropy(*given, **attributes)
         case "dequant_swiglu_quant":
             return _dequant(x, [*inputs, None, None, None][1:4], **attributes)
+        case "gather" | "scatter":
+            return _along_axis(operator, given, **attributes)
+        case "unsorted_segment_sum":
+            rows = x.shape[:1] + (math.prod(x.shape[1:]),) * (len(x.shape) > 1)
+            kernel = operator if len(rows) > 1 else f"{operator}_1d"
+            return Call(kernel, [x._replace(shape=rows), given[1]], {"S": attributes["num_segments"]})
+        case "engram_gate_fusion":
+            return _engram(given, **attributes)
         case "moe_finalize_routing":
             return _finalize(x, given[1], [*inputs, *[None] * 5][2:7], **attributes)
     return Call(operator, folded(before * length), arguments)
@@ -152,6 +162,27 @@ def _broadcast_maximum(*inputs: Input) -> Call:
         raise AscError("operators.asc has no kernel for this broadcast")
     folded = tuple(map(math.prod, (large.shape[:start], large.shape[start:stop], large.shape[stop:])))
     return Call("broadcast_maximum", [large._replace(shape=folded), small._replace(shape=folded[1:2])], {})
+
+
+def _along_axis(operator: str, inputs: list[Input], dim: int, reduce: str | None = None) -> Call:
+    shapes = [_around(each.shape, dim) for each in inputs]
+    first, *others = ((*shape[: dim % len(shape)], *shape[dim % len(shape) + 1 :]) for shape, _, _ in inputs)
+    free = int(operator == "gather" and dim % len(inputs[0].shape) > 0)  # only its first axis may be shorter
+    if any(first[free:] != other[free:] for other in others):
+        raise AscError("operators.asc has no kernel for an index that is shorter along this axis")
+    rank = 2 if shapes[0][-1] == 1 else 3
+    folded = [each._replace(shape=shape[:rank]) for each, shape in zip(inputs, shapes, strict=True)]
+    how = {"how": (None, "add", "multiply", "amin", "amax").index(reduce)} if operator == "scatter" else {}
+    return Call(operator + "_last" * (rank == 2), folded, how)
+
+
+def _engram(
+    inputs: list[Input], hc_mult: int, hidden_size: int, kernel_size: int, dilation: int, norm_eps: float
+) -> Call:
+    channels, (taps, *state) = (hc_mult, hidden_size), inputs[6:]
+    split = [taps._replace(shape=(*channels, kernel_size))]
+    split += [each._replace(shape=(each.shape[0], *channels, each.shape[-1])) for each in state]
+    return Call("engram_gate_fusion", inputs[:6] + split, {"K": kernel_size, "R": dilation, "eps": norm_eps})
 
 
 def _rotary(inputs: list[Input], heads_first: bool, mode: str) -> Call:
@@ -262,6 +293,11 @@ def own_inputs(
     tokens = batch * channels // 4
     index, expert = Input((4 * tokens,), "i32", (-1, 4 * tokens - 1)), Input((tokens, 4), "i32", (0, 7))
     routed = [x, index, floats(tokens, width), None, floats(8, width), floats(tokens, 4), expert]
+    along = 2 if is_odd else 1
+    places = Input(shape, "i32" if is_odd else "i64", (0, shape[along] - 1))
+    weights = [floats(*each, dtype="f32") for each in (*[(4, width)] * 3, (4 * width, 1, 4))]
+    engram: list[Input | None] = [heads, heads, floats(batch, channels // 4, width), *weights]
+    convolution = {"hc_mult": 4, "hidden_size": width, "kernel_size": 4, "dilation": 2, "norm_eps": 1e-5}
     return [
         ("exp", [x], {"base": 2.0, "scale": 0.5, "shift": 1.0}),
         ("gelu", [x], {"approximate": "tanh" if is_odd else "none"}),
@@ -286,5 +322,13 @@ def own_inputs(
             [narrow._replace(shape=(batch * channels, width))],
             {"activate_left": is_odd},
         ),
+        ("gather", [x, places], {"dim": along}),
+        ("scatter", [x, places, x], {"dim": along, "reduce": "add" if is_odd else None}),
+        (
+            "unsorted_segment_sum",
+            [floats(tokens, width), Input((tokens,), "i32", (0, 99))],
+            {"num_segments": 100},
+        ),
+        ("engram_gate_fusion", engram + [floats(batch, 4 * width, 6)] * is_odd, convolution),
         ("moe_finalize_routing", routed, {"drop_pad_mode": 1 if is_odd else 3}),
     ]

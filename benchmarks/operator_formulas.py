@@ -135,3 +135,42 @@ def moe_finalize_routing(
         term = np.where(pick[:, None] == -1, 0, rows[pick] + (bias[expert[:, k]] if has_bias else 0))
         y += scales[:, k, None] * term if has_scales else term
     return y
+
+
+def gather(x, index):
+    return np.take_along_axis(x[: len(index)], index, axis=1)
+
+
+def scatter(data, indices, updates, how):
+    y, places = data.copy(), list(np.indices(indices.shape, sparse=True))
+    places[1] = indices
+    if how:
+        (np.add, np.multiply, np.minimum, np.maximum)[how - 1].at(y, tuple(places), updates)
+    else:
+        for k in range(indices.shape[1]):  # the last of the duplicates wins
+            np.put_along_axis(y, indices[:, k : k + 1], updates[:, k : k + 1], axis=1)
+    return y
+
+
+def unsorted_segment_sum(data, ids, S):
+    y = np.zeros((S, *data.shape[1:]), data.dtype)
+    np.add.at(y, ids, data)
+    return y
+
+
+gather_last, scatter_last, unsorted_segment_sum_1d = gather, scatter, unsorted_segment_sum
+
+
+def engram_gate_fusion(
+    keys, hidden, value, key_weight, hidden_weight, conv_norm_weight, conv_weight, state=None, *, K, R, eps
+):
+    def normed(x, weight):
+        return x / np.sqrt((x * x).mean(axis=-1, keepdims=True) + eps) * weight
+
+    (batch, length, heads, width), kept = keys.shape, (K - 1) * R
+    r = (normed(keys, key_weight) * normed(hidden, hidden_weight)).sum(-1, keepdims=True) / math.sqrt(width)
+    v = sigmoid(np.sign(r) * np.sqrt(np.maximum(np.abs(r), 1e-6))) * value[:, :, None]
+    past = np.zeros((batch, kept, heads, width), v.dtype) if state is None else np.moveaxis(state, -1, 1)
+    joined = np.concatenate([past, normed(v, conv_norm_weight)], axis=1)
+    total = sum(joined[:, k * R : k * R + length] * conv_weight[..., k] for k in range(K))
+    return v + total * sigmoid(total), np.moveaxis(joined[:, length:], 1, -1)
