@@ -19,6 +19,7 @@ CENTRING_STEPS = 12  # for a piece of a variance to find its centre, and to move
 CENTRING_LINES = 14  # of code, for the same
 LOOK_UP_CYCLES = 130  # for the scalar unit to read and check an index, and to issue its row's copy
 UPDATE_CYCLES = {False: 44, True: 250}  # for a scatter to apply one element, or to fetch and apply one row
+REPEATS_CYCLES = 2000  # for a tile to fetch the later indices, and to learn which of its rows they repeat
 FEW_ROWS = 10  # in a plane, below which a tile has more planes than that
 REDUCTION_STEPS = 5  # instructions, each of which waits for the last
 
@@ -53,6 +54,7 @@ def effort_of(variant: Variant, aligned: bool = False) -> Effort:
     missed = read + again + costs.misaligned_bytes * off_line
     steps = sum(_steps(variant, op) * times[op] for op in variant.ops)
     tile_cycles = LATENCY_CYCLES * max(steps, 1)
+    tile_cycles += REPEATS_CYCLES * any(store.last_of is not None for store in variant.stores)
     looked_up = total(
         variant.count(variant.axes_in(access.index_at)) * times[access]
         for access in copies

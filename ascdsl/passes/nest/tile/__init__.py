@@ -102,7 +102,9 @@ class _Task:
                 )
             first: Int = CORE
             step = task.cores
-            if any(access.rows is not None for access in variant.accesses):
+            # An early row is compared with more later indices, so the cores must then share those rows.
+            is_even = all(store.last_of is None for store in stores)
+            if is_even and any(access.rows is not None for access in variant.accesses):
                 # The scalar unit waits for each line of indices, so one core should use all of a line.
                 first, step = scope.let("first_item", CORE * turns + minimum(CORE, spare)), 1
             with self.trip(loop, *((turn, op.slots) if variant.is_resident else (0, (1, 1)))):

@@ -37,7 +37,6 @@ def transfer(copy: Copy) -> None:
     repeats = Repeats(copy, last_of) if (last_of := getattr(copy.op, "last_of", None)) is not None else None
     with copy.each_box(repeats.find if repeats else None) as box, emitter.when(box.is_inside):
         row, exists = copy.read_index(box)
-        exists = every(exists, repeats.is_last_run(box) if repeats else 1)
         start, at, sides = copy.offset + row, copy.at, []
         for side in copy.sides:
             first = box.trips.get(side.axis, 0)  # type: ignore[arg-type]

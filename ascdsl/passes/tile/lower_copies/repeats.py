@@ -10,13 +10,13 @@ from typing import Any
 
 from xdsl.ir import SSAValue
 
-from ascdsl.dialects import flow, vec
+from ascdsl.dialects import vec
 from ascdsl.dialects.base import dtype_of
 from ascdsl.dtypes import BYTES
 from ascdsl.passes.cursor import name_of
 from ascdsl.passes.tile.emitter import BITS
-from ascdsl.passes.tile.lower_copies.box import Box, Copy
-from ascdsl.symbolic.expr import Int, align, ceildiv, eq, le, minimum, symbol
+from ascdsl.passes.tile.lower_copies.box import Copy
+from ascdsl.symbolic.expr import Int, align, ceildiv, le, minimum
 
 
 class Repeats:
@@ -26,16 +26,14 @@ class Repeats:
         self.piece = BITS * self.emitter.geometry.repeat  # later indices, whose bits fill one repeat
 
     def find(self, first: Int, count: Int) -> None:
-        """For each index of a run, whether one after the run is equal. Stores with one index share that."""
-        key, self.first = (Repeats, self.index, first, count), first
-        if (found := self.emitter.cached(key)) is None:
-            found = self.emitter.frames[-1].cache[key] = self._compare(first, count)
-        self.found: SSAValue = found
+        """Has the copy read a run's indices on chip, with -1 for each that comes again after the run.
 
-    def is_last_run(self, box: Box) -> Int:
-        emitter, at = self.emitter, self.copy.index_at(box.trips) - self.first
-        name = emitter.name_for("is_repeated", len(emitter.frames) - 1)
-        return eq(symbol(emitter.add(flow.Read(self.found, var=name, at=at)).var), 0)
+        Stores by one index share the work.
+        """
+        key = (Repeats, self.index, first, count)
+        if (rows := self.emitter.cached(key)) is None:
+            rows = self.emitter.frames[-1].cache[key] = self._compare(first, count)
+        self.copy.index, self.copy.index_offset = rows, self.copy.op.index_offset - first
 
     def _compare(self, first: Int, count: Int) -> SSAValue:
         emitter, call, lanes, block = (
@@ -48,7 +46,7 @@ class Repeats:
         most = emitter.let("run_rows", emitter.axes.elements(tuple(looped)))
         emitter.limits[le(most, emitter.geometry.max_repeats)] = None
         own = emitter.scratch("i32", block * align(most, block), "run_blocks")
-        call("Brcb", own, self._load(first, count, most, "run"), repeats=ceildiv(count, block))
+        call("Brcb", own, rows := self._load(first, count, most, "run"), repeats=ceildiv(count, block))
         equal, seen, numbers = (
             emitter.scratch("i32", lanes * most, name) for name in ("equal", "seen", "sums")
         )
@@ -59,7 +57,7 @@ class Repeats:
         words: dict[str, Any] = {"mask": lanes, "repeats": count}
         call("Duplicate", equal, scalar=0, **words)
         call("Duplicate", seen, scalar=0, **words)
-        with emitter.loop("later", self.indices, start=first + count, step=self.piece) as start:
+        with emitter.loop("later", self.indices, start=first + count, step=self.piece, slot=0) as start:
             length = emitter.let("later_count", minimum(self.piece, self.indices - start))
             later = self._load(start, length, self.piece, "later")
             fields = {
@@ -72,10 +70,14 @@ class Repeats:
                 at = (row * emitter.geometry.repeat, 0, row * block)
                 call("Compare", bits, later, own, at=at, mode="EQ", **fields)
             call("Or", *halves, mask=2 * lanes, repeats=count)
-        found, reals = emitter.scratch("i32", most, "is_repeated"), emitter.typed(numbers, "f32")
+        found, reals = emitter.scratch("i32", most, "last_rows"), emitter.typed(numbers, "f32")
         call("Cast", reals, seen, mode="NONE", **words)
         call("Abs", reals, reals, **words)
         call("WholeReduceSum", emitter.typed(found, "f32"), reals, **words)
+        # The bits of a positive float are a positive integer. That becomes -1, which has every bit set.
+        call("Mins", found, found, scalar=1, count=count)
+        call("Muls", found, found, scalar=-1, count=count)
+        call("Or", *(emitter.typed(each, "u16") for each in (found, found, rows)), count=2 * count)
         return found
 
     def _load(self, first: Int, count: Int, most: Int, name: str) -> SSAValue:
