@@ -386,6 +386,39 @@ def kv_cache_write(d, M, N):
     return given, expected
 
 
+@case(f16, SHAPES[1:2])
+def embedding(d, M, N):
+    weight, tokens = d(11, N), d.random.integers(11, size=(2, M))
+    return {"weight": weight, "tokens": tokens}, {"y": weight[tokens]}
+
+
+@case(bf16, SHAPES[1:2])
+def embedding_backward(d, M, N):
+    dy, tokens, dweight = d(2, M, N), d.random.integers(-1, 12, size=(2, M)), d(11, N)
+    expected, inside = dweight.copy(), (tokens >= 0) & (tokens < 11)
+    np.add.at(expected, tokens[inside], dy[inside])
+    return {"dy": dy, "tokens": tokens, "dweight": dweight}, {"dweight": expected}
+
+
+@case(None, SHAPES[1:2])
+def token_histogram(d, M, N):
+    tokens = d.random.integers(3 * 20 + 1, size=(M, N))
+    counts = np.array([np.bincount(row, minlength=61)[20:40] for row in tokens])
+    return {"tokens": tokens, "V": 20, "rank": 1}, {"counts": counts, "used": counts > 0}
+
+
+@case(None, SHAPES[:1])
+def count_tokens(d, M, N):
+    counts, request, tokens = (
+        d.random.integers(9, size=(4, 20)),
+        np.array([3, 0, 3]),
+        d.random.integers(21, size=(3, 50)),
+    )
+    expected = np.pad(counts, [(0, 0), (0, 1)])
+    np.add.at(expected, (request[:, None], tokens), 1)
+    return {"counts": counts, "request": request, "tokens": tokens}, {"counts": expected[:, :20]}
+
+
 @case(f32)
 def group_norm(d, M, N):
     x, gamma, beta = d(M, 6, N, 2), d(6), d(6)

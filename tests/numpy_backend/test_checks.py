@@ -409,3 +409,28 @@ def test_padding_is_no_garbage_but_filler_is():
 
     assert clean(padded([3, 0]), x=1)["s"][:8].tolist() == [7, 7, 7, 1, 1, 7, 7, 7]
     assert "left filler there" in fault(padded([0, 0]))
+
+
+def test_the_scalar_unit_reads_on_chip_only_what_is_ordered_and_written():
+    fill, read = "vec.Duplicate %n (scalar=5, count=8)", 'flow.read %n (var="k", at={})'
+    store = "vec.load %b, %x (length=4)\n" + DRAIN + "\nvec.store %s, %b (at=[k, 0], length=4)"
+    assert clean(task(fill, flag("V_S"), read.format(7), store), x=3)["s"].nonzero()[0].tolist() == [5]
+    assert "no V_S flag orders them" in fault(task(fill, read.format(7), store))
+    assert "no S_V flag orders them" in fault(task(fill, flag("V_S"), read.format(7), fill, store))
+    assert "garbage read" in fault(task(fill, flag("V_S"), read.format(8), store))
+    assert "outside that buffer" in fault(task(fill, flag("V_S"), read.format(128), store))
+
+
+@pytest.mark.parametrize(
+    ("offsets", "length", "words"),
+    [
+        ("vec.Duplicate %o (scalar=128, count=16)", 1, "writes element 128"),
+        ("vec.Duplicate %o (scalar=0, count=16)", 9, "finds a list of 9"),
+        ("vec.ShiftRight %o, %o (scalar=28, count=16)", 2, "writes where garbage"),  # but in range
+    ],
+)
+def test_a_scatter_is_held_to_its_lists(offsets, length, words):
+    scatter = '%v = vec.view %b : f32\nvec.Scatter %a, %v, %o (mode="SUM", count=8)'
+    assert words in fault(
+        task(offsets, DRAIN, f"vec.Duplicate %o (scalar={length}, count=8)", DRAIN, scatter)
+    )

@@ -63,7 +63,11 @@ def _reads_whole_bytes(structure: Nest, load: nest.Load) -> bool:
     lane = "".join(structure.order_around(axes)[-1:])
     starts = [structure.origin(load.at), *(stride(load.at, axis) for axis in axes - {lane})]
     along_lanes = lane in axes - structure.sequential and stride(load.at, lane) == 1
-    return along_lanes and not structure.scatter and all(multiple_of(start, 8) for start in starts)
+    # A block of bits is more indices than a row store can compare at once.
+    compares = any(s.last_of is not None and lane in structure.axes_in(s.index_at) for s in structure.stores)
+    return (
+        along_lanes and not (structure.scatter or compares) and all(multiple_of(start, 8) for start in starts)
+    )
 
 
 def _unpack_first(load: nest.Load, names: Names) -> nest.Generic:

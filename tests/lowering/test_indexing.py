@@ -1,0 +1,123 @@
+"""Look-ups and scatters against loops in plain NumPy, with indices that repeat and that are wild."""
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16
+
+import ascdsl
+
+WILD = [-1, -(2**31), 2**31 - 1, 2**32, 2**32 + 1, -(2**63), 2**63 - 1]
+UPDATES = {
+    "None": lambda _, new: new,
+    "sum": np.add,
+    "prod": np.multiply,
+    "max": np.maximum,
+    "min": np.minimum,
+}
+random = np.random.default_rng(0)
+
+
+def kernel(text, backend="numpy"):
+    return ascdsl.loads(f"kernel k{text}", backend=backend, cores=3)["k"]
+
+
+def scatter_kernel(T, reduce, backend):
+    signature = f"(x: {T}[B, V], i: i64[B, K], v: {T}[B, K]) -> (y: {T}[B, V])"
+    return kernel(f"{signature} {{ y = scatter(x, i, v, axis=1, reduce={reduce}) }}", backend)
+
+
+def floats(*shape, dtype=np.float32):
+    return random.normal(size=shape).astype(dtype)
+
+
+def indices(extent, *shape):
+    index = random.integers(extent + 1, size=shape)
+    index.flat[: 2 * len(WILD) : 2] = WILD[: (index.size + 1) // 2]
+    return index
+
+
+def along_rows(x, index, fill):
+    inside = (index >= 0) & (index < x.shape[1])
+    return np.where(inside, np.take_along_axis(x, np.where(inside, index, 0), axis=1), fill)
+
+
+def scattered(x, index, values, reduce):
+    y = x.copy()
+    for (row, column), place in np.ndenumerate(index):
+        if 0 <= place < x.shape[1]:
+            y[row, place] = UPDATES[reduce](y[row, place], values[row, column])
+    return y
+
+
+def variants(k, **given):
+    return [task.variant for launch in k.profile(**given).launches for task in launch.tasks]
+
+
+def test_a_look_up_fuses_whether_or_not_its_table_fits():
+    k = kernel("""(x: f16[B, V], i: i64[B, K]) -> (y: f32[B, K]) {
+        y = 2 * take_along_axis(x, i32(i) - 1, axis=1, fill=7)
+    }""")
+    for (B, V, K), has_tables in (((5, 37, 301), True), ((2, 17000, 20), False)):
+        x, i = floats(B, V, dtype=np.float16), indices(V, B, K)
+        assert np.array_equal(k(x, i), 2 * along_rows(x, i.clip(-1, V + 1) - 1, 7))
+        assert ["with tables" in each for each in variants(k, B=B, V=V, K=K)] == [has_tables]
+
+
+@pytest.mark.parametrize(
+    "subscript",
+    ["i", "i, j", ":, i", "..., j, :", "i, :, j", "0, :, j", ":, i, j", "1:, i, 2", "None, i, ::2"],
+)
+def test_subscripts_mean_what_numpy_means(subscript):
+    t, i, j = floats(5, 4, 6), random.integers(4, size=(3, 1)), random.integers(4, size=2)
+    expected = eval(f"t[{subscript}]")
+    signature = f"(t: f32[5, 4, 6], i: i64[3, 1], j: i64[2]) -> (y: f32{list(expected.shape)})"
+    text = f"{signature} {{ y = t[{subscript}] }}"
+    assert np.array_equal(kernel(text, "reference")(t, i, j), expected)
+
+
+def test_each_index_of_a_pair_must_be_in_range():
+    k = kernel("(t: i32[2, 3], i: i64[N], j: i64[N]) -> (y: i32[N]) { y = t[i, j] }")
+    i, j = np.array([1, 0, 1, -1, 2**32, 1431655766]), np.array([2, 3, -1, 4, 1, 0])
+    assert k(np.arange(1, 7).reshape(2, 3), i, j).tolist() == [6, 0, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("reduce", "backend"), [*((each, "reference") for each in UPDATES), ("sum", "numpy"), ("None", "tiles")]
+)
+def test_a_scatter_applies_its_updates_in_order(reduce, backend):
+    k = scatter_kernel("f32", reduce, backend)
+    for B, V, K in ((7, 5, 13), (1, 300, 2500), (2, 3, 0)):  # several rows a tile; several tiles a row; none
+        x, i, v = floats(B, V), indices(V, B, K), floats(B, K)
+        assert np.array_equal(k(x, i, v), scattered(x, i, v, reduce))
+
+
+@pytest.mark.parametrize("reduce", ["None", "sum", "min"])
+def test_a_scatter_of_i64_is_exact(reduce):
+    x, v = (random.integers(-(2**33), 2**33, (2, n)) for n in (3, 40))
+    i = indices(3, 2, 40)
+    assert np.array_equal(scatter_kernel("i64", reduce, "tiles")(x, i, v), scattered(x, i, v, reduce))
+
+
+def test_rows_are_summed_in_f32_and_rounded_once():
+    k = kernel("(inout c: bf16[V, D], i: i64[N], v: bf16[N, D]) { c[i] += v }")
+    c, i, v = floats(9, 20, dtype=bfloat16), indices(2, 700), floats(700, 20, dtype=bfloat16)
+    wide = c.astype(np.float32).T
+    expected = scattered(wide, np.tile(i, (20, 1)), v.astype(np.float32).T, "sum").T.astype(bfloat16)
+    k(c, i, v)
+    assert np.array_equal(c, expected)
+
+
+def test_the_last_store_to_a_row_wins():
+    k = kernel("(inout c: f32[V, D], i: i64[N], v: f32[N, D]) { c[i] = v }")
+    c, i, v = floats(900, 2), indices(900, 2300), floats(2300, 2)
+    expected = scattered(c.T, np.tile(i, (2, 1)), v.T, "None").T
+    k(c, i, v)
+    assert np.array_equal(c, expected)
+
+
+def test_two_outputs_of_one_scatter_share_its_loop():
+    k = kernel("""(i: i32[N], V: dim) -> (counts: f32[V], used: bool[V]) {
+        counts = scatter(zeros([V]), i, 1, axis=0, reduce=sum)
+        used = counts > 0
+    }""")
+    assert variants(k, N=100, V=100) == ["scatter of elements"]
