@@ -236,7 +236,7 @@ def test_an_installed_package_adds_its_pass(tmp_path):
     tested = Path(ascdsl.__file__).parents[1]  # another copy may be the installed one
     environment = os.environ | {"PYTHONPATH": f"{tmp_path}{os.pathsep}{tested}"}
     listed = subprocess.check_output([sys.executable, "-m", "ascdsl", "passes"], env=environment, text=True)
-    assert listed.splitlines()[4].split()[:3] == ["mine", "tensor", "(plug-in)"]
+    assert listed.splitlines()[5].split()[:3] == ["mine", "tensor", "(plug-in)"]
 
 
 def test_opt_runs_a_pass_that_has_options_and_no_place(cli):

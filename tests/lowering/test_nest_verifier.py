@@ -86,7 +86,7 @@ DIRECTLY = "must stand directly in a nest.generic"
 CASES = [
     # Nests, choices and iterators
     (HERE + generic(fields='arrangement="tiled"'),
-     "the arrangement is one of padded, contiguous, transposed"),
+     "the arrangement is one of padded, contiguous, transposed, square"),
     (HERE + generic(fields='crossing="over"'), "the crossing is one of resident, streamed, split"),
     (HERE + generic(fields='on_chip=["q"]'), "'on_chip' lists iterators"),
     (HERE + generic(fields='on_chip=["m"], held=["n"]'), "names an iterator that is not on chip"),
@@ -135,7 +135,7 @@ CASES = [
     (inside("nest.store %y, %x (at=m)"), "stores a value of the nest"),
     (inside("nest.store %y, %v (at=m)"), "several elements would go to one address"),
     (inside('nest.store %y, %v (at=m, combine="sum")'),
-     "combines by sum, max or min, in an inout of f32 or i32"),
+     "combines by sum, prod, max or min, in an inout of f32 or i32"),
     (inside('nest.store %c, %one, %i (index_at=w, rows=8, row_stride=16, combine="sum")'),
      "an update's indices come in turn, so they cannot be whole"),
     (in_carry("nest.store %y, %s (at=16 * m + n)"), DIRECTLY),
@@ -146,7 +146,8 @@ CASES = [
     (inside("%a = nest.iota : i32[m, n] (at=m + n)"), "is i32, along one iterator"),
     (inside('%a = nest.map %row : f32[m] (function="cube")'), r"no primitive 'cube' makes f32 of \['f32'\]"),
     (inside('%a = nest.map %v, %row : f32[m] (function="add")'), "must have its operands' axes"),
-    (inside('%a = nest.reduce %v : f32[m] (function="sum_error")'), "the function is one of sum, max, min"),
+    (inside('%a = nest.reduce %v : f32[m] (function="sum_error")'),
+     "the function is one of sum, prod, max, min"),
     (inside('%a = nest.reduce %row : f32[m] (function="sum")'), "reduces no axis"),
     (inside(PAIRS + "%a = nest.part %two : f32[m] (index=2)"), "has no such position"),
     (inside("%a = nest.part %v : f32[m] (index=0)"), "'n' must be whole"),
@@ -180,7 +181,8 @@ CASES = [
      "in a nest.fold, an operand must come from the same region"),
     (in_carry(HERE + FOLD.replace("%a ", "%e ").replace("%s", "%z")), DIRECTLY),
     # Scans and carries
-    (inside('%a = nest.scan %v : f32[m, n] (function="prod", along="n")'), "the function is sum, max or min"),
+    (inside('%a = nest.scan %v : f32[m, n] (function="mean", along="n")'),
+     "the function is sum, prod, max or min"),
     (inside('%a = nest.scan %v : i32[m, n] (function="sum", along="n")'), "keeps f32 or i32"),
     (inside('%a = nest.scan %row : f32[m] (function="sum", along="n")'),
      "must run along an iterator of its operand"),
