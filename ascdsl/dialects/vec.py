@@ -263,11 +263,14 @@ class Load(Transfer):
 
     `padding` puts so many elements of `fill` before and after each burst, up to a block of each. With any,
     the rest of the last block is `fill` too.
+
+    `needed` changes no call. It tells the profiler that only so many of every so many elements are used.
     """
 
     name = "vec.load"
     PIPE: ClassVar[str] = "MTE2"
     fresh = Field[bool](False)
+    needed = Field[tuple[Int, Int]]((1, 1))
     padding = Field[tuple[Int, Int]]((0, 0))
     fill = Field[Int](0, real=True)
 

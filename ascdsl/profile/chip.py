@@ -44,9 +44,16 @@ def price_memory(launches: Sequence[Traffic], chip: Chip, assumptions: Assumptio
 
 
 def floor_us(
-    kernel: flow.Kernel, launches: Sequence[Traffic], assumptions: Assumptions, cores: Sequence[int]
+    kernel: flow.Kernel,
+    launches: Sequence[Traffic],
+    assumptions: Assumptions,
+    cores: Sequence[int],
+    with_gaps: bool = False,
 ) -> float:
-    """One launch that moves each byte of the caller's tensors once, on the best number of these `cores`."""
+    """One launch that moves each byte of the caller's tensors once, on the best number of these `cores`.
+
+    `with_gaps` counts what a load reads between the elements of a slice with a step too.
+    """
     if not launches:
         return 0
     read = written = 0.0
@@ -54,7 +61,8 @@ def floor_us(
         if isinstance(tensor, flow.Tensor):
             loads = [launch.loads[tensor] for launch in launches if tensor in launch.loads]
             stores = [launch.stores[tensor] for launch in launches if tensor in launch.stores]
-            read += max((stream.distinct for stream in loads), default=0) * (tensor.role != "out")
+            counted = (stream.distinct if with_gaps else stream.needed for stream in loads)
+            read += max(counted, default=0) * (tensor.role != "out")
             written += min(stores[0].size, sum(stream.distinct for stream in stores)) if stores else 0
     chip, costs = kernel.chip, kernel.chip.costs
     shared = (read + _spill(written, read, chip, assumptions)) / costs.hbm_rate

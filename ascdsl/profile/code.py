@@ -25,6 +25,7 @@ _OPERATIONS = {
     "signed": 0, "min": 2, "max": 2, "select": 2, "ceildiv": 2, "align": 2, "shl": 4, "block_lanes": 4,
     "log2ceil": 6, "lane_range": 14,
 }  # fmt: skip
+_FOR_PROFILER = ("typical", "needed")  # fields that change no call
 _BY_RECIPROCAL = 4  # more, to divide by a constant that is no power of two
 
 
@@ -167,7 +168,7 @@ def _computed(op: Op) -> Iterator[Expr]:
         return expressions_in(op.address)
     if isinstance(op, flow.For):
         return expressions_in((op.start, op.stop, op.step))
-    return expressions_in(tuple(value for field, value in op.fields().items() if field != "typical"))
+    return expressions_in(tuple(value for field, value in op.fields().items() if field not in _FOR_PROFILER))
 
 
 def _variables(*fields: object) -> int:

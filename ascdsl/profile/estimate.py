@@ -64,6 +64,7 @@ class Estimate:
             launches=[self._launch(runs, timed, memory, assumptions) for runs, timed, memory in launches],
             workspace_bytes=self.tiling.workspace_bytes,
             floor_us=floor_us(kernel, traffic, assumptions, range(1, kernel.max_cores + 1)),
+            floor_with_gaps_us=floor_us(kernel, traffic, assumptions, range(1, kernel.max_cores + 1), True),
             all_cores_floor_us=floor_us(kernel, traffic, assumptions, [kernel.max_cores]),
         )
 

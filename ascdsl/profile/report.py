@@ -118,6 +118,7 @@ class Report:
     workspace_bytes: int
     floor_us: float  # no tiling of this kernel can be faster in the model
     all_cores_floor_us: float  # the same, for a launch of every core
+    floor_with_gaps_us: float  # the floor, if a slice with a step moves what lies between its elements too
 
     @property
     def time_us(self) -> float:
@@ -200,6 +201,7 @@ class Report:
             "time_on_cann_8_1_us": self.time_on_cann_8_1_us,
             "time_without_bypass_us": self.time_without_bypass_us,
             "floor_us": self.floor_us,
+            "floor_with_gaps_us": self.floor_with_gaps_us,
             "vector_cycles": self.vector_cycles,
             "limit": self.limit,
             "busy_us": self.busy_us,

@@ -16,9 +16,11 @@ LIMITS = {
 def headline(report: Report) -> str:
     if not report.launches:
         return "nothing is launched: the outputs are empty"
+    with_gaps = report.floor_with_gaps_us
+    gaps = f" ({with_gaps:.2f} us with the gaps of steps)" if with_gaps > report.floor_us else ""
     return (
         f"estimated {report.time_us:.2f} us, {report.time_us / report.floor_us:.2f} times the floor of "
-        f"{report.floor_us:.2f} us; limited by {LIMITS[report.limit]}"
+        f"{report.floor_us:.2f} us{gaps}; limited by {LIMITS[report.limit]}"
     )
 
 

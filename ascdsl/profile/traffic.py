@@ -30,13 +30,17 @@ class Stream:
     moved: float = 0
     bypassed: float = 0  # of `moved`, what went around L2
     misaligned: float = 0  # bursts
+    skipped: float = 0  # of `moved`, what lies between the elements of a slice
     sampled: bool = False
     # For each piece, as (address, bursts, length): the bytes that it stands for, and when it was copied.
     pieces: dict[tuple[int, int, int], tuple[float, list[float]]] = field(default_factory=dict)
     distinct: float = 0
+    needed: float = 0  # of `distinct`
 
     def settle(self) -> None:
-        self.distinct = min(self.size, self.moved, sum(size for size, _ in self.pieces.values()))
+        pieces = sum(size for size, _ in self.pieces.values())
+        self.distinct = min(self.size, self.moved, pieces)
+        needed = pieces * (1 - self.skipped / self.moved) if self.skipped else math.inf
         if self.sampled and self.size and self.moved:
             # A sample that comes this close to whole passes over the tensor has found whole passes.
             passes = round(self.moved / self.size)
@@ -45,6 +49,7 @@ class Stream:
                 self.moved = passes * self.size
             if self.distinct > (1 - _SAMPLING_ERROR) * self.size:
                 self.distinct = self.size
+        self.needed = min(self.distinct, needed)
 
     @property
     def reuse_distance(self) -> float:
@@ -130,7 +135,8 @@ class _Task:
             row = self.run.evaluate(product(shape_of(tensor.result)[1:])) * BYTES[dtype_of(tensor.result)]
         address = at * BYTES[dtype_of(op.memory)]
         source = id(tensor) if isinstance(op, vec.Load) else None
-        return _Counter.copy, (stream, source, address, row, op.bursts, op.length, op.memory_gap)
+        needed = op.needed if isinstance(op, vec.Load) else (1, 1)
+        return _Counter.copy, (stream, source, address, row, op.bursts, op.length, op.memory_gap, *needed)
 
 
 class _Counter(Sampler):
@@ -166,7 +172,7 @@ class _Counter(Sampler):
         self.bypassing.add(tensor)
 
     def copy(self, op: Op, values: Any) -> None:
-        stream, source, address, row, bursts, length, gap = values
+        stream, source, address, row, bursts, length, gap, needed, among = values
         if bursts > 0 and length > 0:
             address += row * self.last_index  # as if each index named a row of its own
             if source and op not in self.started:
@@ -175,6 +181,7 @@ class _Counter(Sampler):
             alignment = self.task.costs.short_burst_alignment
             misaligned = _misaligned(address % GM_LINE, bursts, length, gap % GM_LINE, alignment)
             stream.misaligned += self.weight * misaligned
+            stream.skipped += self.weight * bursts * length * (1 - needed / max(among, needed, 1))
             self.record(stream, (address, bursts, length), source in self.bypassing)
 
     def record(self, stream: Stream, piece: tuple[int, int, int], bypassed: bool) -> None:
