@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from ascdsl.analysis.nests import descends, inputs_of, stride
+from ascdsl.analysis.nests import NEAR, descends, far_step, inputs_of, magnitude, stride
 from ascdsl.analysis.square_effort import SQUARE_LINES, square_bursts_off_line, square_cycles
 from ascdsl.analysis.variants import WIDEST_COLUMNS, Variant
 from ascdsl.dialects import nest
@@ -37,9 +37,8 @@ def effort_of(variant: Variant, aligned: bool = False) -> Effort:
     """With `aligned`, rows are not padded."""
     costs, times = variant.chip.costs, variant.times_run
     loads = [load for load in variant.loads if not load.bits]
-    read, written = (
-        total(variant.count(variant.axes(a)) * _size(a) for a in each) for each in (loads, variant.stores)
-    )
+    read = total(_bytes_read(variant, load) for load in loads)
+    written = total(variant.count(variant.axes(store)) * _size(store) for store in variant.stores)
     # A second reading finds its data in L2 if all that is read in between fits there.
     columns = WIDEST_COLUMNS if variant.lane in variant.parallel else 1
     rows = variant.row_length * columns * sum(map(_size, loads)) * variant.kernel.max_cores
@@ -165,7 +164,7 @@ def _is_gathered(variant: Variant, access: nest.Access) -> bool:
     axes, length = variant.axes(access), variant.count(variant.op.on_chip[-1:])
     steps = [stride(access.at, axis) for axis in variant.op.on_chip if axis in axes - variant.single]
     if variant.is_contiguous and axes.issuperset(variant.order[-2:]):
-        return steps[-2:] != [length, 1]
+        return steps[-2:] != [length, 1] or bool(access.masks)
     return steps[-1:] not in ([], [1]) or (variant.is_transposing and length in steps[:-2])
 
 
@@ -176,11 +175,43 @@ def _rows_backwards(variant: Variant, access: nest.Access) -> Int:
     return variant.count(rows) if backwards and not _is_gathered(variant, access) else 0
 
 
+def _bursts_across(variant: Variant, access: nest.Access) -> Int:
+    """Those off a line, of a tensor whose bursts run across the nest's rows."""
+    (own, along), count, part = variant.crossed, variant.count, variant.chip.costs.short_burst_alignment
+    length = minimum(count([along]), TYPICAL_TILE // maximum(count(variant.held), 1))
+    if along in variant.held:  # a burst continues along the next axis, if that follows
+        length = TYPICAL_TILE if variant.has_dense_rows(access) else count([along])
+    elif own not in variant.held:
+        length = minimum(length, variant.line)
+    is_free = every(eq(stride(access.at, own) * _size(access) % part, 0), le(part, length * _size(access)))
+    return select(is_free, 0, count(variant.axes(access)) // maximum(length, 1))
+
+
+def _bytes_read(variant: Variant, load: nest.Load) -> Int:
+    """With the gaps that it reads between its elements."""
+    axes = variant.axes(load)
+    if load.gaps == 2:
+        rows, lane = variant.order[-2:]
+        return (
+            variant.count(axes - {lane}) * maximum(stride(load.at, rows), variant.count([lane])) * _size(load)
+        )
+    step = magnitude(stride(load.at, variant.lane))
+    is_near = step in range(2, NEAR + 1) and not variant.is_transposed and not variant.square
+    is_alone = all(stride(load.at, axis) not in (1, -1) for axis in axes)
+    return variant.count(axes) * _size(load) * (step if load.gaps or (is_near and is_alone) else 1)
+
+
 def _bursts_off_line(variant: Variant, access: nest.Access) -> Int:
     """How many of a reading's bursts start off a line of memory."""
     axes, count, line, size = variant.axes(access), variant.count, variant.geometry.line, _size(access)
     if variant.square:
         return square_bursts_off_line(variant.square, access)
+    if variant.crossed and stride(access.at, variant.crossed[1]) == 1 and variant.crossed[0] in axes:
+        return _bursts_across(variant, access)
+    if isinstance(access, nest.Load) and access.gaps == 2:
+        return count(axes.difference(variant.order[-2:]))
+    if isinstance(access, nest.Load) and not access.gaps and (step := far_step(access, variant.lane)):
+        return select(eq(step * size % variant.chip.costs.short_burst_alignment, 0), 0, count(axes))
     lane, is_dense = variant.lane_of(axes), variant.has_dense_rows(access)
     is_one_burst = (is_dense and variant.op.arrangement != "padded") or (
         variant.is_transposing and not variant.inner

@@ -12,7 +12,17 @@ from ascdsl.dialects import flow, nest
 from ascdsl.dialects.base import Op, ops, producer, shape_of, walk
 from ascdsl.dialects.nest import Axes, axes_of
 from ascdsl.dialects.strides import runs_of
-from ascdsl.symbolic.expr import Int, divide, evaluate, product, substitute, symbol, symbols, total
+from ascdsl.symbolic.expr import (
+    Int,
+    divide,
+    evaluate,
+    nonnegative,
+    product,
+    substitute,
+    symbol,
+    symbols,
+    total,
+)
 
 SMALL_EXTENT = 32  # elements: fixed axes that have no more than this together may be whole in every tile
 NEAR = 16  # a load with up to this stride reads the elements in between too, to stay one burst
@@ -24,14 +34,9 @@ def stride(address: Int, axis: str) -> Int:
     return divide(address, symbol(axis))[0]
 
 
-def typical(value: Int) -> float:
-    """Its size at typical extents."""
-    return evaluate(value, dict.fromkeys(symbols(value), 1024))
-
-
 def descends(step: Int) -> bool:
-    """Whether a stride goes backwards. Its form need not show that: `1 - N` does."""
-    return typical(step) < 0
+    """True only if a stride provably goes backwards."""
+    return step != 0 and nonnegative(-step)
 
 
 def magnitude(step: Int) -> Int:
@@ -100,12 +105,21 @@ class Pattern(NamedTuple):
     axes: Axes
 
 
+def _typical_distance(step: Int) -> float:
+    """At typical extents. Even `N // S` is further than 1."""
+    return (
+        abs(step)
+        if isinstance(step, int)
+        else max(abs(evaluate(step, dict.fromkeys(step.symbols, 1024))), 1.5)
+    )
+
+
 def memory_order(patterns: Iterable[Pattern], axes: Axes, inner: Axes = frozenset()) -> tuple[str, ...]:
     """The axes from the outermost in memory to the innermost, as the widest access has them."""
 
     def distance(pattern: Pattern, axis: str) -> tuple[float, ...]:
         steps = (stride(address, axis) for address in reversed(pattern.addresses))
-        return tuple(abs(typical(step)) for step in steps)
+        return tuple(map(_typical_distance, steps))
 
     order: list[str] = []
     for pattern in sorted(patterns, key=lambda pattern: -len(pattern.axes & axes)):
@@ -221,6 +235,16 @@ class Nest:
         axes = self.axes(access)
         lengths = {self.extents[axis] for axis in axes if stride(access.at, axis) in (1, -1)}
         return is_plain(access) and any(magnitude(stride(access.at, axis)) in lengths for axis in axes)
+
+
+def far_step(load: nest.Load, lane: str) -> Int | None:
+    """The distance between the elements that it takes from an input along a lane, if that may be large and
+    no other axis has them near each other."""
+    axes = axes_of(load.result)
+    if lane not in axes or flow.role_of(load.tensor) != "in" or load.bits or lane in symbols(load.index_at):
+        return None
+    is_near = any(stride(load.at, axis) in range(-NEAR, NEAR + 1) for axis in axes - symbols(load.index_at))
+    return None if is_near else magnitude(stride(load.at, lane))
 
 
 def is_plain(access: nest.Access) -> bool:

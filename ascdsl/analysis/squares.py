@@ -139,9 +139,14 @@ class Square:
             ends = dict.fromkeys(ends, unit * geometry.square)
         return {axis: grain for axis, grain in ends.items() if axis not in self.held}
 
+    def packet(self, run: Chain) -> int:
+        """The bytes of one step along a run's last iterator if they divide a block, or else 0."""
+        size = self.nest.count(run.axes[:-1]) * run.width
+        return size if isinstance(size, int) and size and self.chip.geometry.block % size == 0 else 0
+
     def free_burst(self, run: Chain) -> Int:
         """The bytes of the longest burst that never starts inside a line and leaves it, or else 0."""
-        if len(run.axes) > 1 or self.way == "regroup" or not run.is_dense:
+        if not self.packet(run) or len(self.grains) < 2 or not run.is_dense:
             return 0
         at, others = run.access.at, sorted(self.nest.axes(run.access) - set(run.axes))
         starts = [self.nest.origin(at), run.access.row_stride, *(stride(at, axis) for axis in others)]

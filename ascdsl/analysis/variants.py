@@ -15,6 +15,7 @@ from ascdsl.dialects.nest import Axes
 from ascdsl.dtypes import BYTES
 from ascdsl.symbolic.expr import Int, Symbol, call, eq, every, le, minimum
 
+MANY_WEIGHTS = 3
 WIDEST_COLUMNS = 1024  # elements, of a tile that reduces across rows and so must hold several of them
 
 
@@ -34,10 +35,10 @@ class Variant(Nest):
         self.square = (
             Square(self, chains, self.held, self.chip) if chains and op.arrangement == "square" else None
         )
-        # Whether the chip transposes some tensor's tiles.
-        self.is_crossed = bool(self.square) or (
-            op.arrangement == "padded" and chains is not None and chains[0].axes[0] != chains[1].axes[0]
-        )
+        # The innermost iterators of two tensors that the chip transposes between, the nest's own first.
+        self.crossed = tuple(dict.fromkeys(chain.axes[0] for chain in chains or ()))
+        self.crossed = self.crossed if len(self.crossed) == 2 else ()
+        self.is_crossed = bool(self.square or (self.crossed and op.arrangement == "padded"))
         self.name = op.variant.replace(" ", "_")
 
     def label(self, axis: str) -> str:
@@ -88,12 +89,19 @@ class Variant(Nest):
             and not self.scatter
         )
 
+    @property
+    def rereads_rows(self) -> bool:
+        """Whether each tile of a map loads several rows of weights, which all its own rows share."""
+        shared = [load for load in self.loads if self.axes(load) == {self.lane}]
+        return not self.inner and self.lane not in self.held and len(shared) >= MANY_WEIGHTS
+
     @cached_property
     def line(self) -> int:
         """A number of lanes that keeps every copy on a line of memory."""
         sizes = [BYTES[dtype_of(a.operands[0])] for a in self.accesses if self.lanes & self.axes(a)]
-        line = self.chip.costs.short_burst_alignment if self.is_crossed else self.geometry.line
-        return line // min(sizes, default=BYTES["f32"])
+        if self.is_crossed:  # a part of a line, since the other axis needs room too
+            return max(self.chip.costs.short_burst_alignment // min(sizes, default=1), self.geometry.lanes())
+        return self.geometry.line // min(sizes, default=BYTES["f32"])
 
     def step(self, axis: str) -> int:
         """A tile that does not cover an axis has a multiple of this along it."""

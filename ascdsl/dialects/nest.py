@@ -295,6 +295,8 @@ class Load(Access):
     loaded = result_def(ValueType)
     fill = Field[Int](0, real=True)
     bits = Field[str]("")
+    gaps = Field[int](0)  # as for `tile.load`
+    apart = Field[bool](False)  # no store of the kernel touches what it reads
     once = Field[bool](False)  # the kernel reads these bytes only here
     fresh = Field[bool](False)
 

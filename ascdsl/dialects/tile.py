@@ -146,12 +146,16 @@ class Reading(Access):
     """With `bits` ("lsb" or "msb" first) it reads bools from the bytes of a u8 or i32 tensor. Addresses
     then count bits, and each row starts on a byte.
 
+    It had better read all that lies between its elements along its last `gaps` axes, which ascend. With 2,
+    what a mask of the last axis leaves out is unspecified.
+
     It sees what earlier ops of its task have stored. Unless it is `fresh`, it promises to read
     nothing that an earlier trip of a loop around it has stored.
     """
 
     fill = Field[Int](0, real=True)
     bits = Field[str]("")
+    gaps = Field[int](0)
     fresh = Field[bool](False)
 
     def wants_real(self) -> bool:

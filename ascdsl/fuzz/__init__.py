@@ -2,6 +2,7 @@
 
 case                      a program that can be shrunk, and its text
 draft, maths, movement    random statements
+views                     transposes, steps, pads and stores to slices
 integers                  division, shifts and i64
 parameters                optional and strided tensors
 sizes, generate           a whole program from a seed, with sizes to run it at

@@ -18,7 +18,7 @@ flow.kernel (title="bursts") {
     %a = tile.load %x : f32[p, m, n] (strides=[800, 100, 1])
 
     // A small stride of an input is read through, as one burst.
-    // CHECK:      vec.load %b, %x (length=156)
+    // CHECK:      vec.load %b, %x (length=156, needed=[1, 2])
     %b = tile.load %x : f32[n] (strides=[2])
     %sum = tile.map %a, %b : f32[p, m, n] (function="add")
 

@@ -115,7 +115,7 @@ class _Chooser:
     def beaten(self, variant: Variant) -> Int:
         """Where whole rows fit on chip, streaming only reads them again, and short ones are not worth a
         second launch. Columns differ: a tile that holds them whole is narrow, and has short bursts."""
-        if variant.lane not in variant.inner and not variant.scatter:
+        if (variant.lane not in variant.inner and not variant.scatter) or variant.is_crossed:
             return 0
         resident = [
             each
@@ -139,7 +139,11 @@ class _Chooser:
         effort = effort._replace(
             cycles=scope.let(variant.name + "_cycles", effort.cycles), missed=unpadded.missed + wasted
         )
-        outer = count(variant.parallel - variant.held - {variant.lane})
+        outer, widest = count(variant.parallel - variant.held - {variant.lane}), WIDEST_COLUMNS
+        if variant.is_crossed and not variant.is_resident:  # a tile has about a line's worth of both axes
+            across = variant.parallel.intersection(variant.crossed) - variant.held - {variant.lane}
+            outer = outer // maximum(count(across), 1) * ceildiv(count(across), variant.line)
+            widest = variant.line
         pieces = ceildiv(
             variant.row_length * count(variant.parallel & variant.held) * minimum(lanes, WIDEST_COLUMNS),
             TYPICAL_TILE,
@@ -147,15 +151,13 @@ class _Chooser:
         if op.crossing == "split":
             reading = Work(effort.cycles // variant.readings, effort.loaded // variant.readings, 0)
             op.cores = scope.let(variant.name + "_most_cores", cost.cores_for(reading, effort.code_lines))
-            fastest = cost.best_chunks(reading, outer * ceildiv(lanes, WIDEST_COLUMNS), op.cores)
+            fastest = cost.best_chunks(reading, outer * ceildiv(lanes, widest), op.cores)
             op.chunks = scope.let(
                 "chunks", maximum(minimum(maximum(fastest, ceildiv(pieces, MOST_PIECES)), MOST_CHUNKS), 1)
             )
         step = variant.step(variant.lane) if variant.is_transposed else variant.line
         shares = outer * ceildiv(lanes, step) * op.chunks  # the most cores that can have a part of the work
-
-        if variant.square:
-            shares = ceildiv(variant.elements, SMALLEST_SQUARE)
+        shares = ceildiv(variant.elements, SMALLEST_SQUARE) if variant.square else shares
 
         time, op.effort = self.estimate(variant, effort, shares), (effort.cycles, effort.missed)
         if variant.may_be_aligned != 0:

@@ -11,7 +11,8 @@ A variant has an arrangement, which is how a tile lies on the chip:
 
 and a crossing, which is how it gets through a row: `resident` on chip, `streamed` in pieces by one core, or
 `split` among cores. Rows of several long lines, each with a value of its own, may also be streamed one
-line at a time. Long resident rows have a variant of their own, which runs less code.
+line at a time. Long resident rows have a variant of their own, which runs less code. So do loads that
+may read the gaps between their elements; see `gaps.py`.
 
     nest.generic { ... }    =>    nest.choice {
                                     nest.generic (variant="rows", held=["n"], condition=0 < N, ...) { ... }
@@ -31,6 +32,7 @@ from ascdsl.dialects.base import erase
 from ascdsl.dialects.builder import Builder
 from ascdsl.dialects.nest import Axes, axes_of
 from ascdsl.passes.kernel_pass import KernelPass
+from ascdsl.passes.nest.gaps import with_gaps_between_rows, with_gaps_in_rows
 from ascdsl.passes.nest.rewriting import merge_iterators, remove_iterator
 from ascdsl.passes.nest.scatters import scatter_variants
 from ascdsl.passes.nest.tables import tables_on_chip
@@ -57,7 +59,7 @@ class ProposeVariants(KernelPass):
             for variant in _variants(Nest(generic), names, kernel.chip):
                 if sharing[generic.launch] == 1:  # a shared entry would need the arguments of both
                     choice.body.add_ops(_long_rows(variant))
-                choice.body.add_op(variant)
+                choice.body.add_ops([*with_gaps_in_rows(variant), variant])
             erase(generic)
 
 
@@ -71,10 +73,11 @@ def _variants(structure: Nest, names: Names, chip: Chip) -> Iterator[nest.Generi
             variant.variant += " with tables"
             yield variant
     chains = None if structure.inner or structure.whole else crossed_chains(structure)
-    if chains and not _moves_whole_blocks(structure, chains[0], geometry):
+    if chains and (not structure.is_transposing or _moves_parts_of_blocks(structure, chains[0], geometry)):
         yield from _square_variants(structure, squares_of(structure, chains, chip))
-        if chains[0].axes[0] != chains[1].axes[0]:
-            return
+        if chains[0].axes[0] == chains[1].axes[0] and not structure.is_transposing:
+            yield from _Proposals(structure, geometry).arranged(1, may_gather=False)
+        return
     condition: Int = 1
     is_simple = bool(structure.order) and not structure.needs_rows and not structure.sequential
     may_gather = is_simple and not any(
@@ -88,17 +91,27 @@ def _variants(structure: Nest, names: Names, chip: Chip) -> Iterator[nest.Generi
     has_windows = is_simple and form_windows(windowed, names, interleaved=False)
     # The first of two equal estimates wins, and the variants without windows have less to do.
     yield from _Proposals(structure, geometry).arranged(condition, may_gather and not has_windows)
+    if is_simple and len(structure.order) > 1 and not has_windows and not structure.is_transposing:
+        yield from _spanning_rows(structure, geometry, condition)
     if has_windows:
         short = every(condition, le(length, WINDOW_UP_TO))
         yield from _Proposals(Nest(windowed), geometry, only_resident=True).arranged(short, may_gather)
     windowed.drop_all_references()
 
 
-def _moves_whole_blocks(structure: Nest, chain: Chain, geometry: Geometry) -> bool:
-    """As for FRACTAL_NZ, whose short rows need no rearranging within them."""
-    return structure.is_transposing and multiple_of(
-        structure.count(chain.axes[:1]) * chain.width, geometry.block
-    )
+def _moves_parts_of_blocks(structure: Nest, chain: Chain, geometry: Geometry) -> bool:
+    """Unlike FRACTAL_NZ, whose short rows the copies can place themselves."""
+    return not multiple_of(structure.count(chain.axes[:1]) * chain.width, geometry.block)
+
+
+def _spanning_rows(structure: Nest, geometry: Geometry, condition: Int) -> Iterator[nest.Generic]:
+    if found := with_gaps_between_rows(structure):
+        spanning, near = found
+        short = every(condition, near, le(structure.count(structure.order[-1:]), geometry.max_stride))
+        for variant in _Proposals(spanning, geometry, only_resident=True).crossed("contiguous", short):
+            variant.variant += " with gaps"
+            yield variant
+        spanning.op.drop_all_references()
 
 
 def _square_variants(structure: Nest, squares: Iterable[Square]) -> Iterator[nest.Generic]:
@@ -173,8 +186,16 @@ class _Proposals:
                     "contiguous", every(unaligned, lt(length, self.geometry.max_stride + 1))
                 )
         yield from self.crossed("padded", condition)
+        across = structure.parallel.intersection(chain.axes[0] for chain in crossed_chains(structure) or ())
+        if (
+            across and structure.inner and order[-1] not in across
+        ):  # else each of a few rows makes short bursts
+            few = every(condition, lt(0, count(across)), lt(count(across), self.geometry.lanes()))
+            yield from self.crossed("padded", few, holding=across)
 
-    def crossed(self, arrangement: str, condition: Int, moved: int = 0) -> Iterator[nest.Generic]:
+    def crossed(
+        self, arrangement: str, condition: Int, moved: int = 0, holding: Axes = frozenset()
+    ) -> Iterator[nest.Generic]:
         """`moved` is how many of the last iterators trade places with the one before them."""
         structure, order = self.nest, self.nest.order
         outer, inner = order[: len(order) - moved], order[len(order) - moved :]
@@ -184,7 +205,7 @@ class _Proposals:
         )
         on_chip = self.on_chip(outer, inner, lanes, arrangement)
         always_held = structure.whole.union(
-            inner, lane if arrangement == "contiguous" or structure.is_transposing else ()
+            holding, inner, lane if arrangement == "contiguous" or structure.is_transposing else ()
         )
         for title, crossing, also_held in self.crossings(arrangement, always_held, lane):
             held = always_held | also_held
@@ -195,6 +216,7 @@ class _Proposals:
             if (
                 applies == 0
                 or (self.only_resident and crossing != "resident")
+                or (holding and crossing == "resident")
                 or (arrangement == "contiguous" and order[-2] in single)
             ):
                 continue
@@ -230,10 +252,12 @@ class _Proposals:
             variant.drop_all_references()
 
     def single(self, held: Axes, lanes: Axes) -> Axes:
-        """A piece of a row fills a tile, so it has one row. But the parts of a window must be rows too."""
+        """A piece of a row fills a tile, so it has one row. But the parts of a window must be rows too,
+        and a tensor that is transposed has its bursts across the rows."""
+        across = {chain.axes[0] for chain in crossed_chains(self.nest) or ()}
         parts = (axes_of(op.result) for op in self.nest.ops if isinstance(op, nest.Part | nest.Join))
         return self.nest.sequential | self.nest.parallel.difference(
-            held, lanes, *(axes for axes in parts if not lanes & axes)
+            held, lanes, across, *(axes for axes in parts if not lanes & axes)
         )
 
     def crossings(self, arrangement: str, held: Axes, lane: Axes) -> Iterator[tuple[str, str, Axes]]:

@@ -105,15 +105,28 @@ def merge_iterators(generic: nest.Generic) -> None:
     for place in reversed(range(len(structure.order) - 1)):
         outer, inner = structure.order[place : place + 2]
         if _act_as_one(structure, outer, inner):
+            for access in structure.accesses:
+                access.masks = tuple(_over_both(structure, mask, outer, inner) for mask in access.masks)
             next(op for op in generic.iterators if op.var == inner).extent = structure.count((outer, inner))
             remove_iterator(generic, outer, {})
             structure = Nest(generic)
 
 
+def _over_both(structure: Nest, mask: tuple[Int, Int], outer: str, inner: str) -> tuple[Int, Int]:
+    """A mask that leaves out whole rows, as one that counts their elements."""
+    (position, limit), length = mask, structure.extents[inner]
+    if structure.axes_in(position) != {outer}:
+        return mask
+    return position * length + symbol(inner), limit * length
+
+
 def _act_as_one(structure: Nest, outer: str, inner: str) -> bool:
     if structure.kinds[outer] != structure.kinds[inner] or outer in structure.sequential:
         return False
-    addresses = [address for access in structure.accesses for address in access.addresses]
+    addresses: list[Int] = []
+    for access in structure.accesses:
+        addresses += access.addresses[: len(access.addresses) - len(access.masks)]
+        addresses += [_over_both(structure, mask, outer, inner)[0] for mask in access.masks]
     for op in structure.ops:
         addresses += [op.at] if isinstance(op, nest.Iota | nest.Reindex) else []
         if isinstance(op, nest.Reindex | nest.Scatter) and op.along in (outer, inner):

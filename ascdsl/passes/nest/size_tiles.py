@@ -34,6 +34,7 @@ from ascdsl.symbolic.expr import (
     ceildiv,
     every,
     le,
+    lt,
     maximum,
     minimum,
     product,
@@ -41,9 +42,9 @@ from ascdsl.symbolic.expr import (
     symbol,
 )
 
-FEWEST_ROWS = 8  # of a tile that reduces across rows
+FEWEST_ROWS = 8  # of a tile that reduces across rows, or loads much that they share
 LONGEST_SIDE = 512  # of a square tile; no two larger ones fit on chip
-CROSSED_LANES = 128  # of any other tile that the chip transposes
+CROSSED_SIDE = 128  # of any other tile that the chip transposes
 SCATTER_PIECE = {False: 2048, True: 512}  # positions that are searched at once, for elements and for rows
 SCATTER_ROW = 2048  # elements of a row that is applied at once
 SQUARE_SIDE = 16  # rows, of a tile that needs long bursts along two axes
@@ -148,10 +149,11 @@ class _Sizer:
 
         scope.add(flow.Largest(var=largest, low=0, high=LONGEST_SIDE, condition=fits(symbol(largest))))
         fewest = scope.let("fewest_tiles", tiles(symbol(largest)))
-        op.cores, rounds = self.cores_and_rounds(fewest)
-        wanted = scope.let(
-            "tiles_wanted", op.cores * select(sizes.is_off_lines, ceildiv(fewest, op.cores), rounds)
-        )
+        op.cores = self.cores_for_squares()
+        rounds = cost.ROUNDS_TO_OVERLAP if variant.least_doubled else 1
+        if_large = align(maximum(fewest, op.cores // 2), minimum(fewest, op.cores))
+        if_small = maximum(align(fewest, op.cores), op.cores * rounds)
+        wanted = scope.let("tiles_wanted", select(sizes.is_off_lines, if_large, if_small))
         side = symbol(largest) - symbol(less)
         scope.add(
             flow.Largest(
@@ -159,15 +161,22 @@ class _Sizer:
             )
         )
         for axis, size in sizes.at(side).items():
-            size = sizes.evened(axis, scope.let(variant.label(axis) + "_most", size))
             scope.add(flow.Let(var=self.names[axis], value=size))
         op.slots = (1 + variant.least_doubled // 2,) * 2
         for iterator in op.iterators:  # later passes must see each size's grain
-            iterator.size = (
-                align(self.sizes[iterator.var], grain)
-                if (grain := sizes.square.grains.get(iterator.var, 1)) > 1
-                else self.sizes[iterator.var]
-            )
+            size, grain = self.sizes[iterator.var], sizes.square.grains.get(iterator.var, 1)
+            iterator.size = size if grain == 1 else align(size, grain)
+
+    def cores_for_squares(self) -> Int:
+        """A tile's load and its transposes take turns. Twice as many as keep HBM busy are plenty."""
+        effort, (cycles, missed), chip = effort_of(self.variant), self.variant.op.effort, self.variant.chip
+        as_loads = effort.loaded + cycles * (chip.costs.load_rate // chip.clock_mhz)
+        as_loads = self.scope.let(
+            "bytes_in_turn", as_loads + as_loads // 4
+        )  # and each tile waits for its data
+        enough = ceildiv(as_loads * ceildiv(chip.costs.hbm_rate, chip.costs.load_rate), maximum(missed, 1))
+        quickest = cost.cores_for(cost.Work(0, as_loads, 0), effort.code_lines)
+        return self.scope.let("cores_wanted", minimum(quickest, 2 * enough))
 
     def tiled(self, axes: frozenset[str]) -> list[str]:
         return [axis for axis in self.variant.tiled if axis in axes]
@@ -200,6 +209,13 @@ class _Sizer:
         blocks, lanes = variant.geometry.blocks, variant.geometry.lanes()
         if variant.is_contiguous and axis == variant.order[-2]:
             return [(blocks, blocks), (lanes, 4 * lanes)]
+        if variant.is_crossed and axis in variant.crossed:
+            return [
+                (
+                    variant.line,
+                    0 if axis in variant.lanes or not variant.is_resident else variant.geometry.square,
+                )
+            ]
         if axis in self.stored_across:
             return [(self.stored_across[axis], self.stored_across[axis])]
         if variant.scatter and axis == variant.scatter.along:  # an even share of the updates matters more
@@ -229,8 +245,13 @@ class _Sizer:
                 trial |= {axis: minimum(self.extents[axis], FEWEST_ROWS) for axis in variant.sized[1:2]}
             for axis in self.stored_across.keys() & axes[axes.index(first) + 1 :] if step == 1 else ():
                 trial[axis] = minimum(self.extents[axis], self.stored_across[axis])
-            if variant.is_crossed and first == variant.lane and len(axes) > 1:
-                high = minimum(high, CROSSED_LANES)
+            if first == variant.lane and variant.rereads_rows and len(axes) > 1:
+                trial[axes[1]] = minimum(self.extents[axes[1]], FEWEST_ROWS)
+            if variant.is_crossed and first in variant.crossed:
+                (other,) = set(variant.crossed) - {first}
+                high = select(lt(self.extents[other], variant.line // 2), high, minimum(high, CROSSED_SIDE))
+                if other in axes[axes.index(first) :]:
+                    trial[other] = minimum(self.extents[other], variant.line)
             if variant.is_transposing and first == axes[0] and len(axes) > 1:
                 high = minimum(extent, SQUARE_SIDE)
             steps = self.scope.names.fresh(

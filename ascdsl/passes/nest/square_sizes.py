@@ -13,6 +13,7 @@ from ascdsl.symbolic.expr import (
     align,
     call,
     ceildiv,
+    either,
     eq,
     every,
     le,
@@ -44,50 +45,49 @@ class SquareSizes:
     def at(self, side: Int) -> dict[str, Int]:
         return {axis: call(title, side) for axis, title in self.functions.items()}
 
-    def evened(self, axis: str, size: Int) -> Int:
-        """As many tiles, but all alike, unless that would move their bursts off the lines."""
-        extent, grain = self.variant.extents[axis], self.square.grains.get(axis, 1)
-        even = align(ceildiv(extent, ceildiv(extent, size)), grain)
-        free = next((free for run, free in self.free.items() if run.axes == (axis,)), 0)
-        return select(eq(free, 0), even, size)
-
     def _define_all(self, side: Int) -> None:
-        variant, (own, other), area = self.variant, self.square.runs, side * side
+        variant, (own, other) = self.variant, self.square.runs
+        area = side * side
         if len(self.square.grains) == 2:
             shortest = [minimum(side, self._line_part // run.width) for run in (own, other)]
-            free, other_free = self.free.values()
-            guess = select(
-                every(ne(free, 0), eq(other_free, 0)),
-                area,
-                select(every(eq(free, 0), ne(other_free, 0)), shortest[1], side),
+            own_is_free, other_is_free = (ne(free, 0) for free in self.free.values())
+            wanted = select(
+                own_is_free, select(other_is_free, side, area), select(other_is_free, shortest[1], side)
             )
-            room = area * variant.count(set(own.axes) & set(other.axes))
-            guess = maximum(minimum(guess, variant.count(other.axes)), variant.count(other.axes[:-1]), 1)
-            self._define_run(own, maximum(room // guess, shortest[0]) // variant.count(own.axes[:-1]))
+            least, most = variant.count(other.axes[:-1]), variant.count(other.axes)
+            length = maximum(area // maximum(minimum(wanted, most), least, 1), shortest[0])
+            self._define_run(own, length // variant.count(own.axes[:-1]))
+            area *= variant.count(set(own.axes) & set(other.axes))
         for axis in sorted(variant.sized, key=lambda axis: axis not in self.square.grains):
             if axis not in self.functions:
                 left = area // (variant.count(variant.held) * product(self.at(side).values()))
                 if run := next((run for run in (other, own) if run.axes[-1] == axis), None):
                     self._define_run(run, left)
                 else:
-                    self._define(axis, maximum(minimum(left, variant.extents[axis]), 1))
+                    self._define(axis, self._evened(axis, left))
 
     @property
     def _line_part(self) -> int:
         return self.variant.chip.costs.short_burst_alignment
 
-    def _define_run(self, run: Chain, wanted: Int) -> None:
+    def _evened(self, axis: str, most: Int) -> Int:
+        """As few tiles as this size allows, but all alike."""
+        extent, grain = self.variant.extents[axis], self.square.grains.get(axis, 1)
+        return align(ceildiv(extent, ceildiv(extent, maximum(most // grain, 1) * grain)), grain)
+
+    def _define_run(self, run: Chain, most: Int) -> None:
         axis, free, line = run.axes[-1], self.free[run], self.variant.geometry.line
-        grain, length = self.square.grains[axis], wanted * run.width
-        longest = align(self.variant.extents[axis], grain)
-        rounded = wanted // grain * grain
-        within = select(le(2 * self._line_part, minimum(length, free)), 2 * self._line_part, self._line_part)
-        on_lines = select(every(eq(free, line), le(line, length)), length // line * line, within)
-        is_long = every(lt(free, line), le(LONG_BURST, minimum(length, longest * run.width)))
-        keeps_to_lines = every(ne(free, 0), le(self._line_part, length), eq(is_long, 0))
-        self._define(
-            axis, maximum(minimum(select(keeps_to_lines, on_lines // run.width, rounded), longest), grain)
-        )
+        size = self._evened(axis, most)
+        if free != 0:
+            packet, extent = self.square.packet(run), self.variant.extents[axis]
+            length, half = minimum(most, extent) * packet, 2 * self._line_part
+            part = select(le(half, minimum(length, free)), half, self._line_part)
+            burst = select(every(eq(free, line), le(line, length)), length // line * line, part)
+            pays = every(
+                ne(free, 0), le(self._line_part, length), either(eq(free, line), lt(length, LONG_BURST))
+            )
+            size = select(pays, burst // packet, size)
+        self._define(axis, size)
 
     def _define(self, axis: str, value: Int) -> None:
         self.functions[axis] = title = self.scope.names.fresh(self.variant.label(axis) + "_for_side")

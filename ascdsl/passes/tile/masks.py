@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ascdsl.dialects import tile
-from ascdsl.dialects.base import shape_of
+from ascdsl.dialects.base import Shape, shape_of
 from ascdsl.symbolic.expr import Int, ceildiv, every, le, lt, maximum, minimum, total
 
 
@@ -60,3 +60,8 @@ class Masks:
                 low = maximum(low, -(position // stride))
                 high = minimum(high, ceildiv(mask.limit - position, stride))
         return low, maximum(high, 0)
+
+
+def spanned_axes(op: tile.Access) -> Shape:
+    """Those along which it is to read the gaps too, innermost first."""
+    return shape_of(op.tile)[::-1][: op.gaps] if isinstance(op, tile.Reading) else ()

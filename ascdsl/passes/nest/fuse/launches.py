@@ -172,7 +172,7 @@ class Fusion:
         readers = defaultdict(list)
         for output in fused.outputs:
             for load in output.loads:
-                if load.tensor in updated and not load.fresh:
+                if load.tensor in updated and not load.fresh and not load.apart:
                     readers[load].append(output)
 
         def is_safe(load: nest.Load) -> bool:

@@ -109,6 +109,7 @@ class Writer:
                     type=type,
                     fill=op.fill,
                     bits=op.bits,
+                    gaps=op.gaps,
                     once=op.once,
                     fresh=fresh,
                     **self._access(op, axes),

@@ -279,7 +279,7 @@ class Indexer:
             case tensor.Broadcast():
                 return (yield op.input, _broadcast(at, op.input))
             case tensor.Slice():
-                return (yield _at(op.input, *map(self.iterators.along, region_of(op), at)))
+                return (yield from self._slice(op, at))
             case tensor.Pad():
                 return (yield from self._pad(op, at))
             case tensor.Transpose():
@@ -301,6 +301,15 @@ class Indexer:
             case tensor.UnpackBits():
                 return (yield from self._unpack(op, at))
         raise AscError(f"{op.name} must be decomposed before `schedule`", flow.kernel_of(op).place(op.line))
+
+    def _slice(self, op: tensor.Slice, at: Shape) -> Steps[SSAValue]:
+        element = yield _at(op.input, *map(self.iterators.along, region_of(op), at))
+        read, load = producer(op.input), _plain_load(element)
+        is_old = isinstance(read, tensor.Read) and load and flow.role_of(load.tensor) == "inout"
+        if load and is_old and not self._overlapping(load.tensor, region_of(op)):
+            fields = load.fields() | {"apart": True}
+            return _named(self._load(dtype_of(element), load.tensor, **fields), element)
+        return element
 
     def _pad(self, op: tensor.Pad, at: Shape) -> Steps[SSAValue]:
         inside = tuple(i - before for i, before in zip(at, op.before, strict=True))

@@ -5,7 +5,7 @@ from functools import reduce
 
 from xdsl.ir import SSAValue
 
-from ascdsl.analysis.nests import inputs_of, is_plain, needed_for
+from ascdsl.analysis.nests import NEAR, inputs_of, is_plain, needed_for, stride
 from ascdsl.builtins.reductions import rounds_by_order
 from ascdsl.dialects import nest
 from ascdsl.dialects.base import dtype_of, producer
@@ -13,7 +13,7 @@ from ascdsl.dialects.nest import axes_of
 from ascdsl.dialects.nest_builder import NestBuilder
 from ascdsl.dtypes import FLOATS
 from ascdsl.passes.tensor.index.domains import Iterators
-from ascdsl.symbolic.expr import Int
+from ascdsl.symbolic.expr import Int, symbol
 
 Mask = tuple[Int, Int]  # a position, and the limit that it must be below
 
@@ -38,6 +38,9 @@ class Padding:
 
     def _masked_load(self, load: nest.Load, masks: Sequence[Mask], fill: Int) -> SSAValue:
         axes = axes_of(load.result).union(*(self.iterators.used_in(position) for position, _ in masks))
+        # A copy can only turn round a masked axis, so one that goes backwards gets a mask that always holds.
+        backwards = [axis for axis in sorted(axes) if stride(load.at, axis) in range(-NEAR, 0)]
+        masks = [*masks, *((symbol(axis), self.iterators.extents[axis]) for axis in backwards)]
         fields = load.fields() | {"masks": tuple(dict.fromkeys((*load.masks, *masks))), "fill": fill}
         return _like(
             load.result, self.build.value(nest.Load, dtype_of(load.result), axes, *load.operands, **fields)

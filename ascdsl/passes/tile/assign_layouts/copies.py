@@ -12,8 +12,8 @@ from ascdsl.dialects import flow, tile
 from ascdsl.dialects.base import Layout, dtype_of, shape_of
 from ascdsl.passes.cursor import name_of
 from ascdsl.passes.tile.assign_layouts.standard import Standard
-from ascdsl.passes.tile.masks import Masks
-from ascdsl.symbolic.expr import Int, align
+from ascdsl.passes.tile.masks import Masks, spanned_axes
+from ascdsl.symbolic.expr import Int, align, total
 
 
 def layout_of_copy(standard: Standard, op: tile.Access) -> Layout:
@@ -21,18 +21,19 @@ def layout_of_copy(standard: Standard, op: tile.Access) -> Layout:
     if standard.is_direct(op):
         return standard.of(shape)
     free = {axis: stride for axis, stride in zip(shape, op.strides, strict=True) if axis not in masks.looped}
-    may_turn = type(op) is tile.Load and not op.masks and op.rows is None
-    descending = {axis for axis, stride in free.items() if may_turn and descends(stride)}
+    may_turn = type(op) is tile.Load and op.rows is None
+    turnable = {axis for axis in free if axis in masks.narrowed or not op.masks}
+    descending = {axis for axis in turnable if may_turn and descends(free[axis])}
     free |= {axis: -free[axis] for axis in descending}
-    may_skip = flow.role_of(op.operands[0]) == "in" and not op.masks
-    room: Int = min(
-        (s for s in free.values() if may_skip and isinstance(s, int) and 0 < s <= NEAR), default=1
-    )
+    near = [s for s in free.values() if isinstance(s, int) and 0 < s <= NEAR]
+    room: Int = min(near, default=1) if flow.role_of(op.operands[0]) == "in" else 1
 
-    # First the axes that follow each other densely in memory, innermost first: they make one burst.
-    strides: dict[Int, Int] = {}
+    # First the axes that make one burst, innermost first: those that follow each other densely in memory.
+    strides: dict[Int, Int] = {axis: free[axis] for axis in spanned_axes(op) if axis in free}
     offset: Int = 0
-    while (axis := next((a for a in free if free[a] == room and a not in strides), None)) is not None:
+    if has_gaps := bool(strides):
+        room = 1 + total((axes.size(axis) - 1) * stride for axis, stride in strides.items())
+    while not has_gaps and (axis := next((a for a in free if free[a] == room and a not in strides), 0)):
         start = standard.burst_offset(op, masks, axis)
         if start is None or (strides and axis in masks.narrowed):
             break
@@ -41,8 +42,8 @@ def layout_of_copy(standard: Standard, op: tile.Access) -> Layout:
         if axis in masks.narrowed or axes.count(axis) != axes.size(axis):
             break
 
-    if descending.isdisjoint(strides):  # a copy for each row then leaves nothing to reverse on chip
-        descending = set()
+    if op.masks or descending.isdisjoint(strides):  # other axes can go backwards by a copy for each row
+        descending &= strides.keys()
     per_block = standard.geometry.per_block(dtype_of(op.tile))
     room += per_block * (offset != 0)
     if others := [axis for axis in reversed(shape) if axis not in strides]:
@@ -54,7 +55,7 @@ def layout_of_copy(standard: Standard, op: tile.Access) -> Layout:
         )
     for axis in others:
         strides[axis], room = room, room * axes.size(axis)
-    for axis in descending:
+    for axis in (axis for axis in descending if descends(-strides[axis])):
         offset += (axes.size(axis) - 1) * strides[axis]
         strides[axis] = -strides[axis]
     order = tuple(map(shape.index, reversed(strides)))

@@ -18,7 +18,7 @@ from ascdsl.passes.cursor import Cursor
 from ascdsl.passes.fits import restrict_tiles
 from ascdsl.passes.tile.axes import Axes
 from ascdsl.passes.tile.emitter import BITS
-from ascdsl.passes.tile.masks import Masks
+from ascdsl.passes.tile.masks import Masks, spanned_axes
 from ascdsl.symbolic.expr import Int, align, ceildiv, eq, every, le, lt, select
 
 LONG_ROW = 14  # repeats; beyond this, padding to a pair of them wastes little
@@ -76,6 +76,8 @@ class Standard:
         axes, masks = shape_of(op.tile), Masks(op)
         if not axes or dtype_of(op.tile) == "bool":
             return True
+        if spanned_axes(op):
+            return False
         if self.is_contiguous(axes):
             in_one_piece = (masks.looped | masks.narrowed).isdisjoint(axes[-2:])
             return in_one_piece and op.strides[-2:] == (self.axes.size(axes[-1]), 1)

@@ -10,8 +10,8 @@ from ascdsl.analysis.nests import descends
 from ascdsl.dialects import flow, tile
 from ascdsl.passes.cursor import name_of
 from ascdsl.passes.tile.emitter import BITS, Emitter, Tile
-from ascdsl.passes.tile.masks import Masks
-from ascdsl.symbolic.expr import Int, call, ceildiv, eq, every, le, lt, symbol, total
+from ascdsl.passes.tile.masks import Masks, spanned_axes
+from ascdsl.symbolic.expr import Int, call, ceildiv, eq, every, le, lt, product, symbol, total
 
 
 class Side(NamedTuple):
@@ -61,12 +61,15 @@ class Copy:
             for axis, memory, chip in zip(axes, op.strides, layout.strides, strict=True)
         ]
         self.offset, self.sides = op.offset, [sides[number] for number in layout.order] or sides
-        self.at, self.is_turned = layout.offset, False
+        self.at, self.turned = layout.offset, set[Int | None]()
+        self.in_burst: list[Side] = []  # the sides that the last one stands for, innermost first
         for place, side in enumerate(self.sides):
             if descends(side.memory) and descends(side.chip):  # a copy goes forwards, from the other end
-                self.offset += (side.count - 1) * side.memory
-                self.at, self.is_turned = self.at + (side.count - 1) * side.chip, True
-                self.sides[place] = side._replace(memory=-side.memory, chip=-side.chip)
+                count = side.size if side.axis in self.masks.narrowed else side.count  # the bounds cut it
+                self.offset += (count - 1) * side.memory
+                self.at += (count - 1) * side.chip
+                self.sides[place] = side._replace(count=count, memory=-side.memory, chip=-side.chip)
+                self.turned.add(side.axis)
         if self.tile.dtype == "bool":  # bits move as bytes
             *outer, (_, count, size, _, _, is_full, most) = self.sides
             self.sides = [side._replace(memory=side.memory // BITS, chip=side.chip // BITS) for side in outer]
@@ -79,8 +82,7 @@ class Copy:
 
     def _take_burst(self) -> Side:
         """The innermost sides that lie on chip just as they do in memory."""
-        may_skip = flow.role_of(self.tensor) == "in" and not self.op.masks
-        taken: list[Side] = []
+        may_skip, taken = flow.role_of(self.tensor) == "in", self.in_burst
         while (
             self.sides and (side := self.sides[-1]).memory == side.chip and side.axis not in self.masks.looped
         ):
@@ -90,7 +92,7 @@ class Copy:
                 inner = taken[-1]
                 follows = side.chip == inner.chip * inner.size and inner.count == inner.size
                 follows &= self.masks.narrowed.isdisjoint((side.axis, inner.axis))
-            if not follows:
+            if not follows and side.axis not in spanned_axes(self.op):
                 break
             taken.append(self.sides.pop())
         if len(taken) == 1 and taken[0].chip == 1:
@@ -98,7 +100,8 @@ class Copy:
         count = 1 + total((side.count - 1) * side.chip for side in taken)
         size = 1 + total((side.size - 1) * side.chip for side in taken)
         most = 1 + total((side.most - 1) * side.chip for side in taken)
-        return Side(None, count, size, 1, 1, every(*(side.is_full for side in taken)), most)
+        axis = next((side.axis for side in taken if side.axis in self.masks.narrowed), None)
+        return Side(axis, count, size, 1, 1, every(*(side.is_full for side in taken)), most)
 
     def _loops(self) -> dict[Int, Int]:
         """The trips along each axis. One runs on through the axis before it, where every address does."""
@@ -132,9 +135,31 @@ class Copy:
                 before_run(self.index_at(trips), 1)
             for axis in (axis for axis in self.tile.axes if axis in masks.narrowed):
                 low, high = masks.bounds(axis, emitter.axes.count(axis), trips)
+                if axis in self.turned:
+                    low, high = emitter.axes.size(axis) - high, emitter.axes.size(axis) - low
                 label = emitter.axes.label(axis)
                 bounds[axis] = emitter.let(f"{label}_low", low), emitter.let(f"{label}_high", high)
-            yield Box(trips, bounds, every(masks.hold(trips), *(lt(*ends) for ends in bounds.values())))
+            is_inside = every(masks.hold(trips), *(lt(*ends) for ends in bounds.values()))
+            yield Box(trips, self._in_elements(bounds), is_inside)
+
+    def _in_elements(self, bounds: dict[Int, tuple[Int, Int]]) -> dict[Int, tuple[Int, Int]]:
+        """With the bounds of the axes within a burst as one pair, from its first element to its last."""
+        burst = self.sides[-1].axis
+        if burst not in bounds:
+            return bounds
+        ends = [(*bounds.pop(side.axis, (0, side.count)), side.chip) for side in self.in_burst]  # type: ignore[arg-type]
+        first, last = (
+            total(low * step for low, _, step in ends),
+            total((high - 1) * step for _, high, step in ends),
+        )
+        return bounds | {burst: (first, last + 1)}
+
+    @property
+    def needed(self) -> tuple[Int, Int]:
+        """So many of every so many elements of a burst are the tile's."""
+        *inner, outermost = self.in_burst or self.sides[-1:]
+        taken = product(side.size for side in inner)
+        return (1, 1) if taken == outermost.chip else (taken, outermost.chip)
 
     def index_at(self, trips: dict[Int, Int]) -> Int:
         steps = zip(self.tile.axes, self.index_strides, strict=True)

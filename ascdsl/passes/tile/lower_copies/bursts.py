@@ -52,7 +52,7 @@ def transfer(copy: Copy) -> None:
         if burst.axis in box.bounds and type(copy.op) is lowered.LoadInto:
             # A burst starts on a block, so one that should start further on is padded in front.
             before = box.bounds[burst.axis][0] % emitter.geometry.per_block(copy.tile.dtype)
-        elif copy.is_turned and not multiple_of(at, per_block := emitter.geometry.per_block(copy.tile.dtype)):
+        elif copy.turned and not multiple_of(at, per_block := emitter.geometry.per_block(copy.tile.dtype)):
             at = emitter.let(f"{name_of(copy.tensor)}_unused", at)
             before = at % per_block
         with emitter.when(exists):
@@ -98,7 +98,9 @@ def _cover(copy: Copy, sides: list[Side], start: Int, at: Int, before: Int | Non
             trip = stack.enter_context(emitter.each(_label(emitter, side) + "_copy", side.count))
             start, at = start + trip * side.memory, at + trip * side.chip
         if isinstance(op, tile.Reading):
-            emitter.add(vec.Load(buffer, memory, at=(at, start), fresh=op.fresh, **fields))
+            emitter.add(
+                vec.Load(buffer, memory, at=(at, start), fresh=op.fresh, needed=copy.needed, **fields)
+            )
         else:
             emitter.add(vec.Store(memory, buffer, at=(start, at), once=op.once, **fields))
 

@@ -96,6 +96,9 @@ class LoadBools(Pattern[tile.Load]):
         name, fields = op.result.name_hint or "", op.fields()
         fields |= {"bits": "lsb"} if op.bits else {"dtype": "u8", "fill": ne(op.fill, 0)}
         loaded = build.value(tile.Load, *op.operands, name=name, **fields)
+        for use in list(op.result.uses) if not op.bits else ():
+            if type(use.operation) is tile.Store and use.index == 1:  # a copy needs only the bytes
+                use.operation.operands[1] = loaded
         return _reversed(loaded, build) if op.bits else build.cast(loaded, "bool")
 
 
