@@ -132,3 +132,18 @@ flow.kernel (title="bits_off_a_byte") {
     nest.store %y, %flags (at=n)
   }
 }
+
+// A mask that leaves out whole rows does not keep them apart.
+// CHECK-LABEL: title="padded_rows"
+// CHECK: nest.load %x : f32[n] (at=n - 6, masks={{\[\[}}n - 6, 3 * M]])
+flow.kernel (title="padded_rows") {
+  %x = flow.tensor : f32[M, 3] (title="x")
+  %y = flow.tensor : f32[M + 2, 3] (title="y", role="out")
+  flow.parameter (var="M")
+  nest.generic (fused=true) {
+    nest.iterator (var="m", extent=M + 2)
+    nest.iterator (var="n", extent=3)
+    %v = nest.load %x : f32[m, n] (at=3 * m + n - 6, masks=[[m - 2, M]])
+    nest.store %y, %v (at=3 * m + n)
+  }
+}

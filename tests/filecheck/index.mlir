@@ -280,3 +280,34 @@ flow.kernel (title="required_bound") {
   %flat = tensor.reshape %rows : f32[D * M]
   tensor.write %y, %flat
 }
+
+// A pad is a mask on each load. Where the padded value is computed, a select puts the fill in.
+// CHECK-LABEL: title="padded"
+// CHECK: nest.load %x : f32[i] (at=i - 2, masks={{\[\[}}i - 2, N]], fill=1.0)
+// CHECK: nest.map {{.*}} (function="exp")
+// CHECK: nest.map {{.*}} (function="where")
+flow.kernel (title="padded") {
+  %x = flow.tensor : f32[N] (title="x")
+  %y = flow.tensor : f32[N + 3] (title="y", role="out")
+  flow.parameter (var="N")
+  %all = tensor.read %x : f32[N]
+  %e = tensor.exp %all : f32[N]
+  %a = tensor.pad %all : f32[N + 3] (before=[2], fill=1.0)
+  %b = tensor.pad %e : f32[N + 3] (before=[2], fill=0.0)
+  %sum = tensor.add %a, %b : f32[N + 3]
+  tensor.write %y, %sum
+}
+
+// A read that no store meets is apart. A store that may meet an earlier one has a later turn.
+// CHECK-LABEL: title="slices"
+// CHECK: nest.load %x : f32[n] (at=N - n - 1, apart=true)
+// CHECK: nest.store %x, {{.*}} (at=N + n)
+// CHECK: nest.store %x, {{.*}} (at=N + 2 * n, turn=1)
+flow.kernel (title="slices") {
+  %x = flow.tensor : f32[3 * N] (title="x", role="inout")
+  flow.parameter (var="N")
+  %all = tensor.read %x : f32[3 * N]
+  %first = tensor.slice %all : f32[N] (starts=[N - 1], steps=[-1])
+  tensor.write_slice %x, %first (starts=[N], steps=[1])
+  tensor.write_slice %x, %first (starts=[N], steps=[2])
+}

@@ -179,3 +179,39 @@ flow.kernel (title="sequential") {
     nest.store %y, %sums (at=N * m + n)
   }
 }
+
+// Tensors that differ in their innermost iterator get square tiles, which may hold a short one.
+// CHECK-LABEL: title="transposed"
+// CHECK:     variant="squares", arrangement="square", on_chip=["n", "m"])
+// CHECK:     variant="squares holding n", condition=0 < N && N <= 512, arrangement="square", on_chip=["n", "m"], held=["n"])
+// CHECK:     variant="squares holding m", condition=0 < M && M <= 512, arrangement="square", on_chip=["m", "n"], held=["m"])
+// CHECK-NOT: variant="map"
+flow.kernel (title="transposed") {
+  %x = flow.tensor : f32[M, N] (title="x")
+  %y = flow.tensor : f32[N, M] (title="y", role="out")
+  flow.parameter (var="M")
+  flow.parameter (var="N")
+  nest.generic (fused=true) {
+    nest.iterator (var="n", extent=N)
+    nest.iterator (var="m", extent=M)
+    %v = nest.load %x : f32[m, n] (at=N * m + n)
+    nest.store %y, %v (at=M * n + m)
+  }
+}
+
+// A run-time step may be small enough to read its gaps.
+// CHECK-LABEL: title="stepped"
+// CHECK: variant="map with gaps", condition=0 < S && S <= 200
+// CHECK: nest.load %x : f32[n] (at=S * n, gaps=1)
+// CHECK: variant="map"
+flow.kernel (title="stepped") {
+  %x = flow.tensor : f32[N, S] (title="x")
+  %y = flow.tensor : f32[N] (title="y", role="out")
+  flow.parameter (var="N")
+  flow.parameter (var="S")
+  nest.generic (fused=true) {
+    nest.iterator (var="n", extent=N)
+    %v = nest.load %x : f32[n] (at=S * n)
+    nest.store %y, %v (at=n)
+  }
+}

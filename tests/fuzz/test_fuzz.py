@@ -38,7 +38,7 @@ def test_programs_are_well_typed_and_cover_the_language():
         written |= words(case.source)
         built |= {type(op) for op in ops(variant.ir.body)}
     assert language <= written
-    assert {tensor.Scatter, tensor.Slice, tensor.Transpose, tensor.Broadcast} <= built
+    assert {tensor.Scatter, tensor.Slice, tensor.Transpose, tensor.Broadcast, tensor.WriteSlice} <= built
 
 
 def test_a_seed_always_gives_the_same_program():

@@ -117,6 +117,41 @@ def test_gather_mask_packs_its_lanes():
     same(d, [*range(1, 64, 2), *range(73, 136, 2)] + [-1] * 8)
 
 
+@pytest.mark.parametrize(("dtype", "columns"), [(f16, 16), (f32, 8)])
+def test_trans_data_turns_squares_and_a_single_repeat_adds_its_strides(dtype, columns):
+    a, blocks = ramp(32 * columns, dtype), f"blocks=[{16 // columns}, 2], strides=[16, 1]"
+    turned = a.reshape(16, 2 * columns).T
+    both, one = (
+        execute(f"vec.TransDataTo5HD %d, %a (repeats={repeats}, {blocks})", d=full(a.size, -1, dtype), a=a)[
+            "d"
+        ]
+        for repeats in (2, 1)
+    )
+    same(both, turned.ravel())
+    same(one, [-1] * 16 * columns + [*turned[columns:].ravel()])
+
+
+def test_trans_data_takes_bytes_half_a_block_at_a_time():
+    a, line = ramp(512, np.uint8), "vec.TransDataTo5HD %d, %a (at=[0, 16], blocks=[1, 1], strides=[0, 0])"
+    d = execute(line, d=full(512, 7, np.uint8), a=a)["d"].reshape(16, 32)
+    same(d[:, :16], a.reshape(16, 32)[:, 16:].T)
+    same(d[:, 16:], 7)
+
+
+@pytest.mark.parametrize(
+    ("operands", "fields", "problem"),
+    [
+        ("%d, %d", "blocks=[2, 1], strides=[0, 0]", "cannot work in place"),
+        ("%d, %a", "blocks=[1, 1], strides=[0, 0]", "with block stride 1"),
+        ("%d, %a", "blocks=[2, 1], strides=[1, 0]", "out of bounds"),
+        ("%d, %a", "blocks=[2, 1]", "needs 'blocks' and 'strides'"),
+    ],
+)
+def test_an_illegal_trans_data_is_refused(operands, fields, problem):
+    with pytest.raises(AscError, match=problem):
+        execute(f"vec.TransDataTo5HD {operands} ({fields})", d=full(128), a=ramp(128))
+
+
 def compared(fields, a):
     bits = execute(f"vec.CompareScalar %d, %a (scalar=1.0, {fields})", d=full(32, 0, np.uint8), a=a)["d"]
     return np.unpackbits(bits, bitorder="little")

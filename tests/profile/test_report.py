@@ -148,8 +148,9 @@ def test_the_benchmarks_run(benchmark, capsys, tmp_path):
     benchmark("vendor_library").main([str(cases)])
     assert not benchmark("cann_bench").main(["--only", "sigmoid:1"])
     assert not benchmark("llm_kernels").main(["--only", "swiglu"])
+    assert not benchmark("views").main(["--only", "stores", "--types", "f32", "--shapes", "1"])
     printed = capsys.readouterr().out
-    assert all(words in printed for words in ("all in f32", "sigmoid 1: f16", "| swiglu"))
+    assert all(words in printed for words in ("all in f32", "sigmoid 1: f16", "| swiglu", "| x[::2] = v"))
 
 
 def test_cann_bench_sets_unlike_work_and_unknown_operators_apart(benchmark, capsys, tmp_path):

@@ -1,0 +1,143 @@
+"""Transposes, steps, pads and stores to slices, against the same statements in NumPy."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import ascdsl
+from ascdsl.backends.runner import NUMPY_TYPES
+
+NUMPY = {
+    "transpose": np.transpose,
+    "swapaxes": np.swapaxes,
+    "broadcast_to": np.broadcast_to,
+    "maximum": np.maximum,
+    "max": np.max,
+    "pad": lambda x, widths, value=0: np.pad(x, widths, constant_values=value),
+}
+
+
+def kernel(parameters, body, backend="numpy"):
+    return ascdsl.loads(f"kernel k{parameters} {{ {body} }}", backend=backend)["k"]
+
+
+def numbers(shape, dtype="f32"):
+    """Whole numbers that every type holds, and i64s with both words in use."""
+    values = np.random.default_rng(0).integers(-100, 100, shape)
+    return (values * (2**33 + 1 if dtype == "i64" else 1)).astype(NUMPY_TYPES[dtype])
+
+
+def variants(k, **extents):
+    return [task.variant for launch in k.profile(**extents).launches for task in launch.tasks]
+
+
+def over_floor(k, **extents):
+    report = k.profile(**extents)
+    return report.time_us / report.floor_us
+
+
+def instructions(k, **extents):
+    return {tally.name for tally in k.profile(**extents).launches[0].core.tallies.values()}
+
+
+def test_every_slice_of_a_fixed_extent_is_numpys():
+    x, bounds = numbers(5), ("", 0, 2, 7, -1, -7)
+    slices = [f"{a}:{b}:{step}" for a, b, step in itertools.product(bounds, bounds, (3, -1, -2))]
+    expected = np.concatenate([eval(f"x[{text}]", {"x": x}) for text in slices])
+    parts = ", ".join(f"x[{text}]" for text in slices)
+    k = kernel(f"(x: f32[5]) -> (y: f32[{len(expected)}])", f"y = concat([{parts}])", "reference")
+    np.testing.assert_array_equal(k(x), expected)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "text", "shape"),
+    [
+        ("f16", "pad(x, [[1, 0], [2, 1]], value=3)", "M + 1, N + 3"),
+        ("i8", "pad(x, [[0, 0], [1, 1]], value=-3)[::-1, ::-2]", "M, (N + 3) // 2"),
+        ("i32", "pad(x * 2, [[2, 0], [0, 0]], value=7)", "M + 2, N"),
+        ("i16", "x[::S, 1::S]", "(M + S - 1) // S, (N + S - 2) // S"),
+        ("f32", "broadcast_to(x[::-1, ::-1], [2, M, N])", "2, M, N"),
+    ],
+)
+def test_a_view_is_one_launch(dtype, text, shape):
+    k = kernel(f"(x: {dtype}[M, N], S: dim) -> (y: {dtype}[{shape}])", f"y = {text}")
+    for rows, length, step in ((1, 2, 1), (2000, 12, 3), (9, 3001, 20)):
+        x = numbers((rows, length), dtype)
+        np.testing.assert_array_equal(
+            k(x, step), eval(text, NUMPY | {"x": x, "M": rows, "N": length, "S": step})
+        )
+        assert len(variants(k, M=rows, N=length, S=step)) == 1
+
+
+@pytest.mark.parametrize("dtype", ["i8", "bf16", "f32", "i64"])
+def test_a_transpose_has_long_bursts_on_both_sides(dtype):
+    k = kernel(f"(x: {dtype}[M, N]) -> (y: {dtype}[N, M])", "y = transpose(x)")
+    for shape in ((1, 1), (16, 16), (150, 333), (3, 9001), (9001, 5)):
+        x = numbers(shape, dtype)
+        np.testing.assert_array_equal(k(x), x.T)
+    for rows, length in ((8192, 4096), (3, 2**23 + 1), (2**23 + 1, 3)):
+        assert over_floor(k, M=rows, N=length) < 1.4
+        assert ("Gather" if dtype == "i64" else "TransDataTo5HD") in instructions(k, M=rows, N=length)
+
+
+@pytest.mark.parametrize(
+    ("shape", "order", "expected"),
+    [
+        ((5, 7, 9, 11, 13), (4, 3, 2, 1, 0), "TransDataTo5HD"),  # several axes in each burst
+        ((3, 9000, 6), (0, 2, 1), "TransDataTo5HD"),
+        ((2000, 7, 7), (0, 2, 1), "Gather"),
+        ((90, 200, 3), (1, 0, 2), "Gather"),
+    ],
+)
+def test_short_axes_share_a_burst(shape, order, expected):
+    result = [shape[axis] for axis in order]
+    k = kernel(f"(x: f16{list(shape)}) -> (y: f16{result})", f"y = transpose(x, {list(order)})")
+    x = numbers(shape, "f16")
+    np.testing.assert_array_equal(k(x), x.transpose(order))
+    assert variants(k)[0].startswith("squares holding") and expected in instructions(k)
+
+
+def test_transposes_fuse_with_arithmetic_and_reductions():
+    k = kernel(
+        "(x: f16[130, 200], z: f32[200, 130]) -> (y: f16[130, 200], top: f32[200])",
+        "v = maximum(swapaxes(x, 0, -1), z); y = transpose(v); top = max(v, axis=1)",
+    )
+    x, z = numbers((130, 200), "f16"), numbers((200, 130))
+    y, top = k(x, z)
+    np.testing.assert_array_equal(y, np.maximum(x, z.T))
+    np.testing.assert_array_equal(top, np.maximum(x.T, z).max(1))
+    assert len(variants(k)) == 1 and "Gather" not in instructions(k)
+
+
+@pytest.mark.parametrize(
+    ("body", "launches"),
+    [
+        ("x[:, 3:] *= 2; y[:, :3] = x[:, :3]; y[:, 3:] = 1", 1),
+        ("x[:, 30:] = x[:, :10] + 1; y[0] = 5; y[1:] = y[0] + 1", 1),
+        ("x[::-1, :1] = x[:, 1:2]; y[:, ::2] = 1; y[:, 1::2] = 2", 1),
+        ("x[:, 1:] = x[:, :-1]; y[:] = 0", 2),  # the old values are copied out first
+        ("x[:, ::3] = 0; x[2:, 1:] += 1; y[...] = x", None),
+    ],
+)
+def test_stores_to_slices_are_numpys(body, launches):
+    expected = {"x": numbers((9, 40)), "y": np.empty((9, 40), np.float32)}
+    exec(body, {}, expected)
+    for backend in ("reference", "numpy"):
+        k, x = kernel("(inout x: f32[9, 40]) -> (y: f32[9, 40])", body, backend), numbers((9, 40))
+        np.testing.assert_array_equal(k(x), expected["y"])
+        np.testing.assert_array_equal(x, expected["x"])
+    assert launches in (None, len(k.profile().launches))
+
+
+def test_a_store_to_a_slice_moves_only_that_slice():
+    (launch,) = kernel("(inout x: f16[4096, 512])", "x[:, 448:] *= 2").profile().launches
+    assert launch.memory.hbm_read == launch.memory.written == 4096 * 64 * 2
+
+
+def test_the_floor_counts_the_elements_of_a_step_and_also_its_gaps():
+    stepped = kernel("(x: f32[3000000]) -> (y: f32[1000000])", "y = x[::3]").profile()
+    dense = kernel("(x: f32[1000000]) -> (y: f32[1000000])", "y = x").profile()
+    assert stepped.floor_us == pytest.approx(dense.floor_us, rel=0.01)
+    assert dense.floor_with_gaps_us == dense.floor_us
+    assert stepped.floor_with_gaps_us - stepped.floor_us == pytest.approx(8e6 / 1.425e6, rel=0.05)
