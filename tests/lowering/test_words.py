@@ -120,3 +120,9 @@ def test_a_call_on_the_second_word_ends_with_it():
     """Its three repeats are no whole number of pairs, and the buffer ends after them."""
     k, a = kernel("(a: i64[192]) -> (y: i64[192])", "y = a & -4294967553", 1), words(192)
     equal(run(k, "numpy", a=a)["y"], a & -4294967553)
+
+
+def test_the_padding_of_a_look_up_reads_no_index():
+    k = kernel("(t: i32[7], i: i64[3]) -> (y: i32[40])", "y = pad(t[i % 7], [[0, 37]])")
+    found = run(k, "numpy", t=np.arange(7, dtype=np.int32), i=np.array([2**40, -1, 9]))
+    equal(found["y"], [2**40 % 7, 6, 2, *[0] * 37])

@@ -29,21 +29,23 @@ class Padding:
         if not self.masks:
             return element
         load = element.owner
-        if isinstance(load, nest.Load) and not load.bits and (is_plain(load) or load.fill == fill):
-            return self._masked_load(load, self.masks, fill)
+        if isinstance(load, nest.Load) and _may_fill(load, fill):
+            return self._masked_load(load, load.operands, self.masks, fill)
         guarded: SSAValue | None = None if dtype_of(element) == "i64" else element
         for mask in self.masks:
             guarded = guarded and self._guarded(guarded, mask)
         return guarded and self._selected(guarded, fill)
 
-    def _masked_load(self, load: nest.Load, masks: Sequence[Mask], fill: Int) -> SSAValue:
+    def _masked_load(
+        self, load: nest.Load, operands: Sequence[SSAValue], masks: Sequence[Mask], fill: Int
+    ) -> SSAValue:
         axes = axes_of(load.result).union(*(self.iterators.used_in(position) for position, _ in masks))
         # A copy can only turn round a masked axis, so one that goes backwards gets a mask that always holds.
         backwards = [axis for axis in sorted(axes) if stride(load.at, axis) in range(-NEAR, 0)]
         masks = [*masks, *((symbol(axis), self.iterators.extents[axis]) for axis in backwards)]
         fields = load.fields() | {"masks": tuple(dict.fromkeys((*load.masks, *masks))), "fill": fill}
         return _like(
-            load.result, self.build.value(nest.Load, dtype_of(load.result), axes, *load.operands, **fields)
+            load.result, self.build.value(nest.Load, dtype_of(load.result), axes, *operands, **fields)
         )
 
     def _guarded(self, element: SSAValue, mask: Mask) -> SSAValue | None:
@@ -59,7 +61,8 @@ class Padding:
             if not is_affected(value) or isinstance(op, nest.Constant | nest.Iota):
                 new[value] = value
             elif isinstance(op, nest.Load) and not op.bits and axes <= axes_of(value):
-                new[value] = self._masked_load(op, [mask], op.fill)
+                sources = [new.get(operand, operand) for operand in op.operands]  # an index may be computed
+                new[value] = self._masked_load(op, sources, [mask], op.fill)
             elif isinstance(op, nest.Map | nest.Reduce) and not _is_float_sum(op):
                 operands = (new[operand] for operand in op.operands)
                 new[value] = _like(
@@ -89,6 +92,11 @@ class Padding:
         return build.map(
             "eq", build.map("maximum", position, 0), build.map("minimum", position, last), dtype="bool"
         )
+
+
+def _may_fill(load: nest.Load, fill: Int) -> bool:
+    """Whether masks on this load alone make the padding. A computed index needs them on its own loads too."""
+    return not load.bits and not inputs_of(load) and (is_plain(load) or load.fill == fill)
 
 
 def _is_float_sum(op: nest.Map | nest.Reduce) -> bool:
