@@ -28,7 +28,7 @@ from ascdsl.analysis.nests import Nest, descends, nests_in, stride
 from ascdsl.analysis.squares import Chain, Square, crossed_chains, squares_of
 from ascdsl.analysis.stages import MOST_READINGS, readings
 from ascdsl.dialects import flow, nest
-from ascdsl.dialects.base import erase
+from ascdsl.dialects.base import dtype_of, erase
 from ascdsl.dialects.builder import Builder
 from ascdsl.dialects.nest import Axes, axes_of
 from ascdsl.passes.kernel_pass import KernelPass
@@ -141,11 +141,11 @@ def _without_last_iterator(structure: Nest) -> Nest | None:
     """The nest for when its innermost extent is 1, if that is a product of names and leaves no gaps."""
     last = structure.order[-1]
     ones: dict[str, Int] = dict.fromkeys(symbols(structure.extents[last]), 1)
-    widest = [access for access in structure.accesses if len(structure.axes(access)) == len(structure.order)]
+    widest = [access for access in structure.accesses if structure.axes(access) >= {*structure.order}]
     is_folded = any(isinstance(op, nest.Fold) for op in structure.ops)
     if (
         len(structure.order) < 3
-        or structure.whole
+        or (structure.whole and not _has_only_words(structure))
         or is_folded
         or not ones
         or not any(map(structure.has_dense_rows, widest))
@@ -155,6 +155,12 @@ def _without_last_iterator(structure: Nest) -> Nest | None:
     remove_iterator(shorter := structure.op.clone(), last, ones)
     merge_iterators(shorter)
     return Nest(shorter)
+
+
+def _has_only_words(structure: Nest) -> bool:
+    """Whether its whole iterators only run over the two words of an i64."""
+    wide = [access for access in structure.accesses if structure.axes(access) & structure.whole]
+    return structure.whole.isdisjoint(structure.order) and all(dtype_of(a.operands[0]) == "i64" for a in wide)
 
 
 class _Proposals:
