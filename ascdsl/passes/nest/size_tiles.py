@@ -26,6 +26,7 @@ from ascdsl.dialects.nest import axes_of
 from ascdsl.dtypes import BYTES
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.nest.rewriting import with_host_scopes
+from ascdsl.passes.nest.scatters import SCATTER_ROW
 from ascdsl.passes.nest.square_sizes import SquareSizes
 from ascdsl.passes.scope import Scope
 from ascdsl.symbolic.expr import (
@@ -46,7 +47,6 @@ FEWEST_ROWS = 8  # of a tile that reduces across rows, or loads much that they s
 LONGEST_SIDE = 512  # of a square tile; no two larger ones fit on chip
 CROSSED_SIDE = 128  # of any other tile that the chip transposes
 SCATTER_PIECE = {False: 2048, True: 512}  # positions that are searched at once, for elements and for rows
-SCATTER_ROW = 2048  # elements of a row that is applied at once
 SQUARE_SIDE = 16  # rows, of a tile that needs long bursts along two axes
 
 

@@ -17,6 +17,7 @@ from ascdsl.dialects import flow, nest, tile
 from ascdsl.dialects.base import Op, shape_of, type_of, value_type
 from ascdsl.dialects.nest import Axes, axes_of
 from ascdsl.dialects.nest_builder import workspace
+from ascdsl.passes.nest.scatters import SCATTER_ROW
 from ascdsl.passes.nest.tile.writer import Writer
 from ascdsl.passes.scope import HOST, Scope
 from ascdsl.symbolic.expr import CORE, Int, ceildiv, maximum, minimum, product, symbol
@@ -94,7 +95,9 @@ class RowScatter:
             shape = (task.variant.op.cores, 2, self.count)
             self.lists = self.scope.add(workspace(self.scope.names.fresh("own_updates"), "i32", shape)).result
         if _are_plain_rows(op):
-            most = minimum(self.piece // 16, GROUP_ELEMENTS // task.sizes[task.variant.lane])
+            # A smaller tile must never need more room, so this goes by the extent and not by the tile.
+            width = minimum(task.variant.extents[task.variant.lane], SCATTER_ROW)
+            most = minimum(self.piece // 16, GROUP_ELEMENTS // width)
             self.group = self.scope.let("group_rows", maximum(most, 1))
         self.axis = tile.Axis(var=self.scope.names.fresh("group_count"), size=self.group)
 
