@@ -87,7 +87,7 @@ def stored_in_part(d: Draft) -> None:
     """To one or two slices of an inout, which later statements may read."""
     like = d.value(LANGUAGE_TYPES, min_rank=1)
     target = d.new_input(like.dtype, like.shape)
-    for _ in range(d.random.choice((1, 1, 2))):
+    for turn in range(d.random.choice((1, 1, 2))):
         axis = any_axis(d, like.shape)
         text, count = _stepping(d, like.shape[axis])
         if d.chance(0.6):
@@ -95,9 +95,14 @@ def stored_in_part(d: Draft) -> None:
             text, count = d.random.choice(
                 ((f":{d.text(cut)}", cut), (f"{d.text(cut)}:", like.shape[axis] - cut))
             )
+        if (is_whole := count == like.shape[axis]) and turn:  # a store to all of it must be the only one
+            d.conditions = []
+            return
         value = subscript(like, axis, text) if d.chance(0.5) else _source(d, like, axis, count)
         sign = "+=" if like.dtype in NUMBERS and d.chance(0.3) else "="
         d.add((target,), f"{subscript(target, axis, text)} {sign} {value}", stores=True)
+        if is_whole:
+            return
 
 
 def stored_in_slices(d: Draft) -> None:
