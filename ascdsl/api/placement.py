@@ -17,16 +17,16 @@ import numpy as np
 from ascdsl.api.variant import Variant
 from ascdsl.backends.runner import Array
 from ascdsl.dialects import flow
-from ascdsl.dialects.base import erase, ops
+from ascdsl.dialects.base import dtype_of, erase, ops
 from ascdsl.dialects.strides import Cut, Runs, cuts_of, declare, runs_of, set_cuts
-from ascdsl.dtypes import MAX_STRIDE
+from ascdsl.dtypes import BYTES, MAX_STRIDE
 from ascdsl.errors import AscError
 from ascdsl.passes.pipeline import lower
-from ascdsl.symbolic.expr import Int, Symbol, product, symbols
+from ascdsl.symbolic.expr import Int, evaluate, product, symbols
 
 _OVERLAP_WORK = 10_000  # solutions that NumPy may try, before it takes two arrays to overlap
-# For each tensor, its cuts: the axis, how many parts of a pack lie within, and whether the stride is 0.
-_Layouts = tuple[tuple[str, tuple[tuple[int, int, bool], ...]], ...]
+# For each tensor, its cuts: the axis, how many parts of a pack lie within, and the unit of the stride.
+_Layouts = tuple[tuple[str, tuple[tuple[int, int, int], ...]], ...]
 
 
 class View(NamedTuple):
@@ -120,12 +120,18 @@ def _with_breaks(
         cuts = []
         for axis, period in sorted(wanted, key=lambda cut: (cut[0], -cut[1])):
             block = period * math.prod(shape[axis + 1 :])
-            is_zero = (axis, period) in found and views[name].offset(block) == 0
-            cuts.append((axis, periods.get(declared[axis], [1]).index(period), is_zero))
+            unit = _unit(variant.tensors[name], views[name].offset(block)) if block < math.prod(shape) else 1
+            cuts.append((axis, periods.get(declared[axis], [1]).index(period), unit))
         layouts.append((name, tuple(cuts)))
     placed, parts = variant.derived(key := tuple(layouts), lambda: _with_layouts(variant, key))
     sizes = {name: periods[pack][depth] // periods[pack][depth - 1] for (pack, depth), name in parts.items()}
     return (placed, sizes) if placed else None
+
+
+def _unit(tensor: flow.Tensor, stride: int) -> int:
+    """What is compiled in of a stride: that it is 0, or that pairs of 16-bit elements can move as words."""
+    is_even = BYTES[dtype_of(tensor.result)] == 2 and stride % 2 == 0 and not tensor.strides
+    return 0 if stride == 0 else 2 if is_even else 1
 
 
 def _with_layouts(variant: Variant, layouts: _Layouts) -> tuple[Variant | None, dict[tuple[Int, int], str]]:
@@ -136,16 +142,16 @@ def _with_layouts(variant: Variant, layouts: _Layouts) -> tuple[Variant | None, 
     for name, layout in layouts:
         tensor, cuts = tensors[name], []
         declared = {cut.axis: cut.stride for cut in cuts_of(tensor)}
-        for axis, depth, is_zero in layout:
+        for axis, depth, unit in layout:
             pack = variant.declared[name][axis]
             for part in range(1, depth + 1):
                 parts[pack, part] = parts.get((pack, part)) or declare(ir, f"{name}_part{part}", tensor.line)
-            stride = 0 if is_zero else None if depth else declared.get(axis)
-            stride = declare(ir, f"{name}_stride{axis}", tensor.line) if stride is None else stride
+            stride = 0 if unit == 0 else None if depth else declared.get(axis)
+            stride = unit * declare(ir, f"{name}_stride{axis}", tensor.line) if stride is None else stride
             cuts.append(Cut(axis, product(parts[pack, part] for part in range(1, depth + 1)), stride))
         if cuts != cuts_of(tensor):
             set_cuts(tensor, cuts)
-            said = "".join(f" {axis}{'z' * is_zero}" for axis, _, is_zero in layout)
+            said = "".join(f" {axis}x{unit}" for axis, _, unit in layout)
             ir.bindings = (*(pair for pair in ir.bindings if pair[0] != name), (name, flow.STRIDED + said))
     if ir.bindings == variant.ir.bindings:
         return variant, {}
@@ -177,10 +183,10 @@ def _strides(
     runs = runs_of(tensor)
     counts, _ = Runs(runs.counts, ()).at(numbers)
     for place, stride in enumerate(runs.strides):
-        if isinstance(stride, Symbol):
-            block = math.prod(counts[place + 1 :])
+        for name in symbols(stride):
+            block, unit = math.prod(counts[place + 1 :]), int(evaluate(stride, {name: 1}))
             steps = counts[place] > 1 and 0 not in counts
-            yield stride.name, None if not steps else view.offset(block) if view else block
+            yield name, (view.offset(block) if view else block) // unit if steps else None
 
 
 def check_disjoint(updated: Mapping[str, Array]) -> None:

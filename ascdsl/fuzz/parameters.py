@@ -1,4 +1,4 @@
-"""Random statements that use optional tensors, and a random choice of absent and strided ones."""
+"""Random statements that use optional tensors and i64 scalars, and a random choice of absent and strided ones."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -34,6 +34,11 @@ def optional_inout(d: Draft) -> None:
     d.add((state,), f"if {name} != None {{ {name} = {name} * 0.5 + {x.name} }}", stores=True)
 
 
+def wide_scalar(d: Draft) -> None:
+    x, n = d.value(("i32", "i64")), d.parameter("i64", d.random.choice(("-3", "0x123456789A", "-(2 ** 62)")))
+    d.let(d.random.choice((f"{x.name} + {n}", f"maximum({x.name}, {n})", f"{x.name} * {n}")), "i64", x.shape)
+
+
 def with_layouts(case: Case, random: Random) -> Case:
     """Half of the optional tensors are absent, and a quarter of the programs have strided ones."""
     stored = (result for statement in case.statements if statement.stores for result in statement.results)
@@ -46,4 +51,4 @@ def with_layouts(case: Case, random: Random) -> Case:
     )
 
 
-STATEMENTS: dict[Callable[[Draft], None], float] = {optional_operand: 3, optional_inout: 1}
+STATEMENTS: dict[Callable[[Draft], None], float] = {optional_operand: 3, optional_inout: 1, wide_scalar: 1}

@@ -6,16 +6,16 @@ become one access, a window, with a small whole iterator that `nest.part` takes 
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from xdsl.ir import SSAValue
 
 from ascdsl.analysis.nests import SMALL_EXTENT, Nest, is_map, operands_of, stride
-from ascdsl.dialects import nest
-from ascdsl.dialects.base import dtype_of, erase, ops
+from ascdsl.dialects import flow, nest
+from ascdsl.dialects.base import dtype_of, erase, ops, shape_of
 from ascdsl.dialects.nest import axes_of
 from ascdsl.dialects.nest_builder import NestBuilder, declare
-from ascdsl.dialects.strides import span_of
+from ascdsl.dialects.strides import runs_of
 from ascdsl.dtypes import BYTES, FLOATS
 from ascdsl.passes.nest.rewriting import clean_up
 from ascdsl.passes.scope import Names
@@ -78,7 +78,8 @@ def _slices(
 def _are_words(slices: Sequence[nest.Access], step: Int) -> bool:
     """Pairs of 16-bit neighbours can go as i32, which shifts part and join far faster than Gather does."""
     first, tensor = slices[0], slices[0].operands[0]
-    even = multiple_of(first.at, 2) and multiple_of(span_of(tensor), 2)
+    counts, strides = runs_of(cast(flow.Tensor, tensor.owner), shape_of(tensor))
+    even = all(multiple_of(number, 2) for number in (first.at, counts[-1], *strides[:-1]))
     return (len(slices), step, BYTES[dtype_of(first.element)]) == (2, 1, 2) and first.rows is None and even
 
 
