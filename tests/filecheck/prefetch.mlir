@@ -87,3 +87,25 @@ flow.kernel (title="fresh") {
 }
 // CHECK-LABEL: title="fresh"
 // CHECK-NOT:  flow.if
+
+// The first loads stay below the arithmetic that gives their rows, though a loop hides the reads.
+flow.kernel (title="rows_from_the_chip") {
+  %x = flow.tensor : f32[64 * N] (title="x")
+  flow.parameter (var="N")
+  flow.task (title="t") {
+    %rows = vec.buffer : i32 (size=256)
+    vec.Duplicate %rows (scalar=0, count=64)
+    flow.for (var="i", stop=N, slot=i % 2, slots=2, load_slots=2) {
+      %in = vec.buffer : f32 (size=256)
+      flow.for (var="j", stop=2, parallel=true) {
+        flow.read %rows (var="row", at=j)
+        vec.load %in, %x (at=[32 * j, 64 * i + row], length=128)
+      }
+      vec.Abs %in, %in (count=64)
+    }
+  }
+}
+// CHECK-LABEL: title="rows_from_the_chip"
+// CHECK:      vec.wait (event="V_S"
+// CHECK:      flow.read
+// CHECK:      flow.for (var="i", stop=N,

@@ -131,7 +131,7 @@ def _earliest_place(loop: flow.For, loads: list[Op]) -> Op:
         if (
             isinstance(op, vec.Flag)
             and vec.SCALAR_PIPE in op.pipes
-            and any(map(vec.reads_on_chip, declarations))
+            and any(map(vec.reads_on_chip, (*inside, *declarations)))
         ):
             return True
         if type(op) in (vec.WaitFlag, vec.Barrier) and _is_for_load_pipe(op):
