@@ -1,6 +1,7 @@
 """Finds a kernel's run-time extents from the shapes of its tensors."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from ascdsl.dialects import flow
@@ -20,6 +21,9 @@ class Equation(NamedTuple):
     scale: Int
     factor: Int
     rest: Int
+
+
+Order = Callable[[tuple[str, ...], tuple[str, ...]], list[Equation]]
 
 
 def declared_shapes(kernel: flow.Kernel) -> dict[str, Shape]:
@@ -71,12 +75,16 @@ def _nz_advice(kernel: flow.Kernel, name: str, axis: int) -> str:
 
 
 def solve(
-    kernel: flow.Kernel, shapes: Mapping[str, Sequence[int]], given: Mapping[str, int | float]
+    kernel: flow.Kernel,
+    shapes: Mapping[str, Sequence[int]],
+    given: Mapping[str, int | float],
+    order_of: Order | None = None,
 ) -> dict[str, int]:
     """The value of every extent and `dim`.
 
     `shapes` are those of any of the tensors, with packs folded into one axis. Each is checked against its
-    declaration. Other entries of `given` than extents and dims are ignored.
+    declaration. Other entries of `given` than extents and dims are ignored. `order_of` is the kernel's
+    `solving_order`, for a caller that caches it.
     """
     dimensions = [
         p for p in kernel.parameters if isinstance(p, flow.Parameter) and p.kind in ("extent", "dim")
@@ -117,7 +125,8 @@ def solve(
         for axis, extent in enumerate(declared[name]):
             if isinstance(extent, int) and shape[axis] != extent:
                 raise mismatch(name, axis, str(extent))
-    for unknown, name, axis, scale, coefficient, rest in solving_order(kernel, shapes, numbers):
+    order = (order_of or partial(solving_order, kernel))(tuple(shapes), tuple(numbers))
+    for unknown, name, axis, scale, coefficient, rest in order:
         factor, multiple = evaluate(coefficient), shapes[name][axis] * evaluate(scale) - evaluate(rest)
         if factor and (multiple % factor or multiple // factor < 0):
             raise mismatch(name, axis, f"{declared[name][axis]} for a whole {unknown}")

@@ -5,11 +5,11 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from ascdsl import backends
-from ascdsl.analysis.extents import declared_shapes, solve
+from ascdsl.analysis.extents import declared_shapes, solve, solving_order
 from ascdsl.api.values import Value, number, show_value
 from ascdsl.dialects import flow
 from ascdsl.dialects.module import LEVELS, level_of
@@ -55,6 +55,7 @@ class Variant:
         # Each stride that is a parameter, with its value if its tensor is dense.
         strided = (op for op in self.tensors.values() if op.strides)
         self.strides = {name: value for op in strided for name, value in runs_of(op).dense().items()}
+        self._solving_order = cache(partial(solving_order, ir))
         self._lowered: dict[str, flow.Kernel] = {}
         self._runners: dict[object, Runner] = {}
         self._derived: dict[Hashable, object] = {}
@@ -160,7 +161,7 @@ class Variant:
                 if op.default is None:
                     raise AscError(f"{self.ir.title} needs a value for {name}")
                 numbers[name] = number(name, op.kind, evaluate(op.default, numbers))
-        numbers |= solve(self.ir, shapes or {}, numbers)
+        numbers |= solve(self.ir, shapes or {}, numbers, self._solving_order)
         for name, dense in self.strides.items():
             fixed = self.parameters[name].fixed
             numbers.setdefault(name, evaluate(dense, numbers) if fixed is None else fixed)

@@ -1,4 +1,4 @@
-"""Random statements that use optional tensors and i64 scalars, and a random choice of absent and strided ones."""
+"""Random statements with optional tensors and i64 scalars, and a choice of absent and strided tensors."""
 
 from collections.abc import Callable
 from dataclasses import replace
