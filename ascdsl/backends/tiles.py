@@ -49,7 +49,7 @@ def _describe(op: Op) -> Any:
         return op.size
     if isinstance(op, tile.Access):
         counts = shape_of(op.tile)
-        index = (op.index_offset, op.index_strides, op.rows, op.row_stride)
+        index = (op.index_offset, op.index_strides, op.rows, op.row_stride, op.page)
         last = op.last_of if isinstance(op, tile.Store) else getattr(op, "fill", 0)
         return counts, op.offset, op.strides, index, op.masks, last
     if isinstance(op, tile.Iota):
@@ -136,14 +136,17 @@ class _Core:
         for start, steps, limit in masks:
             position = _grid(counts, start, steps)
             valid &= (position >= 0) & (position < limit)
-        index_offset, index_strides, rows, row_stride = index
+        index_offset, index_strides, rows, row_stride, page = index
         if rows is not None:
             row, where = np.zeros(counts, np.int64), _grid(counts, index_offset, index_strides)
             if flow.role_of(op.operands[-1]) or op.is_by_list:
                 row[valid] = self.values[op.operands[-1]][_not_negative(where[valid])]
             else:
                 row[...] = self.aligned(op.operands[-1], shape_of(op.tile))
-            at, valid = np.asarray(at + row * row_stride), np.asarray(valid & (row >= 0) & (row < rows))
+            at, valid = (
+                np.asarray(at + tile.row_offset(row, row_stride, page)),
+                np.asarray(valid & (row >= 0) & (row < rows)),
+            )
         _not_negative(at[valid])
         return at, valid
 

@@ -225,6 +225,7 @@ class Access(NestOp):
     index_at = Field[Int](0)
     rows = Field[Int | None](None)
     row_stride = Field[Int](0)
+    page = Field[tuple[Int, Int] | None](None)  # if rows come in pages: how many each has, and its stride
     masks = Field[tuple[tuple[Int, Int], ...]](())
 
     @property
@@ -252,6 +253,7 @@ class Access(NestOp):
             self.index_at,
             self.rows,
             self.row_stride,
+            self.page,
             self.masks,
         )
 
@@ -272,7 +274,8 @@ class Access(NestOp):
         self.expect(readable, "an index is an input or a workspace tensor of integers")
 
     def used_iterators(self, names: Axes) -> Axes:
-        limits = (self.rows or 0, self.row_stride, getattr(self, "fill", 0), *(n for _, n in self.masks))
+        steps = (self.row_stride, *(self.page or ()))
+        limits = (self.rows or 0, *steps, getattr(self, "fill", 0), *(n for _, n in self.masks))
         self.expect(not any(symbols(limit) & names for limit in limits), "only addresses may use iterators")
         if getattr(self, "combine", "") or (getattr(self, "fresh", False) and self.rows is not None):
             in_turn = map(self.kind_of, symbols(self.index_at) & names)

@@ -148,7 +148,8 @@ def _slice_conditions(op: Slice | WriteSlice, part: SSAValue, whole: SSAValue) -
 class Scatter(Store):
     """`target[index] = rows`, skipping an index out of range. Rows broadcast to `index + target[1:]`.
 
-    The last of the indices that name one row wins. `distinct` promises that there is only one.
+    The last of the indices that name one row wins. `distinct` promises that there is only one. The
+    index counts through the first `axes` axes, in row-major order.
     """
 
     name = "tensor.scatter"
@@ -156,11 +157,18 @@ class Scatter(Store):
     index = operand_def(ValueType)
     rows = operand_def(ValueType)
     distinct = Field[bool](False)
+    axes = Field[int](1)
+
+    @property
+    def in_rows(self) -> Shape:
+        """The target's shape, with the indexed axes as one."""
+        return (product(shape_of(self.target)[: self.axes]), *shape_of(self.target)[self.axes :])
 
     def check(self) -> None:
         self.expect(dtype_of(self.index) in ("i32", "i64"), "an index is i32 or i64")
         self.expect(shape_of(self.target), "the target needs an axis")
-        self.expect_stored(("inout",), shape_of(self.index) + shape_of(self.target)[1:])
+        self.expect(1 <= self.axes <= len(shape_of(self.target)), "the target must have the indexed axes")
+        self.expect_stored(("inout",), shape_of(self.index) + self.in_rows[1:])
 
 
 @op_definition

@@ -6,6 +6,8 @@ one axis. Operands are matched by those names, so a value broadcasts along every
 
 from __future__ import annotations
 
+from typing import Any
+
 from xdsl.ir import Dialect, Operation, SSAValue
 from xdsl.irdl import operand_def, opt_operand_def, result_def, traits_def, var_operand_def
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, Pure
@@ -84,6 +86,14 @@ class Value(Op):
         super().verify_()
 
 
+def row_offset(row: Any, row_stride: Any, page: Any) -> Any:
+    """What an index adds to an address, for expressions and for arrays of numbers alike."""
+    if page is None:
+        return row * row_stride
+    rows, page_stride = page
+    return row * row_stride + row // rows * (page_stride - rows * row_stride)
+
+
 class Access(Op):
     """Element `[i, j]` of the tile is at `offset + i * strides[0] + j * strides[1]` in the tensor.
 
@@ -100,6 +110,7 @@ class Access(Op):
     strides = Field[Shape](())
     rows = Field[Int | None](None)
     row_stride = Field[Int](0)
+    page = Field[tuple[Int, Int] | None](None)  # if rows come in pages: how many each has, and its stride
     index_offset = Field[Int](0)
     index_strides = Field[Shape](())
     masks = Field[tuple[tuple[Int, Shape, Int], ...]](())

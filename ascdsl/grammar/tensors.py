@@ -10,13 +10,14 @@ from ascdsl.dialects import flow, tensor
 from ascdsl.dialects.base import Shape, ValueType, dtype_of, shape_of, value_type
 from ascdsl.grammar.conversions import rounded, stored
 from ascdsl.grammar.emitter import Emitter
-from ascdsl.grammar.indexing import as_index, indexed, is_indexed, require_i32_positions
+from ascdsl.grammar.indexing import as_index, flat_index, indexed, is_indexed, require_i32_positions
 from ascdsl.grammar.scatters import as_updates, updated
 from ascdsl.grammar.source import Mistake
 from ascdsl.grammar.subscripts import selection, sliced
 from ascdsl.grammar.updated import with_rows, with_slice, zeros
 from ascdsl.grammar.values import Number, Scalar, Value, shape
 from ascdsl.grammar.views import joined, transposed
+from ascdsl.symbolic.expr import product
 
 
 @dataclass
@@ -76,7 +77,9 @@ class DeviceTensor:
             if isinstance(store, tensor.WriteSlice):
                 value = with_slice(b, value, region_of(store), rounded(b, store.value))
             else:
-                value = with_rows(b, value, *store.operands[1:])
+                assert isinstance(store, tensor.Scatter)
+                rows = with_rows(b, b.reshape(value, store.in_rows), store.index, store.rows)
+                value = b.reshape(rows, shape_of(value))
         value = self._from_fractals(b, value) if self.nz else value
         value.name_hint = name
         return value
@@ -116,6 +119,11 @@ class DeviceTensor:
         indices = [as_index(b, item) for item in items]
         selected = b.common_shape(list(map(shape_of, indices))) + self.shape[len(items) :]
         b.check_fits(shape(number), selected, f"the part of '{name}' that is indexed")
+        if function == "last" and len(indices) == 2 and product(self.shape[2:]) != 1:  # as in a paged cache
+            self._claim(b)
+            index = flat_index(b, indices, self.shape[:2])
+            self._add(b, tensor.Scatter(self.op.result, index, stored(b, number, dtype, f"'{name}'"), axes=2))
+            return
         value, rows = updated(
             b, function, self.read(b), indices, as_updates(b, function, number, dtype, f"'{name}'")
         )

@@ -311,3 +311,18 @@ flow.kernel (title="slices") {
   tensor.write_slice %x, %first (starts=[N], steps=[1])
   tensor.write_slice %x, %first (starts=[N], steps=[2])
 }
+
+// An index that counts through two axes, of which the first has a stride, finds its row in a page.
+// CHECK-LABEL: title="pages"
+// CHECK:      nest.store %cache, %{{.*}}, %slot (at=i, index_at=m, rows=N * P, row_stride=8, page=[N, S]
+flow.kernel (title="pages") {
+  %cache = flow.tensor : f32[P, N, 8] (title="cache", role="inout", strides=[[0, 1, S]])
+  %slot = flow.tensor : i32[M] (title="slot")
+  flow.parameter (var="M")
+  flow.parameter (var="P")
+  flow.parameter (var="N")
+  flow.parameter (var="S", kind="stride")
+  %slots = tensor.read %slot : i32[M]
+  %zero = tensor.constant : f32 (value=0.0)
+  tensor.scatter %cache, %slots, %zero (axes=2, distinct=true)
+}

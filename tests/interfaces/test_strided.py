@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import as_strided
 import ascdsl
 from ascdsl import AscError, diff
 from ascdsl.backends.numpy.addresses import check_addresses
+from ascdsl.dialects.module import to_text
 
 SOURCE = """
 kernel add(x: f32[*B, N], inout total: f32[*B, N]) { total = total + x }
@@ -16,6 +17,14 @@ kernel double(x: f32[*B]) -> (y: f32[*B]) { y = 2 * x }
 kernel tail(inout x: f32[*B, N]) { x[1:] = 0 }
 kernel flat(x: f32[M, N]) -> (y: f32[M * N - 1]) { y = reshape(x, [M * N])[1:] }
 kernel write(inout cache: f32[S, H, D], slot: i32[M], rows: f32[M, H, D]) { cache[slot] = rows }
+kernel by_slot(inout cache: f32[*S, D], slot: i32[M], rows: f32[M, D]) -> (old: f32[M, D]) {
+    old = cache[slot]
+    cache[slot] = rows
+}
+kernel by_page(inout cache: f32[P, S, D], page: i32[M], at: i32[M], rows: f32[M, D]) -> (old: f32[M, D]) {
+    old = cache[page, at]
+    cache[page, at] = rows
+}
 kernel declared(x: strided f32[M, H, 8], inout total: strided f32[M, H, 8]) -> (y: strided f32[M, H, 8]) {
     y = x
     total = total + x
@@ -86,6 +95,19 @@ def test_one_token_of_a_strided_cache_is_written_with_no_copy(module):
     tracemalloc.stop()
     assert peak < both.nbytes // 8
     assert np.array_equal(both[77], [-rows[0], rows[0]]) and np.count_nonzero(both) == 2 * 511
+
+
+@pytest.mark.parametrize("backend", ["reference", "tiles", "numpy"])
+def test_rows_of_a_paged_cache_are_read_and_written_where_they_lie(module, backend):
+    page, at, rows = np.array([4, 0, 9], np.int32), np.array([1, 2, 0], np.int32), -counting(3, 8)
+    for name, indices in (("by_slot", {"slot": 3 * page + at}), ("by_page", {"page": page, "at": at})):
+        both, expected = counting(5, 2, 3, 8), counting(5, 2, 3, 8)
+        call = module[name].bind({"cache": both[:, 1], "rows": rows, **indices})
+        old = call.update(call.variant.runner(backend))["old"]
+        assert np.array_equal(old, [expected[4, 1, 1], expected[0, 1, 2], np.zeros(8)])
+        expected[[4, 0], 1, [1, 2]] = rows[:2]
+        assert np.array_equal(both, expected)
+        assert "cache_kept" not in to_text(call.variant.lowered())
 
 
 def test_aliases(module):

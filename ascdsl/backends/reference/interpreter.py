@@ -172,7 +172,11 @@ class Interpreter(ABC, Generic[V]):
             window = self._window(op.starts, self.shape(op.value), op.steps)
             written[title] = self.move(partial(_replaced, window), before, value)
         else:
-            written[title] = self.scatter(before, operands[0], value, dtype)
+            assert isinstance(op, tensor.Scatter)
+            rows = self.move(lambda x: x.reshape(tuple(map(self.number, op.in_rows))), before)
+            written[title] = self.move(
+                lambda x: x.reshape(shape), self.scatter(rows, operands[0], value, dtype)
+            )
 
     def _window(self, starts: Shape, counts: tuple[int, ...], steps: Shape) -> Window:
         axes = zip(map(self.number, starts), counts, map(self.number, steps), strict=True)

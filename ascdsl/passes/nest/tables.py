@@ -44,7 +44,7 @@ def _look_ups(structure: Nest) -> list[nest.Load]:
     return [
         load
         for load in structure.loads
-        if load.rows is not None and not (load.masks or load.fresh or structure.sequential)
+        if load.rows is not None and not (load.masks or load.page or load.fresh or structure.sequential)
         if dtype_of(load.result) != "i64"
         if (indices := structure.axes_in(load.index_at)) - structure.axes_in(load.at)
         if structure.order_around(structure.axes(load))[-1] in indices

@@ -55,6 +55,7 @@ def _slices(
             access.at + shift,
             access.index_at,
             access.row_stride,
+            access.page,
             getattr(access, "fill", 0),
         )
 

@@ -137,7 +137,8 @@ def _load_word(b: NestBuilder, load: nest.Load, which: Int, fill: Int) -> SSAVal
 
 
 def _fields_of_word(access: nest.Access, which: Int) -> dict[str, Any]:
-    return access.fields() | {"at": 2 * access.at + which, "row_stride": 2 * access.row_stride}
+    page = access.page and (access.page[0], 2 * access.page[1])
+    return access.fields() | {"at": 2 * access.at + which, "row_stride": 2 * access.row_stride, "page": page}
 
 
 def _store_word(store: nest.Store, word: SSAValue, which: Int) -> nest.Store:

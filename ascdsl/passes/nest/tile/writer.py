@@ -150,7 +150,12 @@ class Writer:
         if access.rows is not None:
             fields["index_offset"], fields["index_strides"] = self._affine(access.index_at, axes)
         masks = tuple((*self._affine(position, axes), limit) for position, limit in access.masks)
-        return fields | {"rows": access.rows, "row_stride": access.row_stride, "masks": masks}
+        return fields | {
+            "rows": access.rows,
+            "row_stride": access.row_stride,
+            "page": access.page,
+            "masks": masks,
+        }
 
 
 def _inputs(value: SSAValue) -> Sequence[SSAValue]:

@@ -1,15 +1,16 @@
 """The address of an element in device memory, whether its tensor is dense or has strides."""
 
-from typing import cast
+from typing import Any, cast
 
 from xdsl.ir import SSAValue
 
+from ascdsl.analysis.nests import stride
 from ascdsl.dialects import flow
 from ascdsl.dialects.base import Shape, shape_of
 from ascdsl.dialects.strides import cuts_of, runs_of
 from ascdsl.errors import AscError
 from ascdsl.passes.tensor.index.domains import Iterators, Position, Refine
-from ascdsl.symbolic.expr import Int, Symbol, divide, product, total
+from ascdsl.symbolic.expr import Int, Symbol, divide, product, substitute, symbol, total
 
 
 def address_of(iterators: Iterators, tensor: SSAValue, position: Position) -> Int | None:
@@ -20,26 +21,46 @@ def address_of(iterators: Iterators, tensor: SSAValue, position: Position) -> In
     counts, strides = runs_of(op, shape_of(tensor))
     parted = _with_pack_parted(iterators, op, position)
     index = parted and _regrouped(iterators, parted, counts)
-    return total(at * stride for at, stride in zip(index, strides, strict=True)) if index else None
+    return total(at * step for at, step in zip(index, strides, strict=True)) if index else None
 
 
 def store_address(iterators: Iterators, tensor: SSAValue, index: Shape) -> Int:
     """A store cannot go by way of the workspace, as a load can."""
     if (address := address_of(iterators, tensor, Position(index, shape_of(tensor)))) is None:
-        raise _unaddressable(tensor)
+        raise unaddressable(tensor)
     return address
 
 
-def stride_along(iterators: Iterators, tensor: SSAValue, axis: int) -> Int:
-    op = cast(flow.Tensor, tensor.owner)
-    if any(cut.axis == axis and cut.period != 1 for cut in cuts_of(op)):
-        raise _unaddressable(tensor)
-    return store_address(iterators, tensor, tuple(int(a == axis) for a in range(len(shape_of(tensor)))))
+def row_fields(iterators: Iterators, tensor: SSAValue, shape: Shape, within: Shape) -> dict[str, Any] | None:
+    """The fields of an access to an element of a row, if the tensor is seen in this shape.
+
+    Rows that are not evenly spaced come in pages. None if that will not do either.
+    """
+    if not cast(flow.Tensor, tensor.owner).strides:
+        return {"at": Position(within, shape[1:]).flat, "row_stride": product(shape[1:])}
+    own = [iterators.new(shape[0])]
+    row: Int = symbol(own[0])
+    size = None
+    while True:
+        try:
+            address = address_of(iterators, tensor, Position((row, *within), shape))
+            break
+        except Refine as how:
+            if how.axis not in own:
+                raise
+            if size is not None:
+                return None
+            size, own = how.at, [iterators.new(how.at), iterators.new(shape[0] // how.at)]
+            row = symbol(own[0]) + size * symbol(own[1])
+    if address is None:
+        return None
+    fields = {"at": substitute(address, dict.fromkeys(own, 0)), "row_stride": stride(address, own[0])}
+    return fields if size is None else fields | {"page": (size, stride(address, own[1]))}
 
 
-def _unaddressable(tensor: SSAValue) -> AscError:
+def unaddressable(tensor: SSAValue) -> AscError:
     op = cast(flow.Tensor, tensor.owner)
-    message = f"the axes of the pack in '{op.title}' do not merge, so it can only be written whole"
+    message = f"the axes of the pack in '{op.title}' do not merge, so this store has no address"
     return AscError(message, flow.kernel_of(op).place(op.line))
 
 

@@ -31,7 +31,7 @@ from ascdsl.errors import AscError
 from ascdsl.passes.nest.lower_i64.products import product_of_parts
 from ascdsl.passes.nest.states import high_word_of_sum, identity
 from ascdsl.passes.scope import Names
-from ascdsl.passes.tensor.index.addresses import address_of, store_address, stride_along
+from ascdsl.passes.tensor.index.addresses import address_of, row_fields, store_address, unaddressable
 from ascdsl.passes.tensor.index.counting import counted_row
 from ascdsl.passes.tensor.index.domains import Box, Iterators, Position, Refine
 from ascdsl.passes.tensor.index.padding import Padding
@@ -55,6 +55,7 @@ class _Write(NamedTuple):
     turn: int = 0  # it follows the writes that it may overlap
     region: Region | None = None  # of a store to a slice
     may_repeat: bool = False  # of a row store: whether two of its indices may name one row
+    in_rows: Shape = ()  # of a row store: the target's shape, with the indexed axes as one
 
 
 class Indexer:
@@ -83,7 +84,8 @@ class Indexer:
                     isinstance(op, tensor.Scatter) and not op.distinct and product(shape_of(op.index)) != 1
                 )
                 index = rows[0] if rows else None
-                self.writes.append(_Write(target, value, index, op.line, turn, region, may_repeat))
+                in_rows = op.in_rows if isinstance(op, tensor.Scatter) else ()
+                self.writes.append(_Write(target, value, index, op.line, turn, region, may_repeat, in_rows))
         # The widest first: its loops are the ones that reductions should reuse.
         self.writes.sort(key=lambda write: -len(shape_of(write.target)))
         for write in self.writes:  # each new workspace tensor adds one
@@ -173,6 +175,7 @@ class Indexer:
         if self.keeping and isinstance(source, tensor.Concat):
             return (yield from self._store_parts(source))
         region = write.region or whole(stored)
+        stored = write.in_rows or stored
         shape = shape_of(index) + stored[1:] if index else counts(region)
 
         def body(at: Shape, axes: list[str]) -> Steps[Stored]:
@@ -184,9 +187,10 @@ class Indexer:
                 address = store_address(self.iterators, write.target, place)
                 return [(yield write.value, _broadcast(at, write.value))], {"at": address}
             rank = len(shape_of(index))
-            row_stride = stride_along(self.iterators, write.target, 0)
-            rows, fields = yield from self._row_index(index, at[:rank], stored[0], row_stride)
-            fields["at"] = store_address(self.iterators, write.target, (0, *at[rank:]))
+            if (found := row_fields(self.iterators, write.target, stored, at[rank:])) is None:
+                raise unaddressable(write.target)
+            rows, fields = yield from self._row_index(index, at[:rank], stored[0], found["row_stride"])
+            fields |= found
             if write.may_repeat:  # each index is compared with those after it in memory
                 _, position = _at(index, *at[:rank])
                 if fields["index_at"] != position.flat or BYTES[dtype_of(rows)] < 4:
@@ -393,10 +397,23 @@ class Indexer:
         if (row := counted_row((yield _at(op.index, *at[:rank])), rows, self.iterators)) is not None:
             self.counted[self.iterators.highest(row)] = op.line
             return (yield _at(op.table, row, *at[rank:]))
+        if paged := self._in_pages(op.table, at[rank:]):
+            index, fields = yield from self._row_index(op.index, at[:rank], rows, 0)
+            return self._load(dtype_of(op.result), paged[0], index, fill=op.fill, **fields | paged[1])
         table, address, row_stride = yield from self._in_memory(op.table, at[rank:], 0)
         find = self._element_index if row_stride == 1 else self._row_index
         index, fields = yield from find(op.index, at[:rank], rows, row_stride)
         return self._load(dtype_of(op.result), table, index, at=address, fill=op.fill, **fields)
+
+    def _in_pages(self, table: SSAValue, within: Shape) -> tuple[SSAValue, dict[str, Any]] | None:
+        """The tensor and the fields, for a table whose rows come in pages. Single elements go by a copy."""
+        source, shape = producer(table), shape_of(table)
+        while isinstance(source, tensor.Reshape):
+            source = producer(source.input)
+        if not isinstance(source, tensor.Read) or product(shape[1:]) == 1:
+            return None
+        fields = row_fields(self.iterators, source.input, shape, within)
+        return (source.input, fields) if fields and "page" in fields else None
 
     def _take_along(self, op: tensor.TakeAlong, at: Shape) -> Steps[SSAValue]:
         own, others = _broadcast(at, op.index).index, list(_broadcast(at, op.table).index)

@@ -173,4 +173,4 @@ class Copy:
         name = emitter.name_for(f"{name_of(self.tensor)}_row", len(emitter.frames) - 1)
         row = symbol(emitter.add(flow.Read(self.index, var=name, at=self.index_at(box.trips))).var)
         exists = every(le(0, call("signed", row)), lt(call("signed", row), op.rows))
-        return row * op.row_stride, 1 if op.is_by_list else exists
+        return tile.row_offset(row, op.row_stride, op.page), 1 if op.is_by_list else exists
