@@ -21,7 +21,7 @@ kernel by_slot(inout cache: f32[*S, D], slot: i32[M], rows: f32[M, D]) -> (old: 
     old = cache[slot]
     cache[slot] = rows
 }
-kernel by_page(inout cache: f32[P, S, D], page: i32[M], at: i32[M], rows: f32[M, D]) -> (old: f32[M, D]) {
+kernel by_page(inout cache: f32[P, S + 1, D], page: i32[M], at: i32[M], rows: f32[M, D]) -> (old: f32[M, D]) {
     old = cache[page, at]
     cache[page, at] = rows
 }

@@ -38,24 +38,38 @@ def row_fields(iterators: Iterators, tensor: SSAValue, shape: Shape, within: Sha
     """
     if not cast(flow.Tensor, tensor.owner).strides:
         return {"at": Position(within, shape[1:]).flat, "row_stride": product(shape[1:])}
-    own = [iterators.new(shape[0])]
-    row: Int = symbol(own[0])
-    size = None
-    while True:
-        try:
-            address = address_of(iterators, tensor, Position((row, *within), shape))
-            break
-        except Refine as how:
-            if how.axis not in own:
-                raise
-            if size is not None:
-                return None
-            size, own = how.at, [iterators.new(how.at), iterators.new(shape[0] // how.at)]
-            row = symbol(own[0]) + size * symbol(own[1])
+    stored, row = shape_of(tensor), iterators.new(shape[0])
+    if shape[1:] == stored[2:] and len(stored) > 1:
+        return _in_pages(iterators, tensor, stored[:2], within, shape[1:])
+    try:
+        address = address_of(iterators, tensor, Position((symbol(row), *within), shape))
+    except Refine as how:
+        if how.axis != row:
+            raise
+        return _in_pages(iterators, tensor, (shape[0] // how.at, how.at), within, shape[1:])
+    return (
+        None if address is None else {"at": substitute(address, {row: 0}), "row_stride": stride(address, row)}
+    )
+
+
+def _in_pages(
+    iterators: Iterators, tensor: SSAValue, pages: Shape, within: Shape, row_shape: Shape
+) -> dict[str, Any] | None:
+    """`pages` is how many there are, and how many rows each has."""
+    page, row = map(iterators.new, pages)
+    try:
+        address = address_of(
+            iterators, tensor, Position((symbol(page), symbol(row), *within), pages + row_shape)
+        )
+    except Refine as how:
+        if how.axis not in (page, row):
+            raise
+        return None
     if address is None:
         return None
-    fields = {"at": substitute(address, dict.fromkeys(own, 0)), "row_stride": stride(address, own[0])}
-    return fields if size is None else fields | {"page": (size, stride(address, own[1]))}
+    fields = {"at": substitute(address, {page: 0, row: 0}), "row_stride": stride(address, row)}
+    is_even = stride(address, page) == pages[1] * stride(address, row)
+    return fields if is_even else fields | {"page": (pages[1], stride(address, page))}
 
 
 def unaddressable(tensor: SSAValue) -> AscError:
@@ -81,6 +95,8 @@ def _with_pack_parted(iterators: Iterators, tensor: flow.Tensor, position: Posit
     if not (cuts := [cut for cut in cuts_of(tensor) if cut.period != 1]):
         return position
     shape, axis = shape_of(tensor.result), cuts[0].axis
+    if len(cuts) == 1 and position.shape[axis : axis + 2] == (shape[axis] // cuts[0].period, cuts[0].period):
+        return position
     if (index := _regrouped(iterators, position, shape)) is None:
         return None
     before, at, after, left = index[:axis], index[axis], index[axis + 1 :], shape[axis]
