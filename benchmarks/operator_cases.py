@@ -140,6 +140,10 @@ def _call(operator: str, inputs: Sequence[Input | None], attributes: dict[str, A
             return _cross_entropy(*given, **attributes)
         case "dequant_swiglu_quant":
             return _dequant(x, [*inputs, None, None, None][1:4], **attributes)
+        case "transpose":
+            return _transpose(x, attributes["perm"])
+        case "strided_slice":
+            return _strided_slice(x, **attributes)
         case "gather" | "scatter":
             return _along_axis(operator, given, **attributes)
         case "unsorted_segment_sum":
@@ -162,6 +166,40 @@ def _broadcast_maximum(*inputs: Input) -> Call:
         raise AscError("operators.asc has no kernel for this broadcast")
     folded = tuple(map(math.prod, (large.shape[:start], large.shape[start:stop], large.shape[stop:])))
     return Call("broadcast_maximum", [large._replace(shape=folded), small._replace(shape=folded[1:2])], {})
+
+
+def _transpose(x: Input, perm: Sequence[int]) -> Call:
+    groups: list[list[int]] = [
+        [-1]
+    ]  # of axes that stay neighbours, in their new order; the first stays first
+    for axis in perm:
+        if axis == groups[-1][-1] + 1:
+            groups[-1].append(axis)
+        else:
+            groups.append([axis])
+    batch, *moved = (math.prod(x.shape[axis] for axis in group if axis >= 0) for group in sorted(groups))
+    if (added := 5 - len(moved)) < 0:
+        raise AscError("operators.asc has no kernel for so many axes")
+    order = [*range(added), *(added + sorted(groups[1:]).index(group) for group in groups[1:])]
+    shape = (batch, *[1] * added, *moved)
+    return Call("transpose", [x._replace(shape=shape)], {f"p{k}": axis for k, axis in enumerate(order)})
+
+
+def _strided_slice(x: Input, begin: list[int], end: list[int], strides: list[int], **masks: int) -> Call:
+    """A new axis takes no axis of `x`, and a shrunk one a single position. Neither moves an element."""
+    taken = []
+    for place, (start, stop, step) in enumerate(zip(begin, end, strides, strict=True)):
+        flags = {name.removesuffix("_mask") for name, bits in masks.items() if bits >> place & 1}
+        if "ellipsis" in flags or step < 0 or len(x.shape) > 2:
+            raise AscError("operators.asc has no kernel for this slice")
+        if "new_axis" not in flags:
+            positions = range(x.shape[len(taken)])
+            bounds = slice(None if "begin" in flags else start, None if "end" in flags else stop, step)
+            taken.append(positions[start:][:1] if "shrink_axis" in flags else positions[bounds])
+    rows, columns = [range(1), *taken, *map(range, x.shape[len(taken) :])][-2:]
+    arguments = {"row": rows.start, "column": columns.start, "down": rows.step, "across": columns.step}
+    spans = {"R": max(rows.stop - rows.start, 0), "C": max(columns.stop - columns.start, 0)}
+    return Call("strided_slice", [x._replace(shape=(1, *x.shape)[-2:])], arguments | spans)
 
 
 def _along_axis(operator: str, inputs: list[Input], dim: int, reduce: str | None = None) -> Call:
@@ -321,6 +359,12 @@ def own_inputs(
             "dequant_swiglu_quant",
             [narrow._replace(shape=(batch * channels, width))],
             {"activate_left": is_odd},
+        ),
+        ("transpose", [x], {"perm": [2, 1, 0] if is_odd else [0, 2, 1]}),
+        (
+            "strided_slice",
+            [floats(batch * channels, width)],
+            {"begin": [1, 0], "end": [-1, 0], "strides": [2, 3] if is_odd else [1, 1], "end_mask": 2},
         ),
         ("gather", [x, places], {"dim": along}),
         ("scatter", [x, places, x], {"dim": along, "reduce": "add" if is_odd else None}),

@@ -174,3 +174,11 @@ def engram_gate_fusion(
     joined = np.concatenate([past, normed(v, conv_norm_weight)], axis=1)
     total = sum(joined[:, k * R : k * R + length] * conv_weight[..., k] for k in range(K))
     return v + total * sigmoid(total), np.moveaxis(joined[:, length:], 1, -1)
+
+
+def transpose(x, **order):
+    return x.transpose(0, *(axis + 1 for axis in order.values())).reshape(len(x), -1)
+
+
+def strided_slice(x, row, column, R, C, down, across):
+    return x[row : row + R : down, column : column + C : across]
