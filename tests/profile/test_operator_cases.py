@@ -43,7 +43,15 @@ def test_cases_that_are_left_out_or_unlike_are_named_with_their_reasons(benchmar
 
 @pytest.mark.parametrize(
     "operator",
-    ["apply_rotary_pos_emb", "cross_entropy_loss", "maximum", "dequant_swiglu_quant", "moe_finalize_routing"],
+    [
+        "apply_rotary_pos_emb",
+        "cross_entropy_loss",
+        "maximum",
+        "dequant_swiglu_quant",
+        "moe_finalize_routing",
+        "transpose",
+        "strided_slice",
+    ],
 )
 @pytest.mark.parametrize("is_odd", [False, True])
 def test_a_kernel_passes_by_its_formula_and_a_wrong_result_fails(benchmark, monkeypatch, operator, is_odd):

@@ -147,7 +147,8 @@ class _Sizer:
         def tiles(side: Int) -> Int:
             return self.tile_count(sizes.at(side), variant.sized)
 
-        scope.add(flow.Largest(var=largest, low=0, high=LONGEST_SIDE, condition=fits(symbol(largest))))
+        high = minimum(variant.elements, LONGEST_SIDE)
+        scope.add(flow.Largest(var=largest, low=0, high=high, condition=fits(symbol(largest))))
         fewest = scope.let("fewest_tiles", tiles(symbol(largest)))
         op.cores = self.cores_for_squares()
         rounds = cost.ROUNDS_TO_OVERLAP if variant.least_doubled else 1
@@ -171,9 +172,7 @@ class _Sizer:
         """A tile's load and its transposes take turns. Twice as many as keep HBM busy are plenty."""
         effort, (cycles, missed), chip = effort_of(self.variant), self.variant.op.effort, self.variant.chip
         as_loads = effort.loaded + cycles * (chip.costs.load_rate // chip.clock_mhz)
-        as_loads = self.scope.let(
-            "bytes_in_turn", as_loads + as_loads // 4
-        )  # and each tile waits for its data
+        as_loads = self.scope.let("bytes_in_turn", as_loads + as_loads // 4)  # with the waits for data
         enough = ceildiv(as_loads * ceildiv(chip.costs.hbm_rate, chip.costs.load_rate), maximum(missed, 1))
         quickest = cost.cores_for(cost.Work(0, as_loads, 0), effort.code_lines)
         return self.scope.let("cores_wanted", minimum(quickest, 2 * enough))

@@ -32,7 +32,7 @@ LONG_BURST = 2048  # bytes, from which starting off a line is better than a burs
 class SquareSizes:
     def __init__(self, variant: Variant, square: Square, scope: Scope) -> None:
         self.variant, self.square, self.scope = variant, square, scope
-        self.side = Names(set(scope.names.taken)).fresh("side")
+        self.side, self.most = map(Names(set(scope.names.taken)).fresh, ("side", "room"))
         self.functions: dict[str, str] = {}
         self.free = {
             run: scope.let(f"{variant.label(run.axes[0])}_free_bytes", square.free_burst(run))
@@ -56,15 +56,12 @@ class SquareSizes:
             )
             least, most = variant.count(other.axes[:-1]), variant.count(other.axes)
             length = maximum(area // maximum(minimum(wanted, most), least, 1), shortest[0])
-            self._define_run(own, length // variant.count(own.axes[:-1]))
+            self._define(own.axes[-1], length // variant.count(own.axes[:-1]))
             area *= variant.count(set(own.axes) & set(other.axes))
         for axis in sorted(variant.sized, key=lambda axis: axis not in self.square.grains):
             if axis not in self.functions:
                 left = area // (variant.count(variant.held) * product(self.at(side).values()))
-                if run := next((run for run in (other, own) if run.axes[-1] == axis), None):
-                    self._define_run(run, left)
-                else:
-                    self._define(axis, self._evened(axis, left))
+                self._define(axis, left)
 
     @property
     def _line_part(self) -> int:
@@ -75,20 +72,20 @@ class SquareSizes:
         extent, grain = self.variant.extents[axis], self.square.grains.get(axis, 1)
         return align(ceildiv(extent, ceildiv(extent, maximum(most // grain, 1) * grain)), grain)
 
-    def _define_run(self, run: Chain, most: Int) -> None:
-        axis, free, line = run.axes[-1], self.free[run], self.variant.geometry.line
-        size = self._evened(axis, most)
-        if free != 0:
-            packet, extent = self.square.packet(run), self.variant.extents[axis]
-            length, half = minimum(most, extent) * packet, 2 * self._line_part
-            part = select(le(half, minimum(length, free)), half, self._line_part)
-            burst = select(every(eq(free, line), le(line, length)), length // line * line, part)
-            pays = every(
-                ne(free, 0), le(self._line_part, length), either(eq(free, line), lt(length, LONG_BURST))
-            )
-            size = select(pays, burst // packet, size)
-        self._define(axis, size)
+    def _on_lines(self, run: Chain, most: Int, otherwise: Int) -> Int:
+        """The longest burst that stays within lines, where there is one and it is worth having."""
+        free, line, packet = self.free[run], self.variant.geometry.line, self.square.packet(run)
+        length, half = minimum(most, self.variant.extents[run.axes[-1]]) * packet, 2 * self._line_part
+        part = select(le(half, minimum(length, free)), half, self._line_part)
+        burst = select(every(eq(free, line), le(line, length)), length // line * line, part)
+        pays = every(ne(free, 0), le(self._line_part, length), either(eq(free, line), lt(length, LONG_BURST)))
+        return select(pays, burst // packet, otherwise)
 
-    def _define(self, axis: str, value: Int) -> None:
+    def _define(self, axis: str, most: Int) -> None:
+        size = self._evened(axis, symbol(self.most))
+        for run, free in self.free.items():
+            if run.axes[-1] == axis and free != 0:
+                size = self._on_lines(run, symbol(self.most), size)
         self.functions[axis] = title = self.scope.names.fresh(self.variant.label(axis) + "_for_side")
-        self.scope.add(flow.Define(title=title, parameters=(self.side,), value=value))
+        define = self.scope.add(flow.Define(title=title, parameters=(self.side,), value=size))
+        define.body.add_op(flow.Let(var=self.most, value=most))
