@@ -1,4 +1,4 @@
-"""The tile sizes of a square variant, as host functions of one number: the side of a square of that area.
+"""The tile sizes of a square variant, as host functions of one number: the side, or length of a burst.
 
 A burst that starts off a line costs as much as a further line. So where both runs do, they get equal
 lengths. A run whose bursts can stay within lines gets the shortest such burst, and the other gets the rest.
@@ -57,7 +57,7 @@ class SquareSizes:
             least, most = variant.count(other.axes[:-1]), variant.count(other.axes)
             length = maximum(area // maximum(minimum(wanted, most), least, 1), shortest[0])
             self._define(own.axes[-1], length // variant.count(own.axes[:-1]))
-            area *= variant.count(set(own.axes) & set(other.axes))
+            area //= variant.count(set(own.axes) & set(other.axes))
         for axis in sorted(variant.sized, key=lambda axis: axis not in self.square.grains):
             if axis not in self.functions:
                 left = area // (variant.count(variant.held) * product(self.at(side).values()))

@@ -15,6 +15,7 @@ class Axes:
     def __init__(self, task: flow.Task) -> None:
         self.declared: dict[Int, tile.Axis] = {symbol(op.var): op for op in tile.axes_of(task)}
         self.lanes = {axis for axis, op in self.declared.items() if op.lanes} | set(list(self.declared)[-1:])
+        self.is_square = any(op.square for op in self.declared.values())
         self.task = task
 
     @cached_property

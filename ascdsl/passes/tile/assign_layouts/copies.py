@@ -50,7 +50,7 @@ def layout_of_copy(standard: Standard, op: tile.Access) -> Layout:
         name = f"{name_of(op.operands[0])}_pitch"
         room = (
             standard.odd_pitch(name, room)
-            if standard.is_square
+            if axes.is_square
             else standard.cursor.let(name, align(room, per_block))
         )
     for axis in others:

@@ -38,7 +38,6 @@ class Standard:
         inside = list(walk(cursor.task.body))
         # Gather cannot move bits, so they are loaded into padded rows and must stay there.
         self.has_bits = any(type(op) is tile.Load and op.bits for op in inside)
-        self.is_square = any(axis.square for axis in self.axes.declared.values())
         widths = (BYTES[dtype_of(op.tile)] for op in inside if isinstance(op, tile.Access))
         self.square_unit = self.geometry.square_unit(min(widths, default=1))
         for op in inside:
@@ -81,7 +80,7 @@ class Standard:
         if self.is_contiguous(axes):
             in_one_piece = (masks.looped | masks.narrowed).isdisjoint(axes[-2:])
             return in_one_piece and op.strides[-2:] == (self.axes.size(axes[-1]), 1)
-        if self.is_square and self.axes.count(axes[-1]) in op.strides[:-1]:
+        if self.axes.is_square and self.axes.count(axes[-1]) in op.strides[:-1]:
             return False  # its rows are short, and one burst together
         if len(axes) > 2 and self.axes.count(axes[-1]) in set(op.strides[:-2]) - {op.strides[-2]}:
             return False  # its rows follow each other along another axis, so staging gives longer bursts
@@ -107,7 +106,7 @@ class Standard:
         size, unit, label = self.axes.size(axis), self.units[axis], self.axes.label(axis)
         lanes, pitch = self.geometry.lanes(), align(size, unit)
         one, pair = max(unit, lanes), max(unit, 2 * lanes)
-        if self.is_square and not self.has_bits:
+        if self.axes.is_square and not self.has_bits:
             return self.odd_pitch(f"{label}_pitch", size)
         if self.axes.is_long(axis):  # as a product, so that later passes see the factor
             return pair * self.cursor.let(f"{label}_pairs", ceildiv(size, pair))

@@ -23,6 +23,7 @@ from ascdsl.symbolic.expr import (
     eq,
     every,
     le,
+    lt,
     maximum,
     multiple_of,
     negate,
@@ -56,7 +57,7 @@ def transfer(copy: Copy) -> None:
             at = emitter.let(f"{name_of(copy.tensor)}_unused", at)
             before = at % per_block
         with emitter.when(exists):
-            _cover(copy, _merged(sides), start, at - (before or 0), before)
+            _cover(copy, _longest_inside(copy, _merged(sides)), start, at - (before or 0), before)
             if repeats:  # a later index of this run may name the same row
                 emitter.add(vec.Barrier(pipe=vec.Store.PIPE))
 
@@ -81,6 +82,28 @@ def _merged(sides: list[Side]) -> list[Side]:
             )
         merged.append(side)
     return [*merged, burst]
+
+
+def _longest_inside(copy: Copy, sides: list[Side]) -> list[Side]:
+    """A square tile may be long along any side, so the host says along which one the bursts of a call go."""
+    emitter, (*outer, burst) = copy.emitter, sides
+    if len(outer) < 2 or not emitter.axes.is_square or copy.op.masks:
+        return sides
+    longest, others = outer.pop(), list[Side]()
+    for side in reversed(outer):
+        swap = emitter.let(f"{name_of(copy.tensor)}_by_{_label(emitter, side)}", lt(longest.most, side.most))
+        pairs = list(zip(longest[1:], side[1:], strict=True))
+        others.insert(0, Side(None, *(select(swap, a, b) for a, b in pairs)))
+        longest = Side(None, *(select(swap, b, a) for a, b in pairs))
+        longest = longest._replace(most=emitter.let(f"{name_of(copy.tensor)}_most_bursts", longest.most))
+    return [*(_named(copy, side) for side in (*others, longest)), burst]
+
+
+def _named(copy: Copy, side: Side) -> Side:
+    let, stem = copy.emitter.let, name_of(copy.tensor)
+    return side._replace(
+        memory=let(f"{stem}_memory_step", side.memory), chip=let(f"{stem}_chip_step", side.chip)
+    )
 
 
 def _cover(copy: Copy, sides: list[Side], start: Int, at: Int, before: Int | None) -> None:
