@@ -20,6 +20,7 @@ CENTRING_LINES = 14  # of code, for the same
 LOOK_UP_CYCLES = 130  # for the scalar unit to read and check an index, and to issue its row's copy
 UPDATE_CYCLES = {False: 44, True: 250}  # for a scatter to apply one element, or to fetch and apply one row
 REPEATS_CYCLES = 2000  # for a tile to fetch the later indices, and to learn which of its rows they repeat
+LISTING_LINES = 20  # of code, for a scatter of rows to list its updates and to search that list
 FEW_ROWS = 10  # in a plane, below which a tile has more planes than that
 REDUCTION_STEPS = 5  # instructions, each of which waits for the last
 
@@ -84,7 +85,7 @@ def _code_lines(variant: Variant) -> int:
             is_loop = isinstance(op, nest.Reduce) or len(shapes - {frozenset()}) > 1
             own = (2 if variant.op.long else 3) if is_loop else 0.2 * bool(_rate(op))
         lines += own * variant.times_run[op]
-    return round(lines)
+    return round(lines) + LISTING_LINES * variant.scatters_rows
 
 
 def _size(access: nest.Access) -> int:

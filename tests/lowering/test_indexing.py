@@ -100,7 +100,7 @@ def test_a_scatter_of_i64_is_exact(reduce):
 
 def test_rows_are_summed_in_f32_and_rounded_once():
     k = kernel("(inout c: bf16[V, D], i: i64[N], v: bf16[N, D]) { c[i] += v }")
-    c, i, v = floats(9, 20, dtype=bfloat16), indices(2, 700), floats(700, 20, dtype=bfloat16)
+    c, i, v = floats(9, 20, dtype=bfloat16), indices(2, 1300), floats(1300, 20, dtype=bfloat16)
     wide = c.astype(np.float32).T
     expected = scattered(wide, np.tile(i, (20, 1)), v.astype(np.float32).T, "sum").T.astype(bfloat16)
     k(c, i, v)

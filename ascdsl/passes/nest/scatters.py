@@ -14,7 +14,7 @@ from ascdsl.dialects.nest import axes_of
 from ascdsl.dialects.nest_builder import NestBuilder
 from ascdsl.symbolic.expr import every, le, lt
 
-SCATTER_ROW = 2048  # elements of a row that is applied at once
+SCATTER_ROW = 4096  # elements of a row that is applied at once
 MOST_RESIDENT = 2304  # updates of a row: more would leave the target too little room
 
 

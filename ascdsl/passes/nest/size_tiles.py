@@ -46,7 +46,7 @@ from ascdsl.symbolic.expr import (
 FEWEST_ROWS = 8  # of a tile that reduces across rows, or loads much that they share
 LONGEST_SIDE = 4096  # elements in each burst of a square tile
 CROSSED_SIDE = 128  # of any other tile that the chip transposes
-SCATTER_PIECE = {False: 2048, True: 512}  # positions that are searched at once, for elements and for rows
+SCATTER_PIECE = {False: 2048, True: 1024}  # positions that are searched at once, for elements and for rows
 SQUARE_SIDE = 16  # rows, of a tile that needs long bursts along two axes
 
 
