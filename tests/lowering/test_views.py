@@ -73,7 +73,7 @@ def test_a_view_is_one_launch(dtype, text, shape):
 @pytest.mark.parametrize("dtype", ["i8", "bf16", "f32", "i64"])
 def test_a_transpose_has_long_bursts_on_both_sides(dtype):
     k = kernel(f"(x: {dtype}[M, N]) -> (y: {dtype}[N, M])", "y = transpose(x)")
-    for shape in ((1, 1), (16, 16), (150, 333), (3, 9001), (9001, 5)):
+    for shape in ((1, 1), (16, 16), (150, 333), (3, 9001), (9001, 5), (1, 44087)):
         x = numbers(shape, dtype)
         np.testing.assert_array_equal(k(x), x.T)
     for rows, length in ((8192, 4096), (3, 2**23 + 1), (2**23 + 1, 3)):

@@ -142,7 +142,10 @@ class _Sizer:
         largest, less = (scope.names.fresh(name) for name in ("largest_side", "smaller_by"))
 
         def fits(side: Int) -> Int:
-            return variant.fits(sizes.at(side), variant.least_doubled)
+            """A buffer of a narrow type has room for more than one axis of a tile may have."""
+            chosen, most = sizes.at(side), variant.geometry.max_tile
+            lengths = (align(size, sizes.square.grains.get(axis, 1)) for axis, size in chosen.items())
+            return every(variant.fits(chosen, variant.least_doubled), *(le(n, most) for n in lengths))
 
         def tiles(side: Int) -> Int:
             return self.tile_count(sizes.at(side), variant.sized)
