@@ -8,7 +8,14 @@ from ascdsl.backends import npu
 from ascdsl.cli import main
 from ascdsl.passes import pipeline
 
-pipeline.verify_built_in = True
+VERIFIED = {"tests", "lowering", "fuzz", "maths", "saved"}  # the folders that are about the passes
+
+
+@pytest.fixture(autouse=True)
+def verified_passes(request, monkeypatch):
+    """Verifying the IR after every pass doubles the time that compiling takes."""
+    is_wanted = request.path.parent.name in VERIFIED or request.path.name == "test_mangled_ir.py"
+    monkeypatch.setattr(pipeline, "verify_built_in", is_wanted)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -105,8 +105,8 @@ class Subject:
         groups = []
 
         class Watching(Simulator):
-            def checked_groups(self, *arguments):
-                for group in super().checked_groups(*arguments):
+            def checked_groups(self, *arguments, **options):
+                for group in super().checked_groups(*arguments, **options):
                     groups.append(group)
                     yield group
 

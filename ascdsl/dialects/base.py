@@ -267,7 +267,9 @@ class Op(IRDLOperation):
 
     def verify_(self) -> None:
         for key, field in self.FIELDS.items():
-            self.expect(field.default is not _REQUIRED or key in self.properties, f"needs the field '{key}'")
+            if key not in self.properties:
+                self.expect(field.default is not _REQUIRED, f"needs the field '{key}'")
+                continue
             given = getattr(self, key)
             conforms = type(given) is int if field.kind is int else _conforms(given, field.kind)
             self.expect(conforms, f"the field '{key}' has the wrong type")
@@ -406,6 +408,8 @@ def _is_layout_for(layout: Layout, shape: Shape) -> bool:
 
 
 def _conforms(value: Any, kind: Any) -> bool:
+    if type(kind) is type:
+        return isinstance(value, kind)
     options = get_args(kind)
     if get_origin(kind) is tuple and isinstance(value, tuple):
         kinds = options[:1] * len(value) if options[-1] is ... else options

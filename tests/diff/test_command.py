@@ -103,6 +103,7 @@ def test_a_measured_time_stands_beside_the_estimate(cli, source, monkeypatch):
     runner.measured_us = 12.34
     monkeypatch.setattr("ascdsl.backends.npu.prepare", lambda kernel: runner)
     monkeypatch.setattr("ascdsl.backends.npu.card", lambda: "Ascend910B2")
+    monkeypatch.setattr("ascdsl.backends.npu.is_built_as_on_cann_8_1", lambda kernel: False)
     assert "measured 12.3 us, estimated " in cli("diff", source, *ONE_SHAPE[:-1], "npu").stdout
 
 

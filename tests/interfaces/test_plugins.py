@@ -221,8 +221,7 @@ def test_a_new_op_takes_the_line_of_the_op_that_it_replaces():
         ("import no_such_thing", "pass", "No module named 'no_such_thing' (at mine.py:7)"),
     ],
 )
-def test_a_broken_plugin_is_reported_by_name(cli, monkeypatch, place, body, message):
-    monkeypatch.setattr("ascdsl.passes.pipeline.verify_built_in", False)
+def test_a_broken_plugin_is_reported_by_name(cli, place, body, message):
     result = cli("compile", "k.asc", "--load", plugin(place, body))
     assert result.exit_code == 1
     assert message in result.stderr
