@@ -2,8 +2,9 @@
 
     python benchmarks/views.py [--only transposes pads steps stores] [--seed S] [--shapes N]
 
-Every kernel is compiled for run-time extents. Each tensor has from 1M to 128M elements. An `aligned` shape
-has long extents that are multiples of 64, and an `odd` one any. A `short` one has some extents below 20.
+Every kernel is compiled for run-time extents, and each shape has from 1M to about 128M elements. An `aligned`
+one has multiples of 64, or of 8 for the short extents of four or five axes. An `odd` one has any extents, and
+a `short` one has one or two below 20.
 """
 
 import argparse
@@ -97,7 +98,7 @@ FAMILIES: dict[str, Callable[[], Iterator[Program]]] = {
 
 
 def draw_shape(random: Random, rank: int, kind: str) -> tuple[int, ...]:
-    """The long extents share what the short ones leave, in random parts. At most three are aligned."""
+    """The long extents share what the short ones leave, in random parts."""
     short = random.sample(range(rank), 1 + (rank > 3)) if kind == "short" else []
     shape = {axis: random.choice((2, 3, 3, 4, 5, 7, 12, 19)) for axis in short}
     left = random.uniform(FEWEST, MOST) - math.log2(math.prod(shape.values()))

@@ -155,9 +155,10 @@ class _Sizer:
         fewest = scope.let("fewest_tiles", tiles(symbol(largest)))
         op.cores = self.cores_for_squares()
         rounds = cost.ROUNDS_TO_OVERLAP if variant.least_doubled else 1
-        if_large = align(maximum(fewest, op.cores // 2), minimum(fewest, op.cores))
-        if_small = maximum(align(fewest, op.cores), op.cores * rounds)
-        wanted = scope.let("tiles_wanted", select(sizes.is_off_lines, if_large, if_small))
+        # Where all bursts start off lines, larger tiles move fewer bytes, which is worth some idle cores.
+        few = align(maximum(fewest, op.cores // 2), minimum(fewest, op.cores))
+        enough = maximum(align(fewest, op.cores), op.cores * rounds)
+        wanted = scope.let("tiles_wanted", select(sizes.is_off_lines, few, enough))
         side = symbol(largest) - symbol(less)
         scope.add(
             flow.Largest(

@@ -38,7 +38,6 @@ class SquareSizes:
             run: scope.let(f"{variant.label(run.axes[0])}_free_bytes", square.free_burst(run))
             for run in square.runs
         }
-        # Larger tiles then always move fewer lines.
         self.is_off_lines = every(*(eq(free, 0) for free in self.free.values()))
         self._define_all(symbol(self.side))
 
