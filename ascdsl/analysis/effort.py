@@ -232,6 +232,9 @@ def _bursts_off_line(variant: Variant, access: nest.Access) -> Int:
     )
     grain = select(is_part, length * size, line)
     on_lines = every(*(eq(stride(access.at, axis) * size % grain, 0) for axis in sorted(axes - {lane})))
+    start = variant.origin(access.at) * size % line  # of a slice
+    stays = every(eq(start % variant.chip.costs.short_burst_alignment, 0), le(start + length * size, line))
+    on_lines = every(on_lines, either(eq(start, 0), stays))
     unpadded = every(
         int(is_dense and not variant.op.long), le(length, width), eq(length % variant.geometry.lanes(), 0)
     )

@@ -32,7 +32,7 @@ def square_bursts_off_line(square: Square, access: nest.Access) -> Int:
     held, own = count(square.held), count(square.held.intersection(run.axes))
     if len(square.grains) == 2:
         shared = count(set(run.axes) & set(other.axes))
-        side = math.isqrt(area) * minimum(maximum(shared // 4, 1) + 1, shared)
+        side = math.isqrt(area) * minimum(maximum(shared // 4, 1) + 1, shared)  # about its root
         beside = select(
             eq(square.free_burst(other), 0), side, square.chip.costs.short_burst_alignment // other.width
         )

@@ -141,3 +141,9 @@ def test_the_floor_counts_the_elements_of_a_step_and_also_its_gaps():
     assert stepped.floor_us == pytest.approx(dense.floor_us, rel=0.01)
     assert dense.floor_with_gaps_us == dense.floor_us
     assert stepped.floor_with_gaps_us - stepped.floor_us == pytest.approx(8e6 / 1.425e6, rel=0.05)
+
+
+def test_halves_of_a_slice_cost_what_they_do_alone():
+    body = "a = x[:, -64:-32]; b = x[:, -32:]; x[:, -64:-32] = a - b; x[:, -32:] = a + b"
+    part, alone = (kernel(f"(inout x: f16[262144, {n}])", body).profile().time_us for n in (512, 64))
+    assert part < 1.1 * alone
