@@ -355,9 +355,11 @@ class Transpose(View, Unary):
 
     name = "tensor.transpose"
     order = Field[tuple[int, ...]]()
+    kept = Field[str]("")  # a wish that its "input" or its "result" go through the workspace
 
     def check(self) -> None:
         shape = shape_of(self.input)
+        self.expect(self.kept in ("", "input", "result"), "what is kept is its input or its result")
         self.expect(sorted(self.order) == list(range(len(shape))), "the order must name each axis once")
         self.expect_result(dtype_of(self.input), tuple(shape[axis] for axis in self.order))
 

@@ -48,6 +48,8 @@ BUILT_IN = (
     Step("legalize", "tensor", "simplify"),
     # Both repeat each other's work, and every op that is left costs on-chip memory.
     Step("simplify", "tensor", "simplify"),
+    # After `simplify`, which would cancel its transposes.
+    Step("transpose-look-ups", "tensor", "schedule"),
     # Needs primitives, to see the reductions and broadcasts that decide the iteration structure.
     Step("index", "tensor", "schedule"),
     # Before `fuse`, because copying words takes a further iterator.

@@ -13,14 +13,13 @@ iterators are parallel so far; `fuse` gives them their kinds.
 """
 
 from ascdsl.analysis.reuse import read_at_many_positions
-from ascdsl.dialects import flow
+from ascdsl.dialects import flow, tensor
 from ascdsl.dialects.base import erase, erase_unused, ops
 from ascdsl.dialects.nest_builder import declare
 from ascdsl.dtypes import integer_range
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.scope import Names
 from ascdsl.passes.tensor.index.elements import Indexer
-from ascdsl.passes.tensor.index.lanes import move_axes_last
 from ascdsl.symbolic.expr import Call, Int, le
 
 
@@ -29,21 +28,22 @@ class Index(KernelPass):
 
     def rewrite(self, kernel: flow.Kernel) -> None:
         erase_unused(kernel.body)
-        transposed = move_axes_last(kernel)
         primitives = [op for op in ops(kernel.body) if op.dialect_name() == "tensor"]
         if not primitives:
             return
-        computed_once = read_at_many_positions(primitives) | transposed
+        computed_once = read_at_many_positions(primitives) | {
+            getattr(op, op.kept) for op in primitives if isinstance(op, tensor.Transpose) and op.kept
+        }
         while True:  # again if some sum turns out to be computed twice, or some index to be transposed
             indexer = Indexer(Names.outside(kernel.body), computed_once, _margins(kernel))
             indexer.index(primitives)
-            if not (better_kept := indexer.repeated_sums() | indexer.transposed - computed_once):
+            if not (better_kept := indexer.repeated_sums() | indexer.look_ups.transposed - computed_once):
                 break
             indexer.generic.drop_all_references()
             computed_once |= better_kept
         for op in reversed(primitives):
             erase(op)
-        for highest, line in indexer.counted.items():
+        for highest, line in indexer.look_ups.counted.items():
             if (fits := le(highest, integer_range("i32")[1])) != 1:
                 kernel.body.add_op(
                     flow.Require(condition=fits, message="the index must fit in i32", line=line)

@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import combinations
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from xdsl.ir import SSAValue
 
+from ascdsl.analysis.indices.addresses import address_of, row_fields, store_address, unaddressable
+from ascdsl.analysis.indices.domains import Box, Iterators, Position, Refine
 from ascdsl.analysis.nests import (
-    Pattern,
-    as_if_nested,
-    dense_address,
-    is_map,
-    is_plain,
-    memory_order,
     needed_for,
     stride,
 )
@@ -26,22 +22,16 @@ from ascdsl.dialects import flow, nest, tensor
 from ascdsl.dialects.base import Op, Shape, dtype_of, producer, shape_of
 from ascdsl.dialects.nest import COMBINERS
 from ascdsl.dialects.nest_builder import NestBuilder, workspace
-from ascdsl.dtypes import BYTES, INTEGERS
+from ascdsl.dtypes import BYTES
 from ascdsl.errors import AscError
 from ascdsl.passes.nest.lower_i64.products import product_of_parts
 from ascdsl.passes.nest.states import high_word_of_sum, identity
 from ascdsl.passes.scope import Names
-from ascdsl.passes.tensor.index.addresses import address_of, row_fields, store_address, unaddressable
-from ascdsl.passes.tensor.index.counting import counted_row
-from ascdsl.passes.tensor.index.domains import Box, Iterators, Position, Refine
+from ascdsl.passes.tensor.index.look_ups import LookUps
 from ascdsl.passes.tensor.index.padding import Padding
-from ascdsl.symbolic.expr import Int, call, product, substitute, symbol, total
+from ascdsl.passes.tensor.index.requests import Request, Steps, T, broadcast_position, element_at, plain_load
+from ascdsl.symbolic.expr import Int, call, product, symbol, total
 
-T = TypeVar("T")
-Request = tuple[SSAValue, Position]
-# A recursive function, written as a generator so that a long kernel cannot overflow Python's stack:
-# `element = yield value, position` stands for a call of `_element`, which `_run` makes.
-Steps = Generator[Request, SSAValue, T]
 Stored = tuple[list[SSAValue], dict[str, Any]]  # a store's value and any index tensor, and its fields
 
 MOST_BOXES = 8  # that a loop is cut into, each with a copy of its body
@@ -63,16 +53,13 @@ class Indexer:
         self.names, self.kept = names, set(computed_once)
         self.generic = nest.Generic()
         self.build = NestBuilder(self.generic.body)
-        self.iterators = Iterators(names, margins)
+        self.iterators = Iterators(names.taken, names.fresh, margins)
         self.workspaces: dict[SSAValue, flow.Tensor] = {}
         self.writes: list[_Write] = []
         self.keeping: SSAValue | None = None  # the value whose workspace tensor is being written
         self.factors: dict[Int, Shape] = {}  # of extents that a store splits; reductions split alike
         self.sums: dict[SSAValue, dict[Shape, SSAValue]] = defaultdict(dict)  # elements, by index
-        self.counted: dict[Int, int] = {}  # the highest of each index that is now an address, and its line
-        # Indices that lie in memory in another order. The scalar unit would wait for each of their elements.
-        self.transposed: set[SSAValue] = set()
-        self.updates: dict[Op, str] = {}  # each scatter's iterator, so that outputs can share it
+        self.look_ups = LookUps(self)
 
     def index(self, primitives: Sequence[Op]) -> None:
         for op in primitives:
@@ -185,18 +172,20 @@ class Indexer:
             if not index:
                 place = tuple(r.start + r.step * i for r, i in zip(region, at, strict=True))
                 address = store_address(self.iterators, write.target, place)
-                return [(yield write.value, _broadcast(at, write.value))], {"at": address}
+                return [(yield write.value, broadcast_position(at, write.value))], {"at": address}
             rank = len(shape_of(index))
             if (found := row_fields(self.iterators, write.target, stored, at[rank:])) is None:
                 raise unaddressable(write.target)
-            rows, fields = yield from self._row_index(index, at[:rank], stored[0], found["row_stride"])
+            rows, fields = yield from self.look_ups.row_index(
+                index, at[:rank], stored[0], found["row_stride"]
+            )
             fields |= found
             if write.may_repeat:  # each index is compared with those after it in memory
-                _, position = _at(index, *at[:rank])
+                _, position = element_at(index, *at[:rank])
                 if fields["index_at"] != position.flat or BYTES[dtype_of(rows)] < 4:
-                    rows = producer(self._from_workspace(index, position)).operands[0]
+                    rows = producer(self.from_workspace(index, position)).operands[0]
                 fields |= {"index_at": position.flat, "last_of": product(shape_of(index))}
-            return [(yield write.value, _broadcast(at, write.value)), rows], fields
+            return [(yield write.value, broadcast_position(at, write.value)), rows], fields
 
         while isinstance(source, tensor.Cast | tensor.Reshape):
             source = producer(source.input)
@@ -213,32 +202,32 @@ class Indexer:
 
             def body(at: Shape, _: list[str], part: SSAValue = part, start: Int = start) -> Steps[Stored]:
                 moved = tuple(i + start * (axis == concat.axis) for axis, i in enumerate(at))
-                return [(yield _at(part, *at))], {"at": Position(moved, shape_of(concat.result)).flat}
+                return [(yield element_at(part, *at))], {"at": Position(moved, shape_of(concat.result)).flat}
 
             stores += yield from self._cover([(extent,) for extent in shape_of(part)], frozenset(), body)
             start += shape_of(part)[concat.axis]
         return stores
 
-    def _load(self, dtype: str, *tensors: SSAValue, **fields: Any) -> SSAValue:
+    def load(self, dtype: str, *tensors: SSAValue, **fields: Any) -> SSAValue:
         axes = self.iterators.used_in(fields["at"]) | self.iterators.used_in(fields.get("index_at", 0))
         return self.build.value(nest.Load, dtype, axes, *tensors, **fields)
 
-    def _from_workspace(self, value: SSAValue, position: Position) -> SSAValue:
+    def from_workspace(self, value: SSAValue, position: Position) -> SSAValue:
         if value not in self.workspaces:
             title = self.names.fresh(f"{value.name_hint or 'value'}_kept")
             self.workspaces[value] = workspace(title, dtype_of(value), shape_of(value))
             self.writes.append(_Write(self.workspaces[value].result, value, None, producer(value).line))
-        return self._load(dtype_of(value), self.workspaces[value].result, at=position.flat)
+        return self.load(dtype_of(value), self.workspaces[value].result, at=position.flat)
 
     def _element(self, value: SSAValue, position: Position) -> Steps[SSAValue]:
         op, dtype, shape = producer(value), dtype_of(value), shape_of(value)
         if value is not self.keeping and (value in self.workspaces or value in self.kept):
-            return self._from_workspace(value, position)
+            return self.from_workspace(value, position)
         match op:
             case tensor.Read():
                 if (address := address_of(self.iterators, op.input, position)) is None:
-                    return self._from_workspace(value, position)
-                return self._load(dtype, op.input, at=address)
+                    return self.from_workspace(value, position)
+                return self.load(dtype, op.input, at=address)
             case tensor.Constant():
                 return self.build.constant(op.value, dtype)
             case tensor.Iota():
@@ -250,11 +239,11 @@ class Indexer:
         if function and all(shape_of(o) == shape or product(shape_of(o)) == 1 for o in op.operands):
             places = [position if shape_of(o) == shape else Position((), ()) for o in op.operands]
         elif (at := self.iterators.index_in(position, shape)) is None:
-            return self._from_workspace(value, position)
+            return self.from_workspace(value, position)
         elif function:
-            places = [_broadcast(at, operand) for operand in op.operands]
+            places = [broadcast_position(at, operand) for operand in op.operands]
         else:
-            return (yield from self._non_elementwise(op, at)) or self._from_workspace(value, position)
+            return (yield from self._non_elementwise(op, at)) or self.from_workspace(value, position)
         operands = []
         for operand, place in zip(op.operands, places, strict=True):
             operands.append((yield operand, place))
@@ -281,38 +270,38 @@ class Indexer:
         """The element of an op that moves or combines positions. None if no address can express it."""
         match op:
             case tensor.Broadcast():
-                return (yield op.input, _broadcast(at, op.input))
+                return (yield op.input, broadcast_position(at, op.input))
             case tensor.Slice():
                 return (yield from self._slice(op, at))
             case tensor.Pad():
                 return (yield from self._pad(op, at))
             case tensor.Transpose():
-                return (yield _at(op.input, *(at[op.order.index(axis)] for axis in range(len(at)))))
+                return (yield element_at(op.input, *(at[op.order.index(axis)] for axis in range(len(at)))))
             case tensor.Concat():
                 extents = tuple(shape_of(part)[op.axis] for part in op.operands)
                 found = self.iterators.segment_of(at[op.axis], extents, op.result)
                 return found and (
-                    yield _at(op.operands[found[0]], *at[: op.axis], found[1], *at[op.axis + 1 :])
+                    yield element_at(op.operands[found[0]], *at[: op.axis], found[1], *at[op.axis + 1 :])
                 )
             case tensor.Reduce() if op.function in (*COMBINERS, "sum_high") and _is_split(op):
                 return (yield from self._reduction(op, at))
             case tensor.Take():
-                return (yield from self._take(op, at))
+                return (yield from self.look_ups.take(op, at))
             case tensor.TakeAlong():
-                return (yield from self._take_along(op, at))
+                return (yield from self.look_ups.take_along(op, at))
             case tensor.ScatterAlong():
-                return (yield from self._scatter(op, at))
+                return (yield from self.look_ups.scatter(op, at))
             case tensor.UnpackBits():
-                return (yield from self._unpack(op, at))
+                return (yield from self.look_ups.unpack(op, at))
         raise AscError(f"{op.name} must be decomposed before `schedule`", flow.kernel_of(op).place(op.line))
 
     def _slice(self, op: tensor.Slice, at: Shape) -> Steps[SSAValue]:
-        element = yield _at(op.input, *map(self.iterators.along, region_of(op), at))
-        read, load = producer(op.input), _plain_load(element)
+        element = yield element_at(op.input, *map(self.iterators.along, region_of(op), at))
+        read, load = producer(op.input), plain_load(element)
         is_old = isinstance(read, tensor.Read) and load and flow.role_of(load.tensor) == "inout"
         if load and is_old and not self._overlapping(load.tensor, region_of(op)):
             fields = load.fields() | {"apart": True}
-            return _named(self._load(dtype_of(element), load.tensor, **fields), element)
+            return _named(self.load(dtype_of(element), load.tensor, **fields), element)
         return element
 
     def _pad(self, op: tensor.Pad, at: Shape) -> Steps[SSAValue]:
@@ -324,9 +313,9 @@ class Indexer:
             if extent != padded and not self.iterators.within(i, extent)
         ]
         padding = Padding(self.build, self.iterators, self._iota, masks)
-        request = _at(op.input, *inside)
+        request = element_at(op.input, *inside)
         element = padding.around((yield request), op.fill) or padding.around(
-            self._from_workspace(*request), op.fill
+            self.from_workspace(*request), op.fill
         )
         assert element is not None
         return element
@@ -336,7 +325,9 @@ class Indexer:
 
         def body(inner: Shape, axes: list[str]) -> Steps[tuple[SSAValue, frozenset[str]]]:
             moved = dict(zip(op.axes, inner, strict=True))
-            return (yield _at(op.input, *(moved.get(axis, i) for axis, i in enumerate(at)))), frozenset(axes)
+            return (
+                yield element_at(op.input, *(moved.get(axis, i) for axis, i in enumerate(at)))
+            ), frozenset(axes)
 
         extents = [shape_of(op.input)[axis] for axis in op.axes]
         taken = frozenset().union(*map(self.iterators.used_in, at))
@@ -353,142 +344,6 @@ class Indexer:
             self.sums[op.result][at] = result
         return result
 
-    def _in_one_loop(self, request: Request, axis: str) -> Steps[SSAValue]:
-        """An element, by way of the workspace if it would need this loop to be cut."""
-        try:
-            return (yield request)
-        except Refine as how:
-            if how.axis != axis:
-                raise
-            return self._from_workspace(*request)
-
-    def _in_memory(self, value: SSAValue, at: Shape, dimension: int) -> Steps[tuple[SSAValue, Int, Int]]:
-        """A value as a load can reach it, by way of the workspace if it is computed. `at` lacks `dimension`.
-
-        Gives the tensor, the address of position 0 along that dimension, and the stride along it.
-        """
-        axis = self.iterators.new(shape_of(value)[dimension])
-        request = _at(value, *at[:dimension], symbol(axis), *at[dimension:])
-        element = yield from self._in_one_loop(request, axis)
-        load = _plain_load(element) or _plain_load(self._from_workspace(*request))
-        assert load is not None
-        return load.tensor, substitute(load.at, {axis: 0}), stride(load.at, axis)
-
-    def _row_index(
-        self, index: SSAValue, at: Shape, rows: Int, row_stride: Int
-    ) -> Steps[tuple[SSAValue, dict[str, Any]]]:
-        """The tensor that the scalar unit reads an index from, and the fields of the access."""
-        load = _plain_load(_uncast((yield _at(index, *at))))
-        if load is None or flow.role_of(load.tensor) == "inout":  # the scalar unit's cache may be stale
-            load = _plain_load(self._from_workspace(*_at(index, *at)))
-        elif self._order(as_if_nested(load.tensor, load.at)) != self._order(
-            Position(at, shape_of(index)).flat
-        ):
-            self.transposed.add(index)
-        assert load is not None
-        return load.tensor, {"index_at": load.at, "rows": rows, "row_stride": row_stride}
-
-    def _order(self, address: Int) -> tuple[str, ...]:
-        axes = self.iterators.used_in(address)
-        return memory_order([Pattern([address], axes)], axes)
-
-    def _take(self, op: tensor.Take, at: Shape) -> Steps[SSAValue]:
-        rank, rows = len(shape_of(op.index)), shape_of(op.table)[0]
-        if (row := counted_row((yield _at(op.index, *at[:rank])), rows, self.iterators)) is not None:
-            self.counted[self.iterators.highest(row)] = op.line
-            return (yield _at(op.table, row, *at[rank:]))
-        if paged := self._in_pages(op.table, at[rank:]):
-            index, fields = yield from self._row_index(op.index, at[:rank], rows, 0)
-            return self._load(dtype_of(op.result), paged[0], index, fill=op.fill, **fields | paged[1])
-        table, address, row_stride = yield from self._in_memory(op.table, at[rank:], 0)
-        find = self._element_index if row_stride == 1 else self._row_index
-        index, fields = yield from find(op.index, at[:rank], rows, row_stride)
-        return self._load(dtype_of(op.result), table, index, at=address, fill=op.fill, **fields)
-
-    def _in_pages(self, table: SSAValue, within: Shape) -> tuple[SSAValue, dict[str, Any]] | None:
-        """The tensor and the fields, for a table whose rows come in pages. Single elements go by a copy."""
-        source, shape = producer(table), shape_of(table)
-        while isinstance(source, tensor.Reshape):
-            source = producer(source.input)
-        if not isinstance(source, tensor.Read) or product(shape[1:]) == 1:
-            return None
-        fields = row_fields(self.iterators, source.input, shape, within)
-        return (source.input, fields) if fields and "page" in fields else None
-
-    def _take_along(self, op: tensor.TakeAlong, at: Shape) -> Steps[SSAValue]:
-        own, others = _broadcast(at, op.index).index, list(_broadcast(at, op.table).index)
-        del others[op.axis]
-        table, address, step = yield from self._in_memory(op.table, tuple(others), op.axis)
-        index, fields = yield from self._element_index(op.index, own, shape_of(op.table)[op.axis], step)
-        return self._load(dtype_of(op.result), table, index, at=address, fill=op.fill, **fields)
-
-    def _element_index(
-        self, index: SSAValue, at: Shape, rows: Int, row_stride: Int
-    ) -> Steps[tuple[SSAValue, dict[str, Any]]]:
-        """As `_row_index`, but one that is computed stays on chip."""
-        element = yield _at(index, *at)
-        load = _plain_load(_uncast(element))
-        if (load and flow.role_of(load.tensor) != "inout") or not (axes := nest.axes_of(element)):
-            return (yield from self._row_index(index, at, rows, row_stride))
-        self.counted[rows - 1] = self.build.line  # a larger index saturates
-        order = [axis for axis in self._order(Position(at, shape_of(index)).flat) if axis in axes]
-        fields = {
-            "index_at": dense_address(order, self.iterators.extents),
-            "rows": rows,
-            "row_stride": row_stride,
-        }
-        return self.build.cast(element, "i32"), fields
-
-    def _scatter(self, op: tensor.ScatterAlong, at: Shape) -> Steps[SSAValue | None]:
-        """None unless one loop runs along its whole axis, and along nothing else."""
-        build, iterators, length = self.build, self.iterators, shape_of(op.result)[op.axis]
-        used = [iterators.used_in(each) for each in at]
-        along = iterators.new(1) if length == 1 else min(used.pop(op.axis), default="")
-        others = frozenset().union(*used)
-        if length != 1 and (
-            along in (*others, "") or (at[op.axis], length) != (symbol(along), iterators.extents[along])
-        ):
-            return None
-        update = self.updates[op] = self.updates.get(op) or iterators.new(op.updates[op.axis])
-        place = tensor.with_extent(at, op.axis, symbol(update))
-        target = yield from self._in_one_loop(_at(op.target, *at), along)
-        values = yield from self._in_one_loop((op.values, _broadcast(place, op.values)), update)
-        index = yield from self._in_one_loop(request := (op.index, _broadcast(place, op.index)), update)
-        if any(getattr(value.owner, "rows", None) is not None for value in needed_for([index])):
-            index = self._from_workspace(*request)  # every tile of the target would look it up again
-        operands = (
-            build.broadcast(target, others | {along}),
-            build.broadcast(values, others | {update}),
-            build.broadcast(build.cast(index, "i32"), frozenset([update])),
-        )
-        result = build.value(
-            nest.Scatter, dtype_of(target), others | {along}, *operands, function=op.function, along=along
-        )
-        return build.reduce("max", result, frozenset([along])) if length == 1 else result
-
-    def _unpack(self, op: tensor.UnpackBits, at: Shape) -> Steps[SSAValue]:
-        build, bit, width = self.build, at[-1], 8 * BYTES[dtype_of(op.input)]
-        if isinstance(bit, int):
-            word = build.cast((yield _at(op.input, *at[:-1], bit // width)), "i32")
-            weight = call("wrap32", 1 << (~bit if op.msb_first else bit) % width)
-            return build.cast(build.map("and", word, build.constant(weight, "i32")), "bool")
-        memory, address, step = yield from self._in_memory(op.input, at[:-1], len(at) - 1)
-        if step != 1:
-            load = _plain_load(self._from_workspace(*_at(op.input, *at[:-1], 0)))
-            assert load is not None
-            memory, address = load.tensor, load.at
-        return self._load("bool", memory, at=width * address + bit, bits="msb" if op.msb_first else "lsb")
-
-
-def _at(value: SSAValue, *index: Int) -> Request:
-    return value, Position(index, shape_of(value))
-
-
-def _broadcast(at: Shape, value: SSAValue) -> Position:
-    shape = shape_of(value)
-    index = at[len(at) - len(shape) :]
-    return Position(tuple(0 if extent == 1 else i for i, extent in zip(index, shape, strict=True)), shape)
-
 
 def _named(element: SSAValue, value: SSAValue) -> SSAValue:
     """A load keeps the name of its tensor. Anything else takes the author's last name for it."""
@@ -500,19 +355,6 @@ def _named(element: SSAValue, value: SSAValue) -> SSAValue:
 def _is_split(op: tensor.Reduce) -> bool:
     """Only a product is still of i64 after `split-i64`."""
     return dtype_of(op.result) != "i64" or op.function == "prod"
-
-
-def _uncast(index: SSAValue) -> SSAValue:
-    """A cast to 32 bits or more keeps an index in range or out of it."""
-    while is_map(index, "cast") and BYTES[dtype_of(index)] >= 4:
-        if dtype_of(source := producer(index).operands[0]) not in INTEGERS:
-            break
-        index = source
-    return index
-
-
-def _plain_load(element: SSAValue) -> nest.Load | None:
-    return op if isinstance(op := element.owner, nest.Load) and is_plain(op) and not op.bits else None
 
 
 def _function(op: Op) -> str:

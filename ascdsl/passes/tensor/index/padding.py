@@ -5,6 +5,7 @@ from functools import reduce
 
 from xdsl.ir import SSAValue
 
+from ascdsl.analysis.indices.domains import Iterators
 from ascdsl.analysis.nests import NEAR, inputs_of, is_plain, needed_for, stride
 from ascdsl.builtins.reductions import rounds_by_order
 from ascdsl.dialects import nest
@@ -12,7 +13,6 @@ from ascdsl.dialects.base import dtype_of, producer
 from ascdsl.dialects.nest import axes_of
 from ascdsl.dialects.nest_builder import NestBuilder
 from ascdsl.dtypes import FLOATS
-from ascdsl.passes.tensor.index.domains import Iterators
 from ascdsl.symbolic.expr import Int, symbol
 
 Mask = tuple[Int, Int]  # a position, and the limit that it must be below

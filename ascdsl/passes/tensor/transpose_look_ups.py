@@ -1,7 +1,9 @@
-"""Bringing the axis of a look-up or a scatter to the end, where the index changes along a later axis.
+"""Bring the axis of a look-up or a scatter to the end, where the index changes along a later axis.
 
 A tile must hold much of that axis, so where it lies it would be a few columns wide, with very short bursts.
 Transposing through the workspace costs less.
+
+Needs primitives. Guarantees the same values. Each new transpose says which of its sides is to be `kept`.
 
     take_along(x, i, axis=0)    =>    transpose(kept(take_along(kept(transpose(x)), kept(transpose(i)), 1)))
 """
@@ -12,17 +14,18 @@ from ascdsl.dialects import flow, tensor
 from ascdsl.dialects.base import dtype_of, erase, ops, producer, shape_of, value_type
 from ascdsl.dialects.builder import TensorBuilder
 from ascdsl.dtypes import BYTES
+from ascdsl.passes.kernel_pass import KernelPass
 
 SHORT_AXIS = 128  # entries of a table that a tile can hold for a repeat's width of columns
 
 
-def move_axes_last(kernel: flow.Kernel) -> set[SSAValue]:
-    """Gives the values that must go through the workspace."""
-    kept: set[SSAValue] = set()
-    for op in ops(kernel.body):
-        if isinstance(op, tensor.TakeAlong | tensor.ScatterAlong) and _runs_down_columns(op):
-            kept |= _move(op)
-    return kept
+class TransposeLookUps(KernelPass):
+    name = "transpose-look-ups"
+
+    def rewrite(self, kernel: flow.Kernel) -> None:
+        for op in ops(kernel.body):
+            if isinstance(op, tensor.TakeAlong | tensor.ScatterAlong) and _runs_down_columns(op):
+                _move(op)
 
 
 def _runs_down_columns(op: tensor.TakeAlong | tensor.ScatterAlong) -> bool:
@@ -35,14 +38,14 @@ def _has_columns(value: SSAValue, axis: int) -> bool:
     return any(extent != 1 for extent in shape_of(value)[axis + 1 :])
 
 
-def _move(op: tensor.TakeAlong | tensor.ScatterAlong) -> set[SSAValue]:
+def _move(op: tensor.TakeAlong | tensor.ScatterAlong) -> None:
     """Each value is kept in the narrowest type that it passes through."""
-    build, rank, kept = TensorBuilder(op), len(shape_of(op.result)), set()
+    build, rank = TensorBuilder(op), len(shape_of(op.result))
     order = (*range(op.axis), *range(op.axis + 1, rank), op.axis)
 
-    def transposed(value: SSAValue, order: tuple[int, ...]) -> SSAValue:
+    def transposed(value: SSAValue, order: tuple[int, ...], kept: str) -> SSAValue:
         type = value_type(dtype_of(value), [shape_of(value)[axis] for axis in order])
-        return build.add(tensor.Transpose(value, type=type, order=order)).result
+        return build.add(tensor.Transpose(value, type=type, order=order, kept=kept)).result
 
     operands = []
     for operand in op.operands:
@@ -51,10 +54,9 @@ def _move(op: tensor.TakeAlong | tensor.ScatterAlong) -> set[SSAValue]:
             narrow = operand = build.cast(operand, "i32")
         elif isinstance(source, tensor.Cast) and BYTES[dtype_of(source.input)] < BYTES[dtype_of(operand)]:
             narrow = source.input
-        moved = transposed(narrow, order)
+        is_kept = _has_columns(narrow, op.axis) and shape_of(narrow)[op.axis] != 1 and not _is_uniform(narrow)
+        moved = transposed(narrow, order, "result" if is_kept else "")
         moved.name_hint = narrow.name_hint
-        if _has_columns(narrow, op.axis) and shape_of(narrow)[op.axis] != 1 and not _is_uniform(narrow):
-            kept.add(moved)
         operands.append(build.cast(moved, dtype_of(operand)))
     type = value_type(dtype_of(op.result), [shape_of(op.result)[axis] for axis in order])
     result = build.add(op.__class__(*operands, type=type, **op.fields() | {"axis": rank - 1})).result
@@ -62,10 +64,9 @@ def _move(op: tensor.TakeAlong | tensor.ScatterAlong) -> set[SSAValue]:
     if isinstance(user, tensor.Cast) and BYTES[dtype_of(user.result)] < BYTES[dtype_of(old)]:
         result, old = build.cast(result, dtype_of(user.result)), user.result
     result.name_hint = old.name_hint
-    old.replace_all_uses_with(transposed(result, tuple(map(order.index, range(rank)))))
+    old.replace_all_uses_with(transposed(result, tuple(map(order.index, range(rank))), "input"))
     for unused in dict.fromkeys([producer(old), op]):
         erase(unused)
-    return {*kept, result}
 
 
 def _is_uniform(value: SSAValue) -> bool:

@@ -6,7 +6,7 @@ to the code that made the loop. That splits the loop, and indexes the finer boxe
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Callable, Collection, Container, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
@@ -16,7 +16,6 @@ from xdsl.ir import SSAValue
 from ascdsl.analysis.nests import stride
 from ascdsl.analysis.regions import Range
 from ascdsl.dialects.base import Shape
-from ascdsl.passes.scope import Names
 from ascdsl.symbolic.expr import (
     Int,
     Symbol,
@@ -106,8 +105,8 @@ class Box:
 class Iterators:
     """Loops of one extent get the same iterator where they can, so that different stores share their ops."""
 
-    def __init__(self, names: Names, margins: Collection[Int]) -> None:
-        self.names = names
+    def __init__(self, taken: Container[str], fresh: Callable[[str], str], margins: Collection[Int]) -> None:
+        self.taken, self.fresh = taken, fresh  # the kernel's names, and what hands out a new one
         self.margins = (0, *margins)  # the kernel requires that these are not negative
         self.extents: dict[str, Int] = {}
         self._shared: dict[Int, list[str]] = {}
@@ -120,8 +119,8 @@ class Iterators:
         return found
 
     def new(self, extent: Int) -> str:
-        unnamed = (letter for letter in "ijklpq" if letter not in self.names.taken)
-        name = self.names.fresh(extent.name.lower() if isinstance(extent, Symbol) else next(unnamed, "i"))
+        unnamed = (letter for letter in "ijklpq" if letter not in self.taken)
+        name = self.fresh(extent.name.lower() if isinstance(extent, Symbol) else next(unnamed, "i"))
         self.extents[name] = extent
         return name
 

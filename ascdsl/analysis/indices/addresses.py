@@ -4,12 +4,12 @@ from typing import Any, cast
 
 from xdsl.ir import SSAValue
 
+from ascdsl.analysis.indices.domains import Iterators, Position, Refine
 from ascdsl.analysis.nests import stride
 from ascdsl.dialects import flow
 from ascdsl.dialects.base import Shape, shape_of
 from ascdsl.dialects.strides import cuts_of, runs_of
 from ascdsl.errors import AscError
-from ascdsl.passes.tensor.index.domains import Iterators, Position, Refine
 from ascdsl.symbolic.expr import Int, Symbol, divide, product, substitute, symbol, total
 
 

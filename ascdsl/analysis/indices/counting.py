@@ -4,11 +4,11 @@ import operator
 
 from xdsl.ir import SSAValue
 
+from ascdsl.analysis.indices.domains import Iterators
 from ascdsl.analysis.nests import needed_for, stride
 from ascdsl.dialects import nest
 from ascdsl.dialects.base import dtype_of
 from ascdsl.dialects.nest import axes_of
-from ascdsl.passes.tensor.index.domains import Iterators
 from ascdsl.symbolic.expr import Call, Int, nonnegative
 
 
