@@ -147,3 +147,12 @@ def test_halves_of_a_slice_cost_what_they_do_alone():
     body = "a = x[:, -64:-32]; b = x[:, -32:]; x[:, -64:-32] = a - b; x[:, -32:] = a + b"
     part, alone = (kernel(f"(inout x: f16[262144, {n}])", body).profile().time_us for n in (512, 64))
     assert part < 1.1 * alone
+
+
+def test_slices_that_interleave_are_stored_together_whatever_the_extent():
+    k = kernel("(x: f32[M, N]) -> (y: f32[M, N])", "y[:, ::2] = x[:, ::2] * 2; y[:, 1::2] = x[:, 1::2]")
+    for shape in ((3, 1), (5, 301), (40, 64)):
+        x = numbers(shape)
+        np.testing.assert_array_equal(k(x), x * (2 - np.arange(shape[1]) % 2))
+    (launch,) = k.profile(M=4096, N=4097).launches
+    assert launch.memory.misaligned < launch.memory.written  # a burst for each element would be 128 times

@@ -20,6 +20,7 @@ from ascdsl.dtypes import integer_range
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.scope import Names
 from ascdsl.passes.tensor.index.elements import Indexer
+from ascdsl.passes.tensor.index.interleaving import even_out_interleaved
 from ascdsl.symbolic.expr import Call, Int, le
 
 
@@ -28,6 +29,7 @@ class Index(KernelPass):
 
     def rewrite(self, kernel: flow.Kernel) -> None:
         erase_unused(kernel.body)
+        even_out_interleaved(kernel)
         primitives = [op for op in ops(kernel.body) if op.dialect_name() == "tensor"]
         if not primitives:
             return
