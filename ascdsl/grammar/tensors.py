@@ -137,6 +137,12 @@ class DeviceTensor:
         """A row store skips an index that is out of range, even one from the host."""
         if not isinstance(item, Scalar) or self.op.role != "inout" or not self.shape:
             return isinstance(item, SSAValue)
+        if isinstance(item.value, int) and item.value < 0:
+            name, stop = self.op.title, item.value + 1 or ""
+            raise Mistake(
+                f"a row store skips a negative index, so this would never write; "
+                f"to count from the end, write {name}[{item.value}:{stop}]"
+            )
         rows = self.shape[0]
         return not (isinstance(item.value, int) and isinstance(rows, int) and 0 <= item.value < rows)
 

@@ -121,3 +121,17 @@ def test_two_outputs_of_one_scatter_share_its_loop():
         used = counts > 0
     }""")
     assert variants(k, N=100, V=100) == ["scatter of elements"]
+
+
+def test_the_axes_of_one_updated_row_merge():
+    k = kernel("(inout c: i32[V, H, D], i: i32[], v: i32[H, D]) { c[i] *= v }")
+    tiles = [task.tile for launch in k.profile(V=2, H=5000, D=2).launches for task in launch.tasks]
+    assert tiles[-1][-1] > 2
+    c, v = np.full((2, 5000, 2), 3, np.int32), np.arange(10000, dtype=np.int32).reshape(5000, 2)
+    k(c, np.array(1, np.int32), v)
+    assert np.array_equal(c, [np.full_like(v, 3), 3 * v])
+
+
+def test_a_store_that_could_never_write_is_refused():
+    with pytest.raises(ascdsl.AscError, match=r"would never write; to count from the end, write c\[-2:-1\]"):
+        kernel("(inout c: f32[V, D], v: f32[D]) { c[-2] = v }").source()

@@ -52,6 +52,8 @@ def _order(structure: Nest) -> list[str]:
     order = memory_order(patterns, frozenset(structure.order), structure.inner)
     if structure.sequential:  # one position at a time would leave the lanes empty
         return sorted(order, key=lambda axis: axis not in structure.sequential)
+    if structure.scatter and structure.extents[along := structure.scatter.along] == 1:
+        order = (along, *(axis for axis in order if axis != along))  # no address gives it a place
     if structure.needs_rows:
         groups = [structure.parallel, structure.whole, *structure.groups]
         return [axis for group in groups for axis in order if axis in group]
