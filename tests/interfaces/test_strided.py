@@ -73,6 +73,12 @@ def test_expanded_and_overlapping_inputs_are_not_copied(module):
         assert np.array_equal(module["double"](x), 2 * x)
 
 
+def test_a_sum_down_an_expanded_axis_keeps_its_accuracy():
+    total = ascdsl.loads("kernel k(x: f32[M, N]) -> (y: f32[N]) { y = sum(x, axis=0) }", cores=1)["k"]
+    row = np.array([0.1, 1.7, 2.3, 1e-3], np.float32)
+    np.testing.assert_allclose(total(np.broadcast_to(row, (3000, 4))), 3000 * row.astype(float), rtol=1e-6)
+
+
 def test_what_no_address_can_express_is_still_right(module):
     whole = counting(3, 5, 8)
     assert np.array_equal(module["flat"](whole[:, 1, :5]), whole[:, 1, :5].ravel()[1:])

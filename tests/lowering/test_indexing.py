@@ -125,8 +125,8 @@ def test_two_outputs_of_one_scatter_share_its_loop():
 
 def test_the_axes_of_one_updated_row_merge():
     k = kernel("(inout c: i32[V, H, D], i: i32[], v: i32[H, D]) { c[i] *= v }")
-    tiles = [task.tile for launch in k.profile(V=2, H=5000, D=2).launches for task in launch.tasks]
-    assert tiles[-1][-1] > 2
+    tasks = [task for launch in k.profile(V=2, H=5000, D=2).launches for task in launch.tasks]
+    assert [task.tile[-1] > 2 for task in tasks if task.variant == "scatter of rows"] == [True]
     c, v = np.full((2, 5000, 2), 3, np.int32), np.arange(10000, dtype=np.int32).reshape(5000, 2)
     k(c, np.array(1, np.int32), v)
     assert np.array_equal(c, [np.full_like(v, 3), 3 * v])

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from xdsl.ir import SSAValue
 
-from ascdsl.dialects import lowered, tile, vec
+from ascdsl.dialects import flow, lowered, tile, vec
 from ascdsl.dialects.base import dtype_of, value_type
 from ascdsl.dtypes import BYTES
 from ascdsl.passes.cursor import name_of
@@ -184,7 +184,9 @@ def _pitch(copy: Copy, side: Side, inner: Side, is_next_to_burst: bool) -> tuple
         return pitch, 1
     is_near = every(le(longest, pitch), le(pitch, emitter.geometry.max_gap))
     axis = None if side.axis is None or side.axis in emitter.axes.lanes else emitter.axes.declared[side.axis]
-    may_shrink = emitter.task.fits and axis and not axis.whole
+    # A strided input may well repeat its rows, and a sum over tiles of one row would be slow and inexact.
+    may_repeat = flow.role_of(copy.tensor) == "in" and bool(cast(flow.Tensor, copy.tensor.owner).strides)
+    may_shrink = emitter.task.fits and axis and not axis.whole and not may_repeat
     is_plain = is_next_to_burst and inner.axis is not None and not copy.op.masks and nonnegative(pitch)
     if isinstance(is_near, int) or not (may_shrink and is_plain) or pitch == 0:
         return pitch, is_near
