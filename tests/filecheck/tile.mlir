@@ -186,3 +186,23 @@ flow.kernel (title="positions") {
     nest.store %y, %gap (at=N * m + n)
   }
 }
+
+// Each core starts at another piece of the weights that all of them read.
+// CHECK-LABEL: title="staggered"
+// CHECK:      flow.for (var="piece", stop=pieces
+// CHECK-NEXT: flow.let (var="N_start", value=4096 * ((piece + core()) % max(pieces, 1)))
+flow.kernel (title="staggered") {
+  %x = flow.tensor : f32[M, N] (title="x")
+  %w = flow.tensor : f32[N] (title="w")
+  %y = flow.tensor : f32[M, N] (title="y", role="out")
+  flow.parameter (var="M")
+  flow.parameter (var="N")
+  nest.generic (fused=true, variant="v", crossing="streamed", on_chip=["m", "n"], single=["m"], cores=8) {
+    nest.iterator (var="m", extent=M, size=1)
+    nest.iterator (var="n", extent=N, kind="inner", size=4096)
+    %v = nest.load %x : f32[m, n] (at=N * m + n)
+    %weight = nest.load %w : f32[n] (at=n)
+    %scaled = nest.map %v, %weight : f32[m, n] (function="mul")
+    nest.store %y, %scaled (at=N * m + n)
+  }
+}

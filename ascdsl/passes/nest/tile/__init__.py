@@ -17,11 +17,11 @@ from contextlib import AbstractContextManager
 
 from xdsl.ir import SSAValue
 
-from ascdsl.analysis.nests import inputs_of, nests_in
+from ascdsl.analysis.nests import inputs_of, needed_for, nests_in
 from ascdsl.analysis.variants import Variant
 from ascdsl.dialects import flow, nest, tile
 from ascdsl.dialects.base import erase, type_of
-from ascdsl.dialects.nest import Axes
+from ascdsl.dialects.nest import Axes, axes_of
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.nest.rewriting import with_host_scopes
 from ascdsl.passes.nest.tile.readings import Reading, readings_of
@@ -188,7 +188,8 @@ class _Task:
             )
             piece = symbol(loop.var)
             with self.trip(loop, piece - first + trips_done, (2, 2)):
-                self.go_to_tile(reading.group, piece)
+                staggered = (piece + CORE) % maximum(end, 1)
+                self.go_to_tile(reading.group, staggered if self.should_stagger(reading) else piece)
                 writer.bind(reading.state, [loop.body.insert_arg(v.type, k) for k, v in enumerate(initial)])
                 updated = writer.compute([*reading.updated, *(store.value for store in reading.stores)])
                 writer.store(reading.stores)
@@ -198,6 +199,14 @@ class _Task:
             scope.names.taken.discard(loop.var)
             trips_done += end - first
         writer.store(totals)
+
+    def should_stagger(self, reading: Reading) -> bool:
+        """Cores that read the same weights at once take turns. Without a state, any piece may come first."""
+        variant = self.variant
+        if reading.state or variant.sequential or self.op.crossing != "streamed":
+            return False
+        loads = (value for value in needed_for(reading.inputs) if isinstance(value.owner, nest.Load))
+        return any(axes_of(load) & reading.group and not axes_of(load) & variant.parallel for load in loads)
 
 
 def _needs_nothing(value: SSAValue) -> bool:
