@@ -67,7 +67,7 @@ class _Walk:
             low, high = self._of_parts(value)
             if self.trust_signs and value.nonnegative:
                 low, high = max(low, 0), max(high, 0)
-            if any(value in size for size in self.sizes):
+            if self.sizes and any(value in size for size in self.sizes):
                 high = min(high, max(low, MAX_ELEMENTS))
             self.known[value] = _hull(low, high)
         return self.known[value]
@@ -79,14 +79,14 @@ class _Walk:
             case Call(function="signed", args=[Symbol(name=name)]):
                 return self.names.get(name, ANY)
             case Sum():
-                terms = [_times(_hull(factor), self._of_product(atoms)) for atoms, factor in value.terms]
+                terms = [_scaled(self._of_product(atoms), factor) for atoms, factor in value.terms]
                 return Range(sum(term.low for term in terms), sum(term.high for term in terms))
             case Call() if value.function in FUNCTIONS and FUNCTIONS[value.function].result != "real":
                 return _of_call(value.function, *map(self.range_of, value.args))
         return ANY
 
     def _of_product(self, atoms: Monomial) -> Range:
-        whole = reduce(_times, map(self.range_of, atoms), Range(1, 1))
+        whole = reduce(_times, map(self.range_of, atoms)) if atoms else Range(1, 1)
         if not self.sizes:
             return whole
         factors = Counter(atoms)
@@ -155,6 +155,10 @@ def _of_division(function: str, a: Range, b: Range) -> Range:
 
 def _truth(condition: Range) -> Range:
     return Range(int(not condition.low <= 0 <= condition.high), int(condition != (0, 0)))
+
+
+def _scaled(a: Range, factor: int) -> Range:
+    return a if factor == 1 else _times(_hull(factor), a)
 
 
 def _times(a: Range, b: Range) -> Range:

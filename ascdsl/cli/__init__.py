@@ -83,5 +83,5 @@ def main(traceback: bool) -> None:
     Exit status: 0 done, 1 the program or a check failed, 2 wrong usage.
     """
     # Compiling makes many small objects that live to the end, so collecting often or at exit finds little.
-    gc.set_threshold(20_000)
+    gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -40,21 +40,21 @@ def _erase_unread(block: Block, afterwards: frozenset[str] = frozenset()) -> set
             continue
         if type(op) is flow.Define:
             read.discard(name)
-            read |= _erase_unread(op.body, _names_in(op.value)) - {*op.parameters}
+            read |= _erase_unread(op.body, names_in(op.value)) - {*op.parameters}
             continue
         used = set[str]().union(*(_erase_unread(region.block) for region in op.regions))
         if op.regions and not any(region.block.first_op for region in op.regions):
             erase(op)
             continue
         for value in op.expressions():
-            used |= _names_in(value)
+            used |= names_in(value)
         read.discard(name)
         read |= used - _own_names(op)
     return read
 
 
 @lru_cache(maxsize=1 << 12)
-def _names_in(value: Int) -> frozenset[str]:
+def names_in(value: Int) -> frozenset[str]:
     return symbols(value).union(called.function for called in calls_in(value))
 
 

@@ -6,6 +6,7 @@ from itertools import permutations
 from ascdsl.analysis.ranges import Range, range_of
 from ascdsl.dialects import flow
 from ascdsl.dialects.base import ops
+from ascdsl.passes.vec.fold.dead_code import names_in
 from ascdsl.symbolic.expr import Call, Int, Real, every, map_parts, nonnegative, substitute
 from ascdsl.symbolic.functions import FUNCTIONS, largest
 
@@ -21,6 +22,8 @@ class Functions:
 
     def evaluate(self, value: Int, ranges: Mapping[str, Range]) -> Int:
         """With a number for each call that has one, whatever the names in these ranges are."""
+        if self.defined.keys().isdisjoint(names_in(value)):
+            return value
         value = map_parts(value, lambda part: self.evaluate(part, ranges))
         if not isinstance(value, Call) or value.function not in self.defined:
             return value
@@ -37,14 +40,16 @@ class Functions:
         low, high = self._value(op.low, known), self._value(op.high, known)
         if not isinstance(low, int) or not isinstance(high, int):
             return None
-        outcomes: list[Int] = []
+        is_decided = True
 
         def holds(value: int) -> bool:
-            outcomes.append(self._value(op.condition, {**known, op.var: value}))
-            return outcomes[-1] != 0
+            nonlocal is_decided
+            outcome = self._value(op.condition, {**known, op.var: value}) if is_decided else 0
+            is_decided &= isinstance(outcome, int)
+            return outcome != 0
 
         best = largest(low, high, holds)
-        return best if all(isinstance(outcome, int) for outcome in outcomes) else None
+        return best if is_decided else None
 
     def _value(self, value: Int, known: Bindings) -> Int:
         return self.evaluate(substitute(value, known), {})
