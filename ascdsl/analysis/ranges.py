@@ -62,7 +62,7 @@ class _Walk:
 
     def range_of(self, value: Int) -> Range:
         if isinstance(value, int):
-            return _hull(value)
+            return Range(value, value) if abs(value) <= _FAR else _hull(value)
         if value not in self.known:
             low, high = self._of_parts(value)
             if self.trust_signs and value.nonnegative:
@@ -167,6 +167,8 @@ def _times(a: Range, b: Range) -> Range:
 
 def _hull(*ends: End) -> Range:
     low, high = min(ends), max(ends)
+    if low >= -_FAR and high <= _FAR:
+        return Range(low, high)
     return Range(
         min(low, _FAR) if low >= -_FAR else -math.inf, max(high, -_FAR) if high <= _FAR else math.inf
     )
