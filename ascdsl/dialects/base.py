@@ -171,7 +171,7 @@ class Field(property, Generic[T]):
         if op is None:
             return self
         stored = op.properties.get(self.key)
-        return self.default if stored is None else stored.data  # type: ignore[attr-defined, no-any-return]
+        return self.default if stored is None else stored.data  # type: ignore[attr-defined]
 
     def __set__(self, op: Op, value: T) -> None:
         if value == self.default:

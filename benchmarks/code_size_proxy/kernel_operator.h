@@ -86,6 +86,11 @@ inline void set_counter_mode(bool on)
     issue(on ? control | 1ULL << 56 : control & ~(1ULL << 56));
 }
 
+// No instruction writes it, so every list that the scalar unit reads is empty.
+inline uint8_t unified_buffer[192 * 1024];
+template <typename T>
+volatile T& on_chip(uint64_t address) { return *reinterpret_cast<T*>(unified_buffer + address); }
+
 template <typename Call>
 void counted(uint32_t count, Call call)
 {
@@ -144,6 +149,8 @@ struct LocalTensor {
     LocalTensor(TPosition, uint32_t address, uint32_t /* count */) : address(address) {}
     void SetSize(uint32_t) {}
     uint64_t GetPhyAddr() const { return address; }
+    T GetValue(uint32_t offset) const { return proxy::on_chip<T>(address + offset * sizeof(T)); }
+    void SetValue(uint32_t offset, T value) const { proxy::on_chip<T>(address + offset * sizeof(T)) = value; }
     LocalTensor operator[](uint32_t offset) const
     {
         LocalTensor moved = *this;
@@ -396,6 +403,13 @@ void TransDataTo5HD(uint64_t dst[16], uint64_t src[16], const TransDataTo5HDPara
 {
     for (int i = 0; i < 16; i += 2) proxy::issue(dst[i], dst[i + 1], i), proxy::issue(src[i], src[i + 1], i);
     proxy::issue(params.word);
+}
+
+template <typename T, typename Bits>
+void GatherMask(PROXY_OF(T) dst, PROXY_OF(T) src, PROXY_OF(Bits) bits, bool reduceMode, uint32_t mask,
+    const GatherMaskParams& params, uint64_t& kept)
+{
+    GatherMask(dst, src, bits.address, reduceMode, mask, params, kept);
 }
 
 // The two families take the mask and the repeat count in opposite orders.
