@@ -156,3 +156,13 @@ def test_slices_that_interleave_are_stored_together_whatever_the_extent():
         np.testing.assert_array_equal(k(x), x * (2 - np.arange(shape[1]) % 2))
     (launch,) = k.profile(M=4096, N=4097).launches
     assert launch.memory.misaligned < launch.memory.written  # a burst for each element would be 128 times
+
+
+def test_bits_stay_along_the_lanes_beside_a_transposed_store():
+    k = kernel(
+        "(x: f32[M, N], mask: u8[M, (N + 7) // 8]) -> (y: f32[M, N], z: f32[N, M])",
+        "y = where(unpack_bits(mask, N), x, 0); z = transpose(x)",
+    )
+    x, kept = numbers((10, 1)), np.arange(10)[:, None] % 3 == 0
+    y, z = k(x, np.packbits(kept, axis=1, bitorder="little"))
+    assert np.array_equal(y, np.where(kept, x, 0)) and np.array_equal(z, x.T)

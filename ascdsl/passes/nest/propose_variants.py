@@ -72,7 +72,8 @@ def _variants(structure: Nest, names: Names, chip: Chip) -> Iterator[nest.Generi
         for variant in _Proposals(with_tables, geometry).arranged(1, may_gather=False):
             variant.variant += " with tables"
             yield variant
-    chains = None if structure.inner or structure.whole else crossed_chains(structure)
+    has_bits = any(load.bits for load in structure.loads)  # which must stay along the lanes
+    chains = None if structure.inner or structure.whole or has_bits else crossed_chains(structure)
     if chains and (not structure.is_transposing or _moves_parts_of_blocks(structure, chains[0], geometry)):
         yield from _square_variants(structure, squares_of(structure, chains, chip))
         if chains[0].axes[0] == chains[1].axes[0] and not structure.is_transposing:
