@@ -62,8 +62,8 @@ def write_inputs(kernel: ascdsl.Kernel, folder: Path) -> dict[str, dict[str, str
         extents = {
             n: v for n, v in (special(rows, width) if special else usual).items() if n in variant.parameters
         }
-        if kernel.name == "kv_cache_write":
-            extents["S"] = 2 * rows
+        if kernel.name.startswith(("kv_cache", "embedding")):  # their tables would be gigabytes
+            extents["S" if "S" in extents else "V"] = 2 * rows
         call = Case(variant, variant.numbers(extents)).call()
 
         write_files({folder / f"{size}.safetensors": array_files(call.inputs, "safetensors")})
