@@ -16,6 +16,7 @@ from ascdsl.symbolic.text import show
 
 INTEGERS = ("i8", "u8", "i16", "i32")  # those with arithmetic
 NUMBERS = (*FLOATS, *INTEGERS)
+MOST_STORED_ROWS = 4096  # a row store compares its indices in pairs, which takes the simulator long
 MAX_RANK = 6
 
 _DIMENSIONS = "MNKHDLPRSUVW"
