@@ -18,6 +18,7 @@ from ascdsl.grammar.conversions import cast
 from ascdsl.grammar.emitter import Emitter
 from ascdsl.grammar.imports import File, Function
 from ascdsl.grammar.indexing import indexed, is_indexed
+from ascdsl.grammar.loops import run_loop
 from ascdsl.grammar.scatters import REDUCERS
 from ascdsl.grammar.source import Mistake, Refusal, Source, did_you_mean
 from ascdsl.grammar.tensors import DeviceTensor
@@ -100,6 +101,10 @@ class Evaluator:
                     raise Mistake("a kernel does not return: assign to its outputs", statement.at)
                 self.frames[-1].result = self.evaluate(statement.value)
                 return True
+            elif isinstance(statement, syntax.For):
+                self._enter(statement.at)
+                run_loop(self, statement)
+                self.depth -= 1
             elif self._choose(statement):
                 return True
         return False

@@ -21,7 +21,7 @@ class Layout(PostLex):
         opened: list[Token] = []
         previous = "}"
         line_break: Token | None = None
-        for count, token in enumerate(stream):
+        for count, token in enumerate(_with_loop_words(stream)):
             if count == limits.TOKENS:
                 raise Mistake(f"the source is longer than the limit of {limits.TOKENS:,} tokens", token)
             if token.type == "BREAK":
@@ -37,6 +37,20 @@ class Layout(PostLex):
             yield token
         if opened:
             raise Mistake(f"this '{opened[-1]}' is never closed", opened[-1])
+
+
+def _with_loop_words(stream: Iterator[Token]) -> Iterator[Token]:
+    """`for` is a keyword only before a name, and `in` only after the names that follow it."""
+    previous, in_header = "", False
+    for token in stream:
+        while token == "for" and (following := next(stream, None)) is not None:
+            in_header |= (is_keyword := following.type == "NAME" and not in_header)
+            yield token.update("FOR") if is_keyword else token
+            previous, token = "FOR" if is_keyword else token.type, following
+        if in_header and previous == "NAME" and token != ",":
+            token, in_header = token.update("_IN") if token == "in" else token, False
+        previous = token.type
+        yield token
 
 
 def _track_brackets(opened: list[Token], token: Token) -> None:

@@ -43,7 +43,7 @@ class _TreeBuilder(Transformer[Token, Any]):
     def start(self, *items: Any) -> list[Any]:
         return list(items)
 
-    type_variables = parameters = result = shape = formals = block = start
+    type_variables = parameters = result = shape = formals = names = block = start
 
     def __default__(self, rule: str, children: list[Any], meta: Any) -> Any:
         if (node := _PLAIN_NODES.get(rule)) is not None:
@@ -106,5 +106,5 @@ class _TreeBuilder(Transformer[Token, Any]):
 _PLAIN_NODES: dict[str, Any] = {
     "function": syntax.Function, "formal": syntax.Formal, "pack": syntax.Pack, "require": syntax.Require,
     "return_": syntax.Return, "unary": syntax.Unary, "name": syntax.Name, "literal": syntax.Literal,
-    "keyword": syntax.Keyword, "import_": syntax.Import,
+    "keyword": syntax.Keyword, "import_": syntax.Import, "loop": syntax.For,
 }  # fmt: skip

@@ -80,6 +80,13 @@ class If(NamedTuple):
     otherwise: list[Statement]
 
 
+class For(NamedTuple):
+    at: Token
+    names: list[Token]
+    iterated: Expression
+    body: list[Statement]
+
+
 class Pack(NamedTuple):
     at: Token
 
@@ -122,4 +129,4 @@ class Import(NamedTuple):
 
 
 Expression: TypeAlias = Name | Literal | Unary | Binary | Application | Items | Slice | Index
-Statement: TypeAlias = Assign | Require | Return | If
+Statement: TypeAlias = Assign | Require | Return | If | For

@@ -34,7 +34,7 @@ _LOOKALIKES = {"\u3002": ".", "\u3001": ",", "\u3010": "[", "\u3011": "]", "\u22
 _EXPECTED = {
     "NAME": "a name", "_KERNEL": "'kernel'", "_FN": "'fn'", "COMMA": "','", "COLON": "':'", "EQUAL": "'='",
     "LPAR": "'('", "RPAR": "')'", "RSQB": "']'", "LBRACE": "'{'", "MORETHAN": "'>'", "IF": "'if'",
-    "_END": "the end of the statement",
+    "_IN": "'in'", "_END": "the end of the statement",
 }  # fmt: skip
 
 

@@ -59,6 +59,7 @@ def test_an_error_shows_its_place():
     y = gelu(x, approximate="tanh") ==> there are no strings
     // note ==> comments start with '#'
     for a in x { } ==> there are no loops
+    for a range(3) { } ==> expected ',' or 'in', found 'range'
     if true { } elif false { } ==> write 'else if'
     y = sum(axis=0, x) ==> a positional argument cannot follow a keyword argument
     y = sofmax(x) ==> unknown function 'sofmax'; did you mean 'softmax'?

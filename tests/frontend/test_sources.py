@@ -168,3 +168,8 @@ def test_a_mangled_source_gives_legal_ir_or_an_asc_error(count=600, seed=0):
         verify(ModuleOp(built))
         outcomes.add(bool(built))
     assert outcomes == {True, False}
+
+
+def test_for_and_in_are_names_outside_the_head_of_a_loop():
+    source = "kernel k(inout in: f32[N]) {\n for = in\n for, _ = for + 1, 0\n in = for\n}"
+    assert "tensor.write %in" in to_text(ModuleOp([parse(source).build("k")]))
