@@ -55,7 +55,10 @@ CASES: list[tuple[str, dict[str, int | str], dict[str, int]]] = [
     ("segment_sum", {"T": "f32", "N": 1024, "V": 1024, "D": 1024}, {}),
     ("segment_sum", {"T": "f32", "N": 4097, "V": 4097, "D": 511}, {}),
     ("segment_sum", {"T": "f16", "N": 65536, "V": 512, "D": 1024}, {}),
-    *(("kv_cache_write", {"T": "bf16", "M": n, "S": 2**18, "H": 8, "D": 128}, {}) for n in (32, 4096, 16384)),
+    *(
+        ("kv_cache_write", {"T": "bf16", "M": n, "S": 2**18, "H": 8, "D": 128}, {})
+        for n in (32, 4096, 16384, 131072)
+    ),
 ]
 
 

@@ -20,6 +20,7 @@ CENTRING_LINES = 14  # of code, for the same
 LOOK_UP_CYCLES = 130  # for the scalar unit to read and check an index, and to issue its row's copy
 UPDATE_CYCLES = {False: 44, True: 250}  # for a scatter to apply one element, or to fetch and apply one row
 REPEATS_CYCLES = 2000  # for a tile to fetch the later indices, and to learn which of its rows they repeat
+OWNED_ROW_CYCLES = 520  # more, where a row is alone in its tile
 LISTING_LINES = 20  # of code, for a scatter of rows to list its updates and to search that list
 FEW_ROWS = 10  # in a plane, below which a tile has more planes than that
 REDUCTION_STEPS = 5  # instructions, each of which waits for the last
@@ -54,7 +55,8 @@ def effort_of(variant: Variant, aligned: bool = False) -> Effort:
     missed = read + again + costs.misaligned_bytes * off_line
     steps = sum(_steps(variant, op) * times[op] for op in variant.ops)
     tile_cycles = LATENCY_CYCLES * max(steps, 1)
-    tile_cycles += REPEATS_CYCLES * any(store.last_of is not None for store in variant.stores)
+    indices = total({store.index: store.last_of or 0 for store in variant.stores}.values())
+    tile_cycles += REPEATS_CYCLES * (indices != 0 and not variant.op.owned)
     looked_up = total(
         variant.count(variant.axes_in(access.index_at)) * times[access]
         for access in copies
@@ -67,6 +69,10 @@ def effort_of(variant: Variant, aligned: bool = False) -> Effort:
         cycles += square_cycles(variant.square)
     if looked_up != 0:
         cycles = maximum(cycles, LOOK_UP_CYCLES * looked_up)
+    if variant.op.owned:
+        cycles += OWNED_ROW_CYCLES * indices
+    elif indices != 0:  # each is compared with all after it
+        cycles += indices // variant.geometry.lanes() * minimum(indices, 2**31)
     if op := variant.scatter:
         updates = axes_of(op.positions if variant.scatters_rows else op.values)
         cycles += UPDATE_CYCLES[variant.scatters_rows] * variant.count(updates)

@@ -105,6 +105,7 @@ class Generic(flow.RegionOp):
     held = Field[tuple[str, ...]](())  # those of which every tile holds all
     single = Field[tuple[str, ...]](())  # those of which a tile holds one position, so they are not its axes
     long = Field[bool](False)  # its rows are long enough for a call and a burst each
+    owned = Field[bool](False)  # each core takes the positions whose index names a row of its own
     rows = Field[str]("")  # in a contiguous arrangement, the iterator along which rows follow each other
     # What the host has chosen for it.
     fits = Field[str]("")  # the `flow.define` that says whether tiles of some sizes fit on chip

@@ -16,7 +16,9 @@ from ascdsl.symbolic.text import show
 
 INTEGERS = ("i8", "u8", "i16", "i32")  # those with arithmetic
 NUMBERS = (*FLOATS, *INTEGERS)
-MOST_STORED_ROWS = 4096  # a row store compares its indices in pairs, which takes the simulator long
+FEW_STORED_ROWS = (
+    4096  # the simulator takes seconds for a store by many more indices, so few programs have one
+)
 MAX_RANK = 6
 
 _DIMENSIONS = "MNKHDLPRSUVW"

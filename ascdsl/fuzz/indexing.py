@@ -6,7 +6,7 @@ from ascdsl.dialects.base import Shape
 from ascdsl.dialects.tensor import with_extent
 from ascdsl.dtypes import FLOATS, LANGUAGE_TYPES
 from ascdsl.fuzz.case import Value
-from ascdsl.fuzz.draft import INTEGERS, MOST_STORED_ROWS, NUMBERS, Draft
+from ascdsl.fuzz.draft import FEW_STORED_ROWS, INTEGERS, NUMBERS, Draft
 from ascdsl.fuzz.movement import any_axis, subscript, with_extents
 from ascdsl.symbolic import expr
 
@@ -80,8 +80,8 @@ def updated(d: Draft) -> None:
     values = like.name if d.chance(0.7) else _updates(d, like.dtype, like.shape)
     target = d.new_input(like.dtype, (*(d.extent() for _ in indices), *row))
     sign = d.random.choice(("+=", "+=", "-=", "=", "+=" if like.dtype == "i64" else "*="))
-    if sign == "=":
-        d.conditions.append(expr.le(expr.product(places), MOST_STORED_ROWS))
+    if sign == "=" and d.chance(0.9):
+        d.conditions.append(expr.le(expr.product(places), FEW_STORED_ROWS))
     d.add((target,), f"{target.name}[{', '.join(indices)}] {sign} {values}", stores=True)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from ascdsl.dialects.base import Shape
 from ascdsl.dtypes import FLOATS, LANGUAGE_TYPES
 from ascdsl.fuzz.case import Value
-from ascdsl.fuzz.draft import INTEGERS, MAX_RANK, MOST_STORED_ROWS, NUMBERS, Draft
+from ascdsl.fuzz.draft import FEW_STORED_ROWS, INTEGERS, MAX_RANK, NUMBERS, Draft
 from ascdsl.symbolic import expr
 from ascdsl.symbolic.expr import Int
 
@@ -180,7 +180,8 @@ def store(d: Draft, x: Value | None = None) -> None:
         split = 1 if d.chance(0.8) else d.random.randint(0, len(x.shape))
         cache = d.new_input(dtype, (d.extent() if d.chance(0.6) else 17, *x.shape[split:]))
         slot = d.new_input(d.random.choice(("i32", "i64")), x.shape[:split])
-        d.conditions.append(expr.le(expr.product(slot.shape), MOST_STORED_ROWS))
+        if d.chance(0.9):
+            d.conditions.append(expr.le(expr.product(slot.shape), FEW_STORED_ROWS))
         d.add((cache,), f"{cache.name}[{slot.name}] = {x.name}", stores=True)
     else:
         stretched = (d.random.choice((8, 16, d.extent())) if e == 1 and d.chance(0.2) else e for e in x.shape)

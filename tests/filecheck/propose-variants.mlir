@@ -215,3 +215,20 @@ flow.kernel (title="stepped") {
     nest.store %y, %v (at=n)
   }
 }
+
+// A store by very many indices has a variant whose tiles take one of them at a time.
+// CHECK-LABEL: title="owners"
+// CHECK:      variant="map", on_chip=["m", "n"])
+// CHECK:      variant="map by owner", condition=32768 <= M, on_chip=["m", "n"], single=["m"], owned=true)
+flow.kernel (title="owners") {
+  %c = flow.tensor : f32[R, 512] (title="c", role="inout")
+  %i = flow.tensor : i32[M] (title="i")
+  flow.parameter (var="R")
+  flow.parameter (var="M")
+  nest.generic (fused=true) {
+    nest.iterator (var="m", extent=M)
+    nest.iterator (var="n", extent=512)
+    %zero = nest.constant : f32 (value=0.0)
+    nest.store %c, %zero, %i (at=n, index_at=m, rows=R, row_stride=512, last_of=M)
+  }
+}

@@ -115,6 +115,27 @@ def test_the_last_store_to_a_row_wins():
     assert np.array_equal(c, expected)
 
 
+def test_very_many_indices_are_not_compared_in_pairs():
+    k = kernel("(inout c: f32[V], i: i32[N], v: f32[N]) { c[i] = v }")
+    assert variants(k, V=2**20, N=2**20) == ["map by owner"]
+
+
+@pytest.mark.parametrize("backend", ["numpy", "tiles"])
+def test_the_owner_of_a_row_stores_its_duplicates_in_order(backend, monkeypatch):
+    monkeypatch.setattr("ascdsl.passes.nest.owners.MANY_INDICES", 1)
+    monkeypatch.setattr("ascdsl.analysis.effort.OWNED_ROW_CYCLES", 0)
+    signature = "(inout c: f32[V, D], i: i64[B, N], v: f32[N, B, D]) -> (top: f32[B, N])"
+    k = kernel(
+        signature + " { w = swapaxes(v, 0, 1); top = max(w, axis=-1); c[i] = w - top[..., None] }", backend
+    )
+    assert variants(k, V=300, B=3, N=400, D=2) == ["rows by owner"]
+    c, i, v = floats(300, 2), indices(300, 3, 400), floats(400, 3, 2)
+    rows = v.swapaxes(0, 1).reshape(-1, 2)
+    expected = scattered(c.T, np.tile(i.ravel(), (2, 1)), (rows - rows.max(1, keepdims=True)).T, "None").T
+    assert np.array_equal(k(c, i, v), v.max(2).T)
+    assert np.array_equal(c, expected)
+
+
 def test_two_outputs_of_one_scatter_share_its_loop():
     k = kernel("""(i: i32[N], V: dim) -> (counts: f32[V], used: bool[V]) {
         counts = scatter(zeros([V]), i, 1, axis=0, reduce=sum)

@@ -12,7 +12,7 @@ A variant has an arrangement, which is how a tile lies on the chip:
 and a crossing, which is how it gets through a row: `resident` on chip, `streamed` in pieces by one core, or
 `split` among cores. Rows of several long lines, each with a value of its own, may also be streamed one
 line at a time. Long resident rows have a variant of their own, which runs less code. So do loads that
-may read the gaps between their elements; see `gaps.py`.
+may read the gaps between their elements; see `gaps.py`. For a store by very many indices, see `owners.py`.
 
     nest.generic { ... }    =>    nest.choice {
                                     nest.generic (variant="rows", held=["n"], condition=0 < N, ...) { ... }
@@ -33,6 +33,7 @@ from ascdsl.dialects.builder import Builder
 from ascdsl.dialects.nest import Axes, axes_of
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.nest.gaps import with_gaps_between_rows, with_gaps_in_rows
+from ascdsl.passes.nest.owners import by_owner
 from ascdsl.passes.nest.rewriting import merge_iterators, remove_iterator
 from ascdsl.passes.nest.scatters import scatter_variants
 from ascdsl.passes.nest.tables import tables_on_chip
@@ -59,7 +60,7 @@ class ProposeVariants(KernelPass):
             for variant in _variants(Nest(generic), names, kernel.chip):
                 if sharing[generic.launch] == 1:  # a shared entry would need the arguments of both
                     choice.body.add_ops(_long_rows(variant))
-                choice.body.add_ops([*with_gaps_in_rows(variant), variant])
+                choice.body.add_ops([*with_gaps_in_rows(variant), variant, *by_owner(variant)])
             erase(generic)
 
 

@@ -45,4 +45,4 @@ class SeparateLaunches(KernelPass):
 
 
 def _is_usual(variant: nest.Generic) -> bool:
-    return (variant.arrangement, variant.crossing) == ("padded", "resident")
+    return (variant.arrangement, variant.crossing) == ("padded", "resident") and not variant.owned

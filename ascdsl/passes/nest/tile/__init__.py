@@ -24,6 +24,7 @@ from ascdsl.dialects.base import erase, type_of
 from ascdsl.dialects.nest import Axes, axes_of
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.nest.rewriting import with_host_scopes
+from ascdsl.passes.nest.tile.owners import OwnedRows
 from ascdsl.passes.nest.tile.readings import Reading, readings_of
 from ascdsl.passes.nest.tile.updates import RowScatter, scatter_elements
 from ascdsl.passes.nest.tile.writer import Writer
@@ -86,8 +87,11 @@ class _Task:
         with scope.inside(task):
             if rows:
                 scope.add(rows.axis)
+            owner = OwnedRows(self, task.cores) if op.owned else None
             for axis in writer.axes:
                 self.declare(axis)
+            if owner:
+                return owner.write(readings_of(variant, writer.counts)[1])
             # Counting a core's turns, rather than its items, gives the slot without a division.
             turns = scope.let(own + "least_turns", items // task.cores)
             spare = scope.let(own + "spare_items", items % task.cores)

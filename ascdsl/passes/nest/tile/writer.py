@@ -72,8 +72,8 @@ class Writer:
         for store, value in zip(stores, self.compute([store.value for store in stores]), strict=True):
             fields = self._access(store, self.variant.axes(store))
             fields["offset"] += store.chunk_stride * self.chunk
-            fields["once"] = True  # every element is stored by exactly one tile
-            fields["last_of"] = store.last_of
+            if store.last_of is None or not self.variant.op.owned:  # an owner stores each duplicate
+                fields |= {"once": True, "last_of": store.last_of}
             self.scope.add(tile.Store(store.tensor, value, *store.operands[2:], line=store.line, **fields))
 
     def _write(self, op: Op) -> SSAValue:
