@@ -250,6 +250,15 @@ def test_races_between_cores_and_tasks():
     assert "nothing orders the cores and tasks of one launch" in fault(writer, task(reader, title="u"))
 
 
+@pytest.mark.parametrize("late", [0, 20, 40])
+def test_one_race_among_many_stores_of_the_same_bytes(late):
+    stores, read = [STORE + "\n" + DRAIN] * 41, "vec.load %b, %s (length=4)"
+    clean(task(LOAD, DRAIN, *stores[:late], read, DRAIN, *stores[late:]))
+    assert "no MTE2_MTE3 flag" in fault(task(LOAD, DRAIN, *stores[:late], read, *stores[late:]))
+    assert "no MTE3_MTE2 flag" in fault(task(LOAD, DRAIN, *stores[:late], STORE, read, DRAIN, *stores[late:]))
+    assert "nothing orders the cores" in fault(task(LOAD, DRAIN, *stores), task(read, title="u"))
+
+
 FILL_WORKSPACE = f"vec.Duplicate %n (scalar=1, count=2)\n{DRAIN}\nvec.store %w, %n (length=16)\n{DRAIN}"
 
 

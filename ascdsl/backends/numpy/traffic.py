@@ -34,6 +34,28 @@ class _Bursts:
     def get(self, column: str, bursts: Array | slice | int = slice(None)) -> Array:
         return np.asarray(self.columns[column][self.row[bursts]])
 
+    def met_by(self, some: _Bursts) -> tuple[Array, Array]:
+        """Pairs of bursts that overlap, in `some` and in these stores.
+
+        A loop may store the same bytes many times. Of those stores, only the first, the last and the two
+        around the other burst are paired with it: if they are in order with it, so are the rest.
+        """
+        if self.intervals.disjoint():
+            return some.intervals.meetings(self.intervals)
+        alike = np.stack((*self.intervals, self.get("kind")), axis=1)
+        places, place = np.unique(alike, axis=0, return_inverse=True)
+        i, met = some.intervals.meetings(Intervals(places[:, 0], places[:, 1]))
+        times = [each.get("owner") << 32 | each.get("position") for each in (self, some)]
+        distinct, ranks = np.unique(np.concatenate(times), return_inverse=True)
+        keys = place.ravel() * len(distinct) + ranks[: len(self.row)]
+        order, theirs = np.argsort(keys), ranks[len(self.row) :][i]
+        first, before, after, end = (
+            np.searchsorted(keys[order], met * len(distinct) + rank)
+            for rank in (0, theirs, theirs + 1, len(distinct))
+        )
+        picked = np.clip((first, before - 1, after, end - 1), first, end - 1)
+        return np.tile(i, len(picked)), order[picked.ravel()]
+
 
 class Traffic:
     """Takes each launch's groups of cores with `add`, then `end_launch`."""
@@ -112,7 +134,7 @@ class Traffic:
         return group.steps[int(bursts.get("position", index))], group, core
 
     def _check_races(self, tensor: flow.Tensor, some: _Bursts, stores: _Bursts) -> None:
-        i, j = some.intervals.meetings(stores.intervals)
+        i, j = stores.met_by(some)
         kind, mine, theirs = some.get("kind", i), some.get("position", i), stores.get("position", j)
         done = np.where(kind < _SCALAR_READ, stores.get("loads_done", j), stores.get("stores_done", j))
         ordered = (mine == theirs) | (mine < done) | (theirs < some.get("stores_done", i))
@@ -151,7 +173,7 @@ class Traffic:
             return Intervals(low + shift[i], high + shift[i])
 
         before = self.written[tensor]
-        i, j = reads.intervals.meetings(stores.intervals)
+        i, j = stores.met_by(reads)
         earlier = stores.get("position", j) < reads.get("position", i)
         covered = clipped(before, *reads.intervals.meetings(before))
         covered |= clipped(stores.intervals, i[earlier], j[earlier])
