@@ -14,7 +14,7 @@ kernel rows(x: strided i8[3, 5], inout z: strided i8[3, 5], b: i8[5] = None) -> 
     z = z + x
     y = x > b
 }
-kernel count(inout n: i32[N], on: bool[N]) { n = n + i32(on) }
+kernel count(inout n: i32[N], on: bool[N], at: i64[N]) { n[at] += i32(on[::-1]) }
 """
 SMALL = "kernel twice(x: f32[N]) -> (y: f32[N]) { y = 2 * x }"
 

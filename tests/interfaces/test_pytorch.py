@@ -38,6 +38,11 @@ kernel write<T: float>(key: T[M, D], slot: i32[M], inout cache: T[S, D], bias: T
     if seen != None { seen = seen + 1 }
 }
 kernel fill<T: f16 | i8>(inout x: T[N], v: T = 1, n: i64 = 0) { x = v + n % 2 }
+kernel moved(x: f32[M, N], i: i64[K], inout sums: f32[N, M]) -> (y: f32[K, M + 1]) {
+    rows = transpose(x)[i]
+    y = pad(rows[:, ::-1], [[0, 0], [1, 0]])
+    sums[i] += rows
+}
 kernel count_up(inout w: nz i8[M, N]) { w = w + iota(N) }
 """
 
@@ -137,6 +142,13 @@ def test_a_strided_cache_is_updated_where_it_lies(module, device_path, monkeypat
     if device_path:
         pointers, _ = device_path.launches[-1]
         assert (pointers["key"], pointers["cache"]) == (key.data_ptr(), cache.data_ptr())
+
+
+def test_views_and_indices_mean_what_pytorchs_do(module):
+    x, i, sums = torch.randn(5, 7), torch.tensor([6, 0, 6, 2]), torch.randn(7, 5)
+    expected = sums.index_add(0, i, x.T[i])
+    assert torch.equal(module["moved"].torch()(x, i, sums), torch.nn.functional.pad(x.T[i].flip(1), (1, 0)))
+    torch.testing.assert_close(sums, expected)
 
 
 def test_optional_tensors_eagerly_and_compiled(module):
@@ -265,6 +277,7 @@ def test_a_fractal_nz_tensor_that_would_be_misread_is_refused(module, device_pat
         ("add_norm", lambda: (torch.randn(8, 3).t(), torch.randn(3, 8), 1e-3)),
         ("bump", lambda: (torch.randn(3, 8), torch.randn(8, 3).t(), 2)),
         ("summary", lambda: (torch.randn(3, 8), 5)),
+        ("moved", lambda: (torch.randn(3, 8), torch.tensor([7, 7]), torch.randn(8, 3))),
     ],
 )
 def test_opcheck(module, name, arguments):

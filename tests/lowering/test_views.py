@@ -166,3 +166,9 @@ def test_bits_stay_along_the_lanes_beside_a_transposed_store():
     x, kept = numbers((10, 1)), np.arange(10)[:, None] % 3 == 0
     y, z = k(x, np.packbits(kept, axis=1, bitorder="little"))
     assert np.array_equal(y, np.where(kept, x, 0)) and np.array_equal(z, x.T)
+
+
+def test_columns_that_are_looked_up_can_be_reversed():
+    k = kernel("(x: f32[M, N], i: i32[K]) -> (y: f32[K, M])", "y = transpose(x)[i][:, ::-1]")
+    x, i = numbers((5, 7)), np.array([6, 0, 6], np.int32)
+    np.testing.assert_array_equal(k(x, i), x.T[i][:, ::-1])

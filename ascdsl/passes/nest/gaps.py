@@ -12,7 +12,7 @@ from functools import reduce
 
 from xdsl.ir import SSAValue
 
-from ascdsl.analysis.nests import Nest, descends, far_step, stride
+from ascdsl.analysis.nests import Nest, descends, far_step, is_plain, stride
 from ascdsl.dialects import flow, nest
 from ascdsl.dialects.base import dtype_of
 from ascdsl.dialects.nest_builder import NestBuilder
@@ -27,7 +27,7 @@ FARTHEST_ROWS = 512  # elements, from which a gap costs more than a burst does
 def with_gaps_in_rows(general: nest.Generic) -> Iterator[nest.Generic]:
     """A step that is plainly small needs no variant: `assign-layouts` always reads its gaps."""
     lane = "".join(general.on_chip[-1:])
-    steps = [far_step(load, lane) for load in Nest(general).loads]
+    steps = [_spanned_step(load, lane) for load in Nest(general).loads]
     if general.arrangement != "padded" or not any(steps):
         return
     if (near := every(general.condition, *(_within(step, FARTHEST_STEP) for step in steps if step))) != 0:
@@ -36,6 +36,11 @@ def with_gaps_in_rows(general: nest.Generic) -> Iterator[nest.Generic]:
         for load, step in zip(Nest(variant).loads, steps, strict=True):
             load.gaps = int(bool(step))
         yield variant
+
+
+def _spanned_step(load: nest.Load, lane: str) -> Int | None:
+    """A burst goes forwards, and only a plain load can be taken from its other end."""
+    return None if descends(stride(load.at, lane)) and not is_plain(load) else far_step(load, lane)
 
 
 def with_gaps_between_rows(structure: Nest) -> tuple[Nest, Int] | None:
