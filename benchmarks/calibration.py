@@ -4,43 +4,21 @@
 
 The timings are from the READMEs of asc-devkit's examples/01_simd_cpp_api/05_best_practices, but for the
 `tiny` loops (shane-kshongmo/vTriton @c54407b) and the `lone` Adds (msopmodeling 1.0.9).
-calibration_operators.py has the vendor's whole operators.
+calibration_operators.py has the vendor's whole operators, and calibration_topk.py a kernel that sorts.
 """
 
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 
 from calibration_operators import rms_norm_figures, swiglu_figures
-from calibration_programs import Figure, buffer, estimate, loop, tensor
+from calibration_programs import Figure, buffer, estimate, loop, pipelined, tensor
+from calibration_topk import topk_figures
 
 from ascdsl.profile import Report
 
 
 def vector_us(report: Report) -> float:
     return report.vector_cycles / report.kernel.chip.clock_mhz
-
-
-def pipelined(trips: int | str, slots: int, setup: str, load: str, compute: str, store: str) -> str:
-    """A loop over tiles, with `slots` sets of buffers and the usual flags between the three steps."""
-
-    def flag(op: str, event: str, slot: int | str = f"i % {slots}") -> str:
-        return f'vec.{op} (event="{event}", id={slot})\n'
-
-    def every_slot(op: str) -> str:
-        return "".join(flag(op, event, slot) for event in ("V_MTE2", "MTE3_V") for slot in range(slots))
-
-    trip = [
-        *(setup, flag("wait", "V_MTE2"), load, flag("set", "MTE2_V")),
-        *(
-            flag("wait", "MTE2_V"),
-            flag("wait", "MTE3_V"),
-            compute,
-            flag("set", "V_MTE2"),
-            flag("set", "V_MTE3"),
-        ),
-        *(flag("wait", "V_MTE3"), store, flag("set", "MTE3_V")),
-    ]
-    return every_slot("set") + loop(trips, "\n".join(trip)) + every_slot("wait")
 
 
 def add(cores: int, tile: int, addresses: Sequence[Sequence[int]], bypass: bool = False) -> Report:
@@ -191,6 +169,7 @@ def read_figures() -> Iterator[Figure]:
 GROUPS: dict[str, tuple[Callable[[], Iterator[Figure]], ...]] = {
     "Whole operators": (swiglu_figures, rms_norm_figures),
     "Small kernels": (add_figures, repack_figures, gelu_figures, bank_figures, tiny_figures, read_figures),
+    "Sorting": (topk_figures,),
 }
 
 

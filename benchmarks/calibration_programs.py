@@ -34,3 +34,26 @@ def buffer(name: str, dtype: str, size: int, address: int | str) -> str:
 
 def loop(trips: int | str, body: str, var: str = "i") -> str:
     return f'flow.for (var="{var}", stop={trips}) {{ {body} }}\n'
+
+
+def pipelined(trips: int | str, slots: int, setup: str, load: str, compute: str, store: str) -> str:
+    """A loop over tiles, with `slots` sets of buffers and the usual flags between the three steps."""
+
+    def flag(op: str, event: str, slot: int | str = f"i % {slots}") -> str:
+        return f'vec.{op} (event="{event}", id={slot})\n'
+
+    def every_slot(op: str) -> str:
+        return "".join(flag(op, event, slot) for event in ("V_MTE2", "MTE3_V") for slot in range(slots))
+
+    trip = [
+        *(setup, flag("wait", "V_MTE2"), load, flag("set", "MTE2_V")),
+        *(
+            flag("wait", "MTE2_V"),
+            flag("wait", "MTE3_V"),
+            compute,
+            flag("set", "V_MTE2"),
+            flag("set", "V_MTE3"),
+        ),
+        *(flag("wait", "V_MTE3"), store, flag("set", "MTE3_V")),
+    ]
+    return every_slot("set") + loop(trips, "\n".join(trip)) + every_slot("wait")

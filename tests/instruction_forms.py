@@ -78,9 +78,21 @@ def _squares(dtype):
         yield f"vec.TransDataTo5HD %dst_{dtype}, %{dtype} ({fields}, strides={strides})"
 
 
+def _records(row):
+    """The keys are few small integers, so that many tie. MrgSort takes parts of the runs that Sort32 left."""
+    if row.form is Form.SORT:
+        yield "vec.Sort32 %dst_f32, %keys, %offsets (at=[64, 32, 96], repeats=5 * one)"
+        return
+    for lengths in ("32, 31, 32, 32", "1, 30 * one, 7, 0", "32, 5, 0, 0"):
+        yield f"vec.MrgSort %dst_f32{', %runs' * 4} (at=[8, 0, 66, 192, 128], lengths=[{lengths}])"
+
+
 def _forms():
     rng = random.Random(0)
     for row in INSTRUCTIONS.values():
+        if row.form.makes_records:  # as integers, so that a payload's bits count
+            yield from (InstructionForm(row.name, "u32", text) for text in _records(row))
+            continue
         if row.form.is_sequence:
             for (dtype, _), modes in row.types.items():
                 yield from (InstructionForm(row.name, dtype, _sequence(row, dtype, mode)) for mode in modes)
@@ -144,6 +156,13 @@ def every_form():
         "vec.ShiftRight %list_u32, %offsets (scalar=6, count=300)",  # few places, so that they repeat
         DRAIN,
         "vec.Pack %packed, %list, %u8 (count=300)",
+        f"%keys = vec.buffer : f32 (size={SLOT}, address={size + 3 * SLOT})",
+        f"%runs = vec.buffer : f32 (size={SLOT}, address={size + 4 * SLOT})",
+        'vec.Cast %keys, %list (mode="NONE", count=300)',
+        DRAIN,
+        "vec.Adds %keys, %keys (scalar=-30.0, count=300)",
+        DRAIN,
+        "vec.Sort32 %runs, %keys, %offsets (repeats=4)",
     ]
     for index, form in enumerate(FORMS):
         fill = f"vec.load %dst, %data (at=[0, {size - _POOL}], length={SLOT})"

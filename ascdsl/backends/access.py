@@ -22,7 +22,7 @@ from ascdsl.dialects.base import Op, dtype_of, walk
 from ascdsl.dtypes import BYTES
 from ascdsl.symbolic.expr import Expr, Int
 from ascdsl.targets.atlas_a2 import BLOCK, REPEAT, SQUARE
-from ascdsl.targets.instructions import LIST_START, Form
+from ascdsl.targets.instructions import LIST_START, RECORD, RUN, Form
 
 BLOCKS = REPEAT // BLOCK
 COMPARES = (Form.COMPARE, Form.COMPARE_SCALAR)
@@ -216,7 +216,7 @@ def expressions(op: vec.Vector | vec.Transfer | flow.Read) -> tuple[Expr, ...]:
         buffers = [buffer_of(operand) for operand in op.operands]
         counter = vec.Counter.around(op)
         fields = [*op.at, op.mask, *(op.bits or ()), op.count, op.repeats, *op.blocks, *op.strides]
-        fields += [op.typical, counter.count if counter else None]
+        fields += [*op.lengths, op.typical, counter.count if counter else None]
     fields += [field for buffer in buffers for field in (buffer.address, buffer.size)]
     return tuple(dict.fromkeys(field for field in fields if isinstance(field, Expr)))
 
@@ -240,7 +240,9 @@ def resolve(op: vec.Vector | vec.Transfer | flow.Read, values: Values) -> Call:
         buffer, item = buffer_bytes(op.tensor, values), BYTES[dtype_of(op.tensor)]
         start = buffer.start + number(op.at, values) * item
         return Call(op, vec.SCALAR_PIPE, 1, (Operand("src", op.tensor, buffer, start, item, 1, 1, 0),))
-    return _transfer(op, values) if isinstance(op, vec.Transfer) else _vector(op, values)
+    if isinstance(op, vec.Transfer):
+        return _transfer(op, values)
+    return _records(op, values) if op.instruction.form.makes_records else _vector(op, values)
 
 
 def buffer_bytes(value: SSAValue, values: Values) -> range:
@@ -309,6 +311,25 @@ def _vector(op: vec.Vector, values: Values) -> Call:
             _specialise(operand, form, lanes, on)
         operands.append(operand)
     return Call(op, "V", repeats, tuple(operands))
+
+
+def _records(op: vec.Vector, values: Values) -> Call:
+    """MrgSort has an operand only for each list that it has, and a repeat for every 32 records."""
+    if op.instruction.form is Form.SORT:
+        widths, repeats = [RECORD * RUN, RUN, RUN], number(op.repeats, values)
+    else:
+        lengths = [RECORD * length for each in op.lengths if (length := number(each, values)) > 0]
+        widths, repeats = [sum(lengths), *lengths], int(bool(lengths))
+    operands: list[Operand] = []
+    for role, value, at, width in zip(
+        op.instruction.form.roles, op.operands, op.offsets, widths, strict=False
+    ):
+        item, buffer = BYTES[dtype_of(value)], buffer_bytes(value, values)
+        start = buffer.start + number(at, values) * item
+        operands.append(
+            Operand(role, value, buffer, start, item, width, repeats, width * item, writes=not operands)
+        )
+    return Call(op, "V", repeats * -(-widths[0] // (RECORD * RUN)), tuple(operands) if repeats > 0 else ())
 
 
 def _turn_on(operand: Operand, on: int) -> None:

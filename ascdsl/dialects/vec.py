@@ -23,10 +23,11 @@ from ascdsl.dialects.flow import Read, RegionOp, Tensor
 from ascdsl.dtypes import BYTES, FLOATS
 from ascdsl.symbolic.expr import Int
 from ascdsl.targets.atlas_a2 import REPEAT
-from ascdsl.targets.instructions import INSTRUCTIONS, Form, Instruction
+from ascdsl.targets.instructions import INSTRUCTIONS, LISTS, Form, Instruction
 
 PIPES = ("S", "V", "MTE2", "MTE3")
 SCALAR_PIPE = "S"  # it runs `flow.read`, and issues the work of the others
+_TYPES_OF_ROLES = {"bits": "u8", "offsets": "u32", "payloads": "u32"}
 
 
 class _AllocatesResult(MemoryEffect):
@@ -105,6 +106,9 @@ class Vector(Work):
     TransDataTo5HD has only `repeats` too. Each turns 16 rows of one block, or of half a block of bytes, into
     columns. Its `blocks` are the pitches of the rows. A single repeat adds the repeat strides once.
 
+    Sort32 has only `repeats`, and MrgSort only `lengths`: the records in each of its lists, with 0 for those
+    at the end that it lacks. All their operands are dense.
+
     Instructions with the same nonzero `disjoint` promise that, within one trip of a loop, none of them
     touches a block that another writes. `synchronize` then puts no barrier between them.
     """
@@ -122,13 +126,14 @@ class Vector(Work):
     repeats = Field[Int](1)
     blocks = Field[Shape](())
     strides = Field[Shape](())
+    lengths = Field[Shape](())
     disjoint = Field[int](0)
     typical = Field[Int](0)
 
     @property
     def source_type(self) -> str:
         """The type that the instruction computes in."""
-        return dtype_of(self.operands[0 if self.instruction.form.roles[-1] in ("offsets", "bits") else -1])
+        return dtype_of(self.operands[0 if self.instruction.form.roles[-1] in _TYPES_OF_ROLES else -1])
 
     @property
     def lanes(self) -> int:
@@ -167,7 +172,7 @@ class Vector(Work):
         legal = instruction.types[pair]
         self.expect(self.mode in legal, f"the mode from {pair[0]} to {pair[1]} must be one of {list(legal)}")
         for role, operand in list(zip(form.roles, self.operands, strict=True))[1:]:
-            wanted = {"bits": "u8", "offsets": "u32"}.get(role, self.source_type)
+            wanted = _TYPES_OF_ROLES.get(role, self.source_type)
             self.expect(dtype_of(operand) == wanted, f"{role} must be {wanted}")
         self.expect((self.scalar is not None) == form.takes_scalar, "wrong use of 'scalar'")
         for entries in (self.at, self.blocks, self.strides):
@@ -185,6 +190,9 @@ class Vector(Work):
             form is not Form.TRANSPOSE or (self.blocks and self.strides), "needs 'blocks' and 'strides'"
         )
         self.expect(self.count is not None or not form.is_sequence, "has only a count form")
+        self.expect(len(self.lengths) == LISTS * (form is Form.MERGE), "only MrgSort has 'lengths', of four")
+        self.expect(not (form.makes_records and (self.blocks or self.strides)), "its operands are dense")
+        self.expect(form is not Form.MERGE or self.repeats == 1, "has no 'repeats'")
         if self.count is not None:
             self.expect(form.has_count_form, "has no count form")
             self.expect(not self.blocks and not self.strides and self.repeats == 1, "the count form is dense")

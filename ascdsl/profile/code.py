@@ -130,7 +130,7 @@ class _Reader:
         found = Parts(argument=sum(map(self.is_new, tensors)))
         match op:
             case vec.Vector():
-                word = (op.repeats, op.block_strides, op.repeat_strides)
+                word = (op.repeats, op.block_strides, op.repeat_strides, *op.lengths)
                 found.update(call=1, field=_variables(word), constant=self.is_new(word))
                 found["constant"] += sum(
                     self.is_new(each) for each in (op.scalar, op.bits) if each is not None
@@ -142,6 +142,8 @@ class _Reader:
                     found["counter"] = 1
                 elif op.instruction.form is Form.TRANSPOSE:
                     found["addresses"] = 1
+                elif op.instruction.form.makes_records:
+                    found["lists"] = bool(op.lengths)
                 elif not vec.Counter.around(op):
                     found["mask"] = 1
                 found["sequence"] = op.instruction.form.is_sequence

@@ -8,7 +8,7 @@ from ascdsl.dialects.base import dtype_of
 from ascdsl.profile.banks import Walk, conflict
 from ascdsl.targets.atlas_a2 import BLOCK, REPEAT
 from ascdsl.targets.costs import Costs
-from ascdsl.targets.instructions import Form
+from ascdsl.targets.instructions import RECORD, RUN, Form
 
 COUNTER_ENTRIES = 4  # the mode and the mask are each set, and set back
 _ADDRESS_ENTRIES = 16  # of TransDataTo5HD, each of which sets two addresses and takes the vector pipe a cycle
@@ -55,6 +55,8 @@ class Pricer:
                 self.known[values] = None
             elif self.op.instruction.form.is_sequence:
                 self.known[values] = self._price_sequence(call, access.number(self.op.typical, numbers))
+            elif self.op.instruction.form.makes_records:
+                self.known[values] = self._price_records(call)
             else:
                 self.known[values] = self._price(call)
         return self.known[values]
@@ -67,6 +69,12 @@ class Pricer:
         return Cost(
             cycles, instruction.latency, call.repeats, 1, False, costs.round_trip_cycles + updates * each
         )
+
+    def _price_records(self, call: access.Call) -> Cost:
+        """The rate comes from a whole kernel, so it includes any bank conflicts."""
+        records = call.operands[0].repeats * call.operands[0].width / RECORD
+        cycles = records / RUN * self.rate + self.costs.merge_cycles * bool(self.op.lengths)
+        return Cost(cycles, self.op.instruction.latency, call.repeats, 1, False)
 
     def _price(self, call: access.Call) -> Cost:
         instruction, repeats = self.op.instruction, call.repeats
@@ -86,6 +94,8 @@ def _queue_entries(op: vec.Vector) -> int:
     """The instruction, and what the call puts around it."""
     if op.instruction.form is Form.TRANSPOSE:
         return 1 + _ADDRESS_ENTRIES
+    if op.instruction.form.makes_records:
+        return 1
     masks = COUNTER_ENTRIES if op.count is not None else 0 if vec.Counter.around(op) else 1
     return 1 + masks + _SELECT_ENTRIES * (op.instruction.form in (Form.SELECT, Form.SELECT_SCALAR))
 

@@ -26,6 +26,7 @@ class CodeSizes:
     counter: float = 14  # the same, around a count-form call or a vec.counter
     sequence: float = 20  # more for Pack and Scatter, which are helper functions
     addresses: float = 64  # of TransDataTo5HD: 32 to work out, and to put in registers
+    lists: float = 10  # of MrgSort: four addresses and four lengths to pack into registers
     select: float = 12  # more for Select, which passes an operand through scratch memory
 
 
@@ -67,6 +68,7 @@ class Costs:
     min_vector_cycles: int = 3
     count_form_cycles: int = 4  # the four mask writes around a count-form call or a vec.counter
     partial_mask_cycles: int = 15
+    merge_cycles: int = 6  # for each call of MrgSort
     cast_to_f16_rate: float = 0.5  # a repeat, from f32
 
     # Bank conflicts multiply an instruction's rate.

@@ -9,6 +9,9 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 LIST_START = 8  # where the elements of a list begin: its length fills the first block
+RECORD = 2  # words that Sort32 and MrgSort move together: a key, and then a payload
+RUN = 32  # the records that one repeat of Sort32 sorts
+LISTS, LONGEST_LIST = 4, 4095  # that MrgSort merges, and the records in each
 
 
 class Form(Enum):
@@ -26,6 +29,8 @@ class Form(Enum):
     TRANSPOSE = "dst src +square"
     PACK = "dst src bits"
     SCATTER = "dst src offsets +lists"
+    SORT = "dst src payloads"
+    MERGE = "dst src0 src1 src2 src3"
     COMPARE = "bits src0 src1"
     COMPARE_SCALAR = "bits src +scalar"
     SELECT = "dst bits src0 src1"
@@ -52,13 +57,17 @@ class Form(Enum):
         return self in (Form.PACK, Form.SCATTER)
 
     @property
+    def makes_records(self) -> bool:
+        return self in (Form.SORT, Form.MERGE)
+
+    @property
     def has_count_form(self) -> bool:
         return self.is_masked and self not in (Form.COPY, Form.BLOCK_REDUCE, Form.WHOLE_REDUCE)
 
     @property
     def is_masked(self) -> bool:
-        """If not, it has only a number of repeats."""
-        return self not in (Form.BRCB, Form.GATHER_MASK, Form.TRANSPOSE)
+        """If not, it has only a number of repeats, or the lengths of lists."""
+        return self not in (Form.BRCB, Form.GATHER_MASK, Form.TRANSPOSE, Form.SORT, Form.MERGE)
 
     @property
     def stride_limits(self) -> tuple[int, int]:
@@ -163,6 +172,9 @@ INSTRUCTIONS = {
         Instruction("Pack", Form.PACK, _same("i32"), "pack", 17, (14, 14), call="pack"),
         # A loop on the scalar unit, between two flags. The chip has no instruction for it.
         Instruction("Scatter", Form.SCATTER, _SCATTERED, "scatter", 0, (0, 0), "scatter", True),
+        # Their rate is for 32 records. The vendor states 16; this is fitted to a published top-k.
+        Instruction("Sort32", Form.SORT, _same("f32"), "sort", 20, (34, 34)),
+        Instruction("MrgSort", Form.MERGE, _same("f32"), "merge", 20, (34, 34), call="merge_lists"),
         Instruction("Compare", Form.COMPARE, _COMPARED, "compare", 21),
         Instruction("CompareScalar", Form.COMPARE_SCALAR, _COMPARED, "compare", 22),
         Instruction("Select", Form.SELECT, _FLOAT, "select", 44),

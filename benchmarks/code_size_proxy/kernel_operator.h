@@ -412,6 +412,32 @@ void GatherMask(PROXY_OF(T) dst, PROXY_OF(T) src, PROXY_OF(Bits) bits, bool redu
     GatherMask(dst, src, bits.address, reduceMode, mask, params, kept);
 }
 
+inline void Sort32(PROXY_OF(float) dst, PROXY_OF(float) keys, PROXY_OF(uint32_t) payloads, int32_t repeats)
+{
+    proxy::issue(dst.address, keys.address, payloads.address, with_repeats(0, repeats));
+}
+
+// The four addresses go in one register, in units of a record, and the four lengths in another.
+template <typename T>
+struct MrgSortSrcList {
+    MrgSortSrcList(PROXY_OF(T) a, PROXY_OF(T) b, PROXY_OF(T) c, PROXY_OF(T) d)
+        : word(proxy::pack(uint16_t(a.address / 8), uint16_t(b.address / 8), uint16_t(c.address / 8),
+              uint16_t(d.address / 8))) {}
+    uint64_t word;
+};
+
+struct MrgSort4Info {
+    MrgSort4Info(const uint16_t n[4], bool stopWhenExhausted, uint16_t validBit, uint16_t repeats)
+        : lengths(proxy::pack(n[0], n[1], n[2], n[3])),
+          word(proxy::pack(uint8_t(repeats), uint8_t(validBit | stopWhenExhausted << 4))) {}
+    uint64_t lengths, word;
+};
+
+inline void MrgSort(PROXY_OF(float) dst, const MrgSortSrcList<float>& lists, const MrgSort4Info& params)
+{
+    proxy::issue(dst.address, lists.word, params.lengths, params.word);
+}
+
 // The two families take the mask and the repeat count in opposite orders.
 #define PROXY_REDUCE(Name, ...)                                                                               \
     template <typename T, bool isSetMask = true, typename Mask>                                               \

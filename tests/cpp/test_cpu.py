@@ -31,6 +31,9 @@ CASES = {
     "left over": 'vec.set (event="V_MTE2")',
     "garbage": "%g = vec.buffer : f32 (size=256, address=4096)\nvec.Abs %b, %g (count=64)",
     "filler": "vec.load %b, %x (length=12)",
+    "unsafe key": "%g = vec.buffer : f32 (size=256, address=4096)\n%p = vec.view %a : u32\n"
+    "vec.Sort32 %b, %g, %p",
+    "unsorted": "vec.MrgSort %b, %a, %a, %a, %a (lengths=[4, 4, 0, 0])",
     "256 repeats": "vec.Duplicate %b (scalar=0.0, mask=64, repeats=256 + N - 64)",
     "wide stride": "vec.Abs %b, %a (mask=8, repeats=2, strides=[1, 258 + N - 64])",
 }
@@ -81,6 +84,8 @@ def run(case="nothing", sanitize=False, result="y", **numbers):
         ("idle", "byte 256 lies outside a local tensor of 256 bytes"),
         ("small source", "Gather: a source of 224 bytes, where its repeats need 256"),
         ("misaligned", "Abs: on-chip address 4 is not a multiple of 32"),
+        ("unsafe key", "Sort32: an unsafe key"),
+        ("unsorted", "MrgSort: a list is not sorted"),
         ("wait", "WaitFlag: V_MTE2 id 0 is never set, so the core would hang"),
         ("set twice", "SetFlag: V_MTE2 id 0 is already set"),
         ("left over", "a V_MTE2 flag is still set when the kernel ends"),

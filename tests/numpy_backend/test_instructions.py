@@ -282,3 +282,43 @@ def test_casts_round_and_saturate(source, to):
 def test_a_scalar_that_does_not_fit_its_type_is_refused():
     with pytest.raises(AscError, match="has scalar = 65536, which does not fit i16"):
         execute("vec.Duplicate %d (scalar=65536, count=1)", d=full(1, dtype=np.int16))
+
+
+def sorted_runs(keys, then=""):
+    buffers = {"runs": full(128), "merged": full(128), "keys": np.array(keys, f32), "at": ramp(64, np.uint32)}
+    return execute(f"vec.Sort32 %runs, %keys, %at (repeats=2) vec.barrier {then}", **buffers)
+
+
+def test_sort32_and_mrgsort_descend_and_keep_ties_in_order():
+    keys = [(-inf, 0, 2.5, inf, -1)[i * i % 7 % 5] for i in range(64)]
+    found = sorted_runs(
+        keys, f"vec.MrgSort %merged{', %runs' * 4} (at=[0, 0, 64, 0, 0], lengths=[32, 32, 0, 0])"
+    )
+    for name, starts in (("runs", (0, 32)), ("merged", (0,))):
+        each = 64 // len(starts)
+        order = [i for start in starts for i in sorted(range(start, start + each), key=lambda i: -keys[i])]
+        same(found[name][::2], [keys[i] for i in order])
+        same(found[name].view(np.uint32)[1::2], order)
+
+
+@pytest.mark.parametrize("key", [nan, -0.0, 1e-40])
+def test_a_key_whose_order_is_not_confirmed_is_refused(key):
+    with pytest.raises(AscError, match=r"unsafe key: vec.Sort32 .* NaN, -0 or a subnormal"):
+        sorted_runs([1] * 63 + [key])
+
+
+@pytest.mark.parametrize(
+    ("to", "fields", "problem"),
+    [
+        ("merged", "at=[0, 0, 96, 0, 0], lengths=[48, 16, 0, 0]", "do not descend"),
+        ("merged", "lengths=[32, 0, 0, 0]", "needs two lists or more"),
+        ("merged", "lengths=[4, 4, 0, 4]", "no empty one before them"),
+        ("merged", "lengths=[4096, 4, 0, 0]", "holds 0..4095"),
+        ("merged", "at=[0, 0, 1, 0, 0], lengths=[4, 4, 0, 0]", "must start at a multiple of 8"),
+        ("merged", "at=[0, 0, 0, 0, 128], lengths=[4, 4, 0, 0]", "points at byte 512"),
+        ("runs", "lengths=[4, 4, 0, 0]", "cannot work in place"),
+    ],
+)
+def test_an_illegal_merge_is_refused(to, fields, problem):
+    with pytest.raises(AscError, match=problem):
+        sorted_runs(range(64), f"vec.MrgSort %{to}{', %runs' * 4} ({fields})")

@@ -317,6 +317,13 @@ def test_the_model_matches_whole_operators_and_is_not_too_fast(benchmark):
         assert calibration.bias(chosen) >= 0
 
 
+def test_the_sorting_instructions_are_priced_as_the_published_top_k_ran(benchmark):
+    calibration = benchmark("calibration")
+    figures = calibration.figures("Sorting")
+    assert max(abs(figure.error) for figure in figures) <= 0.07
+    assert calibration.bias(figures) >= 0
+
+
 def test_the_rebuilt_swiglu_runs_as_much_code_as_the_vendors(benchmark):
     operators = benchmark("calibration_operators")
     assert 25 <= operators.swiglu(*operators.SWIGLU[0][:-1]).launches[0].code_lines <= 28

@@ -28,6 +28,8 @@ def instruction(op: vec.Vector, tensors: Sequence[str], scope: CoreScope, counte
     arguments += _mode(op)
     if form is Form.SCATTER:  # its lists say how long they are
         return f"{name}<Update::{op.mode}>({', '.join(arguments)});"
+    if form.makes_records:
+        return f"{name}({', '.join([*arguments, *map(scope, op.lengths or [op.repeats])])});"
     if op.count is not None:
         return f"{name}({', '.join(arguments)}, {scope(op.count)});"
 

@@ -81,6 +81,15 @@ INLINE void scatter(const LocalTensor<T>& to, const LocalTensor<T>& values,
     }
     set_and_wait<HardEvent::S_V>(5);
 }""",
+    "merge_lists": """\
+// Merges two to four sorted lists of records. Those that are absent have a length of 0.
+INLINE void merge_lists(const LocalTensor<float>& to, const LocalTensor<float>& a,
+    const LocalTensor<float>& b, const LocalTensor<float>& c, const LocalTensor<float>& d,
+    uint16_t in_a, uint16_t in_b, uint16_t in_c, uint16_t in_d)
+{
+    const uint16_t lengths[4] = {in_a, in_b, in_c, in_d};
+    MrgSort(to, MrgSortSrcList<float>(a, b, c, d), MrgSort4Info(lengths, false, in_d ? 15 : in_c ? 7 : 3, 1));
+}""",
     "transpose_squares": """\
 // Each repeat turns 16 rows into columns. Pitches and strides count blocks. Bytes go half a block at a time.
 template <typename T>

@@ -37,7 +37,7 @@ _OURS = """
     DataCopyPadExtParams GatherMaskParams GetBlockIdx GlobalTensor HardEvent LocalTensor MaskMode PipeBarrier
     ReduceOrder ResetMask RoundMode SetAtomicNone SetFlag SetMaskCount SetMaskNorm SetVectorMask ToBfloat16
     TransDataTo5HDParams UnaryRepeatParams WaitFlag ascdsl_device ascdsl_host core pipe pool problem stream t
-    ub workspace workspace_bytes
+    ub workspace workspace_bytes MrgSort4Info MrgSortSrcList
     blockDim dumpAddr ffts_addr hold numBlocks overflow_status workspace_param workspace_usr
 """
 _RESERVED = {*f"{_KEYWORDS} {_MACROS} {_OURS}".split(), *HELPERS, *INSTRUCTIONS}

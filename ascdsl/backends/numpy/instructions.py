@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ascdsl.backends.access import COMPARES, REDUCTIONS, Operand
-from ascdsl.backends.numpy import arithmetic, lanes, lists
+from ascdsl.backends.numpy import arithmetic, lanes, lists, records
 from ascdsl.backends.numpy.faults import Fault, on_chip
 from ascdsl.backends.numpy.lanes import DType
 from ascdsl.backends.numpy.legality import folds
@@ -246,6 +246,8 @@ def _data_function(piece: Piece) -> Function:
         return _pack
     if form is Form.SCATTER:
         return partial(lists.scatter, piece.step, mode)
+    if form.makes_records:
+        return partial(records.sort_runs if form is Form.SORT else records.merge, piece.step)
     if meaning == "select":
         return lambda bits, a, b: np.asarray(np.where(unpack(bits, width), a, b))
     if meaning == "cast":

@@ -11,7 +11,7 @@ from ascdsl.dialects.base import dtype_of
 from ascdsl.dtypes import BYTES
 from ascdsl.symbolic.expr import Int
 from ascdsl.targets.atlas_a2 import BLOCK, EVENT_IDS, MAX_REPEATS, UB_BYTES, UB_USABLE
-from ascdsl.targets.instructions import Form
+from ascdsl.targets.instructions import LONGEST_LIST, RECORD, Form
 
 _U16, _U32, _U64 = 2**16 - 1, 2**32 - 1, 2**64 - 1
 _MAX_BURSTS, _MAX_BURST_BYTES = 4095, 2**21 - 1
@@ -23,6 +23,8 @@ _NEVER_IN_PLACE = (
     Form.TRANSPOSE,
     Form.PACK,
     Form.SCATTER,
+    Form.SORT,
+    Form.MERGE,
     *COMPARES,
     *REDUCTIONS,
 )
@@ -72,6 +74,8 @@ def _check_vector_fields(step: Step, op: vec.Vector) -> None:
     _check_field(step, "count", access.element_count(op, step.values), most)
     _check_field(step, "repeats", op.repeats, _U16 if form is Form.GATHER_MASK else MAX_REPEATS)
     _check_field(step, "mask", op.mask, lanes)
+    if op.lengths:
+        _check_lists(step, op)
     if op.bits:
         _check_field(step, "the low mask word", op.bits[0], min(_U64, 2**lanes - 1))
         _check_field(step, "the high mask word", op.bits[1], 2**lanes - 1 >> 64)
@@ -84,9 +88,22 @@ def _check_vector_fields(step: Step, op: vec.Vector) -> None:
         _check_field(step, f"the repeat stride of {role}", stride, form.stride_limits[1])
 
 
+def _check_lists(step: Step, op: vec.Vector) -> None:
+    for length in op.lengths:
+        _check_field(step, "a length", length, LONGEST_LIST)
+    given = [step.number(length) > 0 for length in op.lengths]
+    if sum(given) < 2 or given != sorted(given, reverse=True):
+        raise Fault("field overflow", step, "needs two lists or more, and no empty one before them")
+    _check_idle_offsets(step, op)
+
+
 def _alignment(step: Step, operand: Operand) -> int:
     if step.pipe == vec.SCALAR_PIPE:
         return operand.item
+    if isinstance(step.op, vec.Vector) and step.op.instruction.form is Form.SORT:
+        return operand.repeat_stride
+    if isinstance(step.op, vec.Vector) and step.op.instruction.form is Form.MERGE and not operand.writes:
+        return RECORD * operand.item
     if operand.writes and isinstance(step.op, vec.Vector):
         instruction = step.op.instruction
         if instruction.form is Form.BLOCK_REDUCE:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ascdsl.backends.access import COMPARES
-from ascdsl.backends.numpy import instructions, lists
+from ascdsl.backends.numpy import instructions, lists, records
 from ascdsl.backends.numpy.arithmetic import LANEWISE, unsigned
 from ascdsl.backends.numpy.instructions import Function, Piece, data_type, pack, unpack
 from ascdsl.backends.numpy.machine import control_operands
@@ -36,6 +36,8 @@ def spread(piece: Piece, consult: Consult) -> Function:
         return _pack(consult, spoilt)
     if form is Form.SCATTER:
         return lambda *bad: lists.scatter_garbage(piece.step, *bad, consult(lambda offsets: offsets))  # type: ignore[call-arg]
+    if form.makes_records:
+        return lambda *sources: spoilt(records.garbage(*sources))
     if meaning == "select":
         return _select(piece.target.width, consult, spoilt)
     if meaning in ("and", "or"):

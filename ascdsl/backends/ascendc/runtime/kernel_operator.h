@@ -274,6 +274,30 @@ void TransDataTo5HD(uint64_t dst[16], uint64_t src[16], const TransDataTo5HDPara
     machine::transpose(machine::type_of<T>, dst, src, params.squares);
 }
 
+inline void Sort32(ASCDSL_OF(float) dst, ASCDSL_OF(float) keys, ASCDSL_OF(uint32_t) payloads, int32_t repeats)
+{
+    machine::sort32(dst.address, keys.address, payloads.address, repeats);
+}
+
+template <typename T>
+struct MrgSortSrcList {
+    MrgSortSrcList(ASCDSL_OF(T) a, ASCDSL_OF(T) b, ASCDSL_OF(T) c, ASCDSL_OF(T) d)
+        : address{a.address, b.address, c.address, d.address} {}
+    uint32_t address[4];
+};
+
+struct MrgSort4Info {
+    MrgSort4Info(const uint16_t lengths[4], bool stopWhenExhausted, uint16_t validBit, uint16_t repeats)
+        : lists{{}, {lengths[0], lengths[1], lengths[2], lengths[3]}, stopWhenExhausted, validBit, repeats % 256u} {}
+    machine::Lists lists;
+};
+
+inline void MrgSort(ASCDSL_OF(float) dst, const MrgSortSrcList<float>& sources, MrgSort4Info params)
+{
+    for (int i = 0; i < 4; ++i) params.lists.address[i] = sources.address[i];
+    machine::merge(dst.address, params.lists);
+}
+
 // The two families take the mask and the repeat count in opposite orders.
 #define ASCDSL_REDUCE(Name, PARAMETERS, ORDER, order)                                                     \
     template <typename T, bool isSetMask = true>                                                          \

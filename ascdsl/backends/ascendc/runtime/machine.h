@@ -80,6 +80,13 @@ struct Squares {
     uint32_t repeats, stride[2];
 };
 
+// The sources of MrgSort, and its fields.
+struct Lists {
+    uint32_t address[4], length[4];
+    bool stops;
+    uint32_t valid, repeats;
+};
+
 struct Bursts {
     uint32_t count, bytes, src_gap, dst_gap;
 };
@@ -121,6 +128,8 @@ uint64_t pack(const Call& call, bool counted, uint32_t mask, uint32_t repeats, c
 uint64_t filter(const Call& call, bool counted, uint32_t count, uint32_t repeats);
 void* scalar(uint32_t address, uint32_t bytes);  // one element on chip, for the scalar unit
 void transpose(Type type, const uint64_t* dst, const uint64_t* src, const Squares& squares);
+void sort32(uint32_t dst, uint32_t keys, uint32_t payloads, int32_t repeats);
+void merge(uint32_t dst, const Lists& lists);
 void reduce(const Call& call, const Mask& mask, uint32_t repeats, const Strides& strides);
 
 }  // namespace ascdsl_machine
