@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from ascdsl.analysis.nests import NEAR, descends, far_step, inputs_of, magnitude, stride
+from ascdsl.analysis.scan_effort import scan_cycles, scan_lines, scan_steps
 from ascdsl.analysis.square_effort import SQUARE_LINES, square_bursts_off_line, square_cycles
 from ascdsl.analysis.variants import WIDEST_COLUMNS, Variant
 from ascdsl.dialects import nest
@@ -65,6 +66,7 @@ def effort_of(variant: Variant, aligned: bool = False) -> Effort:
     cycles = _vector_cycles(variant, aligned, copies)
     if (turned := total(_rows_backwards(variant, access) * times[access] for access in copies)) != 0:
         cycles = maximum(cycles, CALLS_CYCLES * turned)
+    cycles += total(scan_cycles(variant, op) * times[op] for op in variant.scans)
     if variant.square:
         cycles += square_cycles(variant.square)
     if looked_up != 0:
@@ -87,6 +89,8 @@ def _code_lines(variant: Variant) -> int:
         shapes = {axes_of(value) - variant.single for value in (*op.results, *inputs_of(op))}
         if isinstance(op, nest.Access):
             own = 0.8 + 5 * _is_gathered(variant, op)
+        elif isinstance(op, nest.Scan):
+            own = scan_lines(variant, op)
         else:
             is_loop = isinstance(op, nest.Reduce) or len(shapes - {frozenset()}) > 1
             own = (2 if variant.op.long else 3) if is_loop else 0.2 * bool(_rate(op))
@@ -102,6 +106,8 @@ def _steps(variant: Variant, op: nest.NestOp) -> int:
     """How many instructions of it wait for the one before."""
     if op in variant.centred_sums:
         return 2 * REDUCTION_STEPS + CENTRING_STEPS
+    if isinstance(op, nest.Scan):
+        return scan_steps(variant, op)
     return REDUCTION_STEPS if isinstance(op, nest.Reduce) else _rate(op) > 0
 
 

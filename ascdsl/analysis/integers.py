@@ -59,7 +59,7 @@ def _unbounded(op: tensor.Value, operands: Sequence[Ends]) -> Range:
         case "join_words", [low, high]:
             unsigned = [end % 2**32 for end in low] if low[0] >= 0 or low[1] < 0 else [0, 2**32 - 1]
             return Range(high[0] * 2**32 + unsigned[0], high[1] * 2**32 + unsigned[1])
-    if function in _PICKING:
+    if function in _PICKING or (isinstance(op, tensor.Scan) and op.function in _PICKING):
         return _hull(*(end for operand in operands for end in operand))
     if function in _AT_THE_ENDS:
         return _hull(*(_AT_THE_ENDS[function](*corner) for corner in product(*operands)))

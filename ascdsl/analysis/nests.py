@@ -156,11 +156,13 @@ class Nest:
         )
         # A nest has one at most, and then no reduction.
         self.scatter = next((inner for inner in self.ops if isinstance(inner, nest.Scatter)), None)
+        self.scans = [inner for inner in self.ops if isinstance(inner, nest.Scan)]
+        self.scanned = frozenset(scan.along for scan in self.scans)
         self.parallel = self.of_kind("parallel")
         self.sequential = self.of_kind("sequential")
         self.whole = self.of_kind("whole")
         # All that lies within a row: it takes several loops, or must be on chip at once.
-        self.inner = self.of_kind(*INNER_KINDS) | self.reduced
+        self.inner = self.of_kind(*INNER_KINDS) | self.reduced | self.scanned
         # Whole axes that only some values have, such as the 8 of a statistic that fills a block.
         self.broadcast_axes = [axis for axis in self.extents if axis not in self.parallel | self.inner]
         self.order = tuple(axis for axis in self.extents if axis not in self.broadcast_axes)

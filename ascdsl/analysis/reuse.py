@@ -38,4 +38,6 @@ def _moves(op: Op) -> bool:
 
 def _computes(op: Op) -> bool:
     """A concat counts, as routes would otherwise multiply along a chain of them."""
-    return isinstance(op, tensor.Elementwise | tensor.Reduce | tensor.SubReluCast | tensor.Concat)
+    return isinstance(
+        op, tensor.Elementwise | tensor.Reduce | tensor.Scan | tensor.SubReluCast | tensor.Concat
+    )

@@ -81,6 +81,9 @@ def stages_of(structure: Nest, held: Axes) -> dict[Op, int]:
 def _crossed_by(op: Op, structure: Nest) -> Axes:
     if isinstance(op, nest.Reduce | nest.Fold):
         return op.reduced
+    if isinstance(op, nest.Scan):  # one core carries it along, but several must first learn their totals
+        is_shared = structure.op.crossing == "split" and not structure.op.task
+        return frozenset([op.along] * is_shared)
     if isinstance(op, nest.Store):
         return structure.axes(op) & structure.inner
     return frozenset([op.along] if isinstance(op, nest.Reindex) else ())
@@ -91,7 +94,8 @@ def times_run(structure: Nest, held: Axes) -> Counter[Op]:
     stages = stages_of(structure, held)
 
     def inputs(value: SSAValue) -> Sequence[SSAValue]:
-        return () if value.owner in stages else inputs_of(producer(value))
+        is_done = value.owner in stages and not isinstance(value.owner, nest.Scan)
+        return () if is_done else inputs_of(producer(value))
 
     times: Counter[Op] = Counter()
     for stage in set(stages.values()):

@@ -142,7 +142,7 @@ class Variant(Nest):
         )
         if not is_plain or not rows or any(load.bits for load in self.loads):
             return 0
-        unit = self.geometry.per_block()
+        unit = self.geometry.square if lane in self.scanned else self.geometry.per_block()
         for access in rows:
             if not (len(self.axes(access) - self.single) == 2 and held and self.has_dense_rows(access)):
                 unit = max(unit, self.geometry.per_block(dtype_of(access.operands[0])))

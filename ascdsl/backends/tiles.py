@@ -16,6 +16,7 @@ from ascdsl.backends.reference.casts import convert, widened
 from ascdsl.backends.runner import NUMPY_TYPES, Array, Runner
 from ascdsl.backends.strided import memory_of
 from ascdsl.builtins import ELEMENTWISE
+from ascdsl.builtins.scans import running
 from ascdsl.dialects import flow, tile
 from ascdsl.dialects.base import Op, dtype_of, shape_of
 from ascdsl.errors import AscError
@@ -176,6 +177,8 @@ class _Core:
             case tile.Reindex():
                 rows = [np.indices(counts, sparse=True)[axes.index(axis)] for axis in shape_of(op.input)[:-1]]
                 return self.values[op.input][(*rows, _not_negative(_grid(counts, *fields)))]
+            case tile.Scan():
+                return running(op.function, widened(self.values[op.input]), op.axis)
             case tile.Gather():
                 return self.gather(op, counts)
             case tile.Filter():

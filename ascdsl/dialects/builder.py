@@ -89,6 +89,9 @@ class TensorBuilder(Builder):
         op = tensor.ScatterAlong(target, index, values, type=type_of(target), axis=axis, function=function)
         return self.add(op).result
 
+    def scan(self, function: str, value: SSAValue, axis: int) -> SSAValue:
+        return self.add(tensor.Scan(value, type=type_of(value), function=function, axis=axis)).result
+
     def reduce(self, function: str, value: SSAValue, axes: Sequence[int]) -> SSAValue:
         """The reduced axes stay, with extent 1."""
         shape = [1 if axis in axes else extent for axis, extent in enumerate(shape_of(value))]

@@ -80,7 +80,7 @@ def strides_reach(target: ValueType, source: ValueType) -> bool:
     return to.pitch is not None and of.pitch is not None
 
 
-def part_type(whole: ValueType, axes: Shape, index: int) -> ValueType:
+def part_type(whole: ValueType, axes: Shape, index: Int) -> ValueType:
     """Of position `index` along the one axis that `axes` lacks, where it lies in the whole."""
     dtype, own, layout = whole.data
     (along,) = (number for number, axis in enumerate(own) if axis not in axes)
@@ -246,6 +246,25 @@ class ReduceInto(Writes):
         self.expect(in_rows, "its source must fill a buffer with rows")
 
 
+@op_definition
+class ScanInto(Writes):
+    name = "tile.scan_into"
+    target = operand_def(ValueType)
+    source = operand_def(ValueType)
+    function = Field[str]()
+    axis = Field[int]()
+
+    def check(self) -> None:
+        tile.check_scan(self, self.target, self.source, self.function, self.axis)
+        layout, is_far_out = layout_of(self.source), self.axis < len(shape_of(self.source)) - 2
+        in_rows = layout.elements is not None and (
+            layout.pitch is not None or (layout.contiguous and is_far_out)
+        )
+        self.expect(
+            in_rows and layout == layout_of(self.target), "both must fill a buffer with the same rows"
+        )
+
+
 def is_one_step(function: str, axes: Shape, kept: Shape) -> bool:
     """A product takes only one axis at a time."""
     return (function != "prod" and kept == axes[:-2] != axes) or (
@@ -320,6 +339,6 @@ class FilterInto(Writes, tile.Filters):
 
 
 OPS = (
-    Instruction, Relayout, View, InstructionInto, RelayoutInto, ReduceInto, LoadInto, IotaInto,
-    GatherInto, ScatterInto, UpdateRowsInto, FilterInto,
+    Instruction, Relayout, View, InstructionInto, RelayoutInto, ReduceInto, ScanInto, LoadInto,
+    IotaInto, GatherInto, ScatterInto, UpdateRowsInto, FilterInto,
 )  # fmt: skip

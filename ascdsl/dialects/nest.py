@@ -83,7 +83,7 @@ def over(dtype: str, axes: Iterable[str]) -> ValueType:
 class Generic(flow.RegionOp):
     """Its body declares the iterators, outermost in memory first, and then computes and stores.
 
-    Until it is `fused`, only the kinds scanning, sequential and whole mean anything. From then on the nest
+    Until it is `fused`, only the kinds sequential and whole mean anything. From then on the nest
     runs as written, and those of one `launch` must be independent.
 
     The other fields describe a variant: one way to run a nest, which applies where `condition` holds.
@@ -289,7 +289,7 @@ class Load(Access):
     """With `bits` ("lsb" or "msb" first) it reads bools from the bytes of u8 or i32. Addresses count bits.
 
     A `fresh` load instead sees what has been stored so far. Outside a variant, it may only read what an
-    update is about to overwrite, as `expand-scans` shows.
+    update is about to overwrite, as `expand-updates` shows.
     """
 
     name = "nest.load"
@@ -303,6 +303,7 @@ class Load(Access):
     apart = Field[bool](False)  # no store of the kernel touches what it reads
     once = Field[bool](False)  # the kernel reads these bytes only here
     fresh = Field[bool](False)
+    before_chunk = Field[str]("")  # along this iterator it reads `fill` from the core's own chunk on
 
     def wants_real(self) -> bool:
         return dtype_of(self.result) in FLOATS
@@ -512,23 +513,27 @@ class Fold(NestOp, flow.Binding):
 
 @op_definition
 class Scan(Value):
-    """The inclusive running `sum`, `prod`, `max` or `min` along a scanning iterator."""
+    """The inclusive running `sum`, `prod`, `max` or `min` along an iterator. Until `lower-i64`, also of i64.
+
+    In a nest that cores share, it runs through the core's own chunk and goes on from `start`.
+    """
 
     name = "nest.scan"
     input = operand_def(ValueType)
+    start = opt_operand_def(ValueType)
     function = Field[str]()
     along = Field[str]()
 
     def check(self) -> None:
+        dtype, rows = dtype_of(self.result), axes_of(self.input) - {self.along}
         self.expect(self.function in COMBINERS, "the function is sum, prod, max or min")
         self.expect(
-            self.input.type == self.result.type and dtype_of(self.result) in ("f32", "i32"),
-            "keeps f32 or i32",
+            self.input.type == self.result.type and dtype in ("f32", "i32", "i64"), "keeps f32 or i32"
         )
         self.expect(self.along in axes_of(self.input), "must run along an iterator of its operand")
-
-    def check_iterators(self, names: Axes) -> None:
-        self.expect(self.kind_of(self.along) == "scanning", f"'{self.along}' must be scanning")
+        if self.start:
+            legal = nest_of(self).task and self.start.type == over(dtype, rows)
+            self.expect(legal, "only a stage of a split variant has a start, with one number for each row")
 
 
 @op_definition

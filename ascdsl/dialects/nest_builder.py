@@ -77,6 +77,11 @@ class NestBuilder(Builder):
             function=function,
         )
 
+    def scan(self, function: str, value: SSAValue, along: str, *start: SSAValue) -> SSAValue:
+        return self.value(
+            nest.Scan, dtype_of(value), axes_of(value), value, *start, function=function, along=along
+        )
+
     def copy(self, op: Op, values: dict[SSAValue, SSAValue]) -> Op:
         """Add a clone of an op that takes its operands from `values`, and enter its results there."""
         return self.add(op.clone(values))

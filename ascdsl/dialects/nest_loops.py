@@ -37,13 +37,14 @@ def _check_kinds(generic: nest.Generic, names: Axes) -> None:
     )
     outer, groups = parallel | whole, {sequential} - {frozenset()}
     for op in ops(generic.body):
-        is_unexpanded = isinstance(op, nest.Scan) or (isinstance(op, nest.Store) and op.combine)
-        op.expect(not is_unexpanded, "a fused nest has no scan, and no store that combines")
         if isinstance(op, nest.Store):
+            op.expect(not op.combine, "a fused nest has no store that combines")
             crossed = op.used_iterators(names) - outer
             op.expect(parallel <= op.used_iterators(names), "must run along every parallel iterator")
-        elif isinstance(op, nest.Reduce | nest.Fold | nest.Reindex):
-            crossed = (frozenset([op.along]) if isinstance(op, nest.Reindex) else op.reduced) - whole
+        elif isinstance(op, nest.Reduce | nest.Fold | nest.Reindex | nest.Scan):
+            crossed = (
+                frozenset([op.along]) if isinstance(op, nest.Reindex | nest.Scan) else op.reduced
+            ) - whole
             op.expect(not crossed & (parallel | sequential), "crosses a parallel or sequential iterator")
             op.expect(
                 not crossed or axes_of(op.input) - crossed <= outer,

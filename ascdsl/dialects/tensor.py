@@ -13,7 +13,7 @@ from xdsl.ir import Dialect, Operation, SSAValue
 from xdsl.irdl import operand_def, result_def, traits_def, var_operand_def
 from xdsl.traits import MemoryWriteEffect, Pure
 
-from ascdsl.builtins import ELEMENTWISE, REDUCTIONS
+from ascdsl.builtins import ELEMENTWISE, IDENTITY, REDUCTIONS
 from ascdsl.builtins.conversions import conversion_is_legal
 from ascdsl.builtins.record import Builtin
 from ascdsl.builtins.reductions import Reduction
@@ -276,6 +276,23 @@ class Reduce(Unary):
         self.expect_axes(self.axes)
         kept = tuple(1 if axis in self.axes else extent for axis, extent in enumerate(shape_of(self.input)))
         self.expect(kept == shape_of(self.result), "the result must keep the reduced axes, with extent 1")
+
+
+@op_definition
+class Scan(Unary):
+    """The inclusive running `sum`, `prod`, `max` or `min` along an axis, with that reduction's types."""
+
+    name = "tensor.scan"
+    function = Field[str]()
+    axis = Field[int]()
+
+    def check(self) -> None:
+        self.expect(self.function in IDENTITY, "the function is sum, prod, max or min")
+        source, result = dtype_of(self.input), dtype_of(self.result)
+        legal = result in REDUCTIONS[self.function].types.get(source, ())
+        self.expect(legal, f"{self.function} cannot make {result} of {source}")
+        self.expect_axes((self.axis,))
+        self.expect_result(result, shape_of(self.input))
 
 
 class View(Value):
@@ -604,7 +621,7 @@ def literal(value: SSAValue) -> int | float | None:
 TENSOR = Dialect(
     "tensor",
     [
-        Read, Write, WriteSlice, Scatter, Constant, Iota, Cast, Bitcast, Reduce, *elementwise.values(),
+        Read, Write, WriteSlice, Scatter, Constant, Iota, Cast, Bitcast, Reduce, Scan, *elementwise.values(),
         Broadcast, Reshape, Slice, Pad, Transpose, Concat, Take, TakeAlong, ScatterAlong, UnpackBits,
         SubReluCast, Softmax, LogSoftmax, AdjustSoftmaxRes, Normalize, LayerNorm, RmsNorm, Dropout,
     ],

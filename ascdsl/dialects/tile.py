@@ -22,6 +22,7 @@ from ascdsl.targets.instructions import LIST_START
 REDUCERS = ("sum", "prod", "max", "min")
 PACKED = ("u8", "i32")  # the types that bits are read from
 LENGTH_AT = -LIST_START  # where `flow.read` finds the length of a list
+LAST = -1  # as the index of a `tile.part`
 UPDATES = ("last", "sum", "prod", "max", "min")  # what a scatter makes of the values that meet
 
 
@@ -297,9 +298,32 @@ class Reduce(Value):
         check_reduce(self, self.function, REDUCERS)
 
 
+def check_scan(op: Op, result: SSAValue, source: SSAValue, function: str, axis: int) -> None:
+    op.expect(function in REDUCERS, f"the function is one of {', '.join(REDUCERS)}")
+    op.expect(dtype_of(result) == dtype_of(source) in ("f32", "i32"), "takes f32 or i32, and keeps it")
+    op.expect(shape_of(result) == shape_of(source), "keeps its operand's axes")
+    op.expect(0 <= axis < len(shape_of(source)), "has no such axis")
+
+
+@op_definition
+class Scan(Value):
+    """The inclusive running `sum`, `prod`, `max` or `min` along the operand's axis of this number."""
+
+    name = "tile.scan"
+    input = operand_def(ValueType)
+    function = Field[str]()
+    axis = Field[int]()
+
+    def check(self) -> None:
+        check_scan(self, self.result, self.input, self.function, self.axis)
+
+
 @op_definition
 class Part(Value):
-    """Position `index` along the axis that the result lacks."""
+    """Position `index` along the axis that the result lacks.
+
+    With `LAST`, that axis may have any size, and the result is garbage unless the tile is full along it.
+    """
 
     name = "tile.part"
     input = operand_def(ValueType)
@@ -309,7 +333,14 @@ class Part(Value):
         check_one_axis_apart(self, self.input, self.result)
 
     def check_in_place(self) -> None:
-        self.expect(0 <= self.index < _length(self, self.input, self.result), "has no such position")
+        exists = self.index == LAST or 0 <= self.index < _length(self, self.input, self.result)
+        self.expect(exists, "has no such position")
+
+    @property
+    def position(self) -> Int:
+        (along,) = set(shape_of(self.input)) - set(shape_of(self.result))
+        size = next(axis.size for axis in axes_of(self) if symbol(axis.var) == along)
+        return size - 1 if self.index == LAST else self.index
 
 
 @op_definition
@@ -485,6 +516,7 @@ TILE = Dialect(
         Iota,
         Map,
         Reduce,
+        Scan,
         Part,
         Join,
         Reindex,

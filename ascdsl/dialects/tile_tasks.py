@@ -45,7 +45,7 @@ def _check_view(op: Op) -> None:
         is_view = op.function == "bitcast" and layout_of(op.result) == layout_of(op.operands[0])
         op.expect(is_view, "the only map with a layout is a bitcast, which keeps its operand's")
     elif isinstance(op, tile.Part):
-        lies_there = op.result.type == lowered.part_type(type_of(op.input), shape_of(op.result), op.index)
+        lies_there = op.result.type == lowered.part_type(type_of(op.input), shape_of(op.result), op.position)
         op.expect(lies_there, "must have the layout of that part of its operand")
 
 

@@ -4,8 +4,8 @@ One tolerance for a whole tensor cannot do this. It must be tight enough for an 
 sum that cancels, or a value on a rounding tie or a threshold, may rightly be far off.
 """
 
-import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -17,12 +17,15 @@ from ascdsl.builtins import REDUCTIONS
 from ascdsl.builtins.meanings import as_rows
 from ascdsl.builtins.record import SUBNORMAL
 from ascdsl.builtins.reductions import Over
+from ascdsl.builtins.scans import running
 from ascdsl.dialects import tensor
 from ascdsl.dialects.base import dtype_of
 from ascdsl.diff import intervals
 from ascdsl.diff.intervals import Interval
 from ascdsl.diff.scatters import scattered
 from ascdsl.dtypes import F32_MIN_NORMAL, FLOATS
+
+Fold = Callable[[str, Array], Array]  # a basic reduction by its name, over some axes or as a scan
 
 _SUM_ERROR = REDUCTIONS["sum"].accuracy
 _INFINITY_RANK, _NAN_RANK = 1e300, 1e301  # how argmax orders them
@@ -75,20 +78,12 @@ class Bounds(Interpreter[Interval]):
 
     def fold(self, function: str, value: Interval, axes: Axes) -> Interval:
         x = value.widened()
-        if function == "sum" and is_float(x.low):
-            return _sum(x, axes)
-        if function == "prod" and is_float(x.low):
-            return _product(x, axes)
-        if x.is_point:
-            return Interval.exactly(fold(function, x.low, axes))
-        if function in ("argmax", "argmin"):
+        if function in ("argmax", "argmin") and not x.is_point:
             return _argmax(x if function == "argmax" else _reversed(x), axes)
-        if function in ("sum", "prod"):
-            return _wrapping(function, x, axes)
-        assert REDUCTIONS[function].rises, f"{function} needs a rule here"
-        return Interval.between(
-            fold(function, x.low, axes), fold(function, x.high, axes), fold("any", x.nan, axes)
-        )
+        return _combined(function, x, partial(fold, axes=axes))
+
+    def scan(self, function: str, value: Interval, axis: int) -> Interval:
+        return _combined(function, value.widened(), partial(running, axis=axis))
 
     def reduce(self, function: str, value: Interval, over: Over) -> Interval:
         result = super().reduce(function, value, over)
@@ -156,19 +151,32 @@ def _converted(value: Interval, dtype: str) -> Interval:
     return Interval.between(end(value.low), end(value.high), value.nan & (dtype in FLOATS))
 
 
-def _sum(x: Interval, axes: Axes) -> Interval:
+def _combined(function: str, x: Interval, over: Fold) -> Interval:
+    if function == "sum" and is_float(x.low):
+        return _sum(x, over)
+    if function == "prod" and is_float(x.low):
+        return _product(x, over)
+    if x.is_point:
+        return Interval.exactly(over(function, x.low))
+    if function in ("sum", "prod"):
+        return _wrapping(function, x, over)
+    assert REDUCTIONS[function].rises, f"{function} needs a rule here"
+    return Interval.between(over(function, x.low), over(function, x.high), over("any", x.nan))
+
+
+def _sum(x: Interval, over: Fold) -> Interval:
     """In any order, so a partial sum may overflow where the whole does not."""
     finite_low, finite_high = (np.clip(end, -OVERFLOW, OVERFLOW) for end in (x.low, x.high))
-    upward = fold("sum", np.maximum(finite_high, 0), axes)
-    downward = -fold("sum", np.minimum(finite_low, 0), axes)
+    upward = over("sum", np.maximum(finite_high, 0))
+    downward = -over("sum", np.minimum(finite_low, 0))
     error = (upward + downward) * _SUM_ERROR + SUBNORMAL
     if x.is_point:  # f32 holds every partial sum of small whole numbers
-        error = np.where(fold("all", np.rint(x.low) == x.low, axes) & (upward + downward <= 2**24), 0, error)
+        error = np.where(over("all", np.rint(x.low) == x.low) & (upward + downward <= 2**24), 0, error)
     reaches_top, reaches_bottom = (total * (1 + _SUM_ERROR) >= OVERFLOW for total in (upward, downward))
     # One infinite term decides the sum, unless that is NaN.
-    is_top, is_bottom = fold("any", x.low == np.inf, axes), fold("any", x.high == -np.inf, axes)
-    low = np.where(reaches_bottom, -np.inf, fold("sum", finite_low, axes) - error)
-    high = np.where(reaches_top, np.inf, fold("sum", finite_high, axes) + error)
+    is_top, is_bottom = over("any", x.low == np.inf), over("any", x.high == -np.inf)
+    low = np.where(reaches_bottom, -np.inf, over("sum", finite_low) - error)
+    high = np.where(reaches_top, np.inf, over("sum", finite_high) + error)
     low, high = (
         np.where(downward == 0, np.maximum(low, 0), low),
         np.where(upward == 0, np.minimum(high, 0), high),
@@ -178,35 +186,35 @@ def _sum(x: Interval, axes: Axes) -> Interval:
         np.select([only_nan, is_top, is_bottom], [np.nan, np.inf, -np.inf], overflowed(end))
         for end in (low, high)
     )
-    return Interval.between(low, high, fold("any", x.nan, axes) | (reaches_top & reaches_bottom))
+    return Interval.between(low, high, over("any", x.nan) | (reaches_top & reaches_bottom))
 
 
-def _product(x: Interval, axes: Axes) -> Interval:
+def _product(x: Interval, over: Fold) -> Interval:
     """In any order, so a partial product may overflow or underflow where the whole does not."""
-    size, count = intervals.apply("abs", x), math.prod(x.low.shape[axis] for axis in axes)
+    size, count = intervals.apply("abs", x), over("sum", np.ones(x.low.shape))
     upward, downward = (
-        fold("prod", np.maximum(size.high, 1), axes),
-        fold("prod", np.minimum(size.low, 1), axes),
+        over("prod", np.maximum(size.high, 1)),
+        over("prod", np.minimum(size.low, 1)),
     )
-    error = np.expm1(max(count - 1, 0) * 2.0**-24)  # a rounding for each factor
+    error = np.expm1(np.maximum(count - 1, 0) * 2.0**-24)  # a rounding for each factor
     overflows, underflows = upward * (1 + error) >= OVERFLOW, downward * (1 - error) < F32_MIN_NORMAL
-    lost = np.where(underflows & fold("all", size.high > 0, axes), upward * count * SUBNORMAL, 0)
-    low = np.where(underflows, 0, overflowed(fold("prod", size.low, axes) * (1 - min(error, 1))))
-    high = np.where(overflows, np.inf, (fold("prod", size.high, axes) + lost) * (1 + error))
-    either_sign = fold("any", (x.low < 0) & (x.high >= 0), axes)
-    negative = fold("sum", (x.high < 0).astype(np.int64), axes) % 2 == 1
+    lost = np.where(underflows & over("all", size.high > 0), upward * count * SUBNORMAL, 0)
+    low = np.where(underflows, 0, overflowed(over("prod", size.low) * (1 - np.minimum(error, 1))))
+    high = np.where(overflows, np.inf, (over("prod", size.high) + lost) * (1 + error))
+    either_sign = over("any", (x.low < 0) & (x.high >= 0))
+    negative = over("sum", (x.high < 0).astype(np.int64)) % 2 == 1
     ends = np.where(negative | either_sign, -high, low), np.where(negative & ~either_sign, -low, high)
     low, high = (np.where(np.isnan(upward), np.nan, end) for end in ends)
-    return Interval.between(low, high, fold("any", x.nan, axes) | (overflows & underflows))
+    return Interval.between(low, high, over("any", x.nan) | (overflows & underflows))
 
 
-def _wrapping(function: str, x: Interval, axes: Axes) -> Interval:
+def _wrapping(function: str, x: Interval, over: Fold) -> Interval:
     """A sum or product of integers, some of which are in doubt."""
-    low, high = (fold(function, end, axes) for end in (x.low, x.high))
-    size = fold(function, np.maximum(np.abs(x.low.astype(float)), np.abs(x.high.astype(float))), axes)
-    rises = function == "sum" or fold("all", x.low >= 0, axes)
+    low, high = (over(function, end) for end in (x.low, x.high))
+    size = over(function, np.maximum(np.abs(x.low.astype(float)), np.abs(x.high.astype(float))))
+    rises = function == "sum" or over("all", x.low >= 0)
     is_ordered = rises & (size < 0.999 * np.iinfo(low.dtype).max)
-    unknown = fold("any", x.low != x.high, axes) & ~is_ordered
+    unknown = over("any", x.low != x.high) & ~is_ordered
     return Interval.between(low, high).unless(np.asarray(unknown), f"i{8 * low.itemsize}")
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -18,9 +19,10 @@ from ascdsl.backends.reference.casts import is_float, widened
 from ascdsl.backends.reference.interpreter import Axes, Interpreter
 from ascdsl.backends.runner import Array
 from ascdsl.builtins import ELEMENTWISE, REDUCTIONS
+from ascdsl.builtins.scans import running
 from ascdsl.dialects import flow, tensor
 from ascdsl.diff import intervals
-from ascdsl.diff.bounds import Bounds
+from ascdsl.diff.bounds import Bounds, Fold
 from ascdsl.diff.intervals import Interval
 
 RUNS = 8  # in f32
@@ -90,12 +92,19 @@ class NarrowedBounds(Interpreter[Traced]):
 
     def fold(self, function: str, value: Traced, axes: Axes) -> Traced:
         allowed = self.bounds.fold(function, value.allowed, axes)
+        return self._combined(function, value, allowed, partial(fold, axes=axes))
+
+    def scan(self, function: str, value: Traced, axis: int) -> Traced:
+        allowed = self.bounds.scan(function, value.allowed, axis)
+        return self._combined(function, value, allowed, partial(running, axis=axis))
+
+    def _combined(self, function: str, value: Traced, allowed: Interval, over: Fold) -> Traced:
         if not is_float(allowed.low) or allowed.is_point:
             return Traced(allowed)
-        runs = _each_run(lambda x: fold(function, x, axes), value)
+        runs = _each_run(partial(over, function), value)
         if not (accuracy := REDUCTIONS[function].accuracy):
             return self._past_corner(allowed, runs)
-        error = fold("sum", np.abs(value.all_runs()[0]), axes) * accuracy
+        error = over("sum", np.abs(value.all_runs()[0])) * accuracy
         return _narrowed(allowed, self._disturbed(runs, error / _GAPS))
 
     def take(self, table: Traced, index: Traced, fill: Traced, dtype: str) -> Traced:

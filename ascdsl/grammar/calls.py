@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
 
-from ascdsl.grammar import arithmetic, indexing, operations, reductions, scatters, syntax, views
+from ascdsl.grammar import arithmetic, indexing, operations, reductions, scans, scatters, syntax, views
 from ascdsl.grammar.emitter import Emitter
 from ascdsl.grammar.source import Mistake, did_you_mean
 from ascdsl.grammar.values import Value
@@ -12,6 +12,7 @@ from ascdsl.grammar.values import Value
 BUILTINS: dict[str, Callable[..., Value]] = (
     arithmetic.BUILTINS
     | reductions.BUILTINS
+    | scans.BUILTINS
     | views.BUILTINS
     | operations.BUILTINS
     | indexing.BUILTINS
@@ -25,14 +26,14 @@ OTHER_NAMES = {
     "permute": "transpose", "expand": "broadcast_to",
 }  # fmt: skip
 
-# Spelling would suggest `sum` for `cumsum`, which compiles and means something else.
-_SCANS_AND_SORTS = ("cumsum", "cumprod", "cummax", "cummin", "sort", "argsort", "topk", "searchsorted")
+# Spelling would suggest `sqrt` for `sort`, which compiles and means something else.
+_SORTS = ("sort", "argsort", "topk", "searchsorted")
 
 
 def hint_for(name: str, others: Iterable[str]) -> str:
     """The end of the message about an unknown function."""
-    if name in _SCANS_AND_SORTS:
-        return "; the language has no scans or sorts"
+    if name in _SORTS:
+        return "; the language has no sorts"
     return did_you_mean(OTHER_NAMES.get(name, name), [*BUILTINS, *others])
 
 

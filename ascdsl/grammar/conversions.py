@@ -84,7 +84,7 @@ def _converted(b: Emitter, value: SSAValue, dtype: str) -> SSAValue:
 
 
 def _widened(b: Emitter, value: SSAValue) -> SSAValue:
-    """An i32 as i64. A sum that it is a view of is made again in 64 bits, so that it does not wrap."""
+    """An i32 as i64. A sum or cumsum that it is a view of is made again in 64 bits, so as not to wrap."""
     behind = {producer(value)}
     chain: list[Op] = []
     op: Operation | None = producer(value)
@@ -97,7 +97,9 @@ def _widened(b: Emitter, value: SSAValue) -> SSAValue:
     wide: dict[SSAValue, SSAValue] = {}
     for op in reversed(chain):
         viewed = _viewed(op)
-        if (isinstance(op, tensor.Reduce) and op.function == "sum") or any(v in wide for v in viewed):
+        if (isinstance(op, tensor.Reduce | tensor.Scan) and op.function == "sum") or any(
+            v in wide for v in viewed
+        ):
             operands = [wide.get(v) or b.cast(v, "i64") for v in viewed] + list(op.operands[len(viewed) :])
             copy = type(op)(*operands, type=value_type("i64", shape_of(op.result)), **op.fields())
             wide[op.result] = b.add(copy).result

@@ -55,7 +55,7 @@ BUILT_IN = (
     # Before `fuse`, because copying words takes a further iterator.
     Step("lower-i64", "nest", "schedule"),
     # So that `fuse` knows only one way to run in order.
-    Step("expand-scans", "nest", "schedule"),
+    Step("expand-updates", "nest", "schedule"),
     Step("fuse", "nest", "schedule"),
     # Only `fuse` can tell whether all readers of a row share a nest.
     Step("forward-rows", "nest", "schedule"),
@@ -90,8 +90,9 @@ BUILT_IN = (
     Step("lower-copies", "tile", "vectorize"),
     # It makes buffers larger, and Gather's tables stop at a buffer's end.
     Step("lower-transposes", "tile", "vectorize"),
-    # Reductions leave gathers and strided copies for the next two.
+    # Reductions and scans leave gathers and strided copies for the passes that follow.
     Step("lower-reductions", "tile", "vectorize"),
+    Step("lower-scans", "tile", "vectorize"),
     Step("lower-gathers", "tile", "vectorize"),
     Step("lower-indexing", "tile", "vectorize"),
     Step("lower-elementwise", "tile", "vectorize"),

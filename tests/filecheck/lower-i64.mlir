@@ -110,9 +110,9 @@ flow.kernel (title="parted") {
 
 // A product is carried along an iterator of its own.
 // CHECK-LABEL: title="multiplied"
-// CHECK:      nest.iterator (var="factor", extent=N, kind="sequential")
+// CHECK:      nest.iterator (var="term", extent=N, kind="sequential")
 // CHECK:      nest.carry
-// CHECK:      nest.load %products : i32 (at=N - 1, masks={{.*}}, fill=1)
+// CHECK:      nest.load %results : i32 (at=N - 1, masks={{.*}}, fill=1)
 // CHECK-NOT:  nest.reduce
 flow.kernel (title="multiplied") {
   %x = flow.tensor : i64[N] (title="x")

@@ -6,7 +6,7 @@ flow.kernel (title="running_sum") {
   flow.parameter (var="T")
   flow.parameter (var="N")
   nest.generic {
-    nest.iterator (var="t", extent=T, kind="scanning")
+    nest.iterator (var="t", extent=T)
     nest.iterator (var="n", extent=N)
     %v = nest.load %x : f32[n, t] (at=N * t + n)
     %sums = nest.scan %v : f32[n, t] (function="sum", along="t")
@@ -21,7 +21,7 @@ flow.kernel (title="peaks_over_mean") {
   flow.parameter (var="N")
   nest.generic {
     nest.iterator (var="m", extent=M)
-    nest.iterator (var="n", extent=N, kind="scanning")
+    nest.iterator (var="n", extent=N)
     %v = nest.load %x : f32[m, n] (at=N * m + n)
     %least = nest.reduce %v : f32[m] (function="min")
     %above = nest.map %v, %least : f32[m, n] (function="sub")

@@ -127,6 +127,13 @@ class Iterators:
     def used_in(self, index: Int) -> frozenset[str]:
         return frozenset(name for name in symbols(index) if name in self.extents)
 
+    def running_through(self, index: Shape, dimension: int, extent: Int) -> str | None:
+        """The iterator that takes each position of one dimension in order, and moves along no other."""
+        own = index[dimension]
+        if not isinstance(own, Symbol) or self.extents.get(own.name) != extent:
+            return None
+        return own.name if sum(own.name in symbols(each) for each in index) == 1 else None
+
     def along(self, positions: Range, index: Int) -> Int:
         """The position that an index into a slice stands for."""
         if positions.descends:

@@ -11,6 +11,7 @@ from ascdsl.backends.reference.casts import convert, overflowed, widened
 from ascdsl.backends.reference.interpreter import Axes, Interpreter
 from ascdsl.backends.runner import NUMPY_TYPES, Array, Runner
 from ascdsl.builtins import ELEMENTWISE, REDUCTIONS
+from ascdsl.builtins.scans import running
 from ascdsl.dialects import flow
 from ascdsl.system.memory import require_memory
 
@@ -40,6 +41,9 @@ class Reference(Interpreter[Array]):
 
     def fold(self, function: str, value: Array, axes: Axes) -> Array:
         return overflowed(fold(function, widened(value), axes))
+
+    def scan(self, function: str, value: Array, axis: int) -> Array:
+        return overflowed(running(function, widened(value), axis))
 
 
 def fold(function: str, x: Array, axes: Axes) -> Array:

@@ -69,6 +69,9 @@ class Interpreter(ABC, Generic[V]):
     def fold(self, function: str, value: V, axes: Axes) -> V:
         """A basic reduction: one that has no formula."""
 
+    @abstractmethod
+    def scan(self, function: str, value: V, axis: int) -> V: ...
+
     def run(self) -> dict[str, V]:
         """What each written tensor holds afterwards."""
         body = ops(self.kernel.body)
@@ -198,6 +201,9 @@ class Interpreter(ABC, Generic[V]):
                 result = self.bitcast(operands[0], dtype_of(op.input), dtype)
             case tensor.Reduce():
                 result = self._reduce(op, operands[0])
+            case tensor.Scan():
+                terms = self.cast(operands[0], dtype) if dtype == "i64" else operands[0]
+                result = self.scan(op.function, terms, op.axis)
             case tensor.Take():
                 result = self.take(operands[0], operands[1], self.scalar(op.fill, dtype), dtype)
             case tensor.Pad():

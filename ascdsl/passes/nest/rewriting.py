@@ -94,6 +94,8 @@ def remove_iterator(generic: nest.Generic, name: str, known: Mapping[str, Int]) 
                 op.result.replace_all_uses_with(NestBuilder(op).map("shift_right", value, 31))
             elif isinstance(op, nest.Reduce) or op.function == "broadcast":
                 op.result.replace_all_uses_with(value)
+        elif isinstance(op, nest.Scan) and op.along == name:
+            op.result.replace_all_uses_with(op.input)
         elif isinstance(op, nest.Iota) and not axes_of(op.result):
             op.result.replace_all_uses_with(NestBuilder(op).constant(op.at, "i32"))
     clean_up(generic)
@@ -129,7 +131,7 @@ def _act_as_one(structure: Nest, outer: str, inner: str) -> bool:
         addresses += [_over_both(structure, mask, outer, inner)[0] for mask in access.masks]
     for op in structure.ops:
         addresses += [op.at] if isinstance(op, nest.Iota | nest.Reindex) else []
-        if isinstance(op, nest.Reindex | nest.Scatter) and op.along in (outer, inner):
+        if isinstance(op, nest.Reindex | nest.Scatter | nest.Scan) and op.along in (outer, inner):
             return False
     together = all((outer in axes) == (inner in axes) for axes in map(axes_of, structure.values))
     extent = structure.extents[inner]

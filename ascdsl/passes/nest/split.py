@@ -2,7 +2,8 @@
 
 Needs folds. Guarantees that no fold's result is used in the nest of a `split` variant, because cores can only
 meet between launches. Each core leaves the state of its chunk of a row in the workspace, and every later
-launch combines those states for itself.
+launch combines those states for itself. For a scan it leaves its chunk's total, and later starts from the
+totals of the chunks before its own.
 
     nest.generic (crossing="split", chunks=C) {      nest.generic (task="partial results", chunks=C) {
       %sum = nest.fold %x ...                          %part = nest.fold %x ...
@@ -16,7 +17,7 @@ launch combines those states for itself.
 from collections import defaultdict
 from collections.abc import Container, Sequence
 from itertools import accumulate, filterfalse
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xdsl.ir import SSAValue
 
@@ -30,7 +31,8 @@ from ascdsl.dialects.nest import Axes, axes_of
 from ascdsl.dialects.nest_builder import NestBuilder, workspace
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.nest.rewriting import with_host_scopes
-from ascdsl.passes.nest.states import combined
+from ascdsl.passes.nest.states import combined, identity
+from ascdsl.passes.nest.stream import as_fold
 from ascdsl.passes.scope import Scope
 from ascdsl.symbolic.expr import Int, substitute
 
@@ -72,6 +74,7 @@ class _Splitter:
         self.tasks: dict[nest.Generic, int] = {}
         # Where earlier launches have left things: the states of folds, and whole rows.
         self.states: dict[Op, list[_Kept]] = {}
+        self.chunk_totals: dict[Op, _Kept] = {}  # of scans
         self.rows: dict[SSAValue, _Kept] = {}
 
     def split(self) -> dict[nest.Generic, int]:
@@ -84,7 +87,11 @@ class _Splitter:
             # With many stages, every second one keeps its rows, so that none starts again from the inputs.
             keeps_rows = variant.readings > MOST_READINGS and stage % 2 == 0
             rows = self.reusable_rows(own, later) if keeps_rows else []
-            title = "partial results" if any(isinstance(op, nest.Fold) for op in own) else "apply totals"
+            title = (
+                "partial results"
+                if any(isinstance(op, nest.Fold | nest.Scan) for op in own)
+                else "apply totals"
+            )
             self.fill(self.add_task(title, stage - 1, variant.op.chunks), own, rows)
         if totals:
             reread = {load.tensor for load in variant.loads if load.fresh}
@@ -134,6 +141,9 @@ class _Splitter:
                 values[value] = self.load(build, self.rows[value])
             elif isinstance(op, nest.Fold) and op in self.states:
                 values |= zip(op.results, self.totals(build, op), strict=True)
+            elif isinstance(op, nest.Scan) and op in self.chunk_totals:
+                values[value] = build.scan(op.function, values[op.input], op.along, self.start_of(build, op))
+                values[value].name_hint = value.name_hint
             elif isinstance(copy := build.copy(op, values), nest.Load):
                 copy.fresh = False
         for op in own:
@@ -142,6 +152,10 @@ class _Splitter:
                 self.states[op] = [
                     self.keep(build, state, self.chunk) for state in _states(build, op, values[op.input])
                 ]
+            elif isinstance(op, nest.Scan):
+                self.chunk_totals[op] = self.keep(
+                    build, self.total_of(build, op, values[op.input]), self.chunk
+                )
             else:
                 build.copy(op, values)
         self.rows |= {row: self.keep(build, values[row]) for row in rows}
@@ -172,8 +186,18 @@ class _Splitter:
             substitute(at, dict.fromkeys(variant.parallel - axes_of(value), 0)),
         )
 
-    def load(self, build: NestBuilder, kept: _Kept) -> SSAValue:
-        return build.value(nest.Load, dtype_of(kept.tensor), kept.axes, kept.tensor, at=kept.at)
+    def load(self, build: NestBuilder, kept: _Kept, **fields: Any) -> SSAValue:
+        return build.value(nest.Load, dtype_of(kept.tensor), kept.axes, kept.tensor, at=kept.at, **fields)
+
+    def total_of(self, build: NestBuilder, scan: nest.Scan, terms: SSAValue) -> SSAValue:
+        total = producer(build.reduce(scan.function, terms, frozenset([scan.along])))
+        assert isinstance(total, nest.Reduce)
+        return as_fold(total, None, self.scope.names.fresh("piece_of")).result
+
+    def start_of(self, build: NestBuilder, scan: nest.Scan) -> SSAValue:
+        fill = identity(scan.function, dtype_of(scan.result))
+        earlier = self.load(build, self.chunk_totals[scan], before_chunk=self.chunk, fill=fill)
+        return build.reduce(scan.function, earlier, frozenset([self.chunk]))
 
     def totals(self, build: NestBuilder, fold: nest.Fold) -> list[SSAValue]:
         """The fold's results, from the states of all chunks. Adding those as a tree loses little."""

@@ -53,7 +53,7 @@ class Stream(KernelPass):
                     kept[op.input] = kept.get(op.input) or _keep(op, variant, scope)
                     _load_kept(op, kept[op.input])
                 elif isinstance(op, nest.Reduce) and op not in seconds.values() and _needs_state(op, variant):
-                    _fold(op, seconds.get(op), pieces)
+                    as_fold(op, seconds.get(op), pieces)
             erase_unused(generic.body)
 
 
@@ -67,7 +67,7 @@ def _state_of(first: nest.Reduce, second: nest.Reduce | None) -> states.OneValue
     return (states.HighWordOfSum if first.function == "sum_high" else states.OneValue)(first)
 
 
-def _fold(first: nest.Reduce, second: nest.Reduce | None, pieces: str) -> None:
+def as_fold(first: nest.Reduce, second: nest.Reduce | None, pieces: str) -> nest.Fold:
     """Replace a reduction, and any `second` that finishes with it. `pieces` names the fold's own iterator."""
     state = _state_of(first, second)
     results = [op.result for op in (first, second) if op]
@@ -96,6 +96,7 @@ def _fold(first: nest.Reduce, second: nest.Reduce | None, pieces: str) -> None:
         final, getattr(parts, "_fields", None) or cycle(r.name_hint for r in fold.results), strict=False
     ):
         part.name_hint = name
+    return fold
 
 
 def _keep(op: nest.Reindex, variant: Variant, scope: Scope) -> nest.Store:

@@ -105,6 +105,9 @@ class Term:
     def reduce(self, function: str, axes: Sequence[int]) -> Term:
         return self.beside(self.builder.reduce(function, self.value, axes))
 
+    def scan(self, function: str, axis: int) -> Term:
+        return self.beside(self.builder.scan(function, self.value, axis))
+
     def __add__(self, other: Operand) -> Term:
         return self.map("add", other)
 

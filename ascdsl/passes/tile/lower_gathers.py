@@ -41,13 +41,13 @@ class LowerGathers(KernelPass):
 
 def _iota(emitter: Emitter, op: lowered.IotaInto) -> None:
     count = emitter.let("positions", align(op.count, emitter.lanes))
-    _count_up(emitter, op.buffer, count, "position")
+    count_up(emitter, op.buffer, count, "position")
     if op.stride != 1:
         stride = emitter.let("position_stride", call("wrap32", op.stride))
         emitter.call("Muls", op.buffer, op.buffer, scalar=stride, count=count)
 
 
-def _count_up(emitter: Emitter, buffer: SSAValue, count: Int, name: str) -> None:
+def count_up(emitter: Emitter, buffer: SSAValue, count: Int, name: str) -> None:
     """0, 1, 2, ... in whole repeats: a bit at a time within the first block, and then by doubling."""
     lanes = emitter.per_block
 
@@ -129,15 +129,21 @@ def call_gather(emitter: Emitter, buffers: Sequence[SSAValue], count: Int, large
 def _offsets(emitter: Emitter, table: Table, name: str) -> SSAValue:
     """The chip cannot divide integers, but f32 is exact at these sizes."""
     count = emitter.let(f"{name}_table_lanes", align(table.elements, emitter.geometry.lanes("u16")))
+    if not table.strides:  # one element
+        result = emitter.scratch("i32", count, f"{name}_offsets")
+        emitter.dense_call(
+            "Duplicate", result, scalar=emitter.let(f"{name}_offset", table.first), count=count
+        )
+        return result
     rest, offsets = (emitter.scratch("f32", count, each) for each in ("position", "offsets"))
-    needs_index = table.strides not in ((), (1,))
+    needs_index = table.strides != (1,)
     index = emitter.scratch("f32", count, "index") if needs_index else rest
     result = emitter.scratch("i32", count, f"{name}_offsets")
 
     def number(meaning: str, value: Int) -> Int:
         return emitter.let(f"{name}_{meaning}", call("to_real", value))
 
-    _count_up(emitter, rest, count, f"{name}_table")
+    count_up(emitter, rest, count, f"{name}_table")
     emit = emitter.call
     with emitter.routine("gather_offsets"), emitter.inside(vec.Counter(count=count)):
         if table.start != 0:

@@ -1,6 +1,6 @@
 """Divide the work among nests and launches, fusing all that can share loops, and give iterators their kinds.
 
-Needs nests with no scan left. Guarantees that no reduction is repeated along an iterator that it does not
+Needs expanded updates. Guarantees that no reduction is repeated along an iterator that it does not
 need, that nests of one launch are independent, and that an inout's old values are read before they are
 overwritten. A reduction that cannot share its user's loops is kept in the workspace by an earlier launch:
 
@@ -103,5 +103,6 @@ def _declare_iterators(generic: nest.Generic, fused: Fused, source: Nest) -> Non
         kinds |= dict.fromkeys(
             group, "sequential" if loops.is_sequential else "reducing" if group & reduced else "inner"
         )
+    kinds |= dict.fromkeys(Nest(generic).scanned - loops.whole, "scanning")
     declare(generic, {axis: extent for axis, extent in source.extents.items() if axis in used}, kinds)
     clean_up(generic)

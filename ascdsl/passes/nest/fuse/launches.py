@@ -244,12 +244,14 @@ class Fusion:
 
 def _needs_rows(output: Output) -> bool:
     return bool(output.loops.groups) or any(
-        isinstance(v.owner, nest.Reduce | nest.Fold) for v in output.computed
+        isinstance(v.owner, nest.Reduce | nest.Fold | nest.Scan) for v in output.computed
     )
 
 
 def _is_float_sum(value: SSAValue) -> bool:
-    return isinstance(op := value.owner, nest.Reduce) and rounds_by_order(op.function, dtype_of(value))
+    return isinstance(op := value.owner, nest.Reduce | nest.Scan) and rounds_by_order(
+        op.function, dtype_of(value)
+    )
 
 
 def _changes_nothing(store: nest.Store) -> bool:

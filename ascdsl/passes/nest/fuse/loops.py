@@ -41,6 +41,11 @@ class RowValue(NamedTuple):
     def is_reduction(self) -> bool:
         return isinstance(self.value.owner, nest.Reduce | nest.Fold)
 
+    @property
+    def may_repeat(self) -> bool:
+        """Whether it can be computed again along parallel iterators that it lacks."""
+        return self.is_reduction or self.is_sequential or isinstance(self.value.owner, nest.Scan)
+
 
 @dataclass(eq=False)
 class Output:
@@ -82,7 +87,7 @@ class Planner:
         match op := value.owner:
             case nest.Reduce() | nest.Fold() | nest.Scatter():
                 return RowValue(value, op.reduced, axes)
-            case nest.Reindex():
+            case nest.Reindex() | nest.Scan():
                 return RowValue(value, frozenset([op.along]), axes_of(op.input) - {op.along})
             case nest.Carry():
                 return RowValue(value, frozenset([op.along]), axes - {op.along}, is_sequential=True)
@@ -173,7 +178,7 @@ class Planner:
         def fits(row_value: RowValue) -> bool:
             if row_value.is_sequential != leader.is_sequential:
                 return False
-            if row_value.across in groups and (row_value.is_reduction or row_value.is_sequential):
+            if row_value.across in groups and row_value.may_repeat:
                 return row_value.rows <= parallel
             is_apart = row_value.across in groups or not row_value.across & parallel.union(*groups)
             is_sibling = is_apart and row_value.rows == parallel
@@ -217,8 +222,7 @@ class Planner:
 
 def _is_broadcast_back(row_value: RowValue, axes: Axes) -> bool:
     """Whether an output over these axes runs along the very row that the value needs."""
-    may_repeat = row_value.is_reduction or row_value.is_sequential
-    return row_value.across <= axes and (may_repeat or row_value.rows == axes - row_value.across)
+    return row_value.across <= axes and (row_value.may_repeat or row_value.rows == axes - row_value.across)
 
 
 def _are_rows(patterns: Sequence[Pattern], parallel: Axes, group: Axes) -> bool:

@@ -24,7 +24,7 @@ from ascdsl.dialects.nest_builder import NestBuilder, declare
 from ascdsl.dtypes import FLOATS
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.nest.lower_i64 import conversions
-from ascdsl.passes.nest.lower_i64.products import MultiplyInOrder
+from ascdsl.passes.nest.lower_i64.in_order import CombineInOrder
 from ascdsl.passes.nest.rewriting import apply_patterns, replace
 from ascdsl.passes.scope import Names
 from ascdsl.symbolic.expr import Int, symbol, symbols
@@ -40,7 +40,7 @@ class LowerI64(KernelPass):
             if any(dtype_of(value) == "i64" for value in Nest(generic).values):
                 names = Names.outside(kernel.body)
                 word = names.fresh("word")
-                apply_patterns(generic, MultiplyInOrder(names))
+                apply_patterns(generic, CombineInOrder(names))
                 patterns = (PartWords(), StoreJoinedWords(), CastJoinedWords())
                 apply_patterns(generic, *patterns)
                 apply_patterns(generic, UpdateByWords(Nest(generic)), *patterns, CopyWords(word))

@@ -1,19 +1,20 @@
 """The loops over a row's pieces, with the regions of folds and carries spelt out as plain values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, SSAValue
 
+from ascdsl.analysis.nests import inputs_of, needed_for
 from ascdsl.analysis.stages import stages_of
 from ascdsl.analysis.variants import Variant
-from ascdsl.dialects import nest
-from ascdsl.dialects.base import dtype_of, ops
+from ascdsl.dialects import nest, tile
+from ascdsl.dialects.base import Op, dtype_of, ops
 from ascdsl.dialects.nest import COMBINERS, Axes, axes_of
 from ascdsl.dialects.nest_builder import NestBuilder
 from ascdsl.dtypes import F32_MAX
-from ascdsl.passes.nest.states import combined
+from ascdsl.passes.nest.states import combined, identity
 from ascdsl.symbolic.expr import call, product, symbol
 
 
@@ -48,6 +49,9 @@ def readings_of(variant: Variant, counts: Mapping[str, str]) -> tuple[list[Readi
             if op in stages:
                 (own := reading(stages[op], variant.axes(op))).stores.append(op)
                 own.inputs.append(op.value)
+    for scan in variant.scans:
+        if scan.along not in variant.held:
+            _carry_between_pieces(scan, readings.values())
     in_order = sorted(readings, key=lambda key: key[0])
     return [readings[key] for key in in_order], [store for store in variant.stores if store not in stages]
 
@@ -93,6 +97,28 @@ def _spell_out_carry(carry: nest.Carry, reading: Reading) -> None:
     reading.updated += steps
     reading.inputs += steps
     _replace(carry.results, steps)
+
+
+def _carry_between_pieces(scan: nest.Scan, readings: Iterable[Reading]) -> None:
+    """Each loop that needs the scan runs it again. A piece is scanned alone, so its errors stay small."""
+    build, dtype, rows = NestBuilder(scan), dtype_of(scan.result), axes_of(scan.result) - {scan.along}
+    start = scan.start or build.broadcast(build.constant(identity(scan.function, dtype), dtype), rows)
+    (so_far,) = Block(arg_types=[scan.result.type]).args
+    so_far.name_hint = f"running_{scan.function}"
+    whole = build.map(COMBINERS[scan.function], build.scan(scan.function, scan.input, scan.along), so_far)
+    last = build.value(nest.Part, dtype, rows, whole, index=tile.LAST)
+    _replace(scan.results, [whole])
+    for reading in readings:
+        reading.inputs = [whole if value is scan.result else value for value in reading.inputs]
+        if whole in needed_for(reading.inputs, operands_in_loop):
+            reading.state.append(so_far)
+            reading.initial.append(start)
+            reading.updated.append(last)
+
+
+def operands_in_loop(value: SSAValue) -> Sequence[SSAValue]:
+    """A loop's state is a region's argument, and has none."""
+    return inputs_of(value.owner) if isinstance(value.owner, Op) else ()
 
 
 def _replace(old: Sequence[SSAValue], new: Sequence[SSAValue]) -> None:

@@ -11,6 +11,7 @@ from ascdsl.analysis.variants import Variant
 from ascdsl.dialects import flow, nest, tile
 from ascdsl.dialects.base import Op, Shape, dtype_of, producer, value_type
 from ascdsl.dialects.nest import Axes, axes_of
+from ascdsl.passes.nest.tile.readings import operands_in_loop
 from ascdsl.passes.scope import Scope
 from ascdsl.symbolic.expr import Int, call, maximum, minimum, substitute, symbol
 
@@ -46,9 +47,9 @@ class Writer:
     def touched(self, value: SSAValue) -> Axes:
         """The iterators of a value and of all that it needs."""
         if value not in self._touched:
-            for each in needed_for([value], lambda v: () if v in self._touched else _inputs(v)):
+            for each in needed_for([value], lambda v: () if v in self._touched else operands_in_loop(v)):
                 self._touched.setdefault(
-                    each, axes_of(each).union(*(self._touched[v] for v in _inputs(each)))
+                    each, axes_of(each).union(*(self._touched[v] for v in operands_in_loop(each)))
                 )
         return self._touched[value]
 
@@ -62,7 +63,7 @@ class Writer:
     ) -> list[SSAValue]:
         """Write what these need, or just the part of that which `only` accepts."""
         scope = self.scope
-        for value in needed_for(roots, lambda v: () if scope.cached(v) else _inputs(v)):
+        for value in needed_for(roots, lambda v: () if scope.cached(v) else operands_in_loop(v)):
             if not scope.cached(value) and only(value):
                 scope.line = producer(value).line
                 self.bind([value], [self._write(producer(value))])
@@ -121,6 +122,9 @@ class Writer:
                     return start
                 count = self.scope.add(tile.Iota(type=type, stride=steps[0]))
                 return tile.Map(count.result, self.scope.add(start).result, type=type, function="add")
+            case nest.Scan():
+                axis = [axis for axis in self.axes if axis in axes].index(op.along)
+                return tile.Scan(*operands, type=type, function=op.function, axis=axis)
             case nest.Reindex():
                 offset, strides = self._affine(op.at, axes)
                 return tile.Reindex(*operands, type=type, offset=offset, strides=strides)
@@ -150,17 +154,14 @@ class Writer:
         if access.rows is not None:
             fields["index_offset"], fields["index_strides"] = self._affine(access.index_at, axes)
         masks = tuple((*self._affine(position, axes), limit) for position, limit in access.masks)
+        if chunks := getattr(access, "before_chunk", ""):
+            masks += ((*self._affine(symbol(chunks), axes), self.chunk),)
         return fields | {
             "rows": access.rows,
             "row_stride": access.row_stride,
             "page": access.page,
             "masks": masks,
         }
-
-
-def _inputs(value: SSAValue) -> Sequence[SSAValue]:
-    """A loop's state is a region's argument, and has none."""
-    return inputs_of(value.owner) if isinstance(value.owner, Op) else ()
 
 
 def _name(value: SSAValue) -> str | None:

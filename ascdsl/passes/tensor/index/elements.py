@@ -24,7 +24,7 @@ from ascdsl.dialects.nest import COMBINERS
 from ascdsl.dialects.nest_builder import NestBuilder, workspace
 from ascdsl.dtypes import BYTES
 from ascdsl.errors import AscError
-from ascdsl.passes.nest.lower_i64.products import product_of_parts
+from ascdsl.passes.nest.lower_i64.in_order import product_of_parts
 from ascdsl.passes.nest.states import high_word_of_sum, identity
 from ascdsl.passes.scope import Names
 from ascdsl.passes.tensor.index.look_ups import LookUps
@@ -285,6 +285,8 @@ class Indexer:
                 )
             case tensor.Reduce() if op.function in (*COMBINERS, "sum_high") and _is_split(op):
                 return (yield from self._reduction(op, at))
+            case tensor.Scan() if _is_split(op):
+                return (yield from self._scan(op, at))
             case tensor.Take():
                 return (yield from self.look_ups.take(op, at))
             case tensor.TakeAlong():
@@ -344,6 +346,21 @@ class Indexer:
             self.sums[op.result][at] = result
         return result
 
+    def _scan(self, op: tensor.Scan, at: Shape) -> Steps[SSAValue | None]:
+        """None unless one loop runs along its whole axis, and along nothing else."""
+        request, length = element_at(op.input, *at), shape_of(op.input)[op.axis]
+        if length in (0, 1):
+            return (yield request)
+        if not (along := self.iterators.running_through(at, op.axis, length)):
+            return None
+        terms = self.build.broadcast(
+            (yield from self.look_ups.in_one_loop(request, along)), frozenset([along])
+        )
+        result = self.build.scan(op.function, terms, along)
+        if rounds_by_order(op.function, dtype_of(result)):
+            self.sums[op.result][at] = result
+        return result
+
 
 def _named(element: SSAValue, value: SSAValue) -> SSAValue:
     """A load keeps the name of its tensor. Anything else takes the author's last name for it."""
@@ -352,9 +369,10 @@ def _named(element: SSAValue, value: SSAValue) -> SSAValue:
     return element
 
 
-def _is_split(op: tensor.Reduce) -> bool:
-    """Only a product is still of i64 after `split-i64`."""
-    return dtype_of(op.result) != "i64" or op.function == "prod"
+def _is_split(op: tensor.Reduce | tensor.Scan) -> bool:
+    """After `split-i64`, only a product or a running extreme is still of i64."""
+    left = ("prod", "max", "min") if isinstance(op, tensor.Scan) else ("prod",)
+    return dtype_of(op.result) != "i64" or op.function in left
 
 
 def _function(op: Op) -> str:

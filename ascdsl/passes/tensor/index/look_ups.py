@@ -36,7 +36,7 @@ class LookUps:
         self.transposed: set[SSAValue] = set()
         self.updates: dict[Op, str] = {}  # each scatter's iterator, so that outputs can share it
 
-    def _in_one_loop(self, request: Request, axis: str) -> Steps[SSAValue]:
+    def in_one_loop(self, request: Request, axis: str) -> Steps[SSAValue]:
         """An element, by way of the workspace if it would need this loop to be cut."""
         try:
             return (yield request)
@@ -52,7 +52,7 @@ class LookUps:
         """
         axis = self.iterators.new(shape_of(value)[dimension])
         request = element_at(value, *at[:dimension], symbol(axis), *at[dimension:])
-        element = yield from self._in_one_loop(request, axis)
+        element = yield from self.in_one_loop(request, axis)
         load = plain_load(element) or plain_load(self.indexer.from_workspace(*request))
         assert load is not None
         return load.tensor, substitute(load.at, {axis: 0}), stride(load.at, axis)
@@ -125,18 +125,15 @@ class LookUps:
     def scatter(self, op: tensor.ScatterAlong, at: Shape) -> Steps[SSAValue | None]:
         """None unless one loop runs along its whole axis, and along nothing else."""
         build, iterators, length = self.build, self.iterators, shape_of(op.result)[op.axis]
-        used = [iterators.used_in(each) for each in at]
-        along = iterators.new(1) if length == 1 else min(used.pop(op.axis), default="")
-        others = frozenset().union(*used)
-        if length != 1 and (
-            along in (*others, "") or (at[op.axis], length) != (symbol(along), iterators.extents[along])
-        ):
+        along = iterators.new(1) if length == 1 else iterators.running_through(at, op.axis, length)
+        if not along:
             return None
+        others = frozenset().union(*map(iterators.used_in, at)) - {along}
         update = self.updates[op] = self.updates.get(op) or iterators.new(op.updates[op.axis])
         place = tensor.with_extent(at, op.axis, symbol(update))
-        target = yield from self._in_one_loop(element_at(op.target, *at), along)
-        values = yield from self._in_one_loop((op.values, broadcast_position(place, op.values)), update)
-        index = yield from self._in_one_loop(
+        target = yield from self.in_one_loop(element_at(op.target, *at), along)
+        values = yield from self.in_one_loop((op.values, broadcast_position(place, op.values)), update)
+        index = yield from self.in_one_loop(
             request := (op.index, broadcast_position(place, op.index)), update
         )
         if any(getattr(value.owner, "rows", None) is not None for value in needed_for([index])):

@@ -28,7 +28,7 @@ class SplitI64(KernelPass):
 
     def rewrite(self, kernel: flow.Kernel) -> None:
         if any(dtype_of(result) == "i64" for op in ops(kernel.body) for result in op.results):
-            apply_patterns(kernel, *constants.PATTERNS, Compute, Compare, Sum, Extreme, Scatter)
+            apply_patterns(kernel, *constants.PATTERNS, Compute, Compare, Sum, Extreme, Scan, Scatter)
 
 
 def _result(root: Term, words: Words) -> Term:
@@ -134,6 +134,27 @@ class Sum(Pattern):
                 if not words.fits:
                     high += words.excess.broadcast(x.shape).reduce("sum", axes)
                 return low.map("join_words", high)
+        return None
+
+
+class Scan(Pattern):
+    """A running sum carries into its high word wherever its low word ends up below the term's.
+
+    Other scans of i64 are left for `lower-i64`, unless they only pick among numbers that i32 holds.
+    """
+
+    roots = ("scan",)
+
+    def rewrite(self, root: Term) -> Term | None:
+        match root:
+            case Term(_, [x], dtype="i64", op=tensor.Scan(function="sum", axis=axis)):
+                words = Words.of(x if x.dtype == "i64" else x.cast("i64"))
+                terms = words.low.broadcast(x.shape)
+                low = terms.scan("sum", axis)
+                carry = ((terms & ~low | (terms | ~low) & (low - terms)) >> 31).named("carry")  # -1 or 0
+                return low.map("join_words", (words.high - carry).scan("sum", axis))
+            case Term(_, [x], dtype="i64", op=tensor.Scan(function="max" | "min") as op) if fits(x):
+                return Words.of(x).low.broadcast(x.shape).scan(op.function, op.axis).cast("i64")
         return None
 
 

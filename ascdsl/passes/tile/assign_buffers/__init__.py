@@ -290,6 +290,7 @@ _INTO: dict[type[Op], type[Op]] = {
     lowered.Instruction: lowered.InstructionInto,
     lowered.Relayout: lowered.RelayoutInto,
     tile.Reduce: lowered.ReduceInto,
+    tile.Scan: lowered.ScanInto,
     tile.Gather: lowered.GatherInto,
     tile.Scatter: lowered.ScatterInto,
     tile.UpdateRows: lowered.UpdateRowsInto,

@@ -45,7 +45,7 @@ from ascdsl.targets.instructions import LIST_START
 
 _KINDS: tuple[Any, ...] = (
     *(tile.Load, tile.Store, tile.Iota, tile.Map, tile.Reduce, tile.Part, tile.Join, tile.Reindex),
-    *(tile.Gather, tile.Scatter, tile.UpdateRows, tile.Filter, flow.Read),
+    *(tile.Gather, tile.Scatter, tile.UpdateRows, tile.Filter, tile.Scan, flow.Read),
     *(tile.Constant, lowered.Instruction, flow.For, flow.If, flow.Yield),
 )
 
@@ -90,6 +90,11 @@ class _Assigner:
                 op.operands[1] = relayouts.convert(op.value, layout_of_copy(standard, op))
             case tile.Reduce():
                 self.reduce(op)
+            case tile.Scan():  # it moves whole rows, or parts of one, so each must start on a block
+                axes = shape_of(op.result)
+                layout = standard.of(axes) if op.axis < len(axes) - 2 else standard.row_major(axes)
+                op.operands[0] = relayouts.convert(op.input, layout)
+                _give(op.result, layout)
             case tile.Map(function="bitcast"):
                 _give(op.result, layout_of(op.operands[0]))
             case tile.Map(function="broadcast"):
@@ -100,7 +105,9 @@ class _Assigner:
                 raise too_early(op, "select-instructions")
             case tile.Part():
                 op.operands[0] = relayouts.unstaged(op.input)
-                _give(op.result, lowered.part_type(type_of(op.input), shape_of(op.result), op.index).data[2])
+                _give(
+                    op.result, lowered.part_type(type_of(op.input), shape_of(op.result), op.position).data[2]
+                )
             case tile.Reindex():
                 op.operands[0] = relayouts.unstaged(op.input)
                 _give(op.result, self.reindexed(op))

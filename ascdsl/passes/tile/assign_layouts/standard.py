@@ -34,6 +34,7 @@ class Standard:
         self.padded = set(self.axes.lanes)  # the axes that are padded wherever they come last
         self.units: dict[Int, int] = defaultdict(lambda: self.per_block)  # a pitch is a multiple of this
         self.row_units = self.units.copy()  # and a row must be, to go without padding
+        self.scanned: set[Int] = set()  # the axes that some scan runs along as its last
 
         inside = list(walk(cursor.task.body))
         # Gather cannot move bits, so they are loaded into padded rows and must stay there.
@@ -43,12 +44,23 @@ class Standard:
         for op in inside:
             if type(op) is tile.Load or type(op) is tile.Store:
                 self._note_copy(op)
+            elif type(op) is tile.Scan:
+                self._note_scan(op)
             elif op.results and op.operands and not op.regions and op.dialect_name() == "tile":
                 shapes = {shape_of(value) for value in (op.result, *op.operands)}
                 if len(shapes - ({()} if type(op) in (tile.Map, lowered.Instruction) else set())) > 1:
                     self.padded.add(max(shapes, key=len)[-1])
                 if type(op) is tile.Reindex:
                     self.padded.update(shape[-1] for shape in shapes if shape)
+
+    def _note_scan(self, op: tile.Scan) -> None:
+        """Along the rows, it transposes squares."""
+        *outer, last = shape_of(op.result)
+        self.padded.add(last)
+        if op.axis == len(outer):
+            self.scanned.add(last)
+            for units in (self.units, self.row_units):
+                units[last] = max(units[last], self.geometry.square)
 
     def _note_copy(self, op: tile.Access) -> None:
         axes = shape_of(op.tile)
@@ -126,7 +138,10 @@ class Standard:
         """The standard layout, but never contiguous."""
         if not axes or axes[-1] not in self.padded:
             return Layout(self.axes.row_major(axes), 0, self.axes.elements(axes))
-        return self.axes.padded(axes, self.pitch(axes[-1]))
+        layout = self.axes.padded(axes, self.pitch(axes[-1]))
+        if axes[-1] in self.scanned:
+            return layout._replace(elements=align(layout.elements or 0, self.geometry.square**2))
+        return layout
 
     def of(self, axes: Shape) -> Layout:
         if axes not in self.known:

@@ -27,6 +27,7 @@ _LEFT_BY: dict[type[Op], str] = {
     lowered.LoadInto: "lower-copies",
     tile.Store: "lower-copies",
     lowered.ReduceInto: "lower-reductions",
+    lowered.ScanInto: "lower-scans",
     lowered.IotaInto: "lower-gathers",
     lowered.RelayoutInto: "lower-gathers",
 }

@@ -11,7 +11,7 @@ from ascdsl.passes.cursor import name_of
 from ascdsl.passes.tile.emitter import Emitter
 from ascdsl.symbolic.expr import Int, call, ceildiv, every, le, lt, minimum, real, select
 
-_COMBINE = {"sum": "Add", "prod": "Mul", "max": "Max", "min": "Min"}
+COMBINE = {"sum": "Add", "prod": "Mul", "max": "Max", "min": "Min"}
 
 
 class Stretches(NamedTuple):
@@ -39,7 +39,7 @@ class Halving(NamedTuple):
     def combine(
         self, target: Stretches, first: Stretches, second: Stretches, count: Int, label: int = 0
     ) -> None:
-        self._apply(_COMBINE[self.function], [target, first, second], count, disjoint=label)
+        self._apply(COMBINE[self.function], [target, first, second], count, disjoint=label)
 
     def copy(self, target: Stretches, source: Stretches, count: Int, label: int = 0) -> None:
         """Multiplying by 1 changes no number, and unlike Copy it has the count form."""

@@ -1,25 +1,4 @@
-// RUN: ascdsl opt %s -p expand-scans | filecheck %s
-
-// A scan carries its running value from the identity, and its iterator becomes sequential.
-// CHECK-LABEL: title="scan"
-// CHECK:      nest.iterator (var="n", extent=N, kind="sequential")
-// CHECK:      %[[FIRST:.*]] = nest.constant : f32 (value=-inf)
-// CHECK-NEXT: %peaks = nest.carry %[[FIRST]] : f32[m, n] (along="n") with %[[PEAK:.*]] : f32[m, n] {
-// CHECK-NEXT: %[[NEXT:.*]] = nest.map %[[PEAK]], %v : f32[m, n] (function="maximum")
-// CHECK-NEXT: flow.yield %[[NEXT]]
-flow.kernel (title="scan") {
-  %x = flow.tensor : f32[M, N] (title="x")
-  %y = flow.tensor : f32[M, N] (title="y", role="out")
-  flow.parameter (var="M")
-  flow.parameter (var="N")
-  nest.generic {
-    nest.iterator (var="m", extent=M)
-    nest.iterator (var="n", extent=N, kind="scanning")
-    %v = nest.load %x : f32[m, n] (at=N * m + n)
-    %peaks = nest.scan %v : f32[m, n] (function="max", along="n")
-    nest.store %y, %peaks (at=N * m + n)
-  }
-}
+// RUN: ascdsl opt %s -p expand-updates | filecheck %s
 
 // A store that combines loads the same place afresh.
 // CHECK-LABEL: title="add_rows"
