@@ -136,6 +136,13 @@ def test_the_owner_of_a_row_stores_its_duplicates_in_order(backend, monkeypatch)
     assert np.array_equal(c, expected)
 
 
+def test_a_scatter_can_be_stored_by_an_index():
+    k = kernel("(inout c: f32[V], x: f32[N], i: i32[N]) { c[i] = scatter(x, i, 1, axis=0, reduce=sum) }")
+    c = np.zeros(3, np.float32)
+    k(c, np.array([10, 20], np.float32), np.array([1, 1], np.int32))
+    assert c.tolist() == [0, 22, 0]
+
+
 def test_two_outputs_of_one_scatter_share_its_loop():
     k = kernel("""(i: i32[N], V: dim) -> (counts: f32[V], used: bool[V]) {
         counts = scatter(zeros([V]), i, 1, axis=0, reduce=sum)

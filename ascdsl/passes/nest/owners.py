@@ -17,7 +17,7 @@ def by_owner(general: nest.Generic) -> Iterator[nest.Generic]:
     """For a resident variant that has all the positions of one index, and does not read what it replaces."""
     structure = Nest(general)
     stores = [store for store in structure.stores if store.last_of is not None]
-    if (general.arrangement, general.crossing) != ("padded", "resident") or not stores:
+    if (general.arrangement, general.crossing) != ("padded", "resident") or not stores or structure.scatter:
         return
     positions, count = structure.axes_in(stores[0].index_at), stores[0].last_of or 0
     if (
