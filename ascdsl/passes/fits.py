@@ -15,6 +15,10 @@ def restrict_tiles(task: flow.Task, condition: Int, problem: str = "do not fit o
         if type(op) is flow.Define and op.title == task.fits and _extend(op, between, condition):
             return
         between.append(op)
+    require(task, condition, problem)
+
+
+def require(task: flow.Task, condition: Int, problem: str) -> None:
     assert task.parent is not None
     message = f"the buffers of '{task.title}' {problem}"
     task.parent.insert_op_before(flow.Require(condition=condition, message=message, line=task.line), task)

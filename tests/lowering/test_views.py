@@ -172,3 +172,16 @@ def test_columns_that_are_looked_up_can_be_reversed():
     k = kernel("(x: f32[M, N], i: i32[K]) -> (y: f32[K, M])", "y = transpose(x)[i][:, ::-1]")
     x, i = numbers((5, 7)), np.array([6, 0, 6], np.int32)
     np.testing.assert_array_equal(k(x, i), x.T[i][:, ::-1])
+
+
+def test_the_pieces_of_a_transposed_sum_fit_beside_all_its_columns():
+    k = kernel("(x: f32[N, H, 2*L]) -> (y: f32[L, H])", "y = transpose(sum(x[..., L:], axis=0))")
+    x = numbers((39, 64, 18))
+    assert variants(k, N=39, H=64, L=9) == ["streamed columns"]
+    np.testing.assert_array_equal(k(x), x[..., 9:].sum(0).T)
+
+
+def test_a_tile_that_was_sized_too_large_is_never_launched(monkeypatch):
+    monkeypatch.setattr("ascdsl.passes.vec.allocate.restrict_tiles", lambda *_: None)
+    with pytest.raises(ascdsl.AscError, match="would overflow the chip, which is a bug in ascdsl"):
+        kernel("(x: f32[N], z: f32[N]) -> (y: f32[N])", "y = x + z").profile(N=2**28)

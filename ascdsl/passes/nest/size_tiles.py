@@ -131,9 +131,8 @@ class _Sizer:
         )
         for axes in map(self.tiled, variant.groups):
             if variant.has_columns and not variant.sequential:  # narrower tiles have room for more rows
-                most |= self.largest(
-                    axes, variant.smallest | {variant.lane: self.sizes[variant.lane]}, "final_"
-                )
+                chosen = {axis: self.sizes[axis] for axis in variant.sized if axis in variant.parallel}
+                most |= self.largest(axes, variant.smallest | chosen, "final_")
             self.even_out(axes, most, 1, op.chunks)
 
     def size_square(self, sizes: SquareSizes) -> None:

@@ -18,7 +18,7 @@ from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import dtype_of, walk
 from ascdsl.dtypes import BYTES
 from ascdsl.passes.cursor import Cursor, name_of
-from ascdsl.passes.fits import restrict_tiles
+from ascdsl.passes.fits import require, restrict_tiles
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.vec.allocate.banks import Banks
 from ascdsl.passes.vec.allocate.partitions import Partition, Partitions, Use, tile_loop
@@ -77,7 +77,9 @@ def _allocate(cursor: Cursor, memory: Memory) -> None:
             partition, pitch = slotted[buffer]
             buffer.slot = _slot(cursor, tile_loop(buffer), partition.use)
             buffer.address = (buffer.address or 0) + buffer.slot * pitch
-    restrict_tiles(task, le(task.footprint, memory.usable))
+    restrict_tiles(task, has_room := le(task.footprint, memory.usable))
+    if task.fits and has_room != 1:  # the sizes are rounded after the search, and the chip checks no address
+        require(task, has_room, "would overflow the chip, which is a bug in ascdsl")
 
 
 def _names(partitions: Partitions) -> dict[Partition, str]:
