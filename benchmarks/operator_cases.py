@@ -28,6 +28,7 @@ _UNLIKE: list[tuple[str, tuple[int, ...] | None, str]] = [
     ("foreach_norm", (17,), "two casts, a sum and a root are four kernels"),
     ("apply_rotary_pos_emb", None, "two to six kernels expand the cosines and sines first"),
     ("arg_max", None, "a second kernel casts the indices to i64"),
+    ("cummin", None, "a kernel casts the indices to i64, and three more transpose unless the axis is first"),
     ("gather", None, "three kernels transpose the inputs and the result"),
     ("unsorted_segment_sum", None, "other kernels zero the output, and cast or sort the indices"),
     ("cross_entropy_loss", None, "three or four kernels, of which the first writes the whole log softmax"),
@@ -125,7 +126,7 @@ def _call(operator: str, inputs: Sequence[Input | None], attributes: dict[str, A
             )
         case "foreach_norm":
             return Call(operator, folded(before * length), {"p": float(arguments["scalar"])})
-        case "softmax" | "arg_max":
+        case "softmax" | "arg_max" | "cummin":
             return Call(operator, folded(before, length, after), arguments)
         case "group_norm":
             arguments["G"] = arguments.pop("num_groups")
@@ -353,6 +354,7 @@ def own_inputs(
         ("foreach_norm", [x], {"scalar": 2.0 if is_odd else 3.0}),
         ("apply_rotary_pos_emb", [heads, heads, table, table], rotary),
         ("arg_max", [x], axis),
+        ("cummin", [x], axis),
         ("cross_entropy_loss", [x, target], {"reduction": loss, "ignore_index": 0}),
         ("maximum", [x, x if is_odd else row], {}),
         (

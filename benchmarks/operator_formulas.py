@@ -182,3 +182,12 @@ def transpose(x, **order):
 
 def strided_slice(x, row, column, R, C, down, across):
     return x[row : row + R : down, column : column + C : across]
+
+
+def cummin(x):
+    values, indices = x.copy(), np.zeros(x.shape, np.int64)
+    for n in range(1, x.shape[1]):
+        is_new = (x[:, n] <= values[:, n - 1]) | np.isnan(x[:, n])
+        values[:, n] = np.where(is_new, x[:, n], values[:, n - 1])
+        indices[:, n] = np.where(is_new, n, indices[:, n - 1])
+    return values, indices

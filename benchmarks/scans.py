@@ -76,11 +76,17 @@ def main(words: Sequence[str] | None = None) -> None:
         (f"{c.dtype} {shape_text(c.shape)} axis {c.axis}", r.time_us, ratios[c], r.limit, tiling(r))
         for c, r in sorted(reports.items(), key=lambda item: -ratios[item[0]])
     ]
-    print_table(["Furthest from the floor", "Estimate us", "Over floor", "Limit", "Tiling"], worst, options.rows)
+    print_table(
+        ["Furthest from the floor", "Estimate us", "Over floor", "Limit", "Tiling"], worst, options.rows
+    )
     groups = {name: [ratios[case] for case in ratios if has(case)] for name, has in KINDS.items()}
     print_table(
         ["Cases", "Count", f"Within {GOAL} times", "Geometric mean", "Worst"],
-        [(name, len(g), sum(r <= GOAL for r in g), geometric_mean(g), max(g)) for name, g in groups.items() if g],
+        [
+            (name, len(g), sum(r <= GOAL for r in g), geometric_mean(g), max(g))
+            for name, g in groups.items()
+            if g
+        ],
     )
 
 

@@ -235,7 +235,8 @@ class ReduceInto(Writes):
 
     def check(self) -> None:
         self.expect(self.function in tile.REDUCERS, f"the function is one of {', '.join(tile.REDUCERS)}")
-        types = ("f32", "i32") if self.function == "prod" else ("f32",)
+        by_halving = is_halved(self.function, shape_of(self.source), shape_of(self.target))
+        types = ("f32", "i32") if by_halving else ("f32",)
         self.expect(dtype_of(self.target) == dtype_of(self.source) in types, "only f32 reduces")
         self.expect(
             is_one_step(self.function, shape_of(self.source), shape_of(self.target)),
@@ -263,6 +264,11 @@ class ScanInto(Writes):
         self.expect(
             in_rows and layout == layout_of(self.target), "both must fill a buffer with the same rows"
         )
+
+
+def is_halved(function: str, axes: Shape, kept: Shape) -> bool:
+    """Whether a reduction needs only element-wise instructions, which take i32 too."""
+    return function == "prod" or axes[-1] in kept
 
 
 def is_one_step(function: str, axes: Shape, kept: Shape) -> bool:

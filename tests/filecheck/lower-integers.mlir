@@ -63,6 +63,24 @@ flow.kernel (title="bytes") {
   }
 }
 
+// Across rows, Add takes the integers as they are.
+// CHECK-LABEL: title="columns"
+// CHECK:      %v = tile.load
+// CHECK-NEXT: %r = tile.reduce %v : i32[n] (function="sum")
+flow.kernel (title="columns") {
+  %x = flow.tensor : i32[4, 64] (title="x")
+  %y = flow.tensor : i32[64] (title="y", role="out")
+  flow.task (title="t") {
+    tile.axis (var="m", size=4, whole=true)
+    tile.axis (var="n", size=64, whole=true)
+    flow.let (var="m", value=4)
+    flow.let (var="n", value=64)
+    %v = tile.load %x : i32[m, n] (strides=[64, 1])
+    %r = tile.reduce %v : i32[n] (function="sum")
+    tile.store %y, %r (strides=[1])
+  }
+}
+
 // The tile's start moves from the positions to the labels, of which there are fewer.
 // CHECK-LABEL: title="label_for_each_row"
 // CHECK-NOT:  function="add"

@@ -39,20 +39,28 @@ flow.kernel (title="one_row") {
   }
 }
 
-// Ten rows take three sweeps up and two down, in a copy.
+// Ten rows go in turn. A hundred take six sweeps up and six down.
 // CHECK-LABEL: title="across_rows"
-// CHECK:      tile.relayout_into {{.*}} (by="copy")
-// CHECK:      flow.for (var="sweep", stop=5) {
-// CHECK:        vec.Mul %products, %products, %products
+// CHECK:      vec.Muls %products, %a
+// CHECK:      flow.for (var="row", stop=9) {
+// CHECK:        vec.Mul %products, %a, %products
+// CHECK:      flow.for (var="sweep", stop=12) {
+// CHECK:        vec.Max %peaks, %peaks, %peaks
 flow.kernel (title="across_rows") {
   %x = flow.tensor : f32[640] (title="x", role="inout")
+  %y = flow.tensor : f32[6400] (title="y", role="inout")
   flow.task (title="t") {
+    tile.axis (var="k", size=100, whole=true)
     tile.axis (var="m", size=10, whole=true)
     tile.axis (var="n", size=64, whole=true)
+    flow.let (var="k", value=100)
     flow.let (var="m", value=10)
     flow.let (var="n", value=64)
     %a = tile.load %x : f32[m, n] (strides=[64, 1])
     %products = tile.scan %a : f32[m, n] (function="prod", axis=0)
     tile.store %x, %products (strides=[64, 1])
+    %b = tile.load %y : f32[k, n] (strides=[64, 1])
+    %peaks = tile.scan %b : f32[k, n] (function="max", axis=0)
+    tile.store %y, %peaks (strides=[64, 1])
   }
 }

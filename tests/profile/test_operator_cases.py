@@ -51,6 +51,7 @@ def test_cases_that_are_left_out_or_unlike_are_named_with_their_reasons(benchmar
         "moe_finalize_routing",
         "transpose",
         "strided_slice",
+        "cummin",
     ],
 )
 @pytest.mark.parametrize("is_odd", [False, True])

@@ -1,8 +1,8 @@
 """Put integer arithmetic in the forms that the chip has.
 
-Needs tile IR. Guarantees that only f32 is reduced, except by a product, which Mul can do for i32.
+Needs tile IR. Guarantees that i32 is reduced only by halving: across rows, or in a product.
 
-The chip reduces only floats, so a tile of i32 is reduced in digits that f32 holds exactly:
+The chip reduces only floats along a row, so a row of i32 is reduced in digits that f32 holds exactly:
 
     sum(v)    =>    sum(f32(v & 255)) + (sum(f32(v >> 8 & 255)) << 8) + ...
 
@@ -22,7 +22,7 @@ from xdsl.pattern_rewriter import (
     op_type_rewrite_pattern,
 )
 
-from ascdsl.dialects import flow, tile
+from ascdsl.dialects import flow, lowered, tile
 from ascdsl.dialects.base import Op, Shape, dtype_of, erase_unused, shape_of, type_of, value_type, walk
 from ascdsl.dialects.builder import Builder
 from ascdsl.passes.kernel_pass import KernelPass
@@ -78,6 +78,11 @@ def _replace(rewriter: PatternRewriter, op: Op, value: SSAValue) -> None:
     rewriter.replace(op, [], [value])
 
 
+def needs_digits(op: tile.Reduce) -> bool:
+    is_halved = lowered.is_halved(op.function, shape_of(op.input), shape_of(op.result))
+    return dtype_of(op.result) == "i32" and not is_halved
+
+
 class ReduceInDigits(RewritePattern):
     """A tile has under 2^16 elements, so its sum of bytes stays below 2^24."""
 
@@ -98,7 +103,7 @@ class ReduceInDigits(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: tile.Reduce, rewriter: PatternRewriter) -> None:
-        if dtype_of(op.result) != "i32" or op.function == "prod":
+        if not needs_digits(op):
             return
         b, function, shape = _Builder(op), op.function, shape_of(op.result)
         if narrow := [v for v in _operands(op.input, "cast") if dtype_of(v) in ("bool", "i8", "u8")]:

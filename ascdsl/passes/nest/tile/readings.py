@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import SSAValue
 
 from ascdsl.analysis.nests import inputs_of, needed_for
 from ascdsl.analysis.stages import stages_of
 from ascdsl.analysis.variants import Variant
 from ascdsl.dialects import nest, tile
-from ascdsl.dialects.base import Op, dtype_of, ops
+from ascdsl.dialects.base import Op, dtype_of, ops, type_of
 from ascdsl.dialects.nest import COMBINERS, Axes, axes_of
 from ascdsl.dialects.nest_builder import NestBuilder
 from ascdsl.dtypes import F32_MAX
@@ -103,8 +103,7 @@ def _carry_between_pieces(scan: nest.Scan, readings: Iterable[Reading]) -> None:
     """Each loop that needs the scan runs it again. A piece is scanned alone, so its errors stay small."""
     build, dtype, rows = NestBuilder(scan), dtype_of(scan.result), axes_of(scan.result) - {scan.along}
     start = scan.start or build.broadcast(build.constant(identity(scan.function, dtype), dtype), rows)
-    (so_far,) = Block(arg_types=[scan.result.type]).args
-    so_far.name_hint = f"running_{scan.function}"
+    so_far = _new_state(build, start, scan.result, f"running_{scan.function}")
     whole = build.map(COMBINERS[scan.function], build.scan(scan.function, scan.input, scan.along), so_far)
     last = build.value(nest.Part, dtype, rows, whole, index=tile.LAST)
     _replace(scan.results, [whole])
@@ -114,6 +113,13 @@ def _carry_between_pieces(scan: nest.Scan, readings: Iterable[Reading]) -> None:
             reading.state.append(so_far)
             reading.initial.append(start)
             reading.updated.append(last)
+
+
+def _new_state(build: NestBuilder, initial: SSAValue, like: SSAValue, name: str) -> SSAValue:
+    """The argument of a carry that is never run itself: the loop over pieces takes its place."""
+    state = build.add(nest.Carry(initial, type=type_of(like), along="")).body.insert_arg(like.type, 0)
+    state.name_hint = name
+    return state
 
 
 def operands_in_loop(value: SSAValue) -> Sequence[SSAValue]:

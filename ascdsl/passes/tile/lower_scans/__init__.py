@@ -1,12 +1,12 @@
 """Turn scans into a few dozen instructions, each of which advances many running values at once.
 
-Needs buffers. Guarantees that padding reaches only later padding, and that no result is rounded more than
-about thirty times. A scan along the rows transposes them (`along_rows.py`). One across rows is a tree that
-works in place (`across_rows.py`), on a copy that it leaves for `lower-elementwise`.
+Needs buffers. Guarantees that padding reaches only later padding, and that no result is rounded more than 64
+times. A scan along the rows transposes them (`along_rows.py`). One across rows combines whole rows, in turn
+or by a tree (`across_rows.py`).
 
 Before:  tile.scan_into %sums, %x (function="sum", axis=0)
-After:   tile.relayout_into %sums, %x (by="copy")
-         flow.for (var="sweep", ...) { vec.Add %sums, %sums, %sums (at=[row, row, earlier_row], ...) }
+After:   vec.Muls %sums, %x (scalar=1.0, ...)      the first row
+         flow.for (var="row", ...) { vec.Add %sums, %x, %sums (at=[row_start, row_start, row_before], ...) }
 """
 
 from itertools import count
@@ -15,7 +15,7 @@ from ascdsl.dialects import flow, lowered
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.tile.emitter import Emitter, Tile
 from ascdsl.passes.tile.lower_reductions.halving import Halving
-from ascdsl.passes.tile.lower_scans.across_rows import across_rows
+from ascdsl.passes.tile.lower_scans.across_rows import AcrossRows
 from ascdsl.passes.tile.lower_scans.along_rows import AlongRows
 
 
@@ -29,5 +29,5 @@ class LowerScans(KernelPass):
                 if op.axis == len(source.axes) - 1:
                     AlongRows(emitter, op.function, target, source).emit()
                 else:
-                    emitter.add(lowered.RelayoutInto(emitter.view(target), emitter.view(source), by="copy"))
-                    across_rows(Halving(emitter, op.function, target.dtype, count()), target, op.axis)
+                    halving = Halving(emitter, op.function, target.dtype, count())
+                    AcrossRows(halving, target, source, op.axis).emit()

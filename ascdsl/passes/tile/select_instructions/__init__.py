@@ -18,9 +18,10 @@ After:   %d = tile.instruction %x : f32[n] (instruction="Adds", scalar=-0.5)
 from xdsl.pattern_rewriter import GreedyRewritePatternApplier, PatternRewriteWalker, RewritePattern
 
 from ascdsl.dialects import flow, tile
-from ascdsl.dialects.base import dtype_of, walk
+from ascdsl.dialects.base import walk
 from ascdsl.passes.cursor import Cursor
 from ascdsl.passes.kernel_pass import KernelPass
+from ascdsl.passes.tile.lower_integers import needs_digits
 from ascdsl.passes.tile.select_instructions import arithmetic, conversions, movement
 from ascdsl.passes.tile.select_instructions.pattern import Table
 from ascdsl.passes.tile.stages import Stage, stage_of, too_early
@@ -38,7 +39,7 @@ class SelectInstructions(KernelPass):
 def _select(cursor: Cursor, table: Table) -> None:
     task, on_core = cursor.task, set[str]()
     for op in walk(task.body):
-        if type(op) is tile.Reduce and dtype_of(op.result) != "f32" and op.function != "prod":
+        if type(op) is tile.Reduce and needs_digits(op):
             raise too_early(op, "lower-integers")
         if "var" in op.properties:
             on_core.add(op.var)  # type: ignore[attr-defined]
