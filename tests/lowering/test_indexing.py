@@ -143,6 +143,11 @@ def test_a_scatter_can_be_stored_by_an_index():
     assert c.tolist() == [0, 22, 0]
 
 
+def test_a_table_of_i64_can_be_its_own_index():
+    k = kernel("(x: i64[N, K]) -> (y: i64[N, K]) { y = take_along_axis(x, x, axis=0) }")
+    assert k(np.array([[1, 0], [2**40, 0]])).tolist() == [[2**40, 0], [0, 0]]
+
+
 def test_two_outputs_of_one_scatter_share_its_loop():
     k = kernel("""(i: i32[N], V: dim) -> (counts: f32[V], used: bool[V]) {
         counts = scatter(zeros([V]), i, 1, axis=0, reduce=sum)

@@ -185,3 +185,12 @@ def test_a_tile_that_was_sized_too_large_is_never_launched(monkeypatch):
     monkeypatch.setattr("ascdsl.passes.vec.allocate.restrict_tiles", lambda *_: None)
     with pytest.raises(ascdsl.AscError, match="would overflow the chip, which is a bug in ascdsl"):
         kernel("(x: f32[N], z: f32[N]) -> (y: f32[N])", "y = x + z").profile(N=2**28)
+
+
+def test_an_inout_is_read_with_a_step_after_a_store_to_its_end():
+    x = np.full(5, 7, np.float32)
+    assert kernel("(inout x: f32[2*M + 1]) -> (y: f32[M + 1])", "x[1:] = 1.0; y = x[::2]")(x).tolist() == [
+        7,
+        1,
+        1,
+    ]

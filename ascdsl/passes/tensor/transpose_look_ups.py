@@ -48,9 +48,9 @@ def _move(op: tensor.TakeAlong | tensor.ScatterAlong) -> None:
         return build.add(tensor.Transpose(value, type=type, order=order, kept=kept)).result
 
     operands = []
-    for operand in op.operands:
+    for role, operand in zip(("table", "index", "values"), op.operands, strict=False):
         narrow, source = operand, producer(operand)
-        if operand is op.index and dtype_of(operand) == "i64":
+        if role == "index" and dtype_of(operand) == "i64":
             narrow = operand = build.cast(operand, "i32")
         elif isinstance(source, tensor.Cast) and BYTES[dtype_of(source.input)] < BYTES[dtype_of(operand)]:
             narrow = source.input

@@ -209,7 +209,7 @@ class Indexer:
         return stores
 
     def load(self, dtype: str, *tensors: SSAValue, **fields: Any) -> SSAValue:
-        axes = self.iterators.used_in(fields["at"]) | self.iterators.used_in(fields.get("index_at", 0))
+        axes = frozenset().union(*(self.iterators.used_in(fields.get(key, 0)) for key in ("at", "index_at")))
         return self.build.value(nest.Load, dtype, axes, *tensors, **fields)
 
     def from_workspace(self, value: SSAValue, position: Position) -> SSAValue:
