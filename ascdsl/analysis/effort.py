@@ -23,6 +23,9 @@ UPDATE_CYCLES = {False: 44, True: 250}  # for a scatter to apply one element, or
 REPEATS_CYCLES = 2000  # for a tile to fetch the later indices, and to learn which of its rows they repeat
 OWNED_ROW_CYCLES = 520  # more, where a row is alone in its tile
 LISTING_LINES = 20  # of code, for a scatter of rows to list its updates and to search that list
+SEGMENT_CYCLES = 700  # for the scalar unit to read a segment's offsets, and to work out its items
+SEGMENT_LINES = 6  # of code, for the same
+MASK_LINES = 4  # for a core to work out what a mask leaves of a load, and to fill the rest
 FEW_ROWS = 10  # in a plane, below which a tile has more planes than that
 REDUCTION_STEPS = 5  # instructions, each of which waits for the last
 
@@ -78,7 +81,10 @@ def effort_of(variant: Variant, aligned: bool = False) -> Effort:
     if op := variant.scatter:
         updates = axes_of(op.positions if variant.scatters_rows else op.values)
         cycles += UPDATE_CYCLES[variant.scatters_rows] * variant.count(updates)
-    return Effort(cycles, read + reread, written, missed, tile_cycles, _code_lines(variant))
+    cycles, *moved = (amount * variant.repeats for amount in (cycles, read + reread, written, missed))
+    if variant.segments != 1:  # each has a tile at least
+        cycles += (SEGMENT_CYCLES + tile_cycles) * variant.segments
+    return Effort(cycles, moved[0], moved[1], moved[2], tile_cycles, _code_lines(variant))
 
 
 def _code_lines(variant: Variant) -> int:
@@ -89,13 +95,14 @@ def _code_lines(variant: Variant) -> int:
         shapes = {axes_of(value) - variant.single for value in (*op.results, *inputs_of(op))}
         if isinstance(op, nest.Access):
             own = 0.8 + 5 * _is_gathered(variant, op)
+            own += MASK_LINES * bool(variant.loop and op.masks)
         elif isinstance(op, nest.Scan):
             own = scan_lines(variant, op)
         else:
             is_loop = isinstance(op, nest.Reduce) or len(shapes - {frozenset()}) > 1
             own = (2 if variant.op.long else 3) if is_loop else 0.2 * bool(_rate(op))
         lines += own * variant.times_run[op]
-    return round(lines) + LISTING_LINES * variant.scatters_rows
+    return round(lines) + SEGMENT_LINES * (variant.segments != 1) + LISTING_LINES * variant.scatters_rows
 
 
 def _size(access: nest.Access) -> int:

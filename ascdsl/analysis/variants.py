@@ -7,13 +7,27 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from ascdsl.analysis.nests import Nest
+from ascdsl.analysis.segments import at_length, is_ragged, loop_of, planned
 from ascdsl.analysis.squares import Square, crossed_chains
 from ascdsl.analysis.stages import pairs_in, readings, times_run
 from ascdsl.dialects import flow, nest
 from ascdsl.dialects.base import Op, dtype_of
 from ascdsl.dialects.nest import Axes
+from ascdsl.dialects.segments import binders
 from ascdsl.dtypes import BYTES
-from ascdsl.symbolic.expr import Int, Symbol, call, eq, every, le, minimum
+from ascdsl.symbolic.expr import (
+    Int,
+    Symbol,
+    call,
+    ceildiv,
+    eq,
+    every,
+    le,
+    maximum,
+    minimum,
+    product,
+    substitute,
+)
 
 MANY_WEIGHTS = 3
 WIDEST_COLUMNS = 1024  # elements, of a tile that reduces across rows and so must hold several of them
@@ -23,6 +37,10 @@ class Variant(Nest):
     def __init__(self, op: nest.Generic) -> None:
         super().__init__(op)
         self.kernel = flow.kernel_of(op)
+        self.loop = loop = loop_of(op)
+        # The extents that differ from segment to segment. The host plans for one segment with all the rows.
+        self.lengths = {axis: n for axis, n in self.extents.items() if loop and is_ragged(loop, n)}
+        self.extents |= {axis: planned(loop, n) for axis, n in self.lengths.items() if loop}
         self.chip = self.kernel.chip
         self.geometry = self.chip.geometry
         self.held, self.single = frozenset(op.held), frozenset(op.single)
@@ -41,9 +59,34 @@ class Variant(Nest):
         self.is_crossed = bool(self.square or (self.crossed and op.arrangement == "padded"))
         self.name = op.variant.replace(" ", "_")
 
+    def origin(self, address: Int) -> Int:
+        """In a first segment."""
+        names = binders(self.kernel) if self.loop else ()
+        return substitute(super().origin(address), dict.fromkeys(names, 0))
+
+    @property
+    def segments(self) -> Int:
+        """How many the cores go through."""
+        return self.loop.count if self.loop and self.op.takes in ("each", "short") else 1
+
+    @property
+    def repeats(self) -> Int:
+        """About how many times the work at its extents is done, over segments of equal length."""
+        if self.loop is None or self.segments == 1 or self.loop.outside:
+            return 1
+        mean = self.loop.limit // maximum(self.segments, 1)
+        each = product(maximum(at_length(self.loop, n, mean), 0) for n in self.lengths.values())
+        return maximum(ceildiv(self.segments * each, self.count(self.lengths)), 1)
+
+    @property
+    def turns(self) -> Int:
+        """How many times its parallel tiles come."""
+        return maximum(self.segments, 1) if self.parallel.isdisjoint(self.lengths) else self.repeats
+
     def label(self, axis: str) -> str:
         """What the names of its counts and sizes start with."""
-        return extent.name if isinstance(extent := self.extents[axis], Symbol) else axis
+        extent = self.lengths.get(axis, self.extents[axis])
+        return extent.name if isinstance(extent, Symbol) else axis
 
     def lane_of(self, axes: Axes) -> str:
         return min(self.lanes & axes, default=self.lane)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from xdsl.dialects.builtin import ModuleOp
 
 from ascdsl.api.definition import Definition
-from ascdsl.api.values import Value, is_absent, plain, suggestion, type_name
+from ascdsl.api.values import Value, as_offsets, is_absent, plain, suggestion, type_name
 from ascdsl.api.variant import Options, Variant
 from ascdsl.dialects.flow import ABSENT, STRIDED
 from ascdsl.dialects.module import to_text
@@ -49,13 +49,13 @@ class Kernel:
         """As `source`, but the IR at a level or after a pass."""
         return emit(self.specialised(given), until)
 
-    def profile(self, /, **given: Any) -> Report:
-        """The estimated time with these extents, and where it goes."""
+    def profile(self, offsets: Any = None, /, **given: Any) -> Report:
+        """The estimated time with these extents, and where it goes. Without `offsets`, segments are even."""
         from ascdsl.profile import profile
 
         variant = self.variant(given)
         numbers = variant.numbers(given)
-        return profile(variant.lowered(), numbers)
+        return profile(variant.lowered(), numbers, offsets=None if offsets is None else as_offsets(offsets))
 
     def torch(self, name: str | None = None, /, **given: Any) -> Any:
         """This kernel as a `torch.library` operator, by default `ascdsl::` and the kernel's name."""

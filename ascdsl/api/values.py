@@ -60,6 +60,13 @@ def number(name: str, kind: str, value: Any) -> int | float:
     raise AscError(f"'{name}' must be {_WANTED.get(kind, 'an integer from 0 to 2^62')}, not {given}")
 
 
+def as_offsets(values: Any) -> list[int]:
+    """From a list, an array or a tensor."""
+    with suppress(TypeError):
+        return [operator.index(value) for value in (values.tolist() if hasattr(values, "tolist") else values)]
+    raise AscError("the offsets must be a list of integers, such as [0, 2048]")
+
+
 def suggestion(name: object, known: Iterable[str]) -> str:
     """The end of a message about an unknown name."""
     known = list(dict.fromkeys(known))

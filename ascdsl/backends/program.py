@@ -7,15 +7,17 @@ is a thousand times slower.
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import accumulate
 from typing import Any
 
-from xdsl.ir import Block
+from xdsl.ir import Block, SSAValue
 
 from ascdsl.dialects import flow
-from ascdsl.dialects.base import Op, dtype_of, ops, shape_of
+from ascdsl.dialects.base import Op, dtype_of, ops, producer, shape_of, walk
+from ascdsl.dialects.segments import binders, holds_bounds
 from ascdsl.dtypes import BYTES
 from ascdsl.errors import AscError
 from ascdsl.symbolic.expr import Call, Expr, Int, align, product, symbols
@@ -41,6 +43,7 @@ class Run:
     task: flow.Task
     cores: int
     numbers: Numbers  # every name that the host had bound
+    offsets: Sequence[int] | None = None  # those that its segments are expected to have
 
     def evaluate(self, value: Int) -> Any:
         return eval(_compiled(value), _GLOBALS | {_python.symbol(n): v for n, v in self.numbers.items()})
@@ -64,7 +67,7 @@ class TilingFunction:
     def __init__(self, kernel: flow.Kernel) -> None:
         self.kernel = kernel
         self.names = [op.var for op in kernel.parameters if isinstance(op, flow.Parameter)]
-        writer = _Writer()
+        writer = _Writer(on_cores=frozenset(binders(kernel)))
         writer.block(kernel.body, 1)
         self.function = writer.define(["require", "reach", "reserve", *map(_python.symbol, self.names)])
 
@@ -95,7 +98,8 @@ class TilingFunction:
 class TaskFunction:
     """The device code of a task. Calling it visits, in order, each op that one core executes.
 
-    Without `has_data`, each `flow.read` binds its typical value, whatever `read` gives.
+    Without `has_data`, each `flow.read` binds its typical value, whatever `read` gives. Only the offsets of
+    segments are still those that it gives; `typical_bounds` has some.
     """
 
     def __init__(self, task: flow.Task, describe: Describe, has_data: bool = True) -> None:
@@ -117,6 +121,20 @@ class TaskFunction:
             raise AscError(f"the loop over '{loop.var}' {problem}", place) from None
 
 
+def typical_bounds(run: Run) -> dict[SSAValue, Sequence[int]]:
+    """For each tensor of offsets that a task reads: those expected if they are as many, or else even ones."""
+    found: dict[SSAValue, Sequence[int]] = {}
+    for tensor in {
+        op.tensor for op in walk(run.task.body) if isinstance(op, flow.Read) and holds_bounds(op.tensor)
+    }:
+        rows, count = map(run.evaluate, (producer(tensor).bounds_of, *shape_of(tensor)))  # type: ignore[attr-defined]
+        if run.offsets is not None and len(run.offsets) == count:
+            found[tensor] = [min(max(offset, 0), rows) for offset in accumulate(run.offsets, max)]
+        else:
+            found[tensor] = [rows * at // max(count - 1, 1) for at in range(count)]
+    return found
+
+
 class _LoopError(Exception):
     """The loop, and what is wrong with it."""
 
@@ -130,6 +148,10 @@ def _loop(trips: Trips, op: flow.For, start: int, stop: int, step: int) -> Itera
         if count <= MAX_TRIPS or chosen is not values:
             return chosen
     raise _LoopError(op, f"has {count:,} trips, which is too many to run")
+
+
+def _search(read: ReadIndex, op: flow.Read, first: int, last: int, slope: int, most: int) -> int:
+    return largest(first, last, lambda at: read(op, at) + slope * at <= most)
 
 
 class _Python(Notation):
@@ -152,7 +174,7 @@ class _Python(Notation):
 
 _python = _Python()
 _GLOBALS: dict[str, Any] = {f"f_{name}": function.evaluate for name, function in FUNCTIONS.items()}
-_GLOBALS |= {"inf": float("inf"), "nan": float("nan"), "largest": largest, "loop": _loop}
+_GLOBALS |= {"inf": float("inf"), "nan": float("nan"), "largest": largest, "loop": _loop, "search": _search}
 
 
 @cache
@@ -161,8 +183,10 @@ def _compiled(value: Int) -> Any:
 
 
 class _Writer:
-    def __init__(self, describe: Describe | None = None, has_data: bool = True) -> None:
-        self.describe, self.has_data = describe, has_data
+    def __init__(
+        self, describe: Describe | None = None, has_data: bool = True, on_cores: frozenset[str] = frozenset()
+    ) -> None:
+        self.describe, self.has_data, self.on_cores = describe, has_data, on_cores
         self.lines: list[str] = []
         self.constants: dict[str, Any] = {}
         self.used: set[str] = set()
@@ -202,7 +226,7 @@ class _Writer:
                 self.lines += [
                     "    " * depth + self.require(op, condition, f"{op.name}: {message}")
                     for condition, message in op.conditions()
-                    if condition != 1
+                    if condition != 1 and self.on_cores.isdisjoint(symbols(condition))
                 ]
             if line := self.statement(op):
                 self.lines.append("    " * depth + line)
@@ -232,10 +256,14 @@ class _Writer:
             case flow.For():
                 bounds = ", ".join(map(text, (op.start, op.stop, op.step)))
                 return f"for {var} in loop(trips, {self.constant(op)}, {bounds}):"
+            case flow.Read() if op.last is not None:
+                fields = ", ".join(map(text, (op.at, op.last, op.slope, op.most)))
+                return f"{var} = search(read, {self.constant(op)}, {fields})"
             case flow.Read():
                 # An op that is described is visited first, as a read of a buffer needs.
                 read = f"read({self.constant(op)}, {text(op.at)})"
-                read = f"{var} = {read}" if self.has_data else f"{read}; {var} = {text(op.typical)}"
+                is_known = self.has_data or holds_bounds(op.tensor)
+                read = f"{var} = {read}" if is_known else f"{read}; {var} = {text(op.typical)}"
                 return "; ".join(filter(None, [self.visit(op), read]))
             case flow.Define():
                 return f"def f_{op.title}({', '.join(map(_python.symbol, op.parameters))}):"

@@ -16,6 +16,9 @@ _TARGET = click.Path(path_type=Path)
 @click.option("--trace", type=_TARGET, help="Write a trace that ui.perfetto.dev opens.")
 @click.option("--svg", type=_TARGET, help="Write a picture of the pipes' timeline and the buffers.")
 @click.option("--pessimistic", is_flag=True, help="Every write reaches HBM, and cold starts cost more.")
+@click.option(
+    "--offsets", metavar="0,N,..|FILE", help="Those of the kernel's segments, which are otherwise even."
+)
 @input_option
 @kernel_options
 def command(
@@ -26,6 +29,7 @@ def command(
     trace: Path | None,
     svg: Path | None,
     pessimistic: bool,
+    offsets: str | None,
 ) -> None:
     """Estimate a kernel's time on the chip, and where it goes.
 
@@ -43,10 +47,22 @@ def command(
     else:
         variant = selection.kernel().variant(selection.defines)
         numbers = variant.numbers(selection.defines)
-    report = profile(variant.lowered(), numbers, PESSIMISTIC if pessimistic else USUAL)
+    expected = None if offsets is None else _offsets(offsets)
+    report = profile(variant.lowered(), numbers, PESSIMISTIC if pessimistic else USUAL, offsets=expected)
     files = {trace: json.dumps(report.to_trace())} if trace else {}
     selection.write(files | ({svg: report.to_svg()} if svg else {}), inputs)
     parts = [str(report), *[text.instructions(report)] * instructions]
     selection.output(
         None, lambda: (json.dumps(report.to_json(), indent=2) if as_json else "\n".join(parts)) + "\n"
     )
+
+
+def _offsets(text: str) -> list[int]:
+    """A list with commas, or a file with one array."""
+    from ascdsl.api.values import as_offsets, parse_value
+    from ascdsl.cli.arrays import format_of, read_file
+
+    if not format_of(text).isalpha():
+        return as_offsets([parse_value(item.strip()) for item in text.split(",")])
+    arrays = list(read_file(text).values())
+    return as_offsets(arrays[0] if len(arrays) == 1 else None)

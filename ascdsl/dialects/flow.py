@@ -62,6 +62,11 @@ class Binding(Op):
 
     var = Field[str]()
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        """With any further ones that it binds."""
+        return (self.var,)
+
 
 @op_definition
 class Kernel(RegionOp):
@@ -163,7 +168,8 @@ class Tensor(Op):
     512-byte-aligned stretch of the workspace. `pack` is the axis, if any, that stands for any number
     of the caller's axes. `written` is the shape as the author wrote it, where the type's is a rewriting
     of that in other symbols (`C` as `G * C_per_G`). An `nz` tensor has its rows and columns in `matrix`.
-    It is dense but for the cuts in `strides`, which `strides.py` explains.
+    It is dense but for the cuts in `strides`, which `strides.py` explains. With `bounds_of`, it holds
+    the offsets of the segments of so many rows, which the profiler takes to be evenly divided.
     """
 
     name = "flow.tensor"
@@ -175,6 +181,7 @@ class Tensor(Op):
     written = Field[Shape | None](None)
     matrix = Field[tuple[Int, Int] | None](None)
     strides = Field[tuple[tuple[int, Int, Int], ...]](())
+    bounds_of = Field[Int | None](None)
 
     def check(self) -> None:
         rank = len(shape_of(self.result))
@@ -184,6 +191,7 @@ class Tensor(Op):
         self.expect(not self.matrix or rank >= 4, "an nz tensor has at least four axes")
         self.expect(self.pack is None or 0 <= self.pack < rank, "the pack is not one of its axes")
         self.expect(self.written is None or len(self.written) == rank, "'written' must have the same rank")
+        self.expect(self.bounds_of is None or rank == 1, "offsets have one axis")
         axes = [axis for axis, _, _ in self.strides]
         self.expect(not axes or self.role != "workspace", "a workspace tensor is dense")
         self.expect(axes == sorted(axes) and set(axes) <= set(range(rank)), "its cuts must follow its axes")
@@ -256,14 +264,22 @@ class Read(Binding):
     """Bind one integer of a tensor, or of i32 on chip, read by the scalar unit. It may be negative.
 
     The profiler has no data, and takes it to be `typical`.
+
+    With `last`, it searches by bisection instead. It binds the last position `p` in `at..last` where
+    `tensor[p] + slope * p <= most`, or else `at`. Those sums must ascend.
     """
 
     name = "flow.read"
     tensor = operand_def(ValueType)
     at = Field[Int]()
     typical = Field[Int](0)
+    last = Field[Int | None](None)
+    slope = Field[Int](0)
+    most = Field[Int](0)
 
     def check(self) -> None:
+        is_searchable = role_of(self.tensor) and dtype_of(self.tensor) == "i32"
+        self.expect(self.last is None or is_searchable, "searches only a flow.tensor of i32")
         source = self.tensor
         while getattr(source.owner, "name", "") == "vec.view":
             source = producer(source).operands[0]

@@ -63,6 +63,7 @@ KINDS = {
 }
 ARRANGEMENTS = ("padded", "contiguous", "transposed", "square")
 CROSSINGS = ("resident", "streamed", "split")
+TAKES = ("each", "all", "short", "long")  # see the pass `balance-segments`
 COMBINERS = {"sum": "add", "prod": "mul", "max": "maximum", "min": "minimum"}
 
 
@@ -95,6 +96,9 @@ class Generic(flow.RegionOp):
     fused = Field[bool](False)
     launch = Field[int](0)
     why = Field[str]("")  # why it cannot be part of an earlier launch
+    segments = Field[str]("")  # the `nest.segments` that it runs in
+    takes = Field[str]("each")  # which of those segments
+    chunk_rows = Field[Int](0)  # a segment of up to so many rows is never long
     variant = Field[str]("")  # a title, for people
     task = Field[str]("")  # a title for this part of a variant that has several
     condition = Field[Int](1)
@@ -126,6 +130,7 @@ class Generic(flow.RegionOp):
     def check(self) -> None:
         self.expect(self.arrangement in ARRANGEMENTS, f"the arrangement is one of {', '.join(ARRANGEMENTS)}")
         self.expect(self.crossing in CROSSINGS, f"the crossing is one of {', '.join(CROSSINGS)}")
+        self.expect(self.takes in TAKES, f"it takes one of {', '.join(TAKES)}")
         names = {op.var for op in self.iterators}
         self.expect(sorted(self.on_chip) == sorted(names & {*self.on_chip}), "'on_chip' lists iterators")
         self.expect(

@@ -1,6 +1,6 @@
 """What makes a whole nest legal, beyond each op alone: its iterators must allow for what its ops do."""
 
-from ascdsl.dialects import nest
+from ascdsl.dialects import flow, nest, segments
 from ascdsl.dialects.base import dtype_of, ops, walk
 from ascdsl.dialects.nest import Axes, axes_of, over
 from ascdsl.symbolic.expr import symbols
@@ -11,6 +11,12 @@ def check_nest(generic: nest.Generic) -> None:
     names = frozenset(op.var for op in generic.iterators)
     for iterator in generic.iterators:
         iterator.expect(not symbols(iterator.extent) & names, "an extent cannot depend on an iterator")
+    loop = segments.binders(flow.kernel_of(generic)).get(generic.segments) if generic.segments else None
+    generic.expect(
+        isinstance(loop, segments.NestLoop) or (not generic.segments and generic.takes == "each"),
+        "'segments' must name a nest.segments",
+    )
+    generic.expect(generic.takes != "long" or getattr(loop, "chunks", ""), "its loop must name the chunks")
     with_pieces = names | {op.var for op in generic.body.ops if isinstance(op, nest.Fold)}
     for op in walk(generic.body):
         for value in (*op.results, *(arg for region in op.regions for arg in region.block.args)):

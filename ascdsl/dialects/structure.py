@@ -74,15 +74,17 @@ def _check_block(block: Block, visible: _Visible) -> None:
             op.expect(takes_arguments or not region.block.args, "its region takes no arguments")
             _check_block(region.block, visible.inside(op).with_integers(*own))
         if isinstance(op, flow.Binding) and not isinstance(op, flow.For | flow.Parameter | nest.Fold):
-            visible.is_real[op.var] = real
+            visible.is_real |= dict.fromkeys(op.names, real)
         visible.values.update(op.results)
 
 
 def _check_name(op: flow.Binding | flow.Define, visible: _Visible) -> None:
-    names = [op.title, *op.parameters] if isinstance(op, flow.Define) else [op.var]
+    own = [op.title] if isinstance(op, flow.Define) else op.names
+    names = [*own, *getattr(op, "parameters", ())]
     op.expect(all(name.isascii() and name.isidentifier() for name in names), "a name must be an identifier")
     taken = (*FUNCTIONS, *visible.functions) if isinstance(op, flow.Define) else visible.is_real
-    op.expect(isinstance(op, flow.Parameter) or names[0] not in taken, f"'{names[0]}' is already defined")
+    for name in own:
+        op.expect(isinstance(op, flow.Parameter) or name not in taken, f"'{name}' is already defined")
 
 
 def _check_fields(op: Op, visible: _Visible) -> bool:

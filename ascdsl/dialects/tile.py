@@ -40,6 +40,7 @@ class Axis(Op):
     each other with no padding even though they are not whole blocks. Rows along a `long` axis get a call and
     a burst each, which leaves the host less to choose and a core less code to run. With a
     `square` axis, the task transposes: rows get an odd pitch, and short whole rows are copied as one burst.
+    Instructions run over a full tile along a `mostly_full` axis, even in an inner loop.
     """
 
     name = "tile.axis"
@@ -53,6 +54,7 @@ class Axis(Op):
     contiguous = Field[bool](False)
     long = Field[bool](False)
     square = Field[bool](False)
+    mostly_full = Field[bool](False)
 
     def check(self) -> None:
         self.expect(isinstance(self.parent_op(), flow.Task), "must stand directly in a task")

@@ -123,6 +123,9 @@ class Bounds(Interpreter[Interval]):
         dtype = dtype_of(op.result)
         return scattered(op, self.cast(target, dtype), index, self.cast(values, dtype))
 
+    def unless_known(self, value: Interval, offsets: Interval, dtype: str) -> Interval:
+        return value.unless(np.broadcast_to((offsets.low != offsets.high).any(), value.low.shape), dtype)
+
     def scatter(self, target: Interval, index: Interval, rows: Interval, dtype: str) -> Interval:
         """A row that an uncertain index may name can hold anything."""
         count = len(target.low)

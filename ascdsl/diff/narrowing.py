@@ -116,6 +116,9 @@ class NarrowedBounds(Interpreter[Traced]):
     def scatter(self, target: Traced, index: Traced, rows: Traced, dtype: str) -> Traced:
         return Traced(self.bounds.scatter(target.allowed, index.allowed, rows.allowed, dtype))
 
+    def unless_known(self, value: Traced, offsets: Traced, dtype: str) -> Traced:
+        return Traced(self.bounds.unless_known(value.allowed, offsets.allowed, dtype))
+
     def take_along(self, op: tensor.TakeAlong, table: Traced, index: Traced) -> Traced:
         allowed = self.bounds.take_along(op, table.allowed, index.allowed)
         return Traced(allowed, super().take_along(op, table, index).runs if index.allowed.is_point else None)

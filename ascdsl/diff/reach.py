@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ascdsl.backends.program import Numbers, Run, TaskFunction, TilingFunction
+from ascdsl.backends.program import Numbers, Run, TaskFunction, TilingFunction, typical_bounds
 from ascdsl.dialects import flow
 from ascdsl.dialects.base import Op
 
@@ -29,7 +29,7 @@ class Reach:
 
     def _follow(self, run: Run, reached: Reached) -> None:
         """The first trip of the first core stands for all."""
-        weights = [run.cores]
+        weights, bounds = [run.cores], typical_bounds(run)
 
         def first_trip(loop: flow.For, trips: range) -> Iterator[int]:
             if loop.slot is not None and len(trips) >= _TRIPS:
@@ -44,4 +44,6 @@ class Reach:
         reached.ops.add(run.task)
         if run.task not in self.tasks:
             self.tasks[run.task] = TaskFunction(run.task, lambda op: ())
-        self.tasks[run.task](run, 0, count, lambda op, at: 0, first_trip)
+        self.tasks[run.task](
+            run, 0, count, lambda op, at: bounds[op.tensor][at] if op.tensor in bounds else 0, first_trip
+        )

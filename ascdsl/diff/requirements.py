@@ -5,15 +5,18 @@ import random
 from collections.abc import Iterator, Mapping
 
 from ascdsl.analysis.extents import declared_shapes
+from ascdsl.analysis.segments import loops_of_ops, room_for
 from ascdsl.api.variant import Variant
 from ascdsl.dialects import flow, tensor
 from ascdsl.dialects.base import ops, shape_of
+from ascdsl.dialects.segments import Loop
 from ascdsl.dtypes import INTEGERS, integer_range
 from ascdsl.symbolic import expr
 from ascdsl.symbolic.expr import Call, Int, Sum, evaluate, symbols
 
 Numbers = dict[str, int | float]
 _REPAIRS = 12
+_SEGMENT_ELEMENTS = 4000  # for which the reference takes as long as for a further segment
 
 
 class Requirements:
@@ -22,13 +25,18 @@ class Requirements:
         lets: dict[str, Int] = {}
         shapes = set(declared_shapes(variant.ir).values())
         conditions = [expr.le(0, extent) for shape in sorted(shapes, key=str) for extent in shape]
+        loops = loops_of_ops(variant.ir)
         for op in ops(variant.ir.body):
             if isinstance(op, flow.Let):
                 lets[op.var] = expr.substitute(op.value, lets)
             elif isinstance(op, flow.Require):
                 conditions.append(op.condition)
             elif isinstance(op, tensor.Value):
-                shapes.add(shape_of(op.result))
+                shapes.add(
+                    room_for(loops[op], shape_of(op.result)).shape if op in loops else shape_of(op.result)
+                )
+            elif isinstance(op, Loop):
+                shapes.add((op.count, _SEGMENT_ELEMENTS))
         whole = expr.substitute(expr.every(*conditions), lets)
         parts = whole.args if isinstance(whole, Call) and whole.function == "and" else (whole,)
         self.conditions = [part for part in parts if symbols(part) and symbols(part) <= self.kinds.keys()]

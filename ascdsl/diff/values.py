@@ -18,8 +18,10 @@ from ascdsl.backends.runner import NUMPY_TYPES, Array
 from ascdsl.backends.strided import UNREAD, span_of, spread
 from ascdsl.dialects import flow, tensor, tile
 from ascdsl.dialects.base import dtype_of, ops, producer, walk
+from ascdsl.dialects.segments import Loop
 from ascdsl.dialects.strides import runs_of
 from ascdsl.diff.domains import RANGES, choose_ranges
+from ascdsl.diff.offsets import Source, offsets, sources_of
 from ascdsl.diff.shapes import Shapes
 from ascdsl.dtypes import BYTES, F32_MAX, F32_MIN_NORMAL, FLOATS, integer_range
 from ascdsl.errors import AscError
@@ -89,7 +91,8 @@ def ranges_for(variant: Variant, numbers: Numbers) -> dict[str, str]:
             probe = Shapes(variant, dict(scalars), 0).awkward()[0]
         except AscError:  # only the user's extents meet the requirements
             probe = dict(numbers)
-        indices = _Kernel(variant, probe).rows
+        kernel = _Kernel(variant, probe)
+        indices = {*kernel.rows, *kernel.offsets}
         inputs = [op for op in variant.tensors.values() if op.role != "out" and op.result not in indices]
         names = [op.title for op in inputs if dtype_of(op.result) != "bool"]
         known[scalars] = choose_ranges(names, Case(variant, probe).call_with)
@@ -105,6 +108,7 @@ class _Kernel:
         self.patterns: list[int] = []
         self.rows: dict[SSAValue, int] = {}  # for each index tensor, how many rows it chooses among
         self.distinct: set[SSAValue] = set()
+        self.offsets: dict[SSAValue, Source] = {}
         host = Reference(variant.ir, numbers, {})
         if variant.level == "tensor":
             self._study_maths(variant.ir, host)
@@ -115,6 +119,9 @@ class _Kernel:
         for op in ops(kernel.body):
             if isinstance(op, flow.Let):
                 host.numbers[op.var] = host.number(op.value)
+            elif isinstance(op, Loop):
+                self.offsets |= sources_of(op, rows := host.number(op.limit))
+                host.numbers |= {op.var: 0, op.start: 0, op.length: rows // max(host.number(op.count), 1)}
             elif isinstance(op, tensor.Constant):
                 self.constants.append(host.number(op.value))
             elif isinstance(op, tensor.AdjustSoftmaxRes):
@@ -206,6 +213,8 @@ def _integers(case: Case, kernel: _Kernel, op: flow.Tensor, shape: Shape, random
             0.01 if kind == "special" else 0.99 if kind == "ties" else 0.5
         )
     low, high = integer_range(dtype)
+    if op.result in kernel.offsets:
+        return offsets(kernel.offsets[op.result], kind, count, dtype, random)
     if op.result in kernel.rows:
         rows = kernel.rows[op.result]
         if op.result in kernel.distinct:

@@ -11,6 +11,7 @@ from ascdsl.dialects.base import Shape
 from ascdsl.dialects.builder import TensorBuilder
 from ascdsl.grammar import limits
 from ascdsl.grammar.facts import Facts, divisions
+from ascdsl.grammar.rows import Rows
 from ascdsl.grammar.source import Mistake
 from ascdsl.grammar.values import Scalar
 from ascdsl.symbolic import expr
@@ -29,7 +30,12 @@ class Emitter(TensorBuilder):
         self.origin = ""  # ends the messages of the requirements that an imported `fn` makes
         self.lets = [flow.Let(var=name, value=a // b) for name, (a, b) in facts.quotients.items()]
         self.requirements = dict(facts.reasons)
+        self.rows: Rows | None = None  # in a loop over segments
         self._casts: dict[tuple[SSAValue, str], SSAValue] = {}
+
+    def on_cores(self, *values: Int) -> bool:
+        """Whether any of these differs from segment to segment."""
+        return self.rows is not None and self.rows.varies(*values)
 
     def spend(self, steps: int = 1) -> None:
         self.steps += steps
@@ -40,6 +46,8 @@ class Emitter(TensorBuilder):
         """Refuse the program now if the condition cannot hold, or else each call for which it does not."""
         if condition == 0:
             raise Mistake(message)
+        if self.rows:
+            condition = self.rows.in_every_segment(condition, message)
         if condition != 1:
             message += self.origin
             self.facts.learn(condition, message, self.line)
@@ -55,7 +63,12 @@ class Emitter(TensorBuilder):
     def scalar(self, kind: str, value: Int) -> Scalar:
         if _largest_constant(value) > sys.float_info.max:
             raise Mistake("this integer is too large, even for a float")
-        if (size := _size(value)) > _LARGEST_INLINE:
+        if self.on_cores(value):
+            if _size(value) > _LARGEST_EXTENT:
+                raise Mistake(
+                    "the formula for this number, which differs from segment to segment, is too long"
+                )
+        elif (size := _size(value)) > _LARGEST_INLINE:
             self.spend(size // 4)
             name = self.facts.fresh(f"scalar{len(self.lets)}")
             self.lets.append(flow.Let(var=name, value=value, line=self.line))
@@ -76,7 +89,8 @@ class Emitter(TensorBuilder):
         """An extent or a shape in the author's names."""
         if isinstance(value, Sequence):
             return "[" + ", ".join(map(self.show, value)) + "]"
-        return re.sub(r"\bsigned\((\w+)\)", r"\1", show(self.facts.authored(value)))
+        text = re.sub(r"\bsigned\((\w+)\)", r"\1", show(self.facts.authored(value)))
+        return re.sub(rf"\b{self.rows.loop.length}\b", f"len({self.rows.name})", text) if self.rows else text
 
     def cast(self, value: SSAValue, dtype: str) -> SSAValue:
         if (value, dtype) not in self._casts:

@@ -224,7 +224,9 @@ class Evaluator:
                 value = tuple(self._operands(at, items))
             case syntax.Slice(at, bounds):
                 value = slice(*self._operands(at, bounds))
-            case syntax.Index(at, table, subscripts) if (read := self._tensor_named(table)) and read.parts:
+            case syntax.Index(at, table, subscripts) if (
+                read := self._tensor_named(table)
+            ) and read.is_parted:
                 value = read.read_part(self.b, self._operands(at, subscripts))
             case syntax.Index(at, table, subscripts):
                 whole, *items_ = self._operands(at, [table, *subscripts])

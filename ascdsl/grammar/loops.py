@@ -6,12 +6,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ascdsl.grammar import syntax
+from ascdsl.grammar.segments import run_segments
 from ascdsl.grammar.source import Mistake
 
 if TYPE_CHECKING:
     from ascdsl.grammar.evaluator import Evaluator
 
-ITERATED: dict[str, Callable[[Evaluator, syntax.For, syntax.Application], None]] = {}
+ITERATED: dict[str, Callable[[Evaluator, syntax.For, syntax.Application], None]] = {"segments": run_segments}
 
 
 def run_loop(evaluator: Evaluator, loop: syntax.For) -> None:

@@ -16,6 +16,7 @@ from ascdsl.analysis.ranges import Range, range_of
 from ascdsl.dialects import flow
 from ascdsl.dialects.base import Op, ops, shape_of
 from ascdsl.dialects.builder import Builder
+from ascdsl.dialects.segments import loops_by_name
 from ascdsl.dtypes import INTEGERS, MAX_EXTENT, integer_range
 from ascdsl.errors import AscError
 from ascdsl.grammar import limits
@@ -45,13 +46,20 @@ def prevent_overflow(kernel: flow.Kernel, b: Emitter) -> None:
                 if any(abs(factor) >= _I64 for factor in expr.polynomial(value).values()):
                     raise AscError(limits.TOO_LARGE_FOR_I64, kernel.place(op.line))
                 message = f"{b.show(value)} must fit in i64"
-                Builder(op).add(flow.Require(condition=integers.fits(value), message=message))
+                Builder(op).add(
+                    flow.Require(
+                        condition=integers.fits(expr.substitute(value, integers.largest)), message=message
+                    )
+                )
 
 
 class _HostIntegers:
     def __init__(self, kernel: flow.Kernel) -> None:
         numbers = [op for op in kernel.parameters if isinstance(op, flow.Parameter)]
         self.ranges = {op.var: _PARAMETERS[op.kind] for op in numbers if op.kind in _PARAMETERS}
+        # No name of a loop over segments exceeds its rows and its segments together.
+        self.largest = {name: loop.limit + loop.count for name, loop in loops_by_name(kernel).items()}
+        self.ranges |= dict.fromkeys(self.largest, Range(0, MAX_EXTENT))
         tensors = [op for op in kernel.parameters if isinstance(op, flow.Tensor)]
         shapes = [shape for op in tensors for shape in (shape_of(op.result), op.written or ())]
         self.sizes = [

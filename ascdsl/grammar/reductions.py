@@ -5,7 +5,7 @@ from collections.abc import Callable
 from ascdsl.builtins import REDUCTIONS
 from ascdsl.builtins.record import promoted
 from ascdsl.builtins.reductions import Reduction
-from ascdsl.dialects.base import shape_of
+from ascdsl.dialects.base import dtype_of, shape_of
 from ascdsl.grammar.conversions import common_type, promote
 from ascdsl.grammar.emitter import Emitter
 from ascdsl.grammar.values import FALSE, Value, as_axes, as_constant, as_number, type_of
@@ -27,6 +27,14 @@ def _call_of(reduction: Reduction) -> Callable[..., Value]:
         result = (
             b.reduce(op, value, axes) if axes else b.reduce(op, b.reshape(value, (*shape, 1)), [len(shape)])
         )
+        count = expr.product(shape[index] for index in axes)
+        if reduction.needs_elements and b.on_cores(count):  # no call can be refused for an empty segment
+            is_any = b.constant(expr.lt(0, count), "bool")
+            result = (
+                b.map("and", is_any, result)
+                if dtype_of(result) == "bool"
+                else b.map("where", is_any, result, 0)
+            )
         if reduction.picks and type_of(number) == "u8":
             result = b.cast(result, "u8")
         if as_constant(keepdims, "bool", "keepdims"):
@@ -39,7 +47,10 @@ def _call_of(reduction: Reduction) -> Callable[..., Value]:
 def _require_extents(b: Emitter, reduction: Reduction, extents: list[Int]) -> None:
     name = reduction.name
     for extent in extents if reduction.needs_elements else ():
-        b.require(expr.lt(0, extent), f"{name} of an empty axis has no value: {b.show(extent)} must not be 0")
+        if not b.on_cores(extent):
+            b.require(
+                expr.lt(0, extent), f"{name} of an empty axis has no value: {b.show(extent)} must not be 0"
+            )
     if most := reduction.most_elements:
         b.require(expr.le(expr.product(extents), most), f"{name} takes at most {most:,} elements")
 

@@ -10,6 +10,7 @@ from ascdsl.dialects import tensor
 from ascdsl.dialects.base import Shape, dtype_of, shape_of, value_type
 from ascdsl.grammar.conversions import as_tensor
 from ascdsl.grammar.emitter import Emitter
+from ascdsl.grammar.rows import Rows
 from ascdsl.grammar.source import Mistake
 from ascdsl.grammar.values import Scalar, Value, as_constant, as_integer, as_scalar, describe
 from ascdsl.symbolic import expr
@@ -46,6 +47,9 @@ def selection(b: Emitter, shape: Shape, subscripts: Sequence[Value]) -> Selectio
             result.append(1)
         elif isinstance(item, slice):
             ranges.append(_range(b, item, shape[len(ranges)]))
+            result.append(ranges[-1].count)
+        elif isinstance(item, Rows):
+            ranges.append(item.within(shape[len(ranges)], b.show))
             result.append(ranges[-1].count)
         else:
             ranges.append(Range(_position(b, item, shape[len(ranges)]), 1))

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from xdsl.ir import SSAValue
 
-from ascdsl.analysis.regions import Range, apart, counts, cover, region_of, whole, within
+from ascdsl.analysis.regions import Range, Region, apart, counts, cover, region_of, whole, within
+from ascdsl.analysis.segments import over_all_segments
 from ascdsl.dialects import flow, tensor
 from ascdsl.dialects.base import Shape, ValueType, dtype_of, shape_of, value_type
 from ascdsl.grammar.conversions import rounded, stored
@@ -28,18 +29,26 @@ class DeviceTensor:
     value: SSAValue | None = None
     parts: list[tensor.Store] = field(default_factory=list)  # the stores to its slices or rows, in order
     is_closed: bool = False  # it has had the one store that it may have
+    in_segments: list[Region] = field(default_factory=list)  # what loops over segments have stored to
 
     @property
     def nz(self) -> bool:
         return self.op.matrix is not None
 
     @property
+    def is_parted(self) -> bool:
+        """Whether parts of it have been stored to."""
+        return bool(self.parts or self.in_segments)
+
+    @property
     def has_gaps(self) -> bool:
         """Whether it is an output whose slices do not plainly cover it."""
         regions = [region_of(store) for store in self.parts if isinstance(store, tensor.WriteSlice)]
+        regions += self.in_segments
         return self.op.role == "out" and bool(regions) and not cover(regions, self.shape)
 
     def read(self, b: Emitter) -> SSAValue:
+        self._check_readable(whole(self.shape))
         if self.value is None:
             self.value = self._after(b, self.parts)
         return self.value
@@ -49,14 +58,22 @@ class DeviceTensor:
         if is_indexed(subscripts):
             return indexed(b, self.read(b), subscripts)
         region, result = selection(b, self.shape, subscripts)
+        self._check_readable(over_all_segments(b.rows.loop if b.rows else None, region, self.shape))
         met = [
             s for s in self.parts if not (isinstance(s, tensor.WriteSlice) and apart(region, region_of(s)))
         ]
         last = met[-1] if met else None
         if isinstance(last, tensor.WriteSlice) and (part := within(region, region_of(last), self.shape)):
             return b.reshape(sliced(b, rounded(b, last.value), part), result)
-        source = self.read(b) if met == self.parts else self._after(b, met)
+        source = self.read(b) if met == self.parts and not self.in_segments else self._after(b, met)
         return b.reshape(sliced(b, source, region), result)
+
+    def _check_readable(self, region: Region) -> None:
+        if not all(apart(region, stored) for stored in self.in_segments):
+            raise Mistake(
+                f"what a loop over segments has stored to '{self.op.title}' cannot be read after it; "
+                "use the value inside the loop, or read it in a second kernel"
+            )
 
     def _after(self, b: Emitter, stores: Sequence[tensor.Store]) -> SSAValue:
         """All of it, after these stores."""

@@ -8,6 +8,7 @@ from xdsl.ir import SSAValue
 
 from ascdsl.dialects.base import Shape, dtype_of, shape_of
 from ascdsl.dtypes import FLOATS
+from ascdsl.grammar.rows import Rows
 from ascdsl.grammar.source import Mistake
 from ascdsl.symbolic.expr import Int, call
 
@@ -30,7 +31,7 @@ class Scalar:
 
 Number: TypeAlias = Scalar | SSAValue
 # A string is an element type. A slice, None and the ellipsis are subscripts.
-Value: TypeAlias = "Number | str | tuple[Value, ...] | slice | EllipsisType | None"
+Value: TypeAlias = "Number | str | tuple[Value, ...] | slice | Rows | EllipsisType | None"
 
 
 def type_of(number: Number) -> str:

@@ -10,6 +10,7 @@ from ascdsl.dtypes import integer_range
 from ascdsl.grammar.conversions import as_tensor, cast_scalar, check_storable, common_type, promote
 from ascdsl.grammar.emitter import Emitter
 from ascdsl.grammar.facts import cancel, divisions
+from ascdsl.grammar.rows import Rows
 from ascdsl.grammar.source import Mistake
 from ascdsl.grammar.subscripts import sliced
 from ascdsl.grammar.values import (
@@ -21,6 +22,7 @@ from ascdsl.grammar.values import (
     as_items,
     as_number,
     as_scalar,
+    describe,
     is_i64,
     type_of,
 )
@@ -174,7 +176,16 @@ def iota(b: Emitter, extent: Int) -> SSAValue:
     return b.add(tensor.Iota(type=value_type("i32", [extent]))).result
 
 
+def _len(b: Emitter, x: Value) -> Value:
+    if isinstance(x, Rows):
+        return Scalar("i32", expr.symbol(x.loop.length))
+    if not isinstance(x, SSAValue) or not shape_of(x):
+        raise Mistake(f"len takes a segment's rows or a tensor with an axis, not {describe(x)}")
+    return Scalar("i32", shape_of(x)[0])
+
+
 BUILTINS: dict[str, Callable[..., Value]] = {
+    "len": _len,
     "reshape": _reshape,
     "transpose": _transpose,
     "swapaxes": _swapaxes,

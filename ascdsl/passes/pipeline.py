@@ -40,6 +40,8 @@ class Step:
 BUILT_IN = (
     # First, while the author's casts and arithmetic are still there to be recognised.
     Step("fuse-instructions", "tensor"),
+    # Before `decompose`, so that the arithmetic that it adds is lowered as the author's is.
+    Step("bound-segments", "tensor"),
     # Nothing after this knows which operator it is compiling.
     Step("decompose", "tensor"),
     # Expansions compute with integers too. The group's name stands for "down to primitives".
@@ -64,6 +66,8 @@ BUILT_IN = (
     # Iterators can be merged only once it is known which ops share them.
     Step("arrange", "nest", "schedule"),
     Step("mark-single-reads", "nest", "schedule"),
+    # It may copy a nest, which would look like a second reader of its inputs.
+    Step("balance-segments", "nest", "schedule"),
     # The innermost iterator decides which arrangements are worth having.
     Step("propose-variants", "nest", "schedule"),
     Step("choose", "nest", "schedule"),

@@ -23,7 +23,7 @@ def numbered(base: str) -> Iterator[str]:
 
 
 def bound_in(block: Block) -> set[str]:
-    return {op.var for op in walk(block) if isinstance(op, flow.Binding)}
+    return {name for op in walk(block) if isinstance(op, flow.Binding) for name in op.names}
 
 
 class Names:

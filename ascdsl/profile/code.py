@@ -157,6 +157,8 @@ class _Reader:
                 found["constant"] = isinstance(op.address, int) and self.is_new(op.address)
             case vec.Flag() | vec.Barrier():
                 found.update(sync=1, field=isinstance(op, vec.Flag) and _variables(op.id))
+            case flow.Read() if op.last is not None:  # for each offset that it reads
+                found.update(offset=1, loop=1, branch=1, operation=5)
             case flow.Read() | vec.BypassL2():
                 found["offset"] = 1
             case flow.If() | flow.For():

@@ -2,9 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
-from ascdsl.backends.program import Numbers, Run, TilingFunction
+from ascdsl.backends.program import Numbers, Run, Tiling, TilingFunction
 from ascdsl.dialects import flow
+from ascdsl.dialects.segments import holds_bounds
+from ascdsl.dtypes import BYTES
+from ascdsl.errors import AscError
 from ascdsl.profile.assumptions import USUAL, Assumptions
 from ascdsl.profile.chip import Memory, floor_us, launch_us, price_memory
 from ascdsl.profile.pipes import Core, compile_task
@@ -19,10 +23,18 @@ _TIMING_BUDGET = 4000
 
 
 def profile(
-    kernel: flow.Kernel, numbers: Numbers, assumptions: Assumptions = USUAL, *, sample: bool = True
+    kernel: flow.Kernel,
+    numbers: Numbers,
+    assumptions: Assumptions = USUAL,
+    *,
+    sample: bool = True,
+    offsets: Sequence[int] | None = None,
 ) -> Report:
-    """Estimate a finished vec program. Without `sample`, every trip runs and every core is timed."""
-    return Estimate(kernel, numbers, sample).report(assumptions)
+    """Estimate a finished vec program. Without `sample`, every trip runs and every core is timed.
+
+    Segments divide their rows evenly, unless they have as many `offsets` as are given.
+    """
+    return Estimate(kernel, numbers, sample, offsets=offsets).report(assumptions)
 
 
 class Estimate:
@@ -32,10 +44,17 @@ class Estimate:
     """
 
     def __init__(
-        self, kernel: flow.Kernel, numbers: Numbers, sample: bool = True, cann_8_1: bool = False
+        self,
+        kernel: flow.Kernel,
+        numbers: Numbers,
+        sample: bool = True,
+        cann_8_1: bool = False,
+        offsets: Sequence[int] | None = None,
     ) -> None:
         self.kernel, self.numbers, self.sample, self.cann_8_1 = kernel, dict(numbers), sample, cann_8_1
         self.tiling = TilingFunction(kernel)(numbers)
+        if offsets is not None:
+            _expect_offsets(kernel, self.tiling, offsets)
         launches = self.tiling.launches
         budget = _COPIES_BUDGET if sample else math.inf
         self.traffic = [count_traffic(runs, budget, l2_bypass=not cann_8_1) for runs in launches]
@@ -85,6 +104,18 @@ class Estimate:
             core=timed[slowest],
             vector_cycles=max(core.busy()["vector"] for core in timed.values()),
         )
+
+
+def _expect_offsets(kernel: flow.Kernel, tiling: Tiling, offsets: Sequence[int]) -> None:
+    counts = {
+        len(place) // BYTES["i32"] for op, place in tiling.workspaces.items() if holds_bounds(op.result)
+    }
+    if len(offsets) not in counts:
+        takes = " or ".join(map(str, sorted(counts))) or "none, as it has no loop over segments"
+        raise AscError(
+            f"{len(offsets)} offsets were given, but with these extents '{kernel.title}' takes {takes}"
+        )
+    tiling.runs = [replace(run, offsets=offsets) for run in tiling.runs]
 
 
 def _candidates(shares: Sequence[Share]) -> list[int]:

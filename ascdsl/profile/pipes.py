@@ -208,7 +208,7 @@ class Core(Sampler):
         self._reach(op)
         self.buffers[op, address] = max(size, self.buffers.get((op, address), 0))
 
-    def read(self, op: flow.Read, at: int) -> int:
+    def read(self, op: flow.Read, at: int) -> None:
         """The wait for a line is spread over the reads that share it, so that any sample of them is fair."""
         address = at * BYTES[dtype_of(op.operands[0])]
         last, share = self._reads.get(op, (address - self.costs.scalar_line, 1))
@@ -221,7 +221,6 @@ class Core(Sampler):
         self._reach(op)
         fetch = share * self.costs.load_latency_us * self.clock_mhz
         self._occupy(self._tally(op, "S"), self.costs.scalar_read_cycles + fetch)
-        return 0
 
     def trips(self, loop: flow.For, values: range) -> Iterable[int]:
         self._reach(loop)

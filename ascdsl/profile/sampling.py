@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ascdsl.backends.program import Describe, Run, TaskFunction
+from ascdsl.backends.program import Describe, Run, TaskFunction, typical_bounds
 from ascdsl.dialects import flow
 from ascdsl.dialects.base import Op
 
@@ -17,7 +17,7 @@ class Code:
     """A task, compiled for a `Sampler`. `describe` gives (method, values), or None to skip an op."""
 
     def __init__(self, run: Run, describe: Describe, period: int = 1) -> None:
-        self.run = run
+        self.run, self.bounds = run, typical_bounds(run)
         self.function = TaskFunction(run.task, describe, has_data=False)
         self.period = period  # trips are run and skipped in multiples of this
 
@@ -38,13 +38,18 @@ class Sampler:
 
     def execute(self, code: Code, core: int) -> None:
         self.period, self.phase = code.period, core * math.sqrt(2)
-        code.function(code.run, core, self.visit, self.read, self.trips)
+
+        def read(op: flow.Read, at: int) -> int:
+            self.read(op, at)
+            return code.bounds[op.tensor][at] if op.tensor in code.bounds else 0
+
+        code.function(code.run, core, self.visit, read, self.trips)
 
     def visit(self, op: Op, described: Any) -> None:
         self.work += 1
         described[0](self, op, described[1])
 
-    def read(self, op: flow.Read, at: int) -> int:
+    def read(self, op: flow.Read, at: int) -> None:
         """There is no data: the op binds its typical value, and every index is taken to be in range."""
         raise NotImplementedError
 

@@ -14,6 +14,7 @@ from ascdsl.backends.access import tensor_of
 from ascdsl.backends.program import Run
 from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import Op, dtype_of, shape_of, walk
+from ascdsl.dialects.segments import holds_bounds
 from ascdsl.dtypes import BYTES
 from ascdsl.profile.sampling import Code, Sampler
 from ascdsl.symbolic.expr import product, symbols
@@ -107,7 +108,7 @@ class _Task:
         self.copying: set[flow.For] = set()
         for op in walk(run.task.body):
             if isinstance(op, flow.Read):
-                self.indices |= {op.var} if op.typical == 0 else set()
+                self.indices |= {op.var} if op.typical == 0 and not holds_bounds(op.tensor) else set()
                 if not vec.reads_on_chip(op):
                     self.reads[op] = self.stream(op), BYTES[dtype_of(op.operands[0])]
             elif isinstance(op, flow.Let) and symbols(op.value) & self.indices:
@@ -158,15 +159,14 @@ class _Counter(Sampler):
     def each(self, loop: flow.For, values: range) -> Iterable[int]:
         return values
 
-    def read(self, op: flow.Read, at: int) -> int:
+    def read(self, op: flow.Read, at: int) -> None:
         self.work += 1
         if op not in self.task.reads:  # on chip
             self.last_index += self.cores
-            return 0
+            return
         stream, width = self.task.reads[op]
-        self.last_index = at
+        self.last_index = self.last_index if holds_bounds(op.tensor) else at
         self.record(stream, (at * width, 1, width), False)
-        return 0
 
     def bypass(self, op: Op, tensor: int) -> None:
         self.bypassing.add(tensor)

@@ -502,6 +502,51 @@ def slot_mapping(d, M, N):
     return given | {"world": 2, "rank": 1, "interleave": 8}, {"slots": [*slots, -1, -1, -1]}
 
 
+def ragged(d, rows, count):
+    """Offsets that leave a row out, and give some segments none."""
+    return np.sort([0, *d.random.integers(rows, size=count)]).astype(np.int32)
+
+
+@case(bf16)
+def live_swiglu_quant(d, M, N):
+    x, counts, q, scale = d(M, 2 * N), np.diff(ragged(d, M + 1, 5)), np.ones((M, N), np.int8), d(M, dtype=f32)
+    live = np.arange(M) < counts.sum()
+    new = quantised(x[:, :N] * sigmoid(x[:, :N]) * x[:, N:])
+    expected = {"y": np.where(live[:, None], new["q"], q), "scale": np.where(live, new["scale"], scale)}
+    return {"x": x, "group_list": counts, "y": q, "scale": scale}, expected
+
+
+@case(None, [(1, 1), (49, 3)])
+def check_drafts(d, B, K):
+    counts, tokens = d.random.integers(K + 1, size=B), np.full((B, K + 1), -1, np.int32)
+    draft, target = d.random.random((2, counts.sum())) < 0.8
+    bonus, is_greedy, expected = np.arange(B, dtype=np.int32) + 2, d.random.random(B) < 0.8, tokens.copy()
+    for b in np.flatnonzero(is_greedy):
+        for place, at in enumerate(range(counts[:b].sum(), counts[: b + 1].sum())):
+            expected[b, place] = target[at]
+            if draft[at] != target[at]:
+                break
+        else:
+            expected[b, counts[b]] = bonus[b]
+    given = {"tokens": tokens, "ends": counts.cumsum(dtype=np.int32), "bonus": bonus, "is_greedy": is_greedy}
+    return given | {"draft": draft.astype(np.int32), "target": target.astype(np.int64)}, {"tokens": expected}
+
+
+@case(bf16, [(1, 1), (49, 100)])
+def causal_conv(d, M, N):
+    x, weight, bias, states, starts = d(M, N), d(4, N), d(N), d(20, 3, N), ragged(d, M + 1, 12)
+    slots, has_state = d.random.permutation(13)[:12].astype(np.int32) - 1, np.arange(12) % 3 != 1
+    y, after = np.zeros((M, N)), states.copy()
+    for slot, is_known, start, end in zip(slots, has_state, starts, starts[1:], strict=False):
+        window = list(states[slot] * (is_known and slot >= 0))
+        for row in range(start, end):
+            taps = (weight * [*window, x[row]]).sum(0) + bias
+            y[row], window = taps * sigmoid(taps), [*window[1:], x[row]]
+        after[slot] = window if slot >= 0 else after[slot]
+    given = {"x": x, "weight": weight, "bias": bias, "states": states, "starts": starts, "slots": slots}
+    return given | {"has_state": has_state}, {"states": after, "y": y}
+
+
 @case(f16)
 def apply_penalties(d, M, N):
     logits, counts = d(M, N), d.random.integers(3, size=(M, N))

@@ -68,7 +68,7 @@ def test_lowering_starts_where_the_ir_is():
     assert passes_run(kernel) == names
     assert passes_run(kernel, "tensor") == []
     assert passes_run(lower(kernel, "tile")) == names[names.index("tile") + 1 :]
-    assert passes_run(lower(kernel, "nest")) == names[names.index("propose-variants") :]
+    assert passes_run(lower(kernel, "nest")) == names[names.index("balance-segments") :]
     assert passes_run(lower(kernel, "vectorize")) == names[names.index("allocate") :]
     assert to_text(kernel) == text
     with pytest.raises(AscError, match="'confidence' is tile IR, which is already past 'tensor'"):
@@ -90,7 +90,7 @@ def test_finished_ir_is_left_alone_even_if_it_races():
 def test_plugins_go_where_they_say_in_the_order_of_loading():
     plugins = [idle("c", after="b"), idle("a", after="decompose"), idle("b", after="decompose")]
     order = [step.name for step in steps([*plugins, idle("d", before="simplify")])]
-    assert order[1:9] == ["decompose", "a", "b", "c", "d", "split-i64", "legalize", "simplify"]
+    assert order[2:10] == ["decompose", "a", "b", "c", "d", "split-i64", "legalize", "simplify"]
 
 
 @pytest.mark.parametrize("example", [EXAMPLE, RELEASED], ids=["now", "0.1.0"])
@@ -161,7 +161,7 @@ def test_stock_cse_and_dce_keep_results(place):
 
 def test_plugins_are_listed_run_and_printed(cli):
     listed = cli("passes", "--load", EXAMPLE).stdout.splitlines()
-    assert listed[1].split()[:5] == ["reduce-first", "tensor", "(plug-in)", "Turn", "max(f(x))"]
+    assert listed[2].split()[:5] == ["reduce-first", "tensor", "(plug-in)", "Turn", "max(f(x))"]
     assert len(listed) == len(BUILT_IN) + 1
     alone = cli("opt", "k.asc", "--load", EXAMPLE, "-p", "reduce-first").stdout
     printed = cli("compile", "k.asc", "--load", EXAMPLE, "--print-after", "reduce-first").stderr
@@ -235,7 +235,7 @@ def test_an_installed_package_adds_its_pass(tmp_path):
     tested = Path(ascdsl.__file__).parents[1]  # another copy may be the installed one
     environment = os.environ | {"PYTHONPATH": f"{tmp_path}{os.pathsep}{tested}"}
     listed = subprocess.check_output([sys.executable, "-m", "ascdsl", "passes"], env=environment, text=True)
-    assert listed.splitlines()[5].split()[:3] == ["mine", "tensor", "(plug-in)"]
+    assert listed.splitlines()[6].split()[:3] == ["mine", "tensor", "(plug-in)"]
 
 
 def test_opt_runs_a_pass_that_has_options_and_no_place(cli):

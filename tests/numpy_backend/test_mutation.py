@@ -11,7 +11,7 @@ from vec_programs import DRAIN
 import ascdsl
 from ascdsl.backends.numpy.simulator import Simulator
 from ascdsl.dialects import vec
-from ascdsl.dialects.base import walk
+from ascdsl.dialects.base import ops, walk
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -33,12 +33,25 @@ def subject(file, name, **numbers):
 )
 def test_no_mutant_survives(file, name, numbers):
     lowered = subject(file, name, **numbers)
-    removals = [mutant for mutant in lowered.mutants() if not mutant.field]
+    assert_none_survives(lowered, lowered.mutants())
+
+
+def test_no_mutant_survives_in_a_loop_over_segments():
+    source = """kernel k(w: f32[6, 8], offsets: i32[7], inout x: f32[30, 8]) {
+        for e, rows in segments(offsets) { x[rows] = x[rows] * w[e] + len(rows) }
+    }"""
+    lowered = Subject(ascdsl.loads(source, cores=1)["k"].variant({}), {})
+    in_loop = set(walk(list(ops(lowered.kernel.body))[-1].body))
+    assert_none_survives(lowered, [mutant for mutant in lowered.mutants() if mutant.op in in_loop])
+
+
+def assert_none_survives(lowered, mutants):
+    removals = [mutant for mutant in mutants if not mutant.field]
     assert any(isinstance(mutant.op, vec.Barrier) for mutant in removals)
     removed = {mutant: lowered.outcome(mutant) for mutant in removals}
     assert [str(mutant) for mutant, outcome in removed.items() if outcome not in (REPORTED, REDUNDANT)] == []
     assert Counter(removed.values())[REDUNDANT] <= len(removals) // 4
-    disturbances = random.Random(0).sample([mutant for mutant in lowered.mutants() if mutant.field], 12)
+    disturbances = random.Random(0).sample([mutant for mutant in mutants if mutant.field], 12)
     outcomes = {str(mutant): lowered.outcome(mutant) for mutant in disturbances}
     assert [mutant for mutant, outcome in outcomes.items() if outcome == SURVIVED] == []
     assert Counter(outcomes.values())[REPORTED]

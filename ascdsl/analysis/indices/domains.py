@@ -34,11 +34,13 @@ class Refine(Exception):
     """Asks for two loops in place of `axis`.
 
     For a reshape they are nested, and the inner has extent `at`. For a `concat` the second follows the first,
-    from position `at` on.
+    from position `at` on. If that `may_overshoot` the end, the second's extent is negative where it is empty.
     """
 
-    def __init__(self, axis: str, at: Int, concat: SSAValue | None = None) -> None:
-        self.axis, self.at, self.concat = axis, at, concat
+    def __init__(
+        self, axis: str, at: Int, concat: SSAValue | None = None, may_overshoot: bool = False
+    ) -> None:
+        self.axis, self.at, self.concat, self.may_overshoot = axis, at, concat, may_overshoot
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,8 @@ class Box:
             return Box(start, self.loops[:loop] + new + self.loops[loop + 1 :])
 
         if how.concat:
-            return [with_loops(0, (how.at, step)), with_loops(how.at * step, (extent - how.at, step))]
+            first = minimum(how.at, extent) if how.may_overshoot else how.at
+            return [with_loops(0, (first, step)), with_loops(how.at * step, (extent - how.at, step))]
         return [with_loops(0, (extent // how.at, step * how.at), (how.at, step))]
 
 

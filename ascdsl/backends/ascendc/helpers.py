@@ -125,6 +125,18 @@ INLINE GlobalTensor<T> in_memory(__gm__ Byte* start)
     tensor.SetGlobalBuffer((__gm__ T*)start);
     return tensor;
 }""",
+    "search": """\
+// The last position in first..last where offsets[position] + slope * position <= limit, or else first.
+INLINE int64_t search(const GlobalTensor<int32_t>& offsets, int64_t first, int64_t last,
+    int64_t slope, int64_t limit)
+{
+    while (first < last) {
+        const int64_t middle = (first + last + 1) / 2;
+        if (offsets.GetValue(middle) + slope * middle <= limit) first = middle;
+        else last = middle - 1;
+    }
+    return first;
+}""",
     "address": "INLINE uint8_t* address(const void* base, int64_t bytes = 0) "
     "{ return (uint8_t*)base + bytes; }",
     "most": """\

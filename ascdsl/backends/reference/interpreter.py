@@ -18,11 +18,13 @@ from ascdsl.analysis.decisions import feeding_decisions
 from ascdsl.backends.program import Numbers
 from ascdsl.backends.reference import indexing
 from ascdsl.backends.reference.casts import convert
+from ascdsl.backends.reference.segments import Segments
 from ascdsl.backends.runner import NUMPY_TYPES, Array
 from ascdsl.builtins import REDUCTIONS
 from ascdsl.builtins.reductions import Over
 from ascdsl.dialects import flow, tensor
 from ascdsl.dialects.base import Op, Shape, dtype_of, ops, producer, shape_of
+from ascdsl.dialects.segments import Integer, Loop
 from ascdsl.dtypes import BYTES, FLOATS, MAX_ELEMENTS
 from ascdsl.errors import AscError
 from ascdsl.symbolic.expr import Int, call, evaluate
@@ -78,27 +80,38 @@ class Interpreter(ABC, Generic[V]):
         uses = Counter(operand for op in body for operand in op.operands)
         values: dict[SSAValue, V] = {}
         written: dict[str, V] = {}
-        exact = feeding_decisions(self.kernel)
+        exact, segments = feeding_decisions(self.kernel), Segments(self)
         with np.errstate(all="ignore"):
             for op in body:
                 if isinstance(op, flow.Let):
                     self.numbers[op.var] = self.number(op.value)
+                elif isinstance(op, Loop):
+                    segments.offsets[op] = values[op.offsets]
+                elif isinstance(op, tensor.Store) and op in segments.loops:
+                    written[_title(op.operands[0])] = segments.stored(op, values, self._held(op, written))
                 elif isinstance(op, tensor.Store):
                     self._store(op, [values[operand] for operand in op.operands[1:]], written)
                 elif isinstance(op, tensor.Read):
                     values[op.result] = self.load(self.tensors[_title(op.input)])
                 elif isinstance(op, tensor.Value):
-                    self._check_size(op)
                     self.division = "true_div" if op in exact else "div"
-                    results = self._compute(op, *(values[operand] for operand in op.operands))
-                    values.update(zip(op.results, results, strict=True))
-                    del results
+                    if op in segments.loops:
+                        segments.compute(op, values)
+                    else:
+                        values.update(
+                            zip(
+                                op.results,
+                                self.compute(op, *map(values.__getitem__, op.operands)),
+                                strict=True,
+                            )
+                        )
                 elif op.regions:
                     raise AscError(f"the reference cannot run {op.name}", self.kernel.place(op.line))
                 uses.subtract(op.operands)
                 for value in (*op.operands, *op.results):
                     if not uses[value]:
                         values.pop(value, None)
+                        segments.values.pop(value, None)
         return written
 
     def number(self, value: Int) -> Any:
@@ -145,6 +158,10 @@ class Interpreter(ABC, Generic[V]):
 
         return self.move(updated, target, rows)
 
+    def unless_known(self, value: V, offsets: V, dtype: str) -> V:
+        """What a loop over segments has stored. It may be anything if its offsets are in doubt."""
+        return value
+
     def divide(self, dividend: V, divisor: V) -> V:
         return self.map(self.division, dividend, divisor)
 
@@ -159,20 +176,25 @@ class Interpreter(ABC, Generic[V]):
             raise AscError(f"{what} cannot hold a value of shape {list(shape)}", self.kernel.place(op.line))
         require_memory(8 * math.prod(shape), what)
 
+    def _held(self, op: Op, written: dict[str, V]) -> V:
+        """What a store's target holds before it."""
+        target = op.operands[0]
+        if _title(target) in written:
+            return written[_title(target)]
+        if flow.role_of(target) != "out":
+            return self.load(self.tensors[_title(target)])
+        zero, shape = self.cast(self.scalar(0, "bool"), dtype_of(target)), self.shape(target)
+        return self.move(lambda x: np.broadcast_to(x, shape), zero)
+
     def _store(self, op: Op, operands: list[V], written: dict[str, V]) -> None:
         title, dtype, shape = _title(op.operands[0]), dtype_of(op.operands[0]), self.shape(op.operands[0])
         value = self.cast(operands[-1], dtype)
         if isinstance(op, tensor.Write):
             written[title] = self.move(lambda x: np.broadcast_to(x, shape), value)
             return
-        if title in written:
-            before = written[title]
-        elif flow.role_of(op.operands[0]) == "out":
-            before = self.move(lambda x: np.broadcast_to(x, shape), self.cast(self.scalar(0, "bool"), dtype))
-        else:
-            before = self.load(self.tensors[title])
+        before = self._held(op, written)
         if isinstance(op, tensor.WriteSlice):
-            window = self._window(op.starts, self.shape(op.value), op.steps)
+            window = self.window(op.starts, self.shape(op.value), op.steps)
             written[title] = self.move(partial(_replaced, window), before, value)
         else:
             assert isinstance(op, tensor.Scatter)
@@ -181,17 +203,18 @@ class Interpreter(ABC, Generic[V]):
                 lambda x: x.reshape(shape), self.scatter(rows, operands[0], value, dtype)
             )
 
-    def _window(self, starts: Shape, counts: tuple[int, ...], steps: Shape) -> Window:
+    def window(self, starts: Shape, counts: tuple[int, ...], steps: Shape) -> Window:
         axes = zip(map(self.number, starts), counts, map(self.number, steps), strict=True)
         ends = ((start, start + step * count, step) if count else (0, 0, 1) for start, count, step in axes)
         return (*(slice(start, None if stop < 0 else stop, step) for start, stop, step in ends), ...)
 
-    def _compute(self, op: tensor.Value, *operands: V) -> tuple[V, ...]:
+    def compute(self, op: tensor.Value, *operands: V) -> tuple[V, ...]:
+        self._check_size(op)
         dtype = dtype_of(op.result)
         match op:
             case tensor.Elementwise():
                 result = self.map(self.division if op.function == "div" else op.function, *operands)
-            case tensor.Constant():
+            case tensor.Constant() | Integer():
                 result = self.scalar(op.value, dtype)
             case tensor.Iota():
                 result = self.load(np.arange(*self.shape(op.result), dtype=np.int32))
@@ -244,12 +267,12 @@ class Interpreter(ABC, Generic[V]):
             case tensor.Concat():
                 return lambda *parts: np.concatenate(parts, op.axis)
             case tensor.Slice():
-                return lambda x: x[self._window(op.starts, shape, op.steps)]
+                return lambda x: x[self.window(op.starts, shape, op.steps)]
         raise AscError(f"the reference cannot run {op.name}", self.kernel.place(op.line))
 
     def _pad(self, op: tensor.Pad, x: V) -> V:
         shape, fill = self.shape(op.result), self.scalar(op.fill, dtype_of(op.result))
-        window = self._window(op.before, self.shape(op.input), (1,) * len(shape))
+        window = self.window(op.before, self.shape(op.input), (1,) * len(shape))
         return self.move(partial(_replaced, window), self.move(lambda v: np.broadcast_to(v, shape), fill), x)
 
     def _reduce(self, op: tensor.Reduce, x: V) -> V:

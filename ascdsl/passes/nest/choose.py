@@ -57,6 +57,8 @@ class Choose(KernelPass):
         for choice in choices:
             variants = [Variant(op) for op in choice.variants]
             has_work = either(*(lt(0, v.count(v.axes(store))) for v in variants for store in v.stores))
+            if (loop := variants[0].loop) and variants[0].op.takes == "long":
+                has_work = every(has_work, lt(variants[0].op.chunk_rows, loop.limit))
             block = Builder(choice).add(flow.If(condition=has_work)).body
             conditions = _Chooser(kernel, Scope(block, names)).conditions(variants)
             for variant, condition in zip(variants, conditions, strict=True):
@@ -140,6 +142,7 @@ class _Chooser:
             cycles=scope.let(variant.name + "_cycles", effort.cycles), missed=unpadded.missed + wasted
         )
         outer, widest = count(variant.parallel - variant.held - {variant.lane}), WIDEST_COLUMNS
+        outer *= variant.turns
         if variant.is_crossed and not variant.is_resident:  # a tile has about a line's worth of both axes
             across = variant.parallel.intersection(variant.crossed) - variant.held - {variant.lane}
             outer = outer // maximum(count(across), 1) * ceildiv(count(across), variant.line)

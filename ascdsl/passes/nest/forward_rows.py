@@ -42,7 +42,8 @@ def _try_forwarding(writer: Nest, names: Names) -> None:
     along = _row_iterator(writer, store)
     if not along or not loads or len(loads) < len(users) or not all(map(_is_plain_copy, loads)):
         return
-    if writer.scatter or (reader := Nest(nest.nest_of(loads[0]))).scatter:
+    reader = Nest(nest.nest_of(loads[0]))
+    if writer.scatter or reader.scatter or writer.op.segments or reader.op.segments:
         return
     rows = _matching_rows(writer, store, along, reader, loads[0])
     if rows is None or not _runs_row_by_row(reader, frozenset(rows.values())):

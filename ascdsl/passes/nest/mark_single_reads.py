@@ -11,6 +11,7 @@ from itertools import chain, combinations
 from xdsl.ir import SSAValue
 
 from ascdsl.analysis.nests import Nest, nests_in, stride
+from ascdsl.analysis.segments import is_ragged, loop_of
 from ascdsl.dialects import flow, nest
 from ascdsl.passes.kernel_pass import KernelPass
 
@@ -32,6 +33,7 @@ class MarkSingleReads(KernelPass):
 
 def _never_repeat(structure: Nest, loads: list[nest.Load]) -> bool:
     """Each load must move on with every loop, and any two must be slices side by side."""
+    loop = loop_of(structure.op)
 
     def are_neighbours(a: nest.Load, b: nest.Load) -> bool:
         lengths = {stride(a.at, axis) * structure.extents[axis] for axis in structure.axes(a)}
@@ -39,6 +41,8 @@ def _never_repeat(structure: Nest, loads: list[nest.Load]) -> bool:
 
     def moves_with_every_loop(load: nest.Load) -> bool:
         axes = structure.axes(load)
+        if loop and not is_ragged(loop, load.at):
+            return False
         return load.rows is None and axes.issuperset(structure.order_around(axes))
 
     return all(map(moves_with_every_loop, loads)) and all(

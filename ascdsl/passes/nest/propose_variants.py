@@ -24,13 +24,15 @@ may read the gaps between their elements; see `gaps.py`. For a store by very man
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from ascdsl.analysis.nests import Nest, descends, nests_in, stride
+from ascdsl.analysis.nests import Nest, descends, is_plain, nests_in, stride
+from ascdsl.analysis.segments import growth_of, is_ragged, loop_of
 from ascdsl.analysis.squares import Chain, Square, crossed_chains, squares_of
 from ascdsl.analysis.stages import MOST_READINGS, readings
 from ascdsl.dialects import flow, nest
 from ascdsl.dialects.base import dtype_of, erase
 from ascdsl.dialects.builder import Builder
 from ascdsl.dialects.nest import Axes, axes_of
+from ascdsl.dialects.segments import Loop
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.nest.gaps import with_gaps_between_rows, with_gaps_in_rows
 from ascdsl.passes.nest.owners import by_owner
@@ -69,6 +71,9 @@ def _variants(structure: Nest, names: Names, chip: Chip) -> Iterator[nest.Generi
     if structure.scatter:
         yield from scatter_variants(structure, structure.scatter)
         return
+    if loop := loop_of(structure.op):
+        yield from _over_segments(structure, loop, names, geometry)
+        return
     if with_tables := tables_on_chip(structure, names):
         for variant in _Proposals(with_tables, geometry).arranged(1, may_gather=False):
             variant.variant += " with tables"
@@ -99,6 +104,27 @@ def _variants(structure: Nest, names: Names, chip: Chip) -> Iterator[nest.Generi
         short = every(condition, le(length, WINDOW_UP_TO))
         yield from _Proposals(Nest(windowed), geometry, only_resident=True).arranged(short, may_gather)
     windowed.drop_all_references()
+
+
+def _over_segments(structure: Nest, loop: Loop, names: Names, geometry: Geometry) -> Iterator[nest.Generic]:
+    """Only those for which the host need not know a segment's length. Cores share only long segments."""
+    is_long, with_tables = structure.op.takes == "long", tables_on_chip(structure, names)
+    is_plain_copy = all(is_plain(a) and not getattr(a, "bits", "") for a in structure.accesses)
+    may_gather = is_plain_copy and not (is_long or structure.needs_rows or structure.sequential)
+    for each in filter(None, [with_tables, structure]):
+        for variant in _Proposals(each, geometry).arranged(1, may_gather):
+            held = (each.extents[axis] for axis in variant.held)
+            if is_ragged(loop, variant.condition, *held) or (variant.crossing == "split") != is_long:
+                variant.drop_all_references()
+                continue
+            variant.variant += " with tables" * (each is with_tables)
+            if (
+                variant.arrangement == "padded"
+            ):  # an axis with at most one position costs a tile its simple calls
+                rows = each.parallel.difference(variant.held, variant.lanes, variant.on_chip[-1:])
+                ones = (axis for axis in rows if growth_of(loop, each.extents[axis]) == (0, 1))
+                variant.single = tuple(sorted({*variant.single, *ones}))
+            yield variant
 
 
 def _moves_parts_of_blocks(structure: Nest, chain: Chain, geometry: Geometry) -> bool:
@@ -285,7 +311,8 @@ class _Proposals:
             noun = "rows" if structure.order[-1] in structure.inner else "columns"
             yield noun, "resident", structure.inner
             if not structure.inner <= held:
-                if arrangement != "transposed" and readings(structure, held) <= MOST_READINGS:
+                may_stream = structure.op.segments or readings(structure, held) <= MOST_READINGS
+                if arrangement != "transposed" and may_stream:
                     yield f"streamed {noun}", "streamed", frozenset()
                 yield f"{noun} across cores", "split", frozenset()
 

@@ -45,4 +45,6 @@ class SeparateLaunches(KernelPass):
 
 
 def _is_usual(variant: nest.Generic) -> bool:
+    if variant.segments:  # their rows are never resident
+        return variant.arrangement == "padded"
     return (variant.arrangement, variant.crossing) == ("padded", "resident") and not variant.owned

@@ -124,11 +124,10 @@ class _Sizer:
             tiles = self.fewest(most, self.tiled(variant.parallel))
             groups = [] if variant.is_resident else variant.groups  # one tile has all that is resident
             pieces = sum(self.fewest(most, self.tiled(group)) for group in groups) if groups else 1
-            op.cores, rounds = self.cores_and_rounds(tiles * pieces)
-        sharing = ceildiv(op.cores, op.chunks)
-        self.even_out(
-            self.tiled(variant.parallel), most, sharing * rounds if variant.is_resident else sharing, sharing
-        )
+            op.cores, rounds = self.cores_and_rounds(tiles * pieces * variant.turns)
+        sharing = ceildiv(op.cores, op.chunks * variant.turns)
+        at_least = ceildiv(op.cores * rounds, variant.turns) if variant.is_resident else sharing
+        self.even_out(self.tiled(variant.parallel), most, at_least, sharing)
         for axes in map(self.tiled, variant.groups):
             if variant.has_columns and not variant.sequential:  # narrower tiles have room for more rows
                 chosen = {axis: self.sizes[axis] for axis in variant.sized if axis in variant.parallel}
@@ -275,9 +274,12 @@ class _Sizer:
         """The numbers of cores, and of tiles on each, beyond which more are estimated to be slower."""
         effort, (cycles, missed), let = effort_of(self.variant), self.variant.op.effort, self.scope.let
         work = cost.Work(cycles, effort.loaded, effort.stored)
-        cores = let(
-            "cores_wanted", cost.best_cores(work, missed, effort.code_lines, effort.tile_cycles, tiles)
-        )
+        best = cost.best_cores(work, missed, effort.code_lines, effort.tile_cycles, tiles)
+        if (
+            self.variant.segments != 1
+        ):  # a short segment's copies overlap less than that estimate takes them to
+            best = cost.cores_for(work, effort.code_lines)
+        cores = let("cores_wanted", best)
         return cores, let("rounds", cost.best_rounds(work, effort.tile_cycles, tiles, cores))
 
 

@@ -34,7 +34,7 @@ from ascdsl.passes.nest.rewriting import with_host_scopes
 from ascdsl.passes.nest.states import combined, identity
 from ascdsl.passes.nest.stream import as_fold
 from ascdsl.passes.scope import Scope
-from ascdsl.symbolic.expr import Int, substitute
+from ascdsl.symbolic.expr import Int, substitute, symbol
 
 ACROSS_CORES = "a reduction is shared among cores, which can only meet between launches"
 
@@ -70,7 +70,13 @@ class _Splitter:
     def __init__(self, variant: Variant, scope: Scope) -> None:
         self.variant, self.scope = variant, scope
         self.chunk = scope.names.fresh("chunk")
-        self.extents = variant.extents | {self.chunk: variant.op.chunks}
+        # How many chunks a row has, and can have. Those of all long segments share one tensor.
+        self.chunks = self.most_chunks = room = variant.op.chunks
+        self.first_chunk: Int = 0
+        if loop := variant.loop:
+            self.chunks, self.first_chunk = symbol(loop.chunks), symbol(loop.first_chunk)
+            self.most_chunks, room = variant.kernel.max_cores, 2 * variant.kernel.max_cores
+        self.extents = variant.extents | {self.chunk: room}
         self.tasks: dict[nest.Generic, int] = {}
         # Where earlier launches have left things: the states of folds, and whole rows.
         self.states: dict[Op, list[_Kept]] = {}
@@ -92,7 +98,7 @@ class _Splitter:
                 if any(isinstance(op, nest.Fold | nest.Scan) for op in own)
                 else "apply totals"
             )
-            self.fill(self.add_task(title, stage - 1, variant.op.chunks), own, rows)
+            self.fill(self.add_task(title, stage - 1, self.chunks), own, rows)
         if totals:
             reread = {load.tensor for load in variant.loads if load.fresh}
             awaited = (op for op in stages if not isinstance(op, nest.Store) or op.tensor in reread)
@@ -108,7 +114,7 @@ class _Splitter:
         task = self.scope.add(nest.Generic(**op.fields()))
         task.task, task.chunks, task.why = title, chunks, ACROSS_CORES if delay else op.why
         task.on_chip, task.held = (self.chunk, *op.on_chip), (self.chunk, *op.held)
-        chunk = nest.Iterator(var=self.chunk, extent=op.chunks, kind="whole", size=op.chunks)
+        chunk = nest.Iterator(var=self.chunk, extent=self.chunks, kind="whole", size=self.most_chunks)
         task.body.add_ops([chunk, *(iterator.clone() for iterator in op.iterators)])
         self.tasks[task] = delay
         return task
@@ -173,7 +179,9 @@ class _Splitter:
         title = self.scope.names.fresh(f"{value.name_hint or 'value'}_kept")
         tensor = workspace(title, dtype_of(value), tuple(self.extents[axis] for axis in order))
         Builder(next(reversed(self.tasks))).add(tensor)
-        at = dense_address(order, self.extents)
+        at = substitute(
+            dense_address(order, self.extents), {self.chunk: symbol(self.chunk) + self.first_chunk}
+        )
         build.add(
             nest.Store(
                 tensor.result, value, at=substitute(at, {self.chunk: 0}), chunk_stride=stride(at, self.chunk)

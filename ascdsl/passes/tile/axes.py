@@ -33,9 +33,8 @@ class Axes:
         sliced = {
             axis for op in views for axis in shape_of(op.result) if axis not in filling.get(op.buffer, [axis])
         }
-        return sliced | {
-            symbol(op.var) for op in inside if type(op) is flow.Let and op.parent_op() not in outermost
-        }
+        inner = {symbol(op.var) for op in inside if type(op) is flow.Let and op.parent_op() not in outermost}
+        return sliced | inner.difference(axis for axis, op in self.declared.items() if op.mostly_full)
 
     def size(self, axis: Int) -> Int:
         """How many elements a full tile has along it."""

@@ -16,7 +16,7 @@ overwritten. A reduction that cannot share its user's loops is kept in the works
 
 from xdsl.ir import SSAValue
 
-from ascdsl.analysis.nests import Nest, dense_address, inputs_of, nests_in
+from ascdsl.analysis.nests import Nest, inputs_of, nests_in
 from ascdsl.dialects import flow, nest
 from ascdsl.dialects.base import dtype_of, erase, ops, producer
 from ascdsl.dialects.nest import axes_of
@@ -42,14 +42,14 @@ class Fuse(KernelPass):
         nests = fusion.nests()
         kept: Kept = {}
         for value, output in fusion.kept.items():
-            order = fusion.planner.order_of(output)
+            shape, at = fusion.segmentation.kept_in(value, fusion.planner.order_of(output))
             title = names.fresh(f"{value.name_hint or 'value'}_kept")
-            kernel.body.add_op(
-                tensor := workspace(title, dtype_of(value), tuple(source.extents[axis] for axis in order))
-            )
-            kept[value] = tensor.result, dense_address(order, source.extents)
+            kernel.body.add_op(tensor := workspace(title, dtype_of(value), shape))
+            kept[value] = tensor.result, at
         for fused in nests:
             kernel.body.add_op(generic := nest.Generic(fused=True, launch=fused.launch, why=fused.why))
+            if loop := fusion.segmentation.loop_of(fused.outputs[0].op):
+                generic.segments = loop.var
             _fill(generic, fused, kept)
             _declare_iterators(generic, fused, source)
         erase(source.op)

@@ -13,8 +13,10 @@ from ascdsl.dialects import flow, nest
 from ascdsl.dialects.base import dtype_of, producer
 from ascdsl.dialects.flow import role_of
 from ascdsl.dialects.nest import axes_of
+from ascdsl.dialects.segments import holds_bounds
 from ascdsl.errors import AscError
 from ascdsl.passes.nest.fuse.loops import NONE, Loops, Output, Planner
+from ascdsl.passes.nest.fuse.segments import Segmentation
 
 MOST_UNRELATED = 16  # accesses in a nest, beyond which an output that shares nothing with it stays out
 MOST_REPEATS = 3  # launches that may each compute a value afresh
@@ -45,6 +47,7 @@ class Fusion:
 
     def __init__(self, source: Nest) -> None:
         self.source, self.planner = source, Planner(source)
+        self.segmentation = Segmentation(source)
         self.stores = [
             store
             for store in source.stores
@@ -88,6 +91,7 @@ class Fusion:
         needs = {
             output: [
                 *(w for tensor in _read_by(output) for w in writers[tensor]),
+                *(w for tensor in self.segmentation.tensors_behind(output.op) for w in writers[tensor]),
                 *map(self.kept.__getitem__, output.loaded),
             ]
             for output in self.outputs
@@ -99,11 +103,7 @@ class Fusion:
             kernel = flow.kernel_of(self.source.op)
             raise AscError(f"in '{kernel.title}', a workspace tensor is computed from itself") from None
         for output in order:
-            view = "it needs a value that is read out of order, or in many places, first (line {})"
-            after = (
-                _Launch(launches[w].number + 1, view.format(w.store.line) if w.store else w.why)
-                for w in needs[output]
-            )
+            after = (_Launch(launches[w].number + 1, _why_needed(w)) for w in needs[output])
             launches[output] = max(after, default=_Launch(0, ""))
         if self.updates_last:
             updates = {o: o.store for o in self.outputs if o.store and role_of(o.store.tensor) == "inout"}
@@ -135,6 +135,8 @@ class Fusion:
     def _joined(self, fused: Fused, output: Output) -> Loops | None:
         """The loops of a nest with the output added, if that is possible and worth it."""
         loops, own = fused.loops, output.loops
+        if self.segmentation.loop_of(fused.outputs[0].op) is not self.segmentation.loop_of(output.op):
+            return None
         if scatters := fused.outputs[0].scatters + output.scatters:
             return loops if len(scatters) == 2 and scatters[0] is scatters[1] else None
         is_map = not any(map(_needs_rows, fused.outputs))
@@ -240,6 +242,17 @@ class Fusion:
                     ):
                         launches[value].add(fused.launch)
         return bool(self.unplanned)
+
+
+def _why_needed(output: Output) -> str:
+    if not output.store:
+        return output.why
+    what = (
+        "the offsets raised and clipped"
+        if holds_bounds(output.store.tensor)
+        else "a value that is read out of order, or in many places,"
+    )
+    return f"it needs {what} first (line {output.store.line})"
 
 
 def _needs_rows(output: Output) -> bool:

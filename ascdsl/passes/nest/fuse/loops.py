@@ -13,7 +13,7 @@ from xdsl.ir import SSAValue
 
 from ascdsl.analysis.nests import SMALL_EXTENT, Nest, Pattern, inputs_of, memory_order, needed_for
 from ascdsl.dialects import nest
-from ascdsl.dialects.base import producer
+from ascdsl.dialects.base import Op, producer
 from ascdsl.dialects.nest import Axes, axes_of
 
 NONE: Axes = frozenset()
@@ -58,6 +58,10 @@ class Output:
     loaded: set[SSAValue] = field(default_factory=set)  # the kept values that it reads
     computed: list[SSAValue] = field(default_factory=list)  # all else that it needs
     loops: Loops = field(init=False)
+
+    @property
+    def op(self) -> Op:
+        return self.store or producer(self.value)
 
     def needs(self, stop: Container[SSAValue] = ()) -> list[SSAValue]:
         """The values that it computes, but for those that only the `stop` values need."""

@@ -22,10 +22,12 @@ from ascdsl.analysis.variants import Variant
 from ascdsl.dialects import flow, nest, tile
 from ascdsl.dialects.base import erase, type_of
 from ascdsl.dialects.nest import Axes, axes_of
+from ascdsl.dialects.segments import NestLoop, binders
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.nest.rewriting import with_host_scopes
 from ascdsl.passes.nest.tile.owners import OwnedRows
 from ascdsl.passes.nest.tile.readings import Reading, readings_of
+from ascdsl.passes.nest.tile.segments import SegmentLoops
 from ascdsl.passes.nest.tile.updates import RowScatter, scatter_elements
 from ascdsl.passes.nest.tile.writer import Writer
 from ascdsl.passes.scope import Scope
@@ -51,8 +53,8 @@ class Tile(KernelPass):
     def rewrite(self, kernel: flow.Kernel) -> None:
         for generic, scope in with_host_scopes(kernel):
             _Task(Variant(generic), scope).write()
-        for generic in nests_in(kernel):
-            erase(generic)
+        for op in (*nests_in(kernel), *dict.fromkeys(binders(kernel).values())):
+            erase(op)
 
 
 class _Task:
@@ -60,30 +62,25 @@ class _Task:
         self.variant, self.op, self.scope = variant, variant.op, scope
         self.sizes = {iterator.var: iterator.size or iterator.extent for iterator in self.op.iterators}
         self.writer = Writer(variant, scope)
+        self.extents = variant.extents | {axis: maximum(n, 0) for axis, n in variant.lengths.items()}
 
     def tiled(self, axes: Axes) -> list[str]:
         return [axis for axis in self.variant.tiled if axis in axes]
 
     def tiles(self, axis: str) -> Int:
-        return ceildiv(self.variant.extents[axis], self.sizes[axis])
+        return ceildiv(self.extents[axis], self.sizes[axis])
 
     def write(self) -> None:
         variant, op, scope, writer = self.variant, self.op, self.scope, self.writer
         scope.line = 0
         own = op.task.replace(" ", "_") + "_" if op.task else ""  # a variant may have several tasks
+        if variant.loop:
+            return self.write_over_segments(variant.loop, own)
         rows = RowScatter(self, variant.scatter) if variant.scatter and variant.scatters_rows else None
         spread = variant.parallel - {rows.op.along} if rows else variant.parallel
         items = scope.let(own + "items", product(map(self.tiles, self.tiled(spread))) * op.chunks)
         most_turns = ceildiv(items, op.cores)  # the fewest cores that need no more are the quickest to start
-        task = flow.Task(
-            title=scope.names.fresh((op.task or op.variant).replace(" ", "_")),
-            variant=op.variant,
-            launch=op.launch,
-            cores=scope.let(own + "cores", ceildiv(items, most_turns)),
-            why=op.why,
-            tile=tuple(self.sizes[axis] for axis in writer.axes),
-            fits=op.fits,
-        )
+        task = self.new_task(own, ceildiv(items, most_turns))
         with scope.inside(task):
             if rows:
                 scope.add(rows.axis)
@@ -118,28 +115,66 @@ class _Task:
                     rows.write(scope.let("item_chunk", item % op.chunks), stores)
                 elif variant.scatter:
                     scatter_elements(self, variant.scatter, stores)
-                elif variant.is_resident:
-                    writer.store(stores)
                 else:
-                    writer.chunk = scope.let("item_chunk", item % op.chunks)
-                    self.stream(readings, stores, turn)
+                    self.write_item(item, turn, readings, stores)
+
+    def write_over_segments(self, loop: NestLoop, own: str) -> None:
+        variant, op, scope = self.variant, self.op, self.scope
+        axes = self.tiled(variant.parallel)
+        planned = product(ceildiv(variant.extents[axis], self.sizes[axis]) for axis in axes)
+        most = (
+            variant.kernel.max_cores if op.takes == "long" else minimum(op.cores, planned * variant.segments)
+        )
+        with scope.inside(task := self.new_task(own, most)):
+            for axis in self.writer.axes:
+                self.declare(axis)
+            readings, stores = readings_of(variant, self.writer.counts)
+            items = product(map(self.tiles, axes)) * op.chunks
+            with SegmentLoops(self, loop, task.cores).each_item(items, stores) as (item, turn):
+                for axis in variant.held.intersection(variant.lengths):  # a segment's chunks
+                    scope.add(flow.Let(var=self.writer.counts[axis], value=self.extents[axis]))
+                self.go_to_tile(variant.parallel, item // op.chunks)
+                self.write_item(item, turn, readings, stores)
+        scope.names.taken.update(binders(variant.kernel))  # a later task binds them again
+
+    def new_task(self, own: str, cores: Int) -> flow.Task:
+        op = self.op
+        return flow.Task(
+            title=self.scope.names.fresh((op.task or op.variant).replace(" ", "_")),
+            variant=op.variant,
+            launch=op.launch,
+            cores=self.scope.let(own + "cores", cores),
+            why=op.why,
+            tile=tuple(self.sizes[axis] for axis in self.writer.axes),
+            fits=op.fits,
+        )
+
+    def write_item(
+        self, item: Int, turn: Int, readings: Sequence[Reading], stores: Sequence[nest.Store]
+    ) -> None:
+        if self.variant.is_resident:
+            self.writer.store(stores)
+        else:
+            self.writer.chunk = self.scope.let("item_chunk", item % self.op.chunks)
+            self.stream(readings, stores, turn)
 
     def declare(self, axis: str) -> None:
         variant, size = self.variant, self.sizes[axis]
         self.writer.counts[axis] = count = self.scope.names.fresh(variant.label(axis) + "_count")
-        op = self.scope.add(
-            tile.Axis(var=count, size=size, whole=axis in variant.held, lanes=axis in self.op.lanes)
-        )
+        is_whole = axis in variant.held and axis not in variant.lengths
+        is_full = 0 if axis in variant.lengths else eq(size, variant.extents[axis])
+        op = self.scope.add(tile.Axis(var=count, size=size, whole=is_whole, lanes=axis in self.op.lanes))
+        op.mostly_full = bool(variant.loop) and axis in variant.parallel.difference(variant.lengths)
         op.contiguous = axis == self.op.rows
         if axis == variant.lane:
-            op.aligned = every(self.op.aligned, eq(size, variant.extents[axis]))
+            op.aligned = every(self.op.aligned, is_full)
             op.long, op.square = self.op.long, variant.is_crossed
         if variant.square and variant.square.grains.get(axis, 1) > 1:
             op.most = minimum(size, variant.extents[axis])
         if op.whole:
             self.scope.add(flow.Let(var=count, value=size))
         else:
-            op.full = eq(size, variant.extents[axis])
+            op.full = is_full
 
     def trip(self, loop: flow.For, trip: Int, slots: tuple[Int, Int]) -> AbstractContextManager[None]:
         """The body of a loop over tiles."""
@@ -156,7 +191,7 @@ class _Task:
                 number, place = number // tiles, number % tiles
             start = self.writer.starts[axis] = self.scope.let(label + "_start", place * size)
             if axis in self.writer.counts:
-                count = minimum(size, self.variant.extents[axis] - start)
+                count = minimum(size, self.extents[axis] - start)
                 self.scope.add(flow.Let(var=self.writer.counts[axis], value=count))
 
     def stream(self, readings: Sequence[Reading], totals: Sequence[nest.Store], items_done: Int) -> None:

@@ -7,10 +7,12 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from ascdsl.analysis.nests import inputs_of, is_map, is_plain, needed_for, operands_of, stride
+from ascdsl.analysis.segments import names_in
 from ascdsl.analysis.variants import Variant
 from ascdsl.dialects import flow, nest, tile
 from ascdsl.dialects.base import Op, Shape, dtype_of, producer, value_type
 from ascdsl.dialects.nest import Axes, axes_of
+from ascdsl.dialects.segments import binders
 from ascdsl.passes.nest.tile.readings import operands_in_loop
 from ascdsl.passes.scope import Scope
 from ascdsl.symbolic.expr import Int, call, maximum, minimum, substitute, symbol
@@ -52,6 +54,12 @@ class Writer:
                     each, axes_of(each).union(*(self._touched[v] for v in operands_in_loop(each)))
                 )
         return self._touched[value]
+
+    def varies(self, value: SSAValue) -> bool:
+        """Whether it differs from segment to segment."""
+        names = binders(self.variant.kernel).keys() if self.variant.loop else frozenset()
+        needs = (each.owner for each in needed_for([value], operands_in_loop))
+        return any(isinstance(op, Op) and not names.isdisjoint(names_in(op)) for op in needs)
 
     def bind(self, values: Sequence[SSAValue], tiles: Sequence[SSAValue]) -> None:
         for value, new in zip(values, tiles, strict=True):
@@ -136,13 +144,9 @@ class Writer:
             axes_of(load.result),
             dtype_of(load.result) == dtype_of(load.tensor) in ("i32", "i64"),
         )
-        return (
-            bool(axes)
-            and axes <= self.variant.single
-            and is_integer
-            and is_plain(load)
-            and flow.role_of(load.tensor) == "in"
-        )
+        is_own = bool(axes) or self.varies(load.result)
+        is_ready = flow.role_of(load.tensor) in (("in", "workspace") if self.variant.loop else ("in",))
+        return is_own and axes <= self.variant.single and is_integer and is_plain(load) and is_ready
 
     def _affine(self, address: Int, axes: Axes) -> tuple[Int, Shape]:
         return substitute(address, self.starts), tuple(

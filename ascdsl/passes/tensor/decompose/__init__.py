@@ -17,7 +17,10 @@ from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, Rewrite
 
 from ascdsl.analysis.decisions import feeding_decisions
 from ascdsl.dialects import flow, tensor
+from ascdsl.dialects.base import ops
 from ascdsl.dialects.builder import TensorBuilder
+from ascdsl.dialects.segment_numbers import compute_on_cores
+from ascdsl.dialects.segments import binders
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.tensor import simplify
 from ascdsl.passes.tensor.decompose import functions, identities, operations
@@ -35,6 +38,7 @@ class Decompose(KernelPass):
         # Only now is it known which sigmoids have one use.
         apply_patterns(kernel, identities.DivideByGate)
         apply_patterns(kernel, operations.ExpandReduction, operations.ExpandOperation)
+        compute_on_cores(ops(kernel.body), binders(kernel).keys())  # a mean's count may be a segment's length
         # Means and softmaxes now show their quotients, and `sign` is still there to be seen.
         _divide_truly(kernel)
         apply_patterns(kernel, functions.ExpandFunction)

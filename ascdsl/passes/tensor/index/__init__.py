@@ -16,9 +16,9 @@ from ascdsl.analysis.reuse import read_at_many_positions
 from ascdsl.dialects import flow, tensor
 from ascdsl.dialects.base import erase, erase_unused, ops
 from ascdsl.dialects.nest_builder import declare
+from ascdsl.dialects.segments import Loop
 from ascdsl.dtypes import integer_range
 from ascdsl.passes.kernel_pass import KernelPass
-from ascdsl.passes.scope import Names
 from ascdsl.passes.tensor.index.elements import Indexer
 from ascdsl.passes.tensor.index.interleaving import even_out_interleaved
 from ascdsl.symbolic.expr import Call, Int, le
@@ -37,12 +37,13 @@ class Index(KernelPass):
             getattr(op, op.kept) for op in primitives if isinstance(op, tensor.Transpose) and op.kept
         }
         while True:  # again if some sum turns out to be computed twice, or some index to be transposed
-            indexer = Indexer(Names.outside(kernel.body), computed_once, _margins(kernel))
+            indexer = Indexer(kernel, computed_once, _margins(kernel))
             indexer.index(primitives)
             if not (better_kept := indexer.repeated_sums() | indexer.look_ups.transposed - computed_once):
                 break
             indexer.generic.drop_all_references()
             computed_once |= better_kept
+        loops = indexer.segments.declarations([op for op in primitives if isinstance(op, Loop)])
         for op in reversed(primitives):
             erase(op)
         for highest, line in indexer.look_ups.counted.items():
@@ -51,7 +52,7 @@ class Index(KernelPass):
                     flow.Require(condition=fits, message="the index must fit in i32", line=line)
                 )
         declare(indexer.generic, indexer.iterators.extents, {})
-        kernel.body.add_ops([*indexer.workspaces.values(), indexer.generic])
+        kernel.body.add_ops([*indexer.workspaces.values(), *loops, indexer.generic])
         erase_unused(indexer.generic.body)
 
 

@@ -17,19 +17,22 @@ from ascdsl.analysis.nests import (
     stride,
 )
 from ascdsl.analysis.regions import Region, apart, counts, region_of, whole
+from ascdsl.analysis.segments import over_all_segments
 from ascdsl.builtins.reductions import rounds_by_order
 from ascdsl.dialects import flow, nest, tensor
 from ascdsl.dialects.base import Op, Shape, dtype_of, producer, shape_of
 from ascdsl.dialects.nest import COMBINERS
 from ascdsl.dialects.nest_builder import NestBuilder, workspace
+from ascdsl.dialects.segments import Integer, Loop
 from ascdsl.dtypes import BYTES
 from ascdsl.errors import AscError
 from ascdsl.passes.nest.lower_i64.in_order import product_of_parts
 from ascdsl.passes.nest.states import high_word_of_sum, identity
 from ascdsl.passes.scope import Names
 from ascdsl.passes.tensor.index.look_ups import LookUps
-from ascdsl.passes.tensor.index.padding import Padding
+from ascdsl.passes.tensor.index.padding import Mask, Padding
 from ascdsl.passes.tensor.index.requests import Request, Steps, T, broadcast_position, element_at, plain_load
+from ascdsl.passes.tensor.index.segments import Segments
 from ascdsl.symbolic.expr import Int, call, product, symbol, total
 
 Stored = tuple[list[SSAValue], dict[str, Any]]  # a store's value and any index tensor, and its fields
@@ -46,10 +49,12 @@ class _Write(NamedTuple):
     region: Region | None = None  # of a store to a slice
     may_repeat: bool = False  # of a row store: whether two of its indices may name one row
     in_rows: Shape = ()  # of a row store: the target's shape, with the indexed axes as one
+    loop: Loop | None = None  # if it runs for each segment
 
 
 class Indexer:
-    def __init__(self, names: Names, computed_once: set[SSAValue], margins: Sequence[Int]) -> None:
+    def __init__(self, kernel: flow.Kernel, computed_once: set[SSAValue], margins: Sequence[Int]) -> None:
+        names = Names.outside(kernel.body)
         self.names, self.kept = names, set(computed_once)
         self.generic = nest.Generic()
         self.build = NestBuilder(self.generic.body)
@@ -59,38 +64,46 @@ class Indexer:
         self.keeping: SSAValue | None = None  # the value whose workspace tensor is being written
         self.factors: dict[Int, Shape] = {}  # of extents that a store splits; reductions split alike
         self.sums: dict[SSAValue, dict[Shape, SSAValue]] = defaultdict(dict)  # elements, by index
-        self.look_ups = LookUps(self)
+        self.look_ups, self.segments = LookUps(self), Segments(self, kernel)
 
     def index(self, primitives: Sequence[Op]) -> None:
         for op in primitives:
             if isinstance(op, tensor.Store):
                 target, *rows, value = op.operands
                 region = region_of(op) if isinstance(op, tensor.WriteSlice) else None
-                turn = max((write.turn + 1 for write in self._overlapping(target, region)), default=0)
+                turn = max((write.turn + 1 for write in self._overlapping(target, op, region)), default=0)
                 may_repeat = (
                     isinstance(op, tensor.Scatter) and not op.distinct and product(shape_of(op.index)) != 1
                 )
                 index = rows[0] if rows else None
                 in_rows = op.in_rows if isinstance(op, tensor.Scatter) else ()
-                self.writes.append(_Write(target, value, index, op.line, turn, region, may_repeat, in_rows))
+                loop = self.segments.loops.get(op)
+                self.writes.append(
+                    _Write(target, value, index, op.line, turn, region, may_repeat, in_rows, loop)
+                )
+            elif isinstance(op, Loop):
+                self.from_workspace(*element_at(op.offsets, 0))
         # The widest first: its loops are the ones that reductions should reuse.
         self.writes.sort(key=lambda write: -len(shape_of(write.target)))
         for write in self.writes:  # each new workspace tensor adds one
             self.keeping = write.value if flow.role_of(write.target) == "workspace" else None
+            self.segments.loop = write.loop
             for operands, fields in self._run(self._store(write)):
                 self.build.line = write.line
                 self.build.add(nest.Store(write.target, *operands, turn=write.turn, **fields))
 
-    def _overlapping(self, target: SSAValue, region: Region | None) -> list[_Write]:
-        """The writes that may touch a part of a tensor, or all of it. An output's slices never overlap."""
-        return [
-            write
-            for write in self.writes
-            if write.target is target
-            and not (
-                region and write.region and (flow.role_of(target) == "out" or apart(region, write.region))
+    def _overlapping(self, target: SSAValue, op: Op, region: Region | None) -> list[_Write]:
+        """The writes that may touch an op's region, or else its tensor. An output's slices never overlap."""
+
+        def misses(write: _Write) -> bool:
+            if not (region and write.region):
+                return False
+            parts = (self.segments.loops.get(op), region), (write.loop, write.region)
+            return flow.role_of(target) == "out" or apart(
+                *(over_all_segments(*p, shape_of(target)) for p in parts)
             )
-        ]
+
+        return [write for write in self.writes if write.target is target and not misses(write)]
 
     def repeated_sums(self) -> set[SSAValue]:
         """Float sums of which some element is computed twice. The copies might add in different orders."""
@@ -180,7 +193,10 @@ class Indexer:
                 index, at[:rank], stored[0], found["row_stride"]
             )
             fields |= found
-            if write.may_repeat:  # each index is compared with those after it in memory
+            if write.loop:
+                rows, last_wins = self.segments.index_of_store(index, rows, fields["index_at"])
+                fields |= last_wins
+            elif write.may_repeat:  # each index is compared with those after it in memory
                 _, position = element_at(index, *at[:rank])
                 if fields["index_at"] != position.flat or BYTES[dtype_of(rows)] < 4:
                     rows = producer(self.from_workspace(index, position)).operands[0]
@@ -202,7 +218,8 @@ class Indexer:
 
             def body(at: Shape, _: list[str], part: SSAValue = part, start: Int = start) -> Steps[Stored]:
                 moved = tuple(i + start * (axis == concat.axis) for axis, i in enumerate(at))
-                return [(yield element_at(part, *at))], {"at": Position(moved, shape_of(concat.result)).flat}
+                address = self.segments.kept_at(*element_at(concat.result, *moved))
+                return [(yield element_at(part, *at))], {"at": address}
 
             stores += yield from self._cover([(extent,) for extent in shape_of(part)], frozenset(), body)
             start += shape_of(part)[concat.axis]
@@ -215,20 +232,28 @@ class Indexer:
     def from_workspace(self, value: SSAValue, position: Position) -> SSAValue:
         if value not in self.workspaces:
             title = self.names.fresh(f"{value.name_hint or 'value'}_kept")
-            self.workspaces[value] = workspace(title, dtype_of(value), shape_of(value))
-            self.writes.append(_Write(self.workspaces[value].result, value, None, producer(value).line))
-        return self.load(dtype_of(value), self.workspaces[value].result, at=position.flat)
+            (shape, region), op = self.segments.kept_in(value), producer(value)
+            kept = self.workspaces[value] = workspace(title, dtype_of(value), shape)
+            self.writes.append(
+                _Write(kept.result, value, None, op.line, 0, region, loop=self.segments.loops.get(op))
+            )
+        return self.load(
+            dtype_of(value), self.workspaces[value].result, at=self.segments.kept_at(value, position)
+        )
 
     def _element(self, value: SSAValue, position: Position) -> Steps[SSAValue]:
         op, dtype, shape = producer(value), dtype_of(value), shape_of(value)
-        if value is not self.keeping and (value in self.workspaces or value in self.kept):
+        is_kept = (
+            value in self.workspaces or value in self.kept or self.segments.is_computed_before(op, position)
+        )
+        if is_kept and value is not self.keeping:
             return self.from_workspace(value, position)
         match op:
             case tensor.Read():
                 if (address := address_of(self.iterators, op.input, position)) is None:
                     return self.from_workspace(value, position)
                 return self.load(dtype, op.input, at=address)
-            case tensor.Constant():
+            case tensor.Constant() | Integer():
                 return self.build.constant(op.value, dtype)
             case tensor.Iota():
                 return self._iota(position.flat)
@@ -280,9 +305,9 @@ class Indexer:
             case tensor.Concat():
                 extents = tuple(shape_of(part)[op.axis] for part in op.operands)
                 found = self.iterators.segment_of(at[op.axis], extents, op.result)
-                return found and (
-                    yield element_at(op.operands[found[0]], *at[: op.axis], found[1], *at[op.axis + 1 :])
-                )
+                if found is None:
+                    return (yield from self.segments.concatenated(op, at))
+                return (yield element_at(op.operands[found[0]], *at[: op.axis], found[1], *at[op.axis + 1 :]))
             case tensor.Reduce() if op.function in (*COMBINERS, "sum_high") and _is_split(op):
                 return (yield from self._reduction(op, at))
             case tensor.Scan() if _is_split(op):
@@ -301,7 +326,7 @@ class Indexer:
         element = yield element_at(op.input, *map(self.iterators.along, region_of(op), at))
         read, load = producer(op.input), plain_load(element)
         is_old = isinstance(read, tensor.Read) and load and flow.role_of(load.tensor) == "inout"
-        if load and is_old and not self._overlapping(load.tensor, region_of(op)):
+        if load and is_old and not self._overlapping(load.tensor, op, region_of(op)):
             fields = load.fields() | {"apart": True}
             return _named(self.load(dtype_of(element), load.tensor, **fields), element)
         return element
@@ -314,11 +339,12 @@ class Indexer:
             for i, extent, padded in axes
             if extent != padded and not self.iterators.within(i, extent)
         ]
+        return (yield from self.masked(element_at(op.input, *inside), masks, op.fill))
+
+    def masked(self, request: Request, masks: Sequence[Mask], fill: Int) -> Steps[SSAValue]:
+        """An element where all the masks hold, and the fill elsewhere."""
         padding = Padding(self.build, self.iterators, self._iota, masks)
-        request = element_at(op.input, *inside)
-        element = padding.around((yield request), op.fill) or padding.around(
-            self.from_workspace(*request), op.fill
-        )
+        element = padding.around((yield request), fill) or padding.around(self.from_workspace(*request), fill)
         assert element is not None
         return element
 

@@ -13,15 +13,21 @@ from ascdsl.analysis.nests import (
     Pattern,
     as_if_nested,
     dense_address,
-    is_map,
     memory_order,
     needed_for,
     stride,
 )
 from ascdsl.dialects import flow, nest, tensor
 from ascdsl.dialects.base import Op, Shape, dtype_of, producer, shape_of
-from ascdsl.dtypes import BYTES, INTEGERS
-from ascdsl.passes.tensor.index.requests import Request, Steps, broadcast_position, element_at, plain_load
+from ascdsl.dtypes import BYTES
+from ascdsl.passes.tensor.index.requests import (
+    Request,
+    Steps,
+    broadcast_position,
+    element_at,
+    plain_load,
+    uncast,
+)
 from ascdsl.symbolic.expr import Int, call, product, substitute, symbol
 
 if TYPE_CHECKING:
@@ -61,7 +67,7 @@ class LookUps:
         self, index: SSAValue, at: Shape, rows: Int, row_stride: Int
     ) -> Steps[tuple[SSAValue, dict[str, Any]]]:
         """The tensor that the scalar unit reads an index from, and the fields of the access."""
-        load = plain_load(_uncast((yield element_at(index, *at))))
+        load = plain_load(uncast((yield element_at(index, *at))))
         if load is None or flow.role_of(load.tensor) == "inout":  # the scalar unit's cache may be stale
             load = plain_load(self.indexer.from_workspace(*element_at(index, *at)))
         elif self._order(as_if_nested(load.tensor, load.at)) != self._order(
@@ -77,9 +83,14 @@ class LookUps:
 
     def take(self, op: tensor.Take, at: Shape) -> Steps[SSAValue]:
         rank, rows = len(shape_of(op.index)), shape_of(op.table)[0]
-        if (row := counted_row((yield element_at(op.index, *at[:rank])), rows, self.iterators)) is not None:
-            self.counted[self.iterators.highest(row)] = op.line
+        element, segments = (yield element_at(op.index, *at[:rank])), self.indexer.segments
+        if (row := counted_row(element, rows, self.iterators)) is not None:
+            self.counted[segments.on_host(self.iterators.highest(row))] = op.line
             return (yield element_at(op.table, row, *at[rank:]))
+        if (row := segments.run_of_rows(element, rows)) is not None:
+            return (
+                yield from self.indexer.masked(element_at(op.table, row, *at[rank:]), [(row, rows)], op.fill)
+            )
         if paged := self._in_pages(op.table, at[rank:]):
             index, fields = yield from self.row_index(op.index, at[:rank], rows, 0)
             return self.indexer.load(dtype_of(op.result), paged[0], index, fill=op.fill, **fields | paged[1])
@@ -110,10 +121,10 @@ class LookUps:
     ) -> Steps[tuple[SSAValue, dict[str, Any]]]:
         """As `_row_index`, but one that is computed stays on chip."""
         element = yield element_at(index, *at)
-        load = plain_load(_uncast(element))
+        load = plain_load(uncast(element))
         if (load and flow.role_of(load.tensor) != "inout") or not (axes := nest.axes_of(element)):
             return (yield from self.row_index(index, at, rows, row_stride))
-        self.counted[rows - 1] = self.build.line  # a larger index saturates
+        self.counted[self.indexer.segments.on_host(rows - 1)] = self.build.line  # a larger index saturates
         order = [axis for axis in self._order(Position(at, shape_of(index)).flat) if axis in axes]
         fields = {
             "index_at": dense_address(order, self.iterators.extents),
@@ -162,12 +173,3 @@ class LookUps:
         return self.indexer.load(
             "bool", memory, at=width * address + bit, bits="msb" if op.msb_first else "lsb"
         )
-
-
-def _uncast(index: SSAValue) -> SSAValue:
-    """A cast to 32 bits or more keeps an index in range or out of it."""
-    while is_map(index, "cast") and BYTES[dtype_of(index)] >= 4:
-        if dtype_of(source := producer(index).operands[0]) not in INTEGERS:
-            break
-        index = source
-    return index

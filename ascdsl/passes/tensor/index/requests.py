@@ -8,11 +8,10 @@ from typing import TypeVar
 from xdsl.ir import SSAValue
 
 from ascdsl.analysis.indices.domains import Position
-from ascdsl.analysis.nests import (
-    is_plain,
-)
+from ascdsl.analysis.nests import is_map, is_plain
 from ascdsl.dialects import nest
-from ascdsl.dialects.base import Shape, shape_of
+from ascdsl.dialects.base import Shape, dtype_of, producer, shape_of
+from ascdsl.dtypes import BYTES, INTEGERS
 from ascdsl.symbolic.expr import Int
 
 T = TypeVar("T")
@@ -34,3 +33,12 @@ def broadcast_position(at: Shape, value: SSAValue) -> Position:
 
 def plain_load(element: SSAValue) -> nest.Load | None:
     return op if isinstance(op := element.owner, nest.Load) and is_plain(op) and not op.bits else None
+
+
+def uncast(index: SSAValue) -> SSAValue:
+    """A cast to 32 bits or more keeps an index in range or out of it."""
+    while is_map(index, "cast") and BYTES[dtype_of(index)] >= 4:
+        if dtype_of(source := producer(index).operands[0]) not in INTEGERS:
+            break
+        index = source
+    return index
