@@ -27,6 +27,7 @@ from ascdsl.symbolic.expr import (
     Int,
     ceildiv,
     either,
+    eq,
     every,
     le,
     lt,
@@ -141,23 +142,26 @@ class _Chooser:
         effort = effort._replace(
             cycles=scope.let(variant.name + "_cycles", effort.cycles), missed=unpadded.missed + wasted
         )
-        outer, widest = count(variant.parallel - variant.held - {variant.lane}), WIDEST_COLUMNS
+        widest: Int = WIDEST_COLUMNS
+        outer = count(variant.parallel - variant.held - {variant.lane})
         outer *= variant.turns
         if variant.is_crossed and not variant.is_resident:  # a tile has about a line's worth of both axes
             across = variant.parallel.intersection(variant.crossed) - variant.held - {variant.lane}
             outer = outer // maximum(count(across), 1) * ceildiv(count(across), variant.line)
             widest = variant.line
-        pieces = ceildiv(
-            variant.row_length * count(variant.parallel & variant.held) * minimum(lanes, WIDEST_COLUMNS),
-            TYPICAL_TILE,
-        )
+        elif variant.scans:  # each tile loads a row of totals for every chunk, so few chunks are better
+            widest = select(eq(lanes % variant.line, 0), variant.line, 2 * variant.line)
+        width = minimum(lanes, widest if variant.scans else WIDEST_COLUMNS)
+        pieces = ceildiv(variant.row_length * count(variant.parallel & variant.held) * width, TYPICAL_TILE)
         if op.crossing == "split":
             reading = Work(effort.cycles // variant.readings, effort.loaded // variant.readings, 0)
             op.cores = scope.let(variant.name + "_most_cores", cost.cores_for(reading, effort.code_lines))
             fastest = cost.best_chunks(reading, outer * ceildiv(lanes, widest), op.cores)
-            op.chunks = scope.let(
-                "chunks", maximum(minimum(maximum(fastest, ceildiv(pieces, MOST_PIECES)), MOST_CHUNKS), 1)
-            )
+            fewest = ceildiv(pieces, MOST_PIECES)
+            if variant.scans:  # arithmetic bounds them, so further chunks must leave no core idle
+                fastest = scope.let("fastest_chunks", maximum(fastest, 1))
+                fewest = minimum(ceildiv(fewest, fastest), MOST_CHUNKS // fastest) * fastest
+            op.chunks = scope.let("chunks", maximum(minimum(maximum(fastest, fewest), MOST_CHUNKS), 1))
         step = variant.step(variant.lane) if variant.is_transposed else variant.line
         shares = outer * ceildiv(lanes, step) * op.chunks  # the most cores that can have a part of the work
         shares = ceildiv(variant.elements, SMALLEST_SQUARE) if variant.square else shares
