@@ -7,10 +7,13 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from random import Random
 
+from xdsl.dialects.builtin import ModuleOp
+
 from ascdsl import diff
 from ascdsl.api.settings import Settings
 from ascdsl.api.variant import Variant
 from ascdsl.backends import BACKENDS
+from ascdsl.dialects.module import verify
 from ascdsl.diff.report import defines
 from ascdsl.diff.strides import awkward_strides
 from ascdsl.diff.values import KINDS
@@ -87,6 +90,7 @@ class _Trial:
             for sizes in self.case.sizes[:2]
         )
         if any(BACKENDS[backend] == "vec" for backend in backends):
+            verify(ModuleOp([self.variant.lowered().clone()]))
             for sizes in reaching_other_tasks(self.case, self.variant, random):
                 yield sizes, random.choice(("domain", "domain", "normal", "ties", "special"))
 

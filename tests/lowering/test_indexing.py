@@ -148,6 +148,13 @@ def test_a_table_of_i64_can_be_its_own_index():
     assert k(np.array([[1, 0], [2**40, 0]])).tolist() == [[2**40, 0], [0, 0]]
 
 
+def test_rows_that_a_condition_selects_are_added_as_floats():
+    k = kernel("(inout c: f32[V, D], i: i32[N], v: f32[N, D]) { c[i] += where(i[:, None] > 0, v, 2) }")
+    c = np.ones((2, 3), np.float32)
+    k(c, np.array([0, 1], np.int32), np.full((2, 3), 5, np.float32))
+    assert c.tolist() == [[3] * 3, [6] * 3]
+
+
 def test_two_outputs_of_one_scatter_share_its_loop():
     k = kernel("""(i: i32[N], V: dim) -> (counts: f32[V], used: bool[V]) {
         counts = scatter(zeros([V]), i, 1, axis=0, reduce=sum)

@@ -136,6 +136,11 @@ class Emitter(Cursor):
         view.result.name_hint = f"{name_of(buffer)}_{dtype}"
         return view.result
 
+    def typed_tile(self, view: SSAValue) -> Tile:
+        """With a buffer of the tile's own type. After a bitcast, the buffer was made with another."""
+        tile = Tile.of(view)
+        return tile._replace(buffer=self.typed(tile.buffer, tile.dtype))
+
     def call(self, name: str, *operands: SSAValue, at: Sequence[Int] = (), **fields: Any) -> None:
         self.add(vec.vector[name](*operands, at=tuple(at) if any(at) else (), **fields))
 

@@ -40,7 +40,7 @@ class LowerIndexing(KernelPass):
     def rewrite(self, kernel: flow.Kernel) -> None:
         for emitter in Emitter.over(kernel):
             for op in emitter.replacing(*_KINDS):
-                tiles = list(map(Tile.of, op.operands))
+                tiles = list(map(emitter.typed_tile, op.operands))
                 match op:
                     case lowered.GatherInto():
                         _gather(emitter, op.stride, *tiles)

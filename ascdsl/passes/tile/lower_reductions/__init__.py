@@ -15,7 +15,7 @@ from itertools import count
 from ascdsl.dialects import flow, lowered
 from ascdsl.dialects.base import walk
 from ascdsl.passes.kernel_pass import KernelPass
-from ascdsl.passes.tile.emitter import Emitter, Tile
+from ascdsl.passes.tile.emitter import Emitter
 from ascdsl.passes.tile.lower_reductions.across_rows import across_rows
 from ascdsl.passes.tile.lower_reductions.along_rows import AlongRows
 from ascdsl.passes.tile.lower_reductions.halving import Halving
@@ -30,10 +30,7 @@ class LowerReductions(KernelPass):
             taken = (op.disjoint for op in walk(emitter.task.body) if "disjoint" in op.properties)  # type: ignore[attr-defined]
             labels = count(1 + max(taken, default=0))
             for op in emitter.replacing(lowered.ReduceInto):
-                target, source = Tile.of(op.target), Tile.of(op.source)
-                target, source = (
-                    each._replace(buffer=emitter.typed(each.buffer, each.dtype)) for each in (target, source)
-                )
+                target, source = map(emitter.typed_tile, (op.target, op.source))
                 halving = Halving(emitter, op.function, source.dtype, labels)
                 if source.axes[-1] in target.axes:
                     across_rows(halving, target, source)

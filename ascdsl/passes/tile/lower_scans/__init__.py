@@ -13,7 +13,7 @@ from itertools import count
 
 from ascdsl.dialects import flow, lowered
 from ascdsl.passes.kernel_pass import KernelPass
-from ascdsl.passes.tile.emitter import Emitter, Tile
+from ascdsl.passes.tile.emitter import Emitter
 from ascdsl.passes.tile.lower_reductions.halving import Halving
 from ascdsl.passes.tile.lower_scans.across_rows import AcrossRows
 from ascdsl.passes.tile.lower_scans.along_rows import AlongRows
@@ -25,7 +25,7 @@ class LowerScans(KernelPass):
     def rewrite(self, kernel: flow.Kernel) -> None:
         for emitter in Emitter.over(kernel):
             for op in emitter.replacing(lowered.ScanInto):
-                target, source = Tile.of(op.target), Tile.of(op.source)
+                target, source = map(emitter.typed_tile, (op.target, op.source))
                 if op.axis == len(source.axes) - 1:
                     AlongRows(emitter, op.function, target, source).emit()
                 else:
