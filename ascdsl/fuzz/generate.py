@@ -43,7 +43,9 @@ def _program(random: Random) -> Case:
     else:
         d.new_input(dtype, d.shape())
     count = random.choice((1, 2, 2, 3, 3, 4, 5, 6, 8, 12))
-    for statement in random.choices(list(_STATEMENTS), list(_STATEMENTS.values()), k=count):
+    # Swarm testing: with only a few kinds of statement, rare ones meet each other.
+    kinds = dict.fromkeys(random.sample(list(_STATEMENTS), 5), 1.0) if d.chance(0.3) else _STATEMENTS
+    for statement in random.choices(list(kinds), list(kinds.values()), k=count):
         statement(d)
     last = d.values[-1]
     for value in random.sample(d.values, min(len(d.values), random.choice((0, 0, 0, 1, 2)))):
