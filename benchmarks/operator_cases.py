@@ -151,6 +151,8 @@ def _call(operator: str, inputs: Sequence[Input | None], attributes: dict[str, A
             rows = x.shape[:1] + (math.prod(x.shape[1:]),) * (len(x.shape) > 1)
             kernel = operator if len(rows) > 1 else f"{operator}_1d"
             return Call(kernel, [x._replace(shape=rows), given[1]], {"S": attributes["num_segments"]})
+        case "mhc_sinkhorn":
+            return Call(operator, given, arguments)
         case "engram_gate_fusion":
             return _engram(given, **attributes)
         case "moe_finalize_routing":
@@ -355,6 +357,11 @@ def own_inputs(
         ("apply_rotary_pos_emb", [heads, heads, table, table], rotary),
         ("arg_max", [x], axis),
         ("cummin", [x], axis),
+        (
+            "mhc_sinkhorn",
+            [floats(tokens, *[4 + 2 * is_odd] * 2, dtype="f32")],
+            {"iter_step": 20, "eps": 1e-6},
+        ),
         ("cross_entropy_loss", [x, target], {"reduction": loss, "ignore_index": 0}),
         ("maximum", [x, x if is_odd else row], {}),
         (

@@ -191,3 +191,11 @@ def cummin(x):
         values[:, n] = np.where(is_new, x[:, n], values[:, n - 1])
         indices[:, n] = np.where(is_new, n, indices[:, n - 1])
     return values, indices
+
+
+def mhc_sinkhorn(comb, iter_step, eps):
+    e = np.exp(comb - comb.max(axis=2, keepdims=True))
+    c = e / e.sum(axis=2, keepdims=True) + eps
+    for axis in [1, *[2, 1] * (iter_step - 1)]:
+        c = c / (c.sum(axis=axis, keepdims=True) + eps)
+    return c

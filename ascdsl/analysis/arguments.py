@@ -17,7 +17,7 @@ def bound_before(task: flow.Task) -> Iterator[Op]:
     """The names and functions that the host has bound on its way to a task, last first."""
     op: Operation | None = task
     while op := op and (op.prev_op or op.parent_op()):
-        if type(op) in (flow.Let, flow.Largest, flow.Define, flow.Parameter):
+        if type(op) in (flow.Let, flow.Largest, flow.Define, flow.Parameter, flow.Repeat):
             yield cast(Op, op)
 
 
@@ -59,6 +59,8 @@ def _range_of_binding(op: flow.Binding, ranges: dict[str, Range]) -> Range:
             return Range(0, 1)
         case flow.Parameter(kind="extent" | "dim" | "stride"):
             return Range(low=0)
+        case flow.Repeat():
+            return Range(0, flow.MOST_TRIPS)
     return ANY
 
 

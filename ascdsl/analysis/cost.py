@@ -30,11 +30,11 @@ def estimate_us(work: Work, missed: Int, code_lines: int, shares: Int) -> Formul
     return Formula(call("estimate_us", *work, missed, code_lines, shares))
 
 
-def best_cores(work: Work, missed: Int, code_lines: int, tile_cycles: int, tiles: Int) -> Int:
+def best_cores(work: Work, missed: Int, code_lines: int, tile_cycles: Int, tiles: Int) -> Int:
     return call("best_cores", *work, missed, code_lines, tile_cycles, tiles)
 
 
-def best_rounds(work: Work, tile_cycles: int, tiles: Int, cores: Int) -> Int:
+def best_rounds(work: Work, tile_cycles: Int, tiles: Int, cores: Int) -> Int:
     return call("best_rounds", *work, tile_cycles, tiles, cores)
 
 

@@ -7,16 +7,19 @@ therefore be a true division.
 import math
 
 from ascdsl.dialects import flow, tensor
-from ascdsl.dialects.base import Op, dtype_of, ops, producer
+from ascdsl.dialects.base import Op, dtype_of, producer, walk
 from ascdsl.dtypes import FLOATS
 from ascdsl.symbolic.expr import constant
 
 
 def feeding_decisions(kernel: flow.Kernel) -> set[Op]:
     found: set[Op] = set()
-    for op in reversed(ops(kernel.body)):
-        if op in found or _decides(op):
-            found.update(map(producer, op.operands))
+    waiting = [op for op in walk(kernel.body) if _decides(op)]
+    while waiting:
+        op = waiting.pop()
+        for source in map(producer, (*op.operands, *(flow.yielded(op.body) if op.regions else ()))):
+            waiting += [source] * (source not in found)
+            found.add(source)
     return found
 
 

@@ -35,12 +35,25 @@ class Effort(NamedTuple):
     loaded: Int  # bytes
     stored: Int
     missed: Int  # what the copies weigh on HBM, in bytes, if L2 keeps all that is stored
-    tile_cycles: int  # paid for each tile, however small
+    tile_cycles: Int  # paid for each tile, however small
     code_lines: int  # of the instruction cache, that a core runs through
 
 
 def effort_of(variant: Variant, aligned: bool = False) -> Effort:
     """With `aligned`, rows are not padded."""
+    if not variant.loops:
+        return _effort_of_ops(variant, aligned)
+    efforts = []
+    for part, trips in variant.by_loop():
+        effort = _effort_of_ops(part, aligned)
+        # However small its tile, a trip waits for its loads.
+        waits = round(2 * variant.chip.costs.load_latency_us * variant.chip.clock_mhz) * bool(part.loads)
+        efforts.append((effort._replace(tile_cycles=maximum(effort.tile_cycles, waits)), trips))
+    *counts, _ = (total(effort[k] * trips for effort, trips in efforts) for k in range(len(Effort._fields)))
+    return Effort._make([*counts, sum(effort.code_lines for effort, _ in efforts)])
+
+
+def _effort_of_ops(variant: Variant, aligned: bool) -> Effort:
     costs, times = variant.chip.costs, variant.times_run
     loads = [load for load in variant.loads if not load.bits]
     read = total(_bytes_read(variant, load) for load in loads)

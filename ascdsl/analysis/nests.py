@@ -157,12 +157,14 @@ class Nest:
         # A nest has one at most, and then no reduction.
         self.scatter = next((inner for inner in self.ops if isinstance(inner, nest.Scatter)), None)
         self.scans = [inner for inner in self.ops if isinstance(inner, nest.Scan)]
+        self.loops = [inner for inner in self.ops if isinstance(inner, nest.Loop)]
         self.scanned = frozenset(scan.along for scan in self.scans)
         self.parallel = self.of_kind("parallel")
         self.sequential = self.of_kind("sequential")
         self.whole = self.of_kind("whole")
         # All that lies within a row: it takes several loops, or must be on chip at once.
         self.inner = self.of_kind(*INNER_KINDS) | self.reduced | self.scanned
+        self.inner |= self.whole if self.loops else frozenset()
         # Whole axes that only some values have, such as the 8 of a statistic that fills a block.
         self.broadcast_axes = [axis for axis in self.extents if axis not in self.parallel | self.inner]
         self.order = tuple(axis for axis in self.extents if axis not in self.broadcast_axes)
@@ -180,7 +182,8 @@ class Nest:
         return self.axes_in(*access.addresses)
 
     def origin(self, address: Int) -> Int:
-        return substitute(address, dict.fromkeys(self.axes_in(address), 0))
+        """In a loop, on its second trip, which is no better aligned than any other."""
+        return substitute(address, dict.fromkeys(self.axes_in(address), 0) | {op.var: 1 for op in self.loops})
 
     def pattern(self, access: nest.Access) -> Pattern:
         tensors = filter(flow.role_of, access.operands)

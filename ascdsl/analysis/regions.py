@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 
 from ascdsl.dialects import tensor
 from ascdsl.dialects.base import Shape, shape_of
-from ascdsl.symbolic.expr import Int, divide, nonnegative
+from ascdsl.symbolic.expr import Int, divide, nonnegative, symbol, symbols
 
 
 class Range(NamedTuple):
@@ -52,6 +52,26 @@ def count_between(start: Int, stop: Int, step: Int) -> Int:
     """Of `start:stop:step`, for a positive step."""
     quotient, rest = divide(stop - start, step)
     return quotient if rest == 0 else (stop - start + step - 1) // step
+
+
+def swept(region: Region, var: str, trips: Int) -> Region | None:
+    """What an ascending region covers as a name counts up, if it provably never holds an element twice."""
+    moving = [axis for axis, each in enumerate(region) if any(var in symbols(part) for part in each)]
+    if len(moving) != 1:
+        return region if trips == 1 and not moving else None
+    (axis,), (start, count, step) = moving, region[moving[0]]
+    slope, first = divide(start, symbol(var))
+    if any(var in symbols(part) for part in (slope, first, count, step)):
+        return None
+    if nonnegative(-slope):
+        slope, first = -slope, first + slope * (trips - 1)
+    if count == 1 and nonnegative(slope - 1):
+        along = Range(first, trips, slope)
+    elif slope == count * step:
+        along = Range(first, count * trips, step)
+    else:
+        return None
+    return (*region[:axis], along, *region[axis + 1 :])
 
 
 def apart(first: Region, second: Region) -> bool:

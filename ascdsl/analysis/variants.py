@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from copy import copy
 from functools import cached_property
 
 from ascdsl.analysis.nests import Nest
@@ -82,6 +83,18 @@ class Variant(Nest):
     def turns(self) -> Int:
         """How many times its parallel tiles come."""
         return maximum(self.segments, 1) if self.parallel.isdisjoint(self.lengths) else self.repeats
+
+    def by_loop(self) -> Iterator[tuple[Variant, Int]]:
+        """With only the ops outside its loops, and with only those of each; and how often those run."""
+        for owner in (self.op, *self.loops):
+            part, trips = copy(self), product([])
+            part.ops = [op for op in self.ops if op.parent is owner.body]
+            part.loads = [op for op in self.loads if op in part.ops]
+            part.stores = [op for op in self.stores if op in part.ops]
+            part.scans = [op for op in self.scans if op in part.ops]
+            for loop in (each for each in self.loops if each.is_ancestor(owner)):  # from the inside
+                trips = substitute(trips, {loop.var: loop.trips // 2}) * maximum(loop.trips, 0)
+            yield part, trips
 
     def label(self, axis: str) -> str:
         """What the names of its counts and sizes start with."""

@@ -54,6 +54,10 @@ class Invocation:
     def _run(self, runner: Runner, new: Sequence[str]) -> dict[str, Array]:
         """These tensors get new memory. The gaps of those with strides must come back as they were."""
         tensors, shapes = self.variant.tensors, self.variant.shapes(self.numbers)
+        for name in (name for name, op in tensors.items() if op.distinct):
+            numbers, counts = np.unique(self.inputs[name][self.inputs[name] >= 0], return_counts=True)
+            if counts.max(initial=0) > 1:
+                raise AscError(f"'{name}' is declared distinct, but {numbers[counts.argmax()]} repeats in it")
         runs = {name: runs_of(tensors[name]).at(self.numbers) for name in new if tensors[name].strides}
         sizes = {name: span_of(*runs[name]) if name in runs else math.prod(shapes[name]) for name in new}
         what = f"running '{self.variant}'"

@@ -7,10 +7,10 @@ is a thousand times slower.
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import Any
 
 from xdsl.ir import Block, SSAValue
@@ -44,6 +44,8 @@ class Run:
     cores: int
     numbers: Numbers  # every name that the host had bound
     offsets: Sequence[int] | None = None  # those that its segments are expected to have
+    batch: int = 0  # a host loop starts a new one for each trip, and another after its last
+    times: int = 1  # how many trips it stands for
 
     def evaluate(self, value: Int) -> Any:
         return eval(_compiled(value), _GLOBALS | {_python.symbol(n): v for n, v in self.numbers.items()})
@@ -57,8 +59,10 @@ class Tiling:
 
     @property
     def launches(self) -> list[list[Run]]:
-        numbers = sorted({run.task.launch for run in self.runs})
-        return [[run for run in self.runs if run.task.launch == number] for number in numbers]
+        def place(run: Run) -> tuple[int, int]:
+            return run.batch, run.task.launch
+
+        return [list(runs) for _, runs in groupby(sorted(self.runs, key=place), place)]
 
 
 class TilingFunction:
@@ -67,12 +71,16 @@ class TilingFunction:
     def __init__(self, kernel: flow.Kernel) -> None:
         self.kernel = kernel
         self.names = [op.var for op in kernel.parameters if isinstance(op, flow.Parameter)]
-        writer = _Writer(on_cores=frozenset(binders(kernel)))
+        writer = _Writer(on_cores=frozenset().union(*map(binders, (kernel, *kernel.parts))))
         writer.block(kernel.body, 1)
-        self.function = writer.define(["require", "reach", "reserve", *map(_python.symbol, self.names)])
+        self.function = writer.define(
+            ["require", "reach", "reserve", "repeat", *map(_python.symbol, self.names)]
+        )
 
-    def __call__(self, numbers: Numbers) -> Tiling:
+    def __call__(self, numbers: Numbers, sample: bool = False) -> Tiling:
+        """With `sample`, the middle trip of a host loop stands for all."""
         tiling = Tiling()
+        batch, times = 0, 1
 
         def require(op: Op, holds: bool, condition: Int, message: str) -> None:
             if not holds:
@@ -85,13 +93,27 @@ class TilingFunction:
                 message = f"task '{task.title}' asks for {cores} of {self.kernel.max_cores} cores"
                 raise AscError(f"too many cores: {message}", self.kernel.place(task.line))
             if cores > 0:
-                tiling.runs.append(Run(task, cores, {n[2:]: v for n, v in bound.items() if n[:2] == "v_"}))
+                names = {name[2:]: value for name, value in bound.items() if name[:2] == "v_"}
+                tiling.runs.append(Run(task, cores, names, batch=batch, times=times))
 
         def reserve(tensor: flow.Tensor, size: int, padded: int) -> None:
-            tiling.workspaces[tensor] = range(tiling.workspace_bytes, tiling.workspace_bytes + size)
+            place = range(tiling.workspace_bytes, tiling.workspace_bytes + size)
+            tiling.workspaces[tensor] = max(place, tiling.workspaces.get(tensor, place), key=len)
             tiling.workspace_bytes += padded
 
-        self.function(require, reach, reserve, *(numbers[name] for name in self.names))
+        def repeat(loop: flow.Repeat, trips: int) -> Iterator[int]:
+            nonlocal batch, times
+            if trips > MAX_TRIPS and not sample:
+                message = f"the loop over '{loop.var}' has {trips:,} trips, which is too many to run"
+                raise AscError(message, self.kernel.place(loop.line))
+            start, most, outer = tiling.workspace_bytes, tiling.workspace_bytes, times
+            for trip in [trips // 2] if sample and trips > 0 else range(trips):
+                batch, times, tiling.workspace_bytes = batch + 1, outer * (trips if sample else 1), start
+                yield trip
+                most = max(most, tiling.workspace_bytes)
+            batch, times, tiling.workspace_bytes = batch + 1, outer, most
+
+        self.function(require, reach, reserve, repeat, *(numbers[name] for name in self.names))
         return tiling
 
 
@@ -238,7 +260,7 @@ class _Writer:
                 self.block(op.body, depth + 1)
                 self.lines.append("    " * (depth + 1) + f"return {self.text(op.value)}")
             elif op.regions and not isinstance(op, flow.Task):
-                self.block(op.body, depth + isinstance(op, flow.For))
+                self.block(op.body, depth + isinstance(op, flow.For | flow.Counted))
 
     def require(self, op: Op, condition: Int, message: str) -> str:
         return f"require({self.constant(op)}, {self.text(condition)}, *{self.constant((condition, message))})"
@@ -259,6 +281,10 @@ class _Writer:
             case flow.Read() if op.last is not None:
                 fields = ", ".join(map(text, (op.at, op.last, op.slope, op.most)))
                 return f"{var} = search(read, {self.constant(op)}, {fields})"
+            case flow.Repeat():
+                return f"for {var} in repeat({self.constant(op)}, {text(op.trips)}):"
+            case flow.Counted():  # each call checks its body, so only on the first trip and the last
+                return f"for {var} in range({text(op.trips)})[::max({text(op.trips)} - 1, 1)]:"
             case flow.Read():
                 # An op that is described is visited first, as a read of a buffer needs.
                 read = f"read({self.constant(op)}, {text(op.at)})"

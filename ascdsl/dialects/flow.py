@@ -40,6 +40,7 @@ from ascdsl.symbolic.expr import (
     le,
     minimum,
     nonnegative,
+    symbol,
     symbols,
 )
 from ascdsl.targets import DEFAULT_SOC, SOCS
@@ -47,6 +48,7 @@ from ascdsl.targets.chip import Chip
 
 FORMAT_VERSION = 1  # of saved IR; `dialects/migration.py` reads the earlier ones
 MAX_SLOTS = 2
+MOST_TRIPS = 2**30  # of the author's loops
 # What a kernel's `bindings` may say of a tensor.
 ABSENT, STRIDED = "None", "strided"
 
@@ -68,13 +70,37 @@ class Binding(Op):
         return (self.var,)
 
 
+class Counted(Binding, RegionOp):
+    """A loop whose name counts from 0. It has no trip if `trips` is negative."""
+
+    trips = Field[Int]()
+
+    @property
+    def margin(self) -> Int:
+        """How many trips follow the current one."""
+        return self.trips - 1 - symbol(self.var)
+
+
+def loops_around(op: Operation) -> list[Counted]:
+    """The outermost first."""
+    found: list[Counted] = []
+    while parent := op.parent_op():
+        op = parent
+        found += [op] if isinstance(op, Counted) else []
+    return found[::-1]
+
+
 @op_definition
 class Kernel(RegionOp):
-    """One kernel, with every type variable and constant bound."""
+    """One kernel, with every type variable and constant bound.
+
+    From `outline-loops` to `inline-parts`, it may hold others: its parts, which run in order. A part sees the
+    names around it. It declares the tensors that it uses again, by their titles, and with its own roles.
+    """
 
     name = "flow.kernel"
     traits = traits_def(IsolatedFromAbove())
-    WITHIN: ClassVar[Within] = Within.MODULE
+    WITHIN: ClassVar[Within] = Within.MODULE | Within.HOST
     title = Field[str]()  # the author's name for it
     bindings = Field[tuple[tuple[str, str], ...]](())  # type variables and constants, as (name, text)
     file = Field[str]("")
@@ -106,8 +132,21 @@ class Kernel(RegionOp):
         return _tasks_in(self.body)
 
     @property
+    def parts(self) -> list[Kernel]:
+        return _parts_in(self.body)
+
+    @property
+    def whole(self) -> Kernel:
+        """The kernel that it is a part of, or else itself."""
+        op: Operation | None = self
+        while op := op and op.parent_op():
+            if isinstance(op, Kernel):
+                return op
+        return self
+
+    @property
     def source(self) -> dict[int, str]:
-        return {op.line: str(op.text) for op in self.body.ops if isinstance(op, Source)}
+        return {op.line: str(op.text) for op in self.whole.body.ops if isinstance(op, Source)}
 
     def place(self, line: int) -> Place | None:
         if (text := self.source.get(line)) is None:
@@ -125,6 +164,16 @@ def _tasks_in(block: Block) -> list[Task]:
     found: list[Task] = []
     for op in block.ops:
         found += [op] if isinstance(op, Task) else (t for r in op.regions for t in _tasks_in(r.block))
+    return found
+
+
+def _parts_in(block: Block) -> list[Kernel]:
+    found: list[Kernel] = []
+    for op in block.ops:
+        if isinstance(op, Kernel):
+            found.append(op)
+        elif isinstance(op, Repeat | Attempt):
+            found += (part for region in op.regions for part in _parts_in(region.block))
     return found
 
 
@@ -169,7 +218,8 @@ class Tensor(Op):
     of the caller's axes. `written` is the shape as the author wrote it, where the type's is a rewriting
     of that in other symbols (`C` as `G * C_per_G`). An `nz` tensor has its rows and columns in `matrix`.
     It is dense but for the cuts in `strides`, which `strides.py` explains. With `bounds_of`, it holds
-    the offsets of the segments of so many rows, which the profiler takes to be evenly divided.
+    the offsets of the segments of so many rows, which the profiler takes to be evenly divided. The caller
+    promises of a `distinct` one that only negative numbers repeat in it.
     """
 
     name = "flow.tensor"
@@ -182,6 +232,7 @@ class Tensor(Op):
     matrix = Field[tuple[Int, Int] | None](None)
     strides = Field[tuple[tuple[int, Int, Int], ...]](())
     bounds_of = Field[Int | None](None)
+    distinct = Field[bool](False)
 
     def check(self) -> None:
         rank = len(shape_of(self.result))
@@ -192,6 +243,8 @@ class Tensor(Op):
         self.expect(self.pack is None or 0 <= self.pack < rank, "the pack is not one of its axes")
         self.expect(self.written is None or len(self.written) == rank, "'written' must have the same rank")
         self.expect(self.bounds_of is None or rank == 1, "offsets have one axis")
+        is_index = self.role == "in" and dtype_of(self.result) in ("i32", "i64")
+        self.expect(is_index or not self.distinct, "only an input of i32 or i64 can be distinct")
         axes = [axis for axis, _, _ in self.strides]
         self.expect(not axes or self.role != "workspace", "a workspace tensor is dense")
         self.expect(axes == sorted(axes) and set(axes) <= set(range(rank)), "its cuts must follow its axes")
@@ -295,7 +348,7 @@ class Yield(Op):
 
     name = "flow.yield"
     traits = traits_def(IsTerminator(), NoMemoryEffect())
-    WITHIN: ClassVar[Within] = Within.NEST | Within.TASK
+    WITHIN: ClassVar[Within] = Within.KERNEL | Within.NEST | Within.TASK
     values = var_operand_def(ValueType)
 
     def check(self) -> None:
@@ -372,6 +425,39 @@ class For(Binding, RegionOp):
 
 
 @op_definition
+class Repeat(Counted):
+    """A loop on the host. What was reached before it is launched first, and then each trip's tasks in turn.
+
+    The trips reuse the same stretch of the workspace for the tensors that they declare.
+    """
+
+    name = "flow.repeat"
+    WITHIN: ClassVar[Within] = Within.HOST
+    why = Field[str]("")  # why the cores cannot run the loop themselves
+
+    @property
+    def launches(self) -> bool:
+        return bool(_tasks_in(self.body))
+
+
+@op_definition
+class Attempt(RegionOp):
+    """Two ways to do the same. The second is for the extents at which the first does not fit on chip."""
+
+    name = "flow.attempt"
+    WITHIN: ClassVar[Within] = Within.HOST
+    REGIONS: ClassVar[tuple[str, ...]] = ("", "else")
+    else_region = region_def("single_block")
+
+    @property
+    def otherwise(self) -> Block:
+        return self.regions[1].block
+
+    def check(self) -> None:
+        self.expect([type(op) for op in self.body.ops] == [Kernel], "its first region holds one flow.kernel")
+
+
+@op_definition
 class Task(RegionOp):
     """Device code for cores `0..cores-1`, which know themselves as `core()`.
 
@@ -421,6 +507,22 @@ def kernels(module: Operation) -> list[Kernel]:
 
 FLOW = Dialect(
     "flow",
-    [Kernel, Source, Parameter, Tensor, Require, Let, Define, Largest, Read, Yield, If, For, Task],
+    [
+        Kernel,
+        Source,
+        Parameter,
+        Tensor,
+        Require,
+        Let,
+        Define,
+        Largest,
+        Read,
+        Yield,
+        If,
+        For,
+        Repeat,
+        Attempt,
+        Task,
+    ],
     [FieldAttr, ValueType],
 )

@@ -129,7 +129,7 @@ def _verify_ops(module: ModuleOp) -> None:
     for op in module.walk(region_first=True):  # an op's own check takes those inside it to be well formed
         if op is module:
             continue
-        if not isinstance(op, Op) or isinstance(op, flow.Kernel) != (op.parent_op() is module):
+        if not isinstance(op, Op) or (op.parent_op() is module and not isinstance(op, flow.Kernel)):
             raise Illegal(op, "does not belong here; a module holds flow.kernel ops, which hold ours")
         try:
             op.verify_()

@@ -33,7 +33,7 @@ from xdsl.irdl import (
     var_operand_def,
     var_result_def,
 )
-from xdsl.traits import MemoryWriteEffect, NoTerminator, Pure
+from xdsl.traits import MemoryWriteEffect, NoTerminator, Pure, RecursiveMemoryEffect
 
 from ascdsl.dialects import flow, tile
 from ascdsl.dialects.base import (
@@ -127,6 +127,10 @@ class Generic(flow.RegionOp):
     def stores(self) -> list[Store]:
         return [op for op in self.body.ops if isinstance(op, Store)]
 
+    @property
+    def has_loop(self) -> bool:
+        return any(isinstance(op, Loop) for op in self.body.ops)
+
     def check(self) -> None:
         self.expect(self.arrangement in ARRANGEMENTS, f"the arrangement is one of {', '.join(ARRANGEMENTS)}")
         self.expect(self.crossing in CROSSINGS, f"the crossing is one of {', '.join(CROSSINGS)}")
@@ -173,7 +177,7 @@ class Iterator(flow.Binding):
     def check(self) -> None:
         self.expect(self.kind in KINDS, f"the kind is one of {', '.join(KINDS)}")
         self.expect(isinstance(self.parent_op(), Generic), "must stand directly in a nest.generic")
-        if self.kind == "whole" and not nest_of(self).variant:
+        if self.kind == "whole" and not (nest_of(self).variant or nest_of(self).has_loop):
             self.expect(isinstance(self.extent, int) and self.extent > 0, "needs a fixed extent to be whole")
 
 
@@ -317,7 +321,9 @@ class Load(Access):
         self.expect(flow.role_of(self.tensor) not in ("", "out"), "needs a flow.tensor that holds something")
         self.expect(self.bits in ("", "lsb", "msb"), "the bits come 'lsb' or 'msb' first")
         self.expect(not self.bits or not (self.index or self.masks), "bits are read with no index or mask")
-        self.expect(isinstance(self.parent_op(), Generic), "must stand directly in a nest.generic")
+        self.expect(
+            isinstance(self.parent_op(), Generic | Loop), "must stand in a nest.generic or a nest.loop"
+        )
         self.expect_access(dtype_of(self.result), self.index, bool(self.bits))
 
     def check_iterators(self, names: Axes) -> None:
@@ -326,7 +332,7 @@ class Load(Access):
             self.expect(
                 symbols(self.index_at) & names == axes_of(self.index), "must have its index's iterators"
             )
-        if self.fresh and not nest_of(self).variant:
+        if self.fresh and not (nest_of(self).variant or nest_of(self).has_loop):
             update = self.result.get_user_of_unique_use()
             store = update.result.get_user_of_unique_use() if isinstance(update, Map) else None
             legal = isinstance(store, Store) and store.place == self.place
@@ -355,7 +361,9 @@ class Store(Access):
     def check(self) -> None:
         self.expect(flow.role_of(self.tensor) not in ("", "in"), "needs a flow.tensor that may be written")
         self.expect(not flow.role_of(self.value), "stores a value of the nest")
-        self.expect(isinstance(self.parent_op(), Generic), "must stand directly in a nest.generic")
+        self.expect(
+            isinstance(self.parent_op(), Generic | Loop), "must stand in a nest.generic or a nest.loop"
+        )
         self.expect_access(dtype_of(self.value), self.index)
         tile.check_last_of(self, self.last_of, self.index, bool(self.masks))
         if self.combine:
@@ -581,6 +589,39 @@ class Carry(NestOp):
 
 
 @op_definition
+class Loop(NestOp, flow.Counted):
+    """As `tensor.loop`. Its name is no iterator, but a number that addresses and constants may use.
+
+    A nest with loops runs as it is written, each tile by itself, so its iterators are parallel or whole.
+    Loads and stores may stand in a loop, and a `fresh` load sees all that its tile has stored before it.
+    """
+
+    name = "nest.loop"
+    traits = traits_def(RecursiveMemoryEffect())
+    initial = var_operand_def(ValueType)
+    final = var_result_def(ValueType)
+
+    def check(self) -> None:
+        agree = flow.same_types(self.operands, self.body.args, flow.yielded(self.body), self.results)
+        self.expect(agree, "its operands, arguments, yielded values and results must have the same types")
+        self.expect({*map(dtype_of, self.results)} <= {"f32", "i32"}, "carries f32 or i32")
+        self.expect(not any(map(flow.role_of, self.operands)), "its operands must be values of the nest")
+
+    def check_iterators(self, names: Axes) -> None:
+        super().check_iterators(names)
+        generic = nest_of(self)
+        self.expect(generic.fused, "its nest must be fused")
+        self.expect({*map(self.kind_of, names)} <= {"parallel", "whole"}, "needs parallel or whole iterators")
+        is_alone = (
+            generic.variant or sum(isinstance(op, Generic) for op in flow.kernel_of(self).body.ops) == 1
+        )
+        self.expect(is_alone, "its nest must be the only one of its kernel")
+        for op in self.body.ops:
+            legal = Access | Constant | Iota | Map | Reduce | Scan | Loop | flow.Yield
+            op.expect(isinstance(op, legal), "cannot stand in a nest.loop")
+
+
+@op_definition
 class Part(Value):
     """Position `index` along the whole iterator that the result lacks."""
 
@@ -688,7 +729,7 @@ class Scatter(Value):
 NEST = Dialect(
     "nest",
     [
-        Generic, Choice, Iterator, Load, Store, Constant, Iota, Map, Reduce, Count, Fold, Scan, Carry,
+        Generic, Choice, Iterator, Load, Store, Constant, Iota, Map, Reduce, Count, Fold, Scan, Carry, Loop,
         Part, Join, Reindex, Gather, Scatter,
     ],
 )  # fmt: skip

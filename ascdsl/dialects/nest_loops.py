@@ -42,7 +42,7 @@ def _check_kinds(generic: nest.Generic, names: Axes) -> None:
         for kind in ("parallel", "whole", "sequential")
     )
     outer, groups = parallel | whole, {sequential} - {frozenset()}
-    for op in ops(generic.body):
+    for op in (walk if generic.has_loop else ops)(generic.body):
         if isinstance(op, nest.Store):
             op.expect(not op.combine, "a fused nest has no store that combines")
             crossed = op.used_iterators(names) - outer

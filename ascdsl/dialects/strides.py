@@ -86,7 +86,7 @@ def span_of(tensor: SSAValue) -> Int:
 
 def declare(kernel: flow.Kernel, name: str, line: int) -> Int:
     """A new parameter for a stride or a period, after all the others."""
-    bound = (op.var for op in kernel.body.ops if isinstance(op, flow.Binding))
+    bound = (op.var for op in kernel.walk() if isinstance(op, flow.Binding))
     taken = {*bound, *(op.title for op in kernel.body.ops if isinstance(op, flow.Tensor))}
     while name in taken:
         name += "_"

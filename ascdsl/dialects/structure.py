@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from ascdsl.dialects import flow, nest, tensor
-from ascdsl.dialects.base import Op, Within, expressions_in, ops, shape_of, type_of, walk
+from ascdsl.dialects.base import Op, Within, expressions_in, ops, producer, shape_of, type_of, walk
 from ascdsl.symbolic.expr import CORE, Call, Int, Real, Symbol, parts
 from ascdsl.symbolic.functions import FUNCTIONS, takes_reals
 
@@ -31,9 +31,11 @@ class _Visible:
 
     def inside(self, op: Op) -> _Visible:
         within = Within.HOST_BRANCH if self.within in Within.HOST else self.within
+        within = Within.KERNEL if isinstance(op, flow.Kernel | tensor.Loop) else within
         within = Within.TASK if isinstance(op, flow.Task) else within
         within = Within.NEST if isinstance(op, nest.Generic) else within
-        return _Visible(within, dict(self.is_real), dict(self.functions), set(self.values))
+        values = set() if isinstance(op, flow.Kernel) else set(self.values)
+        return _Visible(within, dict(self.is_real), dict(self.functions), values)
 
     def with_integers(self, *names: str) -> _Visible:
         return replace(self, is_real=self.is_real | dict.fromkeys(names, False)) if names else self
@@ -51,9 +53,39 @@ def check_kernel(kernel: flow.Kernel) -> None:
     kernel.expect(len(levels) < 2 or levels == {"tile", "vec"}, f"mixes {' and '.join(sorted(levels))} ops")
     kernel.expect(not (kernel.tasks and levels & {"tensor", "nest"}), "has tasks, and ops from above them")
     if "tensor" in levels:
-        written = {op.operands[0] for op in kernel.body.ops if isinstance(op, tensor.Store)}
-        for op in kernel.parameters:
-            op.expect(all(flow.role_of(r) != "out" or r in written for r in op.results), "is never written")
+        stored = (producer(op.operands[0]) for op in walk(kernel.body) if isinstance(op, tensor.Store))
+        written = {op.title for op in stored if isinstance(op, flow.Tensor)}
+        for op in (op for op in kernel.parameters if isinstance(op, flow.Tensor)):
+            op.expect(op.role != "out" or op.title in written, "is never written")
+    if inner := [op for op in walk(kernel.body) if isinstance(op, flow.Kernel)]:
+        _check_parts(kernel, inner)
+
+
+def _check_parts(kernel: flow.Kernel, inner: list[flow.Kernel]) -> None:
+    parts = set(kernel.parts)
+    for part in inner:
+        part.expect(part in parts, "a part stands only in a kernel's body, a flow.repeat or a flow.attempt")
+        outer = tensors_around(part)
+        for op in part.parameters:
+            whole = outer.get(op.title) if isinstance(op, flow.Tensor) else None
+            is_same = (
+                whole
+                and whole.result.type == op.result.type
+                and (whole.role != "in" or flow.role_of(op.result) == "in")
+            )
+            op.expect(is_same, "a part declares only the tensors around it, with their titles and types")
+    for work in (op for op in walk(kernel.body) if op.dialect_name() != "flow" or isinstance(op, flow.Task)):
+        work.expect(flow.kernel_of(work) is not kernel, "must be in one of the kernel's parts")
+
+
+def tensors_around(part: flow.Kernel) -> dict[str, flow.Tensor]:
+    """Those that are declared on the way to it, by their titles."""
+    found: dict[str, flow.Tensor] = {}
+    op: Operation | None = part
+    while op := op and (op.prev_op or op.parent_op()):
+        if isinstance(op, flow.Tensor):
+            found.setdefault(op.title, op)
+    return found
 
 
 def _check_block(block: Block, visible: _Visible) -> None:
@@ -67,13 +99,13 @@ def _check_block(block: Block, visible: _Visible) -> None:
             _check_block(op.body, local := visible.inside(op).with_integers(*op.parameters))
             visible.functions[op.title] = len(op.parameters), _check_fields(op, local)
             continue
-        own = [op.var] if isinstance(op, flow.Largest | flow.For | nest.Fold) else []
-        real = _check_fields(op, visible.with_integers(*own))
+        own = [op.var] if isinstance(op, flow.Largest | flow.For | flow.Counted | nest.Fold) else []
+        real = _check_fields(op, visible if isinstance(op, flow.Counted) else visible.with_integers(*own))
         for region in op.regions:
-            takes_arguments = isinstance(op, flow.For) or op.dialect_name() == "nest"
+            takes_arguments = isinstance(op, flow.For | tensor.Loop) or op.dialect_name() == "nest"
             op.expect(takes_arguments or not region.block.args, "its region takes no arguments")
             _check_block(region.block, visible.inside(op).with_integers(*own))
-        if isinstance(op, flow.Binding) and not isinstance(op, flow.For | flow.Parameter | nest.Fold):
+        if isinstance(op, flow.Binding) and not (op.regions or isinstance(op, flow.Parameter)):
             visible.is_real |= dict.fromkeys(op.names, real)
         visible.values.update(op.results)
 

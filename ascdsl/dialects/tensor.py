@@ -10,15 +10,15 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from xdsl.ir import Dialect, Operation, SSAValue
-from xdsl.irdl import operand_def, result_def, traits_def, var_operand_def
-from xdsl.traits import MemoryWriteEffect, Pure
+from xdsl.irdl import operand_def, result_def, traits_def, var_operand_def, var_result_def
+from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, Pure, RecursiveMemoryEffect
 
 from ascdsl.builtins import ELEMENTWISE, IDENTITY, REDUCTIONS
 from ascdsl.builtins.conversions import conversion_is_legal
 from ascdsl.builtins.record import Builtin
 from ascdsl.builtins.reductions import Reduction
 from ascdsl.dialects.base import Field, Op, Shape, ValueType, Within, dtype_of, op_definition, shape_of
-from ascdsl.dialects.flow import role_of
+from ascdsl.dialects.flow import Counted, Yield, role_of, same_types, yielded
 from ascdsl.dialects.tile import UPDATES
 from ascdsl.dtypes import BYTES, FLOATS, LANGUAGE_TYPES
 from ascdsl.symbolic.expr import Int, call, constant, either, eq, every, le, lt, product, total
@@ -77,6 +77,45 @@ class Read(Unary):
         self.expect(role_of(self.input) in ("in", "inout"), "needs a flow.tensor that the caller fills")
         self.expect(dtype_of(self.input) in LANGUAGE_TYPES, "only vec IR has this element type")
         self.expect(self.input.type == self.result.type, "the result must have the tensor's type")
+
+
+@op_definition
+class Reload(Op):
+    """What a `flow.tensor` holds by now. It stands at the start of a loop's body, or right after a loop."""
+
+    name = "tensor.reload"
+    traits = traits_def(MemoryReadEffect())
+    WITHIN: ClassVar[Within] = Within.KERNEL
+    input = operand_def(ValueType)
+    contents = result_def(ValueType)
+
+    def check(self) -> None:
+        self.expect(role_of(self.input) in ("out", "inout"), "needs a flow.tensor that may be written")
+        self.expect(self.input.type == self.result.type, "the result must have the tensor's type")
+
+    def check_in_place(self) -> None:
+        before: Operation | None = self
+        while before and not isinstance(before, Store | Loop):
+            before = before.prev_op
+        self.expect(isinstance(before or self.parent_op(), Loop), "no store may come between it and a loop")
+
+
+@op_definition
+class Loop(Counted):
+    """Its operands start the carried values. Its body takes them and yields the next. It gives the last."""
+
+    name = "tensor.loop"
+    traits = traits_def(RecursiveMemoryEffect())
+    WITHIN: ClassVar[Within] = Within.KERNEL
+    initial = var_operand_def(ValueType)
+    final = var_result_def(ValueType)
+
+    def check(self) -> None:
+        agree = same_types(self.operands, self.body.args, yielded(self.body), self.results)
+        self.expect(agree, "its operands, arguments, yielded values and results must have the same types")
+        self.expect(not any(map(role_of, (*self.operands, *yielded(self.body)))), "takes a tensor.read")
+        for op in self.body.ops:
+            self.expect(op.dialect_name() == "tensor" or isinstance(op, Yield), f"cannot hold a {op.name}")
 
 
 class Store(Op):
@@ -149,7 +188,8 @@ class Scatter(Store):
     """`target[index] = rows`, skipping an index out of range. Rows broadcast to `index + target[1:]`.
 
     The last of the indices that name one row wins. `distinct` promises that there is only one. The
-    index counts through the first `axes` axes, in row-major order.
+    index counts through the first `axes` axes, in row-major order. `own_rows` promises that no row of the
+    target that the kernel looks up or stores is named at two positions along the first axes of its indices.
     """
 
     name = "tensor.scatter"
@@ -157,6 +197,7 @@ class Scatter(Store):
     index = operand_def(ValueType)
     rows = operand_def(ValueType)
     distinct = Field[bool](False)
+    own_rows = Field[bool](False)
     axes = Field[int](1)
 
     @property
@@ -624,5 +665,6 @@ TENSOR = Dialect(
         Read, Write, WriteSlice, Scatter, Constant, Iota, Cast, Bitcast, Reduce, Scan, *elementwise.values(),
         Broadcast, Reshape, Slice, Pad, Transpose, Concat, Take, TakeAlong, ScatterAlong, UnpackBits,
         SubReluCast, Softmax, LogSoftmax, AdjustSoftmaxRes, Normalize, LayerNorm, RmsNorm, Dropout,
+        Loop, Reload,
     ],
 )  # fmt: skip

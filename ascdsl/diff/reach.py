@@ -23,13 +23,13 @@ class Reach:
 
     def __call__(self, numbers: Numbers) -> Reached:
         reached = Reached()
-        for run in self.tiling(numbers).runs:
+        for run in self.tiling(numbers, sample=True).runs:
             self._follow(run, reached)
         return reached
 
     def _follow(self, run: Run, reached: Reached) -> None:
         """The first trip of the first core stands for all."""
-        weights, bounds = [run.cores], typical_bounds(run)
+        weights, bounds = [run.cores * run.times], typical_bounds(run)
 
         def first_trip(loop: flow.For, trips: range) -> Iterator[int]:
             if loop.slot is not None and len(trips) >= _TRIPS:

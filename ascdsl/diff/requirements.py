@@ -8,7 +8,7 @@ from ascdsl.analysis.extents import declared_shapes
 from ascdsl.analysis.segments import loops_of_ops, room_for
 from ascdsl.api.variant import Variant
 from ascdsl.dialects import flow, tensor
-from ascdsl.dialects.base import ops, shape_of
+from ascdsl.dialects.base import ops, shape_of, walk
 from ascdsl.dialects.segments import Loop
 from ascdsl.dtypes import INTEGERS, integer_range
 from ascdsl.symbolic import expr
@@ -25,9 +25,12 @@ class Requirements:
         lets: dict[str, Int] = {}
         shapes = set(declared_shapes(variant.ir).values())
         conditions = [expr.le(0, extent) for shape in sorted(shapes, key=str) for extent in shape]
-        loops = loops_of_ops(variant.ir)
-        for op in ops(variant.ir.body):
-            if isinstance(op, flow.Let):
+        loops, trips = loops_of_ops(variant.ir), set[Int]()
+        for op in walk(variant.ir.body) if variant.level == "tensor" else ops(variant.ir.body):
+            if isinstance(op, flow.Counted):
+                trips.add(expr.product(expr.maximum(loop.trips, 0) for loop in (*flow.loops_around(op), op)))
+                lets[op.var] = expr.substitute(op.trips - 1, lets)  # on its last trip
+            elif isinstance(op, flow.Let):
                 lets[op.var] = expr.substitute(op.value, lets)
             elif isinstance(op, flow.Require):
                 conditions.append(op.condition)
@@ -41,6 +44,10 @@ class Requirements:
         parts = whole.args if isinstance(whole, Call) and whole.function == "and" else (whole,)
         self.conditions = [part for part in parts if symbols(part) and symbols(part) <= self.kinds.keys()]
         self.sizes = {expr.substitute(expr.product(shape), lets) for shape in shapes}
+        self.trips = {expr.substitute(count, lets) for count in trips}  # of each loop's body
+
+    def most_trips(self, numbers: Mapping[str, int | float]) -> int:
+        return max((int(evaluate(count, numbers)) for count in self.trips), default=0)
 
     def size(self, numbers: Mapping[str, int | float]) -> int:
         """The elements of the largest value."""

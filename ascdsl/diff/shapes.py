@@ -10,7 +10,7 @@ from ascdsl.analysis.extents import declared_shapes
 from ascdsl.api.values import number
 from ascdsl.api.variant import EXTENTS, Variant
 from ascdsl.dialects import flow, tensor
-from ascdsl.dialects.base import ops
+from ascdsl.dialects.base import walk
 from ascdsl.diff.reach import Reach
 from ascdsl.diff.requirements import Numbers, Requirements
 from ascdsl.diff.strides import awkward_strides
@@ -24,6 +24,7 @@ _INTEGERS = (3, 1, 2, 7)
 _WIDE = (3, 2**32 + 1, 2, -(2**40) - 7)
 _DRAWS = 150  # random shapes among which to look for each task
 _ROUNDS = 4  # of further draws, while a task is missing
+_MOST_TRIPS = 12  # of a loop's body; the reference runs them one by one
 LARGEST = 3_000_000  # elements, in a case that is the only way to reach a task
 
 
@@ -39,12 +40,14 @@ class Shapes:
         }
         self.free = parameters.keys() - self.given.keys() - variant.strides.keys()
         self.extents = [name for name, op in parameters.items() if name in self.free and op.kind in EXTENTS]
-        self.steps = sum(isinstance(op, tensor.Value) for op in ops(variant.ir.body))
+        self.steps = sum(isinstance(op, tensor.Value) for op in walk(variant.ir.body))
+        self.counting = sorted(self.free & set().union(*map(symbols, self.requirements.trips)))
         self.refusal = AscError("no shapes were tried")
         # Fixed extents and requirements may allow no small case.
         ones = self.requirements.repaired(
             self._with_scalars(dict.fromkeys(self.extents, 1), 0), self.free, self.random
         )
+        self.fewest_trips = self.requirements.most_trips(ones)
         self.least = self.requirements.size(ones)
 
     def awkward(self) -> list[Numbers]:
@@ -80,7 +83,9 @@ class Shapes:
     def cost(self, numbers: Numbers) -> float:
         """Roughly the seconds that a case takes. It is not measured, so that every run is the same."""
         per_element = 10e-9 * (10 + self.steps)
-        return 0.01 + self.requirements.size(numbers) * per_element + self.reach(numbers).instructions * 5e-6
+        trips = self.requirements.most_trips(numbers)
+        per_trip = self.requirements.size(numbers) * per_element + bool(trips) * self.steps * 3e-4
+        return 0.01 + max(trips, 1) * per_trip + self.reach(numbers).instructions * 5e-6
 
     def covering(self, done: list[Numbers]) -> tuple[list[Numbers], list[Numbers]]:
         """The cheapest drawn shapes that reach each task, and those that make each loop go round."""
@@ -144,7 +149,11 @@ class Shapes:
         while True:
             numbers = self.requirements.repaired(wanted, self.free, self.random)
             longest = max(extents, key=wanted.__getitem__, default=None)
-            if self.requirements.size(numbers) <= max(largest, 3 * self.least):
+            if self.requirements.most_trips(numbers) > max(_MOST_TRIPS, self.fewest_trips) and (
+                counting := [name for name in self.counting if wanted[name] > 1]
+            ):
+                longest = max(counting, key=wanted.__getitem__)
+            elif self.requirements.size(numbers) <= max(largest, 3 * self.least):
                 break
             if longest is None or wanted[longest] <= 1:
                 return None

@@ -17,7 +17,7 @@ from ascdsl.backends.reference.casts import convert
 from ascdsl.backends.runner import NUMPY_TYPES, Array
 from ascdsl.backends.strided import UNREAD, span_of, spread
 from ascdsl.dialects import flow, tensor, tile
-from ascdsl.dialects.base import dtype_of, ops, producer, walk
+from ascdsl.dialects.base import dtype_of, producer, walk
 from ascdsl.dialects.segments import Loop
 from ascdsl.dialects.strides import runs_of
 from ascdsl.diff.domains import RANGES, choose_ranges
@@ -65,12 +65,20 @@ class Case:
                     dtype, shape = dtype_of(op.result), shapes[name]
                     make = _floats if dtype in FLOATS else _integers
                     flat = make(self, kernel, op, shape, random)
-                    if ranges.get(name, "any") != "any":
+                    if op.distinct:
+                        flat = _without_repeats(flat)
+                    elif ranges.get(name, "any") != "any":
                         flat = RANGES[ranges[name]](flat) if dtype in FLOATS else np.maximum(flat, 1)
                     inputs[name] = flat.astype(NUMPY_TYPES[dtype], copy=False).reshape(shape)
                     if op.strides:  # where rows overlap, the last one's values stay
                         inputs[name] = _with_strides(inputs[name], *runs_of(op).at(self.numbers))
         return Invocation(variant, self.numbers, inputs)
+
+
+def _without_repeats(numbers: Array) -> Array:
+    result, (_, first) = np.full_like(numbers, -1), np.unique(numbers, return_index=True)
+    result[first] = numbers[first]
+    return result
 
 
 def _with_strides(values: Array, counts: list[int], strides: list[int]) -> Array:
@@ -116,8 +124,10 @@ class _Kernel:
             self._study_lowered(variant, numbers)
 
     def _study_maths(self, kernel: flow.Kernel, host: Reference) -> None:
-        for op in ops(kernel.body):
-            if isinstance(op, flow.Let):
+        for op in walk(kernel.body):
+            if isinstance(op, flow.Counted):
+                host.numbers[op.var] = 0
+            elif isinstance(op, flow.Let):
                 host.numbers[op.var] = host.number(op.value)
             elif isinstance(op, Loop):
                 self.offsets |= sources_of(op, rows := host.number(op.limit))
@@ -128,7 +138,7 @@ class _Kernel:
                 self.patterns.append(host.number(op.from_bits) % 2**32)
             elif isinstance(op, tensor.Take | tensor.Scatter | tensor.TakeAlong | tensor.ScatterAlong):
                 index = op.operands[1]
-                while len(producer(index).operands) == 1:
+                while len((source := producer(index)).operands) == 1 and not source.regions:
                     index = producer(index).operands[0]
                 self.rows[index] = host.shape(op.operands[0])[getattr(op, "axis", 0)]
 
@@ -217,7 +227,7 @@ def _integers(case: Case, kernel: _Kernel, op: flow.Tensor, shape: Shape, random
         return offsets(kernel.offsets[op.result], kind, count, dtype, random)
     if op.result in kernel.rows:
         rows = kernel.rows[op.result]
-        if op.result in kernel.distinct:
+        if op.result in kernel.distinct or op.distinct:
             x = random.choice(max(rows, count), count, replace=False)
             x[x > high] = low or high
         else:

@@ -41,6 +41,7 @@ class Value:
     shape: Shape
     nz: bool = False  # of a parameter
     optional: bool = False
+    distinct: bool = False
 
 
 @dataclass(frozen=True)
@@ -133,6 +134,7 @@ class Case:
             extents[0] = "*" + extents[0]
         dtype = "T" if value.dtype == self.generic else value.dtype
         layout = "nz " if value.nz else "strided " if value.name in self.strided and len(extents) > 1 else ""
+        layout = "distinct " if value.distinct else layout
         return f"{value.name}: {layout}{dtype}[{', '.join(extents)}]" + " = None" * value.optional
 
     def _leads_with_pack(self, value: Value) -> bool:

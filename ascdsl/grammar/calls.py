@@ -32,6 +32,8 @@ _SORTS = ("sort", "argsort", "topk", "searchsorted")
 
 def hint_for(name: str, others: Iterable[str]) -> str:
     """The end of the message about an unknown function."""
+    if name == "range":
+        return "; it stands only in a for loop, and iota(N) is a tensor of the same numbers"
     if name in _SORTS:
         return "; the language has no sorts"
     return did_you_mean(OTHER_NAMES.get(name, name), [*BUILTINS, *others])

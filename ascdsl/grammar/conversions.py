@@ -93,7 +93,7 @@ def _widened(b: Emitter, value: SSAValue) -> SSAValue:
             behind.remove(op)
             chain.append(op)
             behind.update(map(producer, _viewed(op)))
-        op = op.prev_op
+        op = op.prev_op or op.parent_op()
     wide: dict[SSAValue, SSAValue] = {}
     for op in reversed(chain):
         viewed = _viewed(op)
@@ -115,7 +115,7 @@ def _viewed(op: Op) -> Sequence[SSAValue]:
 
 def rounded(b: Emitter, value: SSAValue) -> SSAValue:
     """A computed f32 as memory would hold it. The chip's already is, but the reference works in doubles."""
-    if dtype_of(value) != "f32" or isinstance(producer(value), tensor.Read | tensor.Cast):
+    if dtype_of(value) != "f32" or isinstance(producer(value), tensor.Read | tensor.Reload | tensor.Cast):
         return value
     return b.add(tensor.Cast(value, type=value.type)).result  # type: ignore[arg-type]
 

@@ -73,7 +73,7 @@ class Declaration:
             )
         if layout in ("inout", "const"):
             raise Mistake(f"'{layout}' goes before the parameter's name: {layout} {name}: ...", layout)
-        if layout not in (None, "nz", "strided"):
+        if layout not in (None, "nz", "strided", "distinct"):
             raise Mistake(f"unknown layout '{layout}'; a tensor is dense, 'strided' or 'nz'", layout)
         if is_output and modifier:
             raise Mistake(f"an output cannot be {modifier}; move '{name}' before the '->'", modifier)
@@ -94,6 +94,8 @@ class Declaration:
         packs = [extent for extent in parameter.shape if isinstance(extent, syntax.Pack)]
         if len(packs) > 1:
             raise Mistake("a shape has at most one pack", packs[1].at)
+        if layout == "distinct" and (is_output or modifier or dtype not in ("i32", "i64")):
+            raise Mistake("only an input of i32 or i64 can be distinct", layout)
         if layout == "strided" and len(parameter.shape) < 2:
             raise Mistake(f"the last axis of a strided tensor is dense, so '{name}' needs another", layout)
         if layout == "nz" and (

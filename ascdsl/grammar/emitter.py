@@ -2,17 +2,19 @@
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from xdsl.ir import Block, SSAValue
 
 from ascdsl.dialects import flow, tensor
-from ascdsl.dialects.base import Shape
+from ascdsl.dialects.base import Op, Shape
 from ascdsl.dialects.builder import TensorBuilder
 from ascdsl.grammar import limits
 from ascdsl.grammar.facts import Facts, divisions
 from ascdsl.grammar.rows import Rows
 from ascdsl.grammar.source import Mistake
+from ascdsl.grammar.trips import on_every_trip, repeated
 from ascdsl.grammar.values import Scalar
 from ascdsl.symbolic import expr
 from ascdsl.symbolic.expr import Call, Int, Sum
@@ -32,6 +34,25 @@ class Emitter(TensorBuilder):
         self.requirements = dict(facts.reasons)
         self.rows: Rows | None = None  # in a loop over segments
         self._casts: dict[tuple[SSAValue, str], SSAValue] = {}
+        self.loops: list[tensor.Loop] = []  # those around the ops that are being added
+        self.trip_checks: list[Op] = []  # host loops, for what must be checked trip by trip
+
+    @contextmanager
+    def inside(self, loop: tensor.Loop) -> Iterator[None]:
+        """Adds ops to the body of a loop."""
+        outer = self.where, self._casts
+        self.where, self._casts = loop.body, dict(self._casts)
+        self.loops.append(loop)
+        yield
+        self.loops.pop()
+        self.where, self._casts = outer
+
+    def varies(self, value: Int) -> bool:
+        """Whether it names the variable of a loop."""
+        return any(loop.var in expr.symbols(value) for loop in self.loops)
+
+    def always(self, condition: Int) -> bool:
+        return all(part == 1 for part in on_every_trip(condition, self.loops))
 
     def on_cores(self, *values: Int) -> bool:
         """Whether any of these differs from segment to segment."""
@@ -48,7 +69,14 @@ class Emitter(TensorBuilder):
             raise Mistake(message)
         if self.rows:
             condition = self.rows.in_every_segment(condition, message)
-        if condition != 1:
+        if self.varies(condition):
+            for part in on_every_trip(condition, self.loops):
+                if self.varies(part):
+                    check = flow.Require(condition=part, message=message + self.origin, line=self.line)
+                    self.trip_checks.append(repeated(check, self.loops))
+                else:
+                    self.require(part, message)
+        elif condition != 1:
             message += self.origin
             self.facts.learn(condition, message, self.line)
             self.requirements.setdefault(self.facts.authored(condition), (message, self.line))
@@ -63,12 +91,11 @@ class Emitter(TensorBuilder):
     def scalar(self, kind: str, value: Int) -> Scalar:
         if _largest_constant(value) > sys.float_info.max:
             raise Mistake("this integer is too large, even for a float")
-        if self.on_cores(value):
-            if _size(value) > _LARGEST_EXTENT:
-                raise Mistake(
-                    "the formula for this number, which differs from segment to segment, is too long"
-                )
-        elif (size := _size(value)) > _LARGEST_INLINE:
+        size, varies = _size(value), self.varies(value) or self.on_cores(value)
+        if varies and size > _LARGEST_EXTENT:
+            turn = "segment" if self.rows else "trip"
+            raise Mistake(f"the formula for this number, which differs from {turn} to {turn}, is too long")
+        if size > _LARGEST_INLINE and not varies:
             self.spend(size // 4)
             name = self.facts.fresh(f"scalar{len(self.lets)}")
             self.lets.append(flow.Let(var=name, value=value, line=self.line))

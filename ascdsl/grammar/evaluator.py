@@ -42,6 +42,7 @@ class Frame:
     locals: dict[str, Value] = field(default_factory=dict)
     result: Value = None
     unbound: set[str] = field(default_factory=set)  # a kernel's names that only absent tensors would give
+    ended: set[str] = field(default_factory=set)  # the names that only the body of a loop had
 
 
 class Evaluator:
@@ -276,7 +277,9 @@ class Evaluator:
             raise Mistake(
                 f"'{name}' has no value, since only absent tensors give it; use it under their 'if'"
             )
-        if name in kernel.fixed or name in kernel.tensors or name in kernel.locals:
+        if name in frame.ended:
+            hint = "; it belongs to a loop, so to keep it afterwards, give it a value before the loop"
+        elif name in kernel.fixed or name in kernel.tensors or name in kernel.locals:
             hint = "; a fn sees only its own parameters, so pass it as an argument"
         elif name in BUILTINS or name in self.functions:
             hint = f"; to call the function, write {name}(...)"

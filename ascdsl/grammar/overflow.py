@@ -9,18 +9,19 @@ that only becomes a float is computed in double, and any other gets a requiremen
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial, reduce
 
 from ascdsl.analysis.ranges import Range, range_of
 from ascdsl.dialects import flow
-from ascdsl.dialects.base import Op, ops, shape_of
+from ascdsl.dialects.base import Op, shape_of, walk
 from ascdsl.dialects.builder import Builder
 from ascdsl.dialects.segments import loops_by_name
 from ascdsl.dtypes import INTEGERS, MAX_EXTENT, integer_range
 from ascdsl.errors import AscError
 from ascdsl.grammar import limits
 from ascdsl.grammar.emitter import Emitter
+from ascdsl.grammar.trips import repeated
 from ascdsl.symbolic import expr
 from ascdsl.symbolic.expr import Call, Int, Sum, Symbol, call, real
 
@@ -32,25 +33,25 @@ _IN_DOUBLE = {"min": "fmin", "max": "fmax"}
 
 def prevent_overflow(kernel: flow.Kernel, b: Emitter) -> None:
     integers = _HostIntegers(kernel)
-    for op in ops(kernel.body):
+    for op in list(walk(kernel.body)):
         op.map_expressions(integers.with_doubles)
+        if isinstance(op, flow.Counted):
+            integers.ranges[op.var] = Range(0, min(max(integers.range_of(op.trips).high, 0), flow.MOST_TRIPS))
         if isinstance(op, flow.Let) and integers.bind(op.var, op.value):
             twin = flow.Let(var=b.facts.fresh(f"{op.var}_in_double"), value=integers.in_double(op.value))
             integers.twins[op.var] = expr.symbol(Builder(op).add(twin).var)
     _erase_unread_lets(kernel)
     checked: set[Int] = set()
-    for op in ops(kernel.body):
+    for op in list(walk(kernel.body)):
         for value in (part for field in _fields(op) for part in _polynomials(field)):
             if value not in checked and not isinstance(op, flow.Tensor) and integers.wraps(value):
                 checked.add(value)
                 if any(abs(factor) >= _I64 for factor in expr.polynomial(value).values()):
                     raise AscError(limits.TOO_LARGE_FOR_I64, kernel.place(op.line))
-                message = f"{b.show(value)} must fit in i64"
-                Builder(op).add(
-                    flow.Require(
-                        condition=integers.fits(expr.substitute(value, integers.largest)), message=message
-                    )
-                )
+                loops, message = flow.loops_around(op), f"{b.show(value)} must fit in i64"
+                fits = integers.fits(expr.substitute(value, integers.largest), loops)
+                check = flow.Require(condition=fits, message=message, line=op.line)
+                Builder([*loops, op][0]).add(repeated(check, loops))
 
 
 class _HostIntegers:
@@ -123,10 +124,13 @@ class _HostIntegers:
             factors: tuple[Int, ...] = (*atoms, factor) if factor != 1 or not atoms else atoms
             yield reduce(partial(call, "fmul"), map(self.in_double, factors))
 
-    def fits(self, value: Int) -> Int:
-        """True only if every term and every partial sum fits."""
-        sizes = (call("fabs", term) for term in self._terms_in_double(value))
-        return call("flt", reduce(partial(call, "fadd"), sizes), real(_I64))
+    def fits(self, value: Int, loops: Sequence[flow.Counted]) -> Int:
+        """True only if every term and every partial sum fits. A term is largest on a loop's last trip."""
+        size = reduce(partial(call, "fadd"), (call("fabs", term) for term in self._terms_in_double(value)))
+        for loop in reversed(loops):
+            if not any(loop.var in called.symbols for called in expr.calls_in(value)):
+                size = expr.substitute(size, {loop.var: expr.maximum(loop.trips - 1, 0)})
+        return call("flt", size, real(_I64))
 
 
 def _fields(op: Op) -> list[Int]:
@@ -144,7 +148,7 @@ def _polynomials(value: Int) -> Iterator[Int]:
 
 def _erase_unread_lets(kernel: flow.Kernel) -> None:
     read = {name for op in kernel.parameters for field in _fields(op) for name in expr.symbols(field)}
-    for op in reversed(ops(kernel.body)):
+    for op in reversed(list(walk(kernel.body))):
         if isinstance(op, flow.Let) and op.var not in read:
             kernel.body.erase_op(op)
         else:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from xdsl.ir import Block
 
 from ascdsl.dialects import flow
-from ascdsl.dialects.base import Op, erase_unused, ops
+from ascdsl.dialects.base import Op, erase_unused, walk
 from ascdsl.dialects.strides import make_strided
 from ascdsl.errors import AscError
 from ascdsl.grammar import imports, syntax
@@ -81,8 +81,8 @@ class Program:
             for condition, (message, line) in b.requirements.items()
             if condition != 1
         ]
-        host = [*parameters, *b.lets, *requirements]
-        lines = sorted({op.line for op in (kernel, *host, *ops(kernel.body))} - {0})
+        host = [*parameters, *b.lets, *requirements, *b.trip_checks]
+        lines = sorted({op.line for op in (kernel, *host, *walk(kernel.body))} - {0})
         sources = [flow.Source(text=self.source.code(line), line=line) for line in lines]
         assert kernel.body.first_op is not None
         kernel.body.insert_ops_before([*sources, *host], kernel.body.first_op)

@@ -41,6 +41,8 @@ def run_segments(evaluator: Evaluator, statement: syntax.For, call: syntax.Appli
     b, frame = evaluator.b, evaluator.frames[-1]
     if b.rows:
         raise Mistake("a loop over segments cannot hold another; put one after the other")
+    if b.loops:
+        raise Mistake("a range loop cannot hold a loop over segments; put one after the other")
     if len(statement.names) != 2:
         raise Mistake("segments gives a number and a slice: write for e, rows in segments(offsets)")
     check_distinct([name for name in statement.names if name != "_"])
@@ -199,10 +201,10 @@ class _Stored(DeviceTensor):
             f"if no index repeats, write {name}[i] = {name}[i] + v"
         )
 
-    def _is_row_index(self, item: Value) -> bool:
+    def _is_row_index(self, b: Emitter, item: Value) -> bool:
         """A segment's number is a position like any other, and so must lie within the axis."""
         is_own = isinstance(item, Scalar) and own_range(self.rows.loop, Range(item.value, 1)) is not None
-        return not is_own and super()._is_row_index(item)
+        return not is_own and super()._is_row_index(b, item)
 
     def _claim(self, b: Emitter, alone: bool = True) -> None:
         self.outer._claim(b, alone=False)

@@ -91,6 +91,7 @@ class Signature:
             pack=next((axis for axis, item in enumerate(axes) if isinstance(item, syntax.Pack)), None),
             written=None if shape == written else written,
             matrix=authored[-2:] if is_nz else None,
+            distinct=parameter.layout == "distinct",
             line=b.line,
         )
         op.result.name_hint = name

@@ -13,7 +13,7 @@ _RESERVED = ("if", "else", "require", "return", "true", "false", "inf", "nan", "
 _COMPARISONS = {"<", "<=", ">", ">=", "==", "!="}
 _LOGIC = "the logical operators are '&', '|' and '~'; put each comparison in parentheses"
 _CONTINUE = "to continue a statement on the next line, put it in parentheses"
-_LOOPS = "there are no loops: write the maths on whole tensors"
+_LOOPS = "a loop is written for t in range(L) { }"
 _STRINGS = "there are no strings but an import's \"path\", and comments start with '#'"
 _IMPORTS = 'an import goes at the top of the file, as in import "norms.asc"'
 # What people carry over from Python and C++.

@@ -18,7 +18,7 @@ from ascdsl.grammar.subscripts import selection, sliced
 from ascdsl.grammar.updated import with_rows, with_slice, zeros
 from ascdsl.grammar.values import Number, Scalar, Value, shape
 from ascdsl.grammar.views import joined, transposed
-from ascdsl.symbolic.expr import product
+from ascdsl.symbolic.expr import every, le, lt, product
 
 
 @dataclass
@@ -30,6 +30,9 @@ class DeviceTensor:
     parts: list[tensor.Store] = field(default_factory=list)  # the stores to its slices or rows, in order
     is_closed: bool = False  # it has had the one store that it may have
     in_segments: list[Region] = field(default_factory=list)  # what loops over segments have stored to
+    reloaded: SSAValue | None = None  # all of it, at the latest start or end of a loop that stores to it
+    claimed_at: int = 0  # the line of its first store since then
+    in_loops: list[Region] = field(default_factory=list)  # of an output: the slices that loops have assigned
 
     @property
     def nz(self) -> bool:
@@ -44,7 +47,7 @@ class DeviceTensor:
     def has_gaps(self) -> bool:
         """Whether it is an output whose slices do not plainly cover it."""
         regions = [region_of(store) for store in self.parts if isinstance(store, tensor.WriteSlice)]
-        regions += self.in_segments
+        regions += [*self.in_segments, *self.in_loops]
         return self.op.role == "out" and bool(regions) and not cover(regions, self.shape)
 
     def read(self, b: Emitter) -> SSAValue:
@@ -78,10 +81,14 @@ class DeviceTensor:
     def _after(self, b: Emitter, stores: Sequence[tensor.Store]) -> SSAValue:
         """All of it, after these stores."""
         name, dtype = self.op.title, dtype_of(self.op.result)
-        if self.op.role != "out":
-            value: SSAValue = b.add(
-                tensor.Read(self.op.result, type=self._type(shape_of(self.op.result)))
-            ).result
+        if self.reloaded:
+            value = self.reloaded
+        elif self.op.role != "out":
+            value = b.add(tensor.Read(self.op.result, type=self._type(shape_of(self.op.result)))).result
+        elif self.in_loops:
+            raise Mistake(
+                f"a loop has assigned only a part of '{name}', so it cannot be read; declare it inout"
+            )
         elif not self.parts:
             raise Mistake(
                 f"the output '{name}' is read before it is assigned; if it has an old value, it is inout"
@@ -113,7 +120,7 @@ class DeviceTensor:
 
     def write_part(self, b: Emitter, subscripts: Sequence[Value], number: Number) -> None:
         first, *others = subscripts
-        if all(item is ... or item == slice(None) for item in others) and self._is_row_index(first):
+        if all(item is ... or item == slice(None) for item in others) and self._is_row_index(b, first):
             self.write_rows(b, first, number)
         elif is_indexed(subscripts):
             self.update(b, "last", subscripts, number)
@@ -150,7 +157,7 @@ class DeviceTensor:
             self._claim(b)
             self._add(b, tensor.Scatter(self.op.result, rows, b.cast(value, dtype), distinct=True))
 
-    def _is_row_index(self, item: Value) -> bool:
+    def _is_row_index(self, b: Emitter, item: Value) -> bool:
         """A row store skips an index that is out of range, even one from the host."""
         if not isinstance(item, Scalar) or self.op.role != "inout" or not self.shape:
             return isinstance(item, SSAValue)
@@ -161,6 +168,8 @@ class DeviceTensor:
                 f"to count from the end, write {name}[{item.value}:{stop}]"
             )
         rows = self.shape[0]
+        if b.varies(item.value):
+            return not b.always(every(le(0, item.value), lt(item.value, rows)))
         return not (isinstance(item.value, int) and isinstance(rows, int) and 0 <= item.value < rows)
 
     def _write_slice(self, b: Emitter, subscripts: Sequence[Value], number: Number) -> None:
@@ -213,12 +222,13 @@ class DeviceTensor:
         name = self.op.title
         if self.op.role == "in":
             raise Mistake(f"'{name}' is an input; use a new name, or declare it 'inout {name}' to update it")
-        if self.is_closed or (alone and self.assigned_at):
+        if self.is_closed or (alone and self.claimed_at):
             hint = "" if alone and not self.parts else ", whole or in slices"
             raise Mistake(
-                f"'{name}' is already assigned on line {self.assigned_at}; each output is assigned once{hint}"
+                f"'{name}' is already assigned on line {self.claimed_at}; each output is assigned once{hint}"
             )
-        self.assigned_at, self.is_closed = self.assigned_at or b.line, alone
+        self.claimed_at, self.is_closed = self.claimed_at or b.line, alone
+        self.assigned_at = self.assigned_at or b.line
 
     def _type(self, extents: Shape) -> ValueType:
         return value_type(dtype_of(self.op.result), extents)

@@ -105,6 +105,8 @@ def _tasks(block: Block, visible: set[str]) -> Iterator[tuple[flow.Task, Frame, 
             names = Names(taken | host.bound)
             names.on_core = taken - host.bound
             yield op, host, names
+        elif type(op) is flow.Repeat:
+            yield from _tasks(op.body, host.bound | {op.var})
         elif "var" in op.properties:
             _note(host, op)
         else:

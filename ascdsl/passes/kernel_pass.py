@@ -1,4 +1,4 @@
-"""The base of the built-in passes, which all work on one kernel at a time."""
+"""The base of the built-in passes, which all work on one kernel at a time, or on one of its parts."""
 
 from abc import abstractmethod
 
@@ -12,7 +12,8 @@ from ascdsl.dialects import flow
 class KernelPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in flow.kernels(op):
-            self.rewrite(kernel)
+            for each in kernel.parts or [kernel]:
+                self.rewrite(each)
 
     @abstractmethod
     def rewrite(self, kernel: flow.Kernel) -> None: ...

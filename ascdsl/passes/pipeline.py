@@ -50,6 +50,8 @@ BUILT_IN = (
     Step("legalize", "tensor", "simplify"),
     # Both repeat each other's work, and every op that is left costs on-chip memory.
     Step("simplify", "tensor", "simplify"),
+    # Only primitives show whether a loop fits in one nest. The passes up to `tile` then see no other loop.
+    Step("outline-loops", "tensor", "schedule"),
     # After `simplify`, which would cancel its transposes.
     Step("transpose-look-ups", "tensor", "schedule"),
     # Needs primitives, to see the reductions and broadcasts that decide the iteration structure.
@@ -80,6 +82,8 @@ BUILT_IN = (
     # Only now are all launches known.
     Step("separate-launches", "nest", "schedule"),
     Step("tile", "nest", "schedule"),
+    # Until now, each part's tensors needed roles of their own.
+    Step("inline-parts", "tile", "schedule"),
     # Reductions of integers are exact only for as many elements as a tile has.
     Step("lower-integers", "tile", "vectorize"),
     # After the last pass that adds arithmetic, and before buffers are shared by lifetime.
@@ -240,6 +244,7 @@ def apply(step: Step, module: ModuleOp, instance: ModulePass | None = None) -> N
 
 
 def _is_midway(step: Step) -> bool:
-    """Whether the ops alone would not tell which pass is next. Tensor passes may safely run again."""
+    """Whether the ops alone would not tell which pass is next. Some may safely run again."""
     following = BUILT_IN[_NAMES.index(step.name) + 1 :]
-    return step.level != "tensor" and bool(following) and following[0].level == step.level
+    may_run_again = step.level == "tensor" or step.name == "inline-parts"
+    return not may_run_again and bool(following) and following[0].level == step.level

@@ -35,6 +35,9 @@ class Names:
 
     @staticmethod
     def outside(block: Block) -> Names:
+        """The parts of a kernel become one again, so they share their names."""
+        if isinstance(kernel := block.parent_op(), flow.Kernel):
+            block = kernel.whole.body
         titles = {op.title for op in walk(block) if isinstance(op, flow.Define | flow.Tensor)}
         return Names(bound_in(block) | titles)
 

@@ -59,11 +59,11 @@ def floor_us(
     read = written = 0.0
     for tensor in kernel.parameters:
         if isinstance(tensor, flow.Tensor):
-            loads = [launch.loads[tensor] for launch in launches if tensor in launch.loads]
-            stores = [launch.stores[tensor] for launch in launches if tensor in launch.stores]
-            counted = (stream.distinct if with_gaps else stream.needed for stream in loads)
+            loads = [(each.loads[tensor], each.times) for each in launches if tensor in each.loads]
+            stores = [(each.stores[tensor], each.times) for each in launches if tensor in each.stores]
+            counted = (min(s.size, times * (s.distinct if with_gaps else s.needed)) for s, times in loads)
             read += max(counted, default=0) * (tensor.role != "out")
-            written += min(stores[0].size, sum(stream.distinct for stream in stores)) if stores else 0
+            written += min(stores[0][0].size, sum(times * s.distinct for s, times in stores)) if stores else 0
     chip, costs = kernel.chip, kernel.chip.costs
     shared = (read + _spill(written, read, chip, assumptions)) / costs.hbm_rate
     one_core = max(read / costs.load_rate, written / costs.store_rate)

@@ -52,7 +52,7 @@ class Estimate:
         offsets: Sequence[int] | None = None,
     ) -> None:
         self.kernel, self.numbers, self.sample, self.cann_8_1 = kernel, dict(numbers), sample, cann_8_1
-        self.tiling = TilingFunction(kernel)(numbers)
+        self.tiling = TilingFunction(kernel)(numbers, sample)
         if offsets is not None:
             _expect_offsets(kernel, self.tiling, offsets)
         launches = self.tiling.launches
@@ -103,6 +103,7 @@ class Estimate:
             slowest_core=slowest,
             core=timed[slowest],
             vector_cycles=max(core.busy()["vector"] for core in timed.values()),
+            times=runs[0].times,
         )
 
 

@@ -45,6 +45,7 @@ class Launch:
     slowest_core: int
     core: Core  # the slowest
     vector_cycles: float
+    times: int = 1  # in a loop on the host, where its middle trip stands for all
 
     @property
     def cores(self) -> int:
@@ -90,6 +91,7 @@ class Launch:
         sizes = {f"{key}_bytes": size for key, size in vars(self.memory).items() if key != "hit_shares"}
         return {
             "time_us": self.time_us,
+            "times": self.times,
             "limit": self.limit,
             "cores": self.cores,
             "launch_us": self.launch_us,
@@ -122,16 +124,16 @@ class Report:
 
     @property
     def time_us(self) -> float:
-        return sum(launch.time_us for launch in self.launches)
+        return sum(launch.time_us * launch.times for launch in self.launches)
 
     @property
     def cold_start_us(self) -> float:
-        return sum(launch.cold_start_us for launch in self.launches)
+        return sum(launch.cold_start_us * launch.times for launch in self.launches)
 
     @property
     def deferred_us(self) -> float:
         """Of `time_us`, the write-back that the L2 bypass leaves to the next kernel. A timer misses it."""
-        return sum(launch.deferred_us for launch in self.launches)
+        return sum(launch.deferred_us * launch.times for launch in self.launches)
 
     @property
     def bypasses_l2(self) -> bool:
@@ -154,26 +156,33 @@ class Report:
     @property
     def vector_cycles(self) -> float:
         """Busy cycles of the busiest core's vector pipe, mask writes and exposed latencies included."""
-        return sum(launch.vector_cycles for launch in self.launches)
+        return sum(launch.vector_cycles * launch.times for launch in self.launches)
 
     @property
     def limit(self) -> str:
         """What limits the longest launch."""
-        return max(self.launches, key=lambda launch: launch.time_us).limit if self.launches else "nothing"
+        return (
+            max(self.launches, key=lambda each: each.time_us * each.times).limit
+            if self.launches
+            else "nothing"
+        )
 
     @property
     def busy_us(self) -> dict[str, float]:
         """Each pipe's busy time on the slowest core."""
-        return {pipe: sum(launch.busy_us[pipe] for launch in self.launches) for pipe in PIPE_NAMES.values()}
+        return {
+            pipe: sum(launch.busy_us[pipe] * launch.times for launch in self.launches)
+            for pipe in PIPE_NAMES.values()
+        }
 
     @property
     def lines(self) -> dict[int, dict[str, float]]:
         """The slowest core's cycles on each pipe, by source line. Line 0 is the compiler's own work."""
         lines: dict[int, dict[str, float]] = defaultdict(lambda: dict.fromkeys(PIPE_NAMES.values(), 0.0))
         for launch in self.launches:
-            lines[0]["scalar"] += launch.core.scalar_cycles
+            lines[0]["scalar"] += launch.core.scalar_cycles * launch.times
             for tally in launch.core.tallies.values():
-                lines[tally.line][PIPE_NAMES[tally.pipe]] += tally.cycles
+                lines[tally.line][PIPE_NAMES[tally.pipe]] += tally.cycles * launch.times
         return dict(sorted(lines.items()))
 
     @property

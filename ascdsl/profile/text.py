@@ -43,7 +43,12 @@ def text(report: Report) -> str:
     if report.workspace_bytes:
         lines.append(f"workspace: {size(report.workspace_bytes)}")
     for number, launch in enumerate(report.launches, 1):
-        lines += ["", f"launch {number} of {len(report.launches)}: {launch.time_us:.2f} us", *_launch(launch)]
+        times = f", {launch.times} times" * (launch.times != 1)
+        lines += [
+            "",
+            f"launch {number} of {len(report.launches)}: {launch.time_us:.2f} us{times}",
+            *_launch(launch),
+        ]
     if report.launches:
         source = report.kernel.source
         lines += ["", "cycles on the slowest core", "".join(f"{pipe:>9}" for pipe in PIPE_NAMES.values())]

@@ -72,6 +72,7 @@ class Traffic:
     loads: dict[flow.Tensor, Stream] = field(default_factory=dict)
     stores: dict[flow.Tensor, Stream] = field(default_factory=dict)
     shares: list[Share] = field(default_factory=list)
+    times: int = 1  # how many trips of a host loop the launch stands for
     # For each load, how many cores start it at each address.
     starts: dict[Op, Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
 
@@ -94,6 +95,7 @@ def count_traffic(runs: Sequence[Run], budget: float, l2_bypass: bool = True) ->
         traffic.shares.append(Share(*map(round, (counter.bytes, counter.copies, counter.trip_count))))
     for stream in (*traffic.loads.values(), *traffic.stores.values()):
         stream.settle()
+    traffic.times = runs[0].times
     return traffic
 
 

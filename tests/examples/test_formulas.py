@@ -570,6 +570,37 @@ def adamw(d, M, N):
     return {"p": p, "grad": g, "m": m, "v": v, "step": 3, "lr": 0.1}, {"p": p1, "m": m1, "v": v1}
 
 
+@case(bf16, [(3, 40), (2, 128)])
+def gated_delta_rule(d, B, K):
+    L, J, H, V = 3, 1, 2, 19
+    q, k, v, beta = (
+        d(B, L, J, K),
+        d(B, L, J, K, scale=K**-0.5),
+        d(B, L, H, V),
+        d.round(d.random.random((B, L, H))),
+    )
+    g, state = -np.abs(d(B, L, H, dtype=f32)), d(B * L + 2, H, V, K, dtype=f32)
+    slots, accepted = d.random.permutation(B * L + 2)[: B * L].reshape(B, L), 1 + np.arange(B)
+    y, after = np.zeros((B, L, H, V)), state.copy()
+    for b, h in np.ndindex(B, H):
+        s = state[slots[b, accepted[b] - 1], h]
+        for t in range(L):
+            key, s = k[b, t, h * J // H], s * np.exp(g[b, t, h])
+            after[slots[b, t], h] = s = s + beta[b, t, h] * np.outer(v[b, t, h] - s @ key, key)
+            y[b, t, h] = s @ q[b, t, h * J // H] * 0.25
+    given = {
+        "q": q,
+        "k": k,
+        "v": v,
+        "beta": beta,
+        "g": g,
+        "state": state,
+        "slots": slots,
+        "accepted": accepted,
+    }
+    return given | {"scale": 0.25, "U": f32}, {"state": after, "y": y}
+
+
 def assert_close(got, expected, name, floor):
     """Within the promised 1e-5 of the row's magnitude, and the rounding of the store."""
     expected = np.asarray(expected, np.float64)

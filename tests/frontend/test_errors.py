@@ -7,7 +7,7 @@ import ascdsl
 from ascdsl.errors import AscError
 from ascdsl.grammar import parse
 
-HEADER = """fn same(v) { return v }
+HEADER = """fn same(v) { return v } fn early(v) { for _ in range(2) { return v } }
 fn lost(v) { w = v }
 fn loop(v) { return again(v) }
 fn again(v) { return loop(v) }
@@ -58,7 +58,28 @@ def test_an_error_shows_its_place():
     y = x + \\ ==> to continue a statement on the next line, put it in parentheses
     y = gelu(x, approximate="tanh") ==> there are no strings
     // note ==> comments start with '#'
-    for a in x { } ==> there are no loops
+    for a in x { } ==> a loop runs over range(L) or segments(offsets); pick each part with x[t]
+    while on { } ==> a loop is written for t in range(L) { }
+    y = range(N) ==> it stands only in a for loop, and iota(N) is a tensor of the same numbers
+    for a, t in range(M) { } ==> 8:8: range gives one number on each trip, so the loop takes one name
+    for N in range(M) { } ==> 'N' is part of the kernel's signature; give the loop a new name
+    for t in range() { } ==> write range(stop), range(start, stop) or range(start, stop, step)
+    for t in range(i[0]) { } ==> an argument of range must be computed from scalars and dimensions alone
+    for t in range(0, M, 0) { } ==> the step 0 of range must be positive, or a negative constant
+    s = 0.0; for t in range(M) { s += x[t] } ==> 8:30: 's' is carried from trip to trip, so it must
+    s = 0.0; for t in range(M) { s += x[t] } ==> [], but it becomes [N]; start from broadcast_to(s, [N])
+    s = h; for t in range(M) { s = s * 2 } ==> its type, f16, but it becomes f32; start from f32(s), or cast
+    s = x; for t in range(M) { s = x, x } ==> must keep its type, f32, but it becomes a list of 2 values
+    s = x, x; for t in range(M) { s = x } ==> a loop carries only tensors and numbers, and 's' is a list
+    for t in range(M) { s = x }; y = s ==> it belongs to a loop, so to keep it afterwards, give it a value
+    for t in range(5) { y = b[:, t] } ==> index t must lie within the extent 4
+    for t in range(M) { y = x } ==> the output 'y' would be assigned on every trip; assign it after the loop
+    for t in range(M) { y[t // 2] = 0 } ==> the trips do not plainly assign different slices of 'y'
+    for t in range(1, M) { y[t] = 0 }; c = 0 ==> the slices assigned to 'y' do not plainly hold each element
+    for t in range(1, M) { y[t] = 0 }; c = y[1] ==> a loop has assigned only a part of 'y', so it cannot
+    for t in range(M) { for e, r in segments(i) { } } ==> a range loop cannot hold a loop over segments
+    for e, r in segments(i) { for t in range(M) { } } ==> a loop over segments cannot hold a range loop
+    y = early(x) ==> a loop runs all its trips, so it cannot hold a return
     for a range(3) { } ==> expected ',' or 'in', found 'range'
     if true { } elif false { } ==> write 'else if'
     y = sum(axis=0, x) ==> a positional argument cannot follow a keyword argument
@@ -201,6 +222,7 @@ def test_statement(statement, message):
     kernel k(inout x: f32[N]) { x = 1 } } ==> this '}' closes nothing
     kernel k(inout x: f32[N]) ==> expected '{', found the end of the file
     kernel k(x) { } ==> expected a name or ':', found ')'
+    kernel k(x: distinct f32[N]) { } ==> only an input of i32 or i64 can be distinct
     kernel k(inout if: f32[N]) { } ==> 'if' is a reserved word
     kernel k(x: f32[N]) { } ==> k has no result
     kernel k(inout x: f32[N]) { } kernel k(inout x: f32[N]) { } ==> 'k' is already declared on line 1

@@ -68,7 +68,7 @@ class _Kernel:
         interface, launches = host.interface, Launches(host, names)
         launcher, tile = launches.launcher(), host.definition()
         self.device_needs = set().union(*(each.code.needs for each in host.reached))
-        self.host_needs = host.needs | mentions(launcher)
+        self.host_needs = host.needs | mentions(launcher) | mentions(launches.batch)
         size = [
             Statement(f"{host.tiling.name} t{{}};\n*workspace_bytes = 0;"),
             Statement(f"return {launches.tiling_call('*workspace_bytes')};"),
@@ -82,5 +82,6 @@ class _Kernel:
             interface.workspace_comment
             + "\n"
             + function(f'extern "C" {interface.workspace_signature}', size),
+            launches.batch,
             interface.launch_comment + "\n" + launcher,
         ]

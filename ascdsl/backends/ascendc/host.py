@@ -65,6 +65,9 @@ class TilingFunction:
         self.tiling = Tiling(file_names.new(f"{interface.stem}_tiling"))
         self.tasks, self.reached = self.kernel.tasks, list[Reached]()
         self.standing_alone: set[str] = set()  # the titles of its functions that are shared
+        repeats = any(isinstance(op, flow.Repeat) and op.launches for op in walk(self.kernel.body))
+        # With a loop of launches, it takes a function that launches what it has reached since the last call.
+        self.callback = interface.names.new("launch_reached") if repeats else ""
         self.scope = Scope(interface.names.inner())
         self.sources: dict[str | Op, str | Constant] = {t.op: t.name for t in interface.tensors}
         self.needs: set[str] = set()  # the identifiers in the definition
@@ -77,9 +80,11 @@ class TilingFunction:
             *((number.wide_type, number.name) for number in self.interface.numbers),
             (f"{self.tiling.name}&", "t"),
             ("int64_t&", "workspace_bytes"),
+            *[("Launch", self.callback)] * bool(self.callback),
         ]
         listed = ", ".join(f"{kind} {name}" if name in self.needs else kind for kind, name in parameters)
-        return function(f"inline const char* {self.name}({listed})", body)
+        template = "template <typename Launch>\n" * bool(self.callback)
+        return template + function(f"inline const char* {self.name}({listed})", body)
 
     def _parameters(self) -> list[Statement]:
         checks = []
@@ -130,6 +135,8 @@ class TilingFunction:
                 then = self._block(op.body, branches.taking(op, True))
                 otherwise = self._block(op.otherwise, branches.taking(op, False))
                 return [Statement(f"if ({scope.condition(op.condition)})", body=then, otherwise=otherwise)]
+            case flow.Repeat():
+                return self._repeat(op, branches)
             case flow.Tensor(role="workspace"):
                 offset = Constant.of(scope.names.new(f"{op.title}_offset"), "int64_t", "workspace_bytes")
                 size = product(shape_of(op.result)) * BYTES[dtype_of(op.result)]
@@ -149,6 +156,25 @@ class TilingFunction:
             case flow.Tensor() | flow.Parameter() | flow.Source() | vec.View():
                 return []
         raise AscError(f"{op.name} cannot be printed as host code", self.kernel.place(op.line))
+
+    def _repeat(self, op: flow.Repeat, branches: Branches) -> list[Statement]:
+        scope, outer = self.scope, self.sources
+        start, most, trip = map(scope.names.new, ("workspace_start", "most_bytes", "trip"))
+        head, self.sources = f"for (int64_t {trip} = 0; {trip} < ({scope(op.trips)}); ++{trip})", dict(outer)
+        with scope.block():
+            number = Constant.of(scope.bind(op.var, within=Range(low=0)), "int64_t", trip)
+            body = [self._keepable(op.var, number, branches), *self._block(op.body, branches)]
+        self.sources = outer
+        if not op.launches:
+            return [Statement(head, body=body)]
+        launch = Statement(f"if (const char* problem = {self.callback}()) return problem;")
+        grow = Statement(f"if ({most} < workspace_bytes) {most} = workspace_bytes;")
+        return [
+            launch,
+            Statement(f"int64_t {start} = workspace_bytes, {most} = workspace_bytes;"),
+            Statement(head, body=[Statement(f"workspace_bytes = {start};"), *body, grow, launch]),
+            Statement(f"workspace_bytes = {most};"),
+        ]
 
     def _keepable(self, key: str | Op, constant: Constant, branches: Branches) -> Constant:
         self.sources[key], constant.branches = constant, branches

@@ -19,6 +19,8 @@ from ascdsl.backends.ascendc.statements import Statement, function, mentions
 from ascdsl.targets import cards_for
 
 _START = Statement("KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_AIV_ONLY);\nASCDSL_START(ub);")
+_SUCCESS = Statement("return nullptr;")
+_NO_LAUNCH = "[]() -> const char* { return nullptr; }"
 _DRAIN = Statement("PipeBarrier<PIPE_ALL>();")
 
 
@@ -33,6 +35,7 @@ class Launches:
         self.host, self.interface, self.names = host, host.interface, file_names
         self.tasks: list[str] = []  # the definitions of those that share an entry
         self.entries: list[str] = []
+        self.batch = ""  # the function that holds the launches, if the host has a loop of them
         self.counts: list[Statement] = []  # of the cores of each shared entry
         self.launches: list[list[_Entry]] = []  # a call takes at most one entry of each
         for number in sorted({each.task.launch for each in host.reached}):
@@ -93,8 +96,9 @@ class Launches:
         self.counts.append(Statement.of(most, "int64_t", f"{HOST}::most({counts})"))
         return _Entry(name, most, [given for _, given in in_order])
 
-    def tiling_call(self, workspace_bytes: str) -> str:
+    def tiling_call(self, workspace_bytes: str, callback: str = _NO_LAUNCH) -> str:
         arguments = [*(number.name for number in self.interface.numbers), "t", workspace_bytes]
+        arguments += [callback] * bool(self.host.callback)
         return f"{HOST}::{self.host.name}({', '.join(arguments)})"
 
     def launcher(self) -> str:
@@ -111,8 +115,8 @@ class Launches:
                 body=[Statement(f"return {string(other_card)};")],
             ),
             Statement(f"{HOST}::take_error();  // an earlier error is not this call's"),
-            *self.counts,
         ]
+        launches = list(self.counts)
         needed: set[str] = set()
         for entries in self.launches:
             chain: list[Statement] = []
@@ -120,7 +124,28 @@ class Launches:
                 call = f"ASCDSL_LAUNCH({', '.join([name, cores, 'stream', *arguments])});"
                 chain = [Statement(f"if ({cores} > 0)", body=[Statement(call)], otherwise=chain)]
                 needed |= mentions(call)
-            body += [*chain, refusal(f"{HOST}::take_error()", LAUNCH_FAILED)]
-        unused = [n for n in [*(t.name for t in self.interface.tensors), "stream"] if n not in needed]
-        body = [*(Statement(f"(void){name};") for name in unused), *body, Statement("return nullptr;")]
+            launches += [*chain, refusal(f"{HOST}::take_error()", LAUNCH_FAILED)]
+        if self.host.callback:
+            body += self._in_batches(launches)
+        else:
+            unused = [n for n in [*(t.name for t in self.interface.tensors), "stream"] if n not in needed]
+            body = [*(Statement(f"(void){name};") for name in unused), *body, *launches, _SUCCESS]
         return function(f'extern "C" {self.interface.launch_signature}', body)
+
+    def _in_batches(self, launches: list[Statement]) -> list[Statement]:
+        """The tiling function has checked the call. It runs again, to launch each trip of its loops."""
+        interface, callback = self.interface, self.host.callback
+        name = self.names.new(f"{interface.stem}_launch_reached")
+        parameters = {each.name: each.c_type for each in interface.arguments}
+        parameters |= {"workspace": "void*", "stream": "void*", "t": f"{self.host.tiling.name}&"}
+        listed = ", ".join(f"[[maybe_unused]] {c_type} {each}" for each, c_type in parameters.items())
+        forget = [Statement(f"{each.cores.field} = 0;") for each in self.host.reached]
+        self.batch = comment("Launches the tasks that the tiling function has reached since the last call.")
+        self.batch += "\n" + function(f"static const char* {name}({listed})", [*launches, *forget, _SUCCESS])
+        again = self.tiling_call("workspace_bytes", callback)
+        return [
+            Statement(f"const auto {callback} = [&] {{ return {name}({', '.join(parameters)}); }};"),
+            Statement("t = {};\nworkspace_bytes = 0;"),
+            Statement(f"if (const char* problem = {again}) return problem;"),
+            Statement(f"return {callback}();"),
+        ]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ascdsl.backends.access import tensor_of
 from ascdsl.backends.numpy import instructions
 from ascdsl.backends.numpy.faults import Fault
 from ascdsl.backends.numpy.instructions import Action
@@ -16,27 +17,39 @@ from ascdsl.backends.numpy.machine import bind_copy
 from ascdsl.backends.numpy.stream import Step
 from ascdsl.backends.runner import Array
 from ascdsl.dialects import flow, vec
+from ascdsl.dialects.base import walk
 from ascdsl.targets.atlas_a2 import REPEAT, UB_BYTES
 
 
 class Rehearsal:
-    """Runs one core's steps up to each such read, and stores only to the workspace.
+    """Runs one core's steps up to each such read, and stores only where it may read again, until `undo`.
 
     A step that is illegal is skipped: the checks that follow report it.
     """
 
-    def __init__(self, memory: Mapping[flow.Tensor, Array]) -> None:
+    def __init__(self, kernel: flow.Kernel, memory: Mapping[flow.Tensor, Array]) -> None:
         self.memory = memory
         self.chip = np.zeros((1, UB_BYTES + REPEAT), np.uint8)
         self.actions: dict[Step, Action] = {}
         self.steps: Sequence[Step] = ()
         self.done = 0
+        self.before: dict[flow.Tensor, Array] = {}
+        loads = (op for op in walk(kernel.body) if isinstance(op, vec.Load) and op.fresh)
+        self.reread = {*map(tensor_of, loads), *(tensor for tensor in memory if tensor.role == "workspace")}
+
+    def undo(self) -> None:
+        """The launch is about to run, and may update in place."""
+        while self.before:
+            tensor, old = self.before.popitem()
+            self.memory[tensor][...] = old
 
     def read(self, steps: Sequence[Step], arguments: Sequence[Any]) -> int:
         first = self.done if steps is self.steps else 0
         self.steps, self.done = steps, len(steps)
         for step, argument in zip(steps[first:], arguments[first:], strict=True):
             if step.operands and step.pipe != vec.SCALAR_PIPE and self._is_harmless(step, argument):
+                if isinstance(step.op, vec.Store) and step.reach and step.reach.tensor not in self.before:
+                    self.before[step.reach.tensor] = self.memory[step.reach.tensor].copy()
                 with suppress(Fault):
                     if step not in self.actions:
                         self.actions[step] = self._bind(step)
@@ -48,7 +61,7 @@ class Rehearsal:
         if not (reach := step.reach):
             return True
         is_inside = 0 <= at * reach.item <= len(self.memory[reach.tensor]) - reach.span
-        return is_inside and (isinstance(step.op, vec.Load) or reach.tensor.role == "workspace")
+        return is_inside and (isinstance(step.op, vec.Load) or reach.tensor in self.reread)
 
     def _bind(self, step: Step) -> Action:
         check_step(step)

@@ -61,8 +61,10 @@ class Simulator:
         spoilt_workspace: dict[flow.Tensor, Array] = {}
         sizes = {tensor: len(data) for tensor, data in memory.items()}
         traffic = Traffic(sizes, complete=True, gaps=gaps_of(self.tensors, numbers))
+        rehearsal = Rehearsal(self.kernel, memory)
         with np.errstate(all="ignore"), Journal(memory, traffic) as journal:
-            for group in self.checked_groups(tiling, traffic, read, on_chip=Rehearsal(memory).read):
+            for group in self.checked_groups(tiling, traffic, read, on_chip=rehearsal.read):
+                rehearsal.undo()
                 journal.note_launch()
                 with in_group(group):
                     machine = self.machine(group, memory)

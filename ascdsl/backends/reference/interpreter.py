@@ -5,25 +5,25 @@ The reference's values are arrays. Those of `ascdsl.diff` are the intervals that
 
 import math
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
-from types import EllipsisType
 from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, SSAValue
 
 from ascdsl.analysis.decisions import feeding_decisions
+from ascdsl.analysis.nests import inputs_of
 from ascdsl.backends.program import Numbers
 from ascdsl.backends.reference import indexing
 from ascdsl.backends.reference.casts import convert
+from ascdsl.backends.reference.memory import Memory, Window, replaced
 from ascdsl.backends.reference.segments import Segments
 from ascdsl.backends.runner import NUMPY_TYPES, Array
 from ascdsl.builtins import REDUCTIONS
 from ascdsl.builtins.reductions import Over
 from ascdsl.dialects import flow, tensor
-from ascdsl.dialects.base import Op, Shape, dtype_of, ops, producer, shape_of
+from ascdsl.dialects.base import Op, Shape, dtype_of, ops, shape_of, walk
 from ascdsl.dialects.segments import Integer, Loop
 from ascdsl.dtypes import BYTES, FLOATS, MAX_ELEMENTS
 from ascdsl.errors import AscError
@@ -32,7 +32,6 @@ from ascdsl.system.memory import require_memory
 
 V = TypeVar("V")
 Axes = tuple[int, ...]
-Window = tuple[slice | EllipsisType, ...]
 
 
 class Interpreter(ABC, Generic[V]):
@@ -76,43 +75,68 @@ class Interpreter(ABC, Generic[V]):
 
     def run(self) -> dict[str, V]:
         """What each written tensor holds afterwards."""
-        body = ops(self.kernel.body)
-        uses = Counter(operand for op in body for operand in op.operands)
-        values: dict[SSAValue, V] = {}
-        written: dict[str, V] = {}
-        exact, segments = feeding_decisions(self.kernel), Segments(self)
+        self.exact, self.memory = feeding_decisions(self.kernel), Memory(self)
         with np.errstate(all="ignore"):
-            for op in body:
-                if isinstance(op, flow.Let):
-                    self.numbers[op.var] = self.number(op.value)
-                elif isinstance(op, Loop):
-                    segments.offsets[op] = values[op.offsets]
-                elif isinstance(op, tensor.Store) and op in segments.loops:
-                    written[_title(op.operands[0])] = segments.stored(op, values, self._held(op, written))
-                elif isinstance(op, tensor.Store):
-                    self._store(op, [values[operand] for operand in op.operands[1:]], written)
-                elif isinstance(op, tensor.Read):
-                    values[op.result] = self.load(self.tensors[_title(op.input)])
-                elif isinstance(op, tensor.Value):
-                    self.division = "true_div" if op in exact else "div"
-                    if op in segments.loops:
-                        segments.compute(op, values)
-                    else:
-                        values.update(
-                            zip(
-                                op.results,
-                                self.compute(op, *map(values.__getitem__, op.operands)),
-                                strict=True,
-                            )
-                        )
-                elif op.regions:
-                    raise AscError(f"the reference cannot run {op.name}", self.kernel.place(op.line))
-                uses.subtract(op.operands)
-                for value in (*op.operands, *op.results):
-                    if not uses[value]:
-                        values.pop(value, None)
-                        segments.values.pop(value, None)
-        return written
+            self._kernel(self.kernel)
+        titles = {op.title for op in self.kernel.parameters if isinstance(op, flow.Tensor)}
+        return {title: value for title, value in self.memory.written.items() if title in titles}
+
+    def _kernel(self, kernel: flow.Kernel) -> None:
+        """Or a part of one. Whatever it reads, it reads first."""
+        reads = (
+            op for op in walk(kernel.body) if isinstance(op, tensor.Read) and flow.kernel_of(op) is kernel
+        )
+        self.segments = Segments(self, kernel)
+        self._block(kernel.body, {op.result: self.memory[op.input] for op in reads})
+        self.memory.settle()
+
+    def _block(self, block: Block, values: dict[SSAValue, V]) -> list[V]:
+        """Gives what it yields. A value is dropped from `values` after its last use."""
+        body = [(op, [*inputs_of(op), *op.results]) for op in ops(block)]
+        last_users = {value: op for op, used in body for value in used}
+        for op, used in body:
+            if isinstance(op, flow.Yield):
+                return [values[operand] for operand in op.operands]
+            self._step(op, values)
+            for value in used:
+                if last_users[value] is op:
+                    values.pop(value, None)
+                    self.segments.values.pop(value, None)
+        return []
+
+    def _step(self, op: Op, values: dict[SSAValue, V]) -> None:
+        match op:
+            case flow.Let():
+                self.numbers[op.var] = self.number(op.value)
+            case Loop():
+                self.segments.offsets[op] = values[op.offsets]
+            case tensor.Store() if op in self.segments.loops:
+                self.memory[op.operands[0]] = self.segments.stored(op, values, self.memory[op.operands[0]])
+            case tensor.Store():
+                self._store(op, [values[operand] for operand in op.operands[1:]])
+            case tensor.Read():
+                pass
+            case tensor.Reload():
+                values[op.result] = self.memory[op.input]
+            case tensor.Value():
+                self.division = "true_div" if op in self.exact else "div"
+                if op in self.segments.loops:
+                    self.segments.compute(op, values)
+                else:
+                    results = self.compute(op, *(values[operand] for operand in op.operands))
+                    values.update(zip(op.results, results, strict=True))
+            case flow.Counted():
+                carried = [values[operand] for operand in op.operands]
+                for trip in range(self.number(op.trips)):
+                    self.numbers[op.var] = trip
+                    carried = self._block(op.body, values | dict(zip(op.body.args, carried, strict=True)))
+                values.update(zip(op.results, carried, strict=True))
+            case flow.Kernel():
+                self._kernel(op)
+            case flow.Attempt():
+                self._block(op.body, {})
+            case _ if op.regions:
+                raise AscError(f"the reference cannot run {op.name}", self.kernel.place(op.line))
 
     def number(self, value: Int) -> Any:
         return evaluate(value, self.numbers)
@@ -176,30 +200,18 @@ class Interpreter(ABC, Generic[V]):
             raise AscError(f"{what} cannot hold a value of shape {list(shape)}", self.kernel.place(op.line))
         require_memory(8 * math.prod(shape), what)
 
-    def _held(self, op: Op, written: dict[str, V]) -> V:
-        """What a store's target holds before it."""
-        target = op.operands[0]
-        if _title(target) in written:
-            return written[_title(target)]
-        if flow.role_of(target) != "out":
-            return self.load(self.tensors[_title(target)])
-        zero, shape = self.cast(self.scalar(0, "bool"), dtype_of(target)), self.shape(target)
-        return self.move(lambda x: np.broadcast_to(x, shape), zero)
-
-    def _store(self, op: Op, operands: list[V], written: dict[str, V]) -> None:
-        title, dtype, shape = _title(op.operands[0]), dtype_of(op.operands[0]), self.shape(op.operands[0])
+    def _store(self, op: Op, operands: list[V]) -> None:
+        target, memory = op.operands[0], self.memory
+        dtype, shape = dtype_of(target), self.shape(target)
         value = self.cast(operands[-1], dtype)
         if isinstance(op, tensor.Write):
-            written[title] = self.move(lambda x: np.broadcast_to(x, shape), value)
-            return
-        before = self._held(op, written)
-        if isinstance(op, tensor.WriteSlice):
-            window = self.window(op.starts, self.shape(op.value), op.steps)
-            written[title] = self.move(partial(_replaced, window), before, value)
+            memory[target] = self.move(lambda x: np.broadcast_to(x, shape), value)
+        elif isinstance(op, tensor.WriteSlice):
+            memory.slices[target].append((self.window(op.starts, self.shape(op.value), op.steps), value))
         else:
             assert isinstance(op, tensor.Scatter)
-            rows = self.move(lambda x: x.reshape(tuple(map(self.number, op.in_rows))), before)
-            written[title] = self.move(
+            rows = self.move(lambda x: x.reshape(tuple(map(self.number, op.in_rows))), memory[target])
+            memory[target] = self.move(
                 lambda x: x.reshape(shape), self.scatter(rows, operands[0], value, dtype)
             )
 
@@ -273,7 +285,9 @@ class Interpreter(ABC, Generic[V]):
     def _pad(self, op: tensor.Pad, x: V) -> V:
         shape, fill = self.shape(op.result), self.scalar(op.fill, dtype_of(op.result))
         window = self.window(op.before, self.shape(op.input), (1,) * len(shape))
-        return self.move(partial(_replaced, window), self.move(lambda v: np.broadcast_to(v, shape), fill), x)
+        return self.move(
+            partial(replaced, (window,)), self.move(lambda v: np.broadcast_to(v, shape), fill), x
+        )
 
     def _reduce(self, op: tensor.Reduce, x: V) -> V:
         over = Over(op.axes, math.prod(self.shape(op.input)[axis] for axis in op.axes))
@@ -331,15 +345,3 @@ class Interpreter(ABC, Generic[V]):
         is_infinite = self.map("eq", kept, self.real(math.inf))
         saturated = self.map("minimum", kept, self.real(65504))
         return self.cast(self.map("where", is_infinite, kept, saturated), target)
-
-
-def _replaced(window: Window, whole: Array, part: Array) -> Array:
-    result = whole.astype(np.result_type(whole, part))
-    result[window] = part
-    return result
-
-
-def _title(declared: SSAValue) -> str:
-    op = producer(declared)
-    assert isinstance(op, flow.Tensor)
-    return op.title

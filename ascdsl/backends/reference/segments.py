@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Generic, TypeVar
 
@@ -10,8 +11,8 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from ascdsl.analysis.segments import loops_of_ops
-from ascdsl.backends.runner import Array
-from ascdsl.dialects import tensor
+from ascdsl.backends.reference.memory import replaced
+from ascdsl.dialects import flow, tensor
 from ascdsl.dialects.base import Op, dtype_of
 from ascdsl.dialects.segments import Loop
 
@@ -22,8 +23,8 @@ V = TypeVar("V")
 
 
 class Segments(Generic[V]):
-    def __init__(self, interpreter: Interpreter[V]) -> None:
-        self.interpreter, self.loops = interpreter, loops_of_ops(interpreter.kernel)
+    def __init__(self, interpreter: Interpreter[V], kernel: flow.Kernel) -> None:
+        self.interpreter, self.loops = interpreter, loops_of_ops(kernel)
         self.offsets: dict[Loop, V] = {}
         self.values: dict[SSAValue, list[V]] = {}  # one for each segment
 
@@ -50,14 +51,7 @@ class Segments(Generic[V]):
             for (value,) in self._each(op, shared):
                 windows.append(run.window(op.starts, run.shape(op.value), op.steps))
                 parts.append(run.cast(value, dtype))
-
-            def replaced(whole: Array, *new: Array) -> Array:
-                result = whole.astype(np.result_type(*{each.dtype for each in (whole, *new)}))
-                for window, part in zip(windows, new, strict=True):
-                    result[window] = part
-                return result
-
-            after = run.move(replaced, before, *parts)
+            after = run.move(partial(replaced, tuple(windows)), before, *parts)
         else:
             op.expect(isinstance(op, tensor.Scatter), "each segment must store to a part of its own")
             after = self._scattered(

@@ -30,7 +30,7 @@ class Arrange(KernelPass):
         names = Names.outside(kernel.body)
         unpacking: dict[int, list[nest.Generic]] = {}  # by the launch that it is for
         for generic in nests_in(kernel):
-            if not Nest(generic).scatter:
+            if not Nest(generic).scatter and not generic.has_loop:
                 form_windows(generic, names, interleaved=True)
             reorder_iterators(generic, _order(Nest(generic)))
             merge_iterators(generic)

@@ -11,7 +11,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 
 from ascdsl.analysis.nests import is_constant, nests_in
 from ascdsl.dialects import flow, nest
-from ascdsl.dialects.base import dtype_of, ops
+from ascdsl.dialects.base import dtype_of, walk
 from ascdsl.dialects.nest import axes_of
 from ascdsl.dialects.nest_builder import NestBuilder
 from ascdsl.passes.kernel_pass import KernelPass
@@ -55,5 +55,5 @@ class CheapenConditions(KernelPass):
 
     def rewrite(self, kernel: flow.Kernel) -> None:
         for generic in nests_in(kernel):
-            if any(isinstance(op, nest.Map) and op.function in ("where", "eq") for op in ops(generic.body)):
+            if any(isinstance(op, nest.Map) and op.function in ("where", "eq") for op in walk(generic.body)):
                 apply_patterns(generic, SelectByMasks(), CompareDifference())

@@ -35,6 +35,7 @@ from ascdsl.dialects.nest import Axes, axes_of
 from ascdsl.dialects.segments import Loop
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.nest.gaps import with_gaps_between_rows, with_gaps_in_rows
+from ascdsl.passes.nest.loop_variants import with_single_planes
 from ascdsl.passes.nest.owners import by_owner
 from ascdsl.passes.nest.rewriting import merge_iterators, remove_iterator
 from ascdsl.passes.nest.scatters import scatter_variants
@@ -73,6 +74,11 @@ def _variants(structure: Nest, names: Names, chip: Chip) -> Iterator[nest.Generi
         return
     if loop := loop_of(structure.op):
         yield from _over_segments(structure, loop, names, geometry)
+        return
+    if structure.loops:
+        may_gather = all(is_plain(a) and not getattr(a, "bits", "") for a in structure.accesses)
+        for variant in _Proposals(structure, geometry).arranged(1, may_gather):
+            yield from with_single_planes(variant, structure)
         return
     if with_tables := tables_on_chip(structure, names):
         for variant in _Proposals(with_tables, geometry).arranged(1, may_gather=False):

@@ -280,7 +280,10 @@ class _Sizer:
         ):  # a short segment's copies overlap less than that estimate takes them to
             best = cost.cores_for(work, effort.code_lines)
         cores = let("cores_wanted", best)
-        return cores, let("rounds", cost.best_rounds(work, effort.tile_cycles, tiles, cores))
+        rounds = cost.best_rounds(work, effort.tile_cycles, tiles, cores)
+        for loop in self.variant.loops[-1:]:  # the outermost, whose trips overlap their pipes as tiles would
+            rounds = select(le(cost.ROUNDS_TO_OVERLAP, loop.trips), 1, rounds)
+        return cores, let("rounds", rounds)
 
 
 def _stored_across(variant: Variant) -> dict[str, int]:

@@ -16,7 +16,7 @@ from xdsl.transforms.dead_code_elimination import region_dce
 
 from ascdsl.analysis.magnitudes import Magnitudes
 from ascdsl.dialects import flow, tensor
-from ascdsl.dialects.base import shape_of
+from ascdsl.dialects.base import shape_of, walk
 from ascdsl.dialects.builder import TensorBuilder
 from ascdsl.dtypes import INTEGERS
 from ascdsl.passes.tensor.terms import Term
@@ -68,6 +68,6 @@ def apply_patterns(kernel: flow.Kernel, *patterns: type[Pattern]) -> None:
 
 
 def _merges_any(kernel: flow.Kernel) -> bool:
-    count = len(kernel.body.ops)
+    count = len(list(walk(kernel.body)))
     cse(kernel)
-    return len(kernel.body.ops) < count
+    return len(list(walk(kernel.body))) < count

@@ -4,7 +4,8 @@ A pipe's queue is short. Behind a tile's worth of arithmetic, the scalar unit wo
 when the vector pipe had nearly run dry.
 
 Needs synchronised tasks. Guarantees the same calls and flags, in the same order on each pipe but for the
-first tile's loads. A loop is left alone unless its loads have flags of their own, and alternate slots.
+first tile's loads. A loop is left alone unless its loads have flags of their own, and alternate slots. Where
+a trip goes on to an inner loop of that kind, only the loads before that move, to just after its first.
 
     <set-up>                          flow.if (condition=0 < turns) { <load tile 0> }
     flow.for (var="turn", ...) {      <set-up>
@@ -14,7 +15,8 @@ first tile's loads. A loop is left alone unless its loads have flags of their ow
                                       }
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from typing import cast
 
 from xdsl.ir import SSAValue
@@ -24,6 +26,7 @@ from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import Op, erase, ops, walk
 from ascdsl.dialects.builder import Builder
 from ascdsl.passes.kernel_pass import KernelPass
+from ascdsl.passes.scope import Names
 from ascdsl.passes.vec.fold.dead_code import erase_dead_code
 from ascdsl.symbolic.expr import CORE, Call, Int, Symbol, every, lt, substitute, symbol
 
@@ -35,9 +38,10 @@ class Prefetch(KernelPass):
     name = "prefetch"
 
     def rewrite(self, kernel: flow.Kernel) -> None:
-        for loop in [op for op in walk(kernel.body) if type(op) is flow.For and _alternates(op)]:
-            if loads := _loads_of(loop):
-                _move_ahead(loop, loads)
+        started: dict[Op, flow.If] = {}  # for each loop that is done, the loads of its first trip
+        for loop in reversed([op for op in walk(kernel.body) if type(op) is flow.For and _alternates(op)]):
+            if loads := _loads_of(loop, started):
+                started[loop] = _move_ahead(loop, loads, started)
         erase_dead_code(kernel)
 
 
@@ -67,10 +71,14 @@ def _inside(statements: Sequence[Op]) -> list[Op]:
     return [each for op in statements for each in (op, *(o for r in op.regions for o in walk(r.block)))]
 
 
-def _loads_of(loop: flow.For) -> list[Op]:
+def _loads_of(loop: flow.For, started: Mapping[Op, flow.If]) -> list[Op]:
     """The statements of a trip that the load pipe runs, if they need nothing of the trip before."""
-    body = ops(loop.body)
+    body = [op for op in ops(loop.body) if op not in started.values()]
     loads = [op for op in body if any(map(_is_for_load_pipe, _inside([op])))]
+    if inner := next((op for op in loads if op in started), None):
+        loads, staying = loads[: loads.index(inner)], loads[loads.index(inner) :]
+        if _share_flags(loads, staying, loop):
+            return []
     written = {_partition(op.operands[0]) for op in _inside(body) if isinstance(op, vec.Work)}
     if any(vec.reads_on_chip(op) and _partition(op.operands[0]) in written for op in _inside(body)):
         return []  # a load's address may come from there
@@ -93,16 +101,42 @@ def _loads_of(loop: flow.For) -> list[Op]:
     return loads if waits and len(set(waits)) == len(waits) else []
 
 
-def _move_ahead(loop: flow.For, loads: list[Op]) -> None:
+def _share_flags(some: Sequence[Op], others: Sequence[Op], loop: flow.For) -> bool:
+    first, second = (
+        {(op.event, _ids(op, loop).low) for op in _inside(each) if isinstance(op, vec.Flag)}
+        for each in (some, others)
+    )
+    return not first.isdisjoint(second)
+
+
+def _move_ahead(loop: flow.For, loads: list[Op], started: Mapping[Op, flow.If]) -> flow.If:
     """Where the host has chosen one slot, each later trip loads its own tile."""
     ahead = symbol(loop.var) + (loop.load_slots - 1) * loop.step
     is_later = 1 if loop.load_slots == flow.MAX_SLOTS else lt(loop.start, ahead)
     first = _copied(loop, loads, loop.start, lt(loop.start, loop.stop))
     following = _copied(loop, loads, ahead, every(is_later, lt(ahead, loop.stop)))
     Builder(_earliest_place(loop, loads)).add(first)
-    Builder(ops(loop.body)[0]).add(following)
     for op in loads:
         erase(op)
+    sooner = takewhile(lambda op: type(op) in _DECLARATIONS or op in started.values(), ops(loop.body))
+    if after := [op for op in sooner if op in started.values()]:
+        loop.body.insert_op_after(following, after[-1])
+        _rename_bindings(following)
+    else:
+        Builder(ops(loop.body)[0]).add(following)
+    return first
+
+
+def _rename_bindings(branch: flow.If) -> None:
+    """For a copy that stands where the names that it binds are already bound."""
+    names = Names.outside(flow.kernel_of(branch).body)
+    own = [op for op in ops(branch.body) if isinstance(op, flow.Let | flow.Read)]
+    renamed: dict[str, Int] = {}
+    for op in own:
+        renamed[op.var] = symbol(name := names.fresh(f"next_{op.var}"))
+        op.var = name
+    for each in walk(branch.body):
+        each.map_expressions(lambda value: substitute(value, renamed))
 
 
 def _copied(loop: flow.For, loads: list[Op], trip: Int, condition: Int) -> flow.If:
@@ -152,7 +186,10 @@ def _earliest_place(loop: flow.For, loads: list[Op]) -> Op:
 
 
 def _is_outside(value: Int, within: Range) -> bool:
-    return isinstance(value, int) and not within.low <= value <= within.high
+    """An id that is no number is a channel's first, or the next."""
+    first = range_of(value, {}, trust_signs=True).low
+    last = first if isinstance(value, int) else first + flow.MAX_SLOTS - 1
+    return first >= 0 and (last < within.low or within.high < first)
 
 
 def _partition(value: SSAValue) -> object:

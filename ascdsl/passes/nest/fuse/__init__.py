@@ -34,7 +34,7 @@ class Fuse(KernelPass):
     name = "fuse"
 
     def rewrite(self, kernel: flow.Kernel) -> None:
-        if not (generics := nests_in(kernel)):
+        if not (generics := nests_in(kernel)) or generics[0].has_loop:
             return
         names = Names.outside(kernel.body)
         source = Nest(_as_one(generics, names))

@@ -25,6 +25,7 @@ from ascdsl.dialects.nest import Axes, axes_of
 from ascdsl.dialects.segments import NestLoop, binders
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.nest.rewriting import with_host_scopes
+from ascdsl.passes.nest.tile.loops import write_in_order
 from ascdsl.passes.nest.tile.owners import OwnedRows
 from ascdsl.passes.nest.tile.readings import Reading, readings_of
 from ascdsl.passes.nest.tile.segments import SegmentLoops
@@ -97,7 +98,9 @@ class _Task:
                 var=scope.names.fresh("turn"), stop=scope.let("turns", turns + select(has_more, 1, 0))
             )
             turn, (readings, stores) = symbol(loop.var), readings_of(variant, writer.counts)
-            if variant.is_resident and variant.tiled:  # what every item shares is computed once
+            if (
+                variant.is_resident and variant.tiled and not variant.loops
+            ):  # what every item shares is computed once
                 writer.compute(
                     [store.value for store in stores], only=lambda v: writer.touched(v) <= variant.held
                 )
@@ -115,6 +118,8 @@ class _Task:
                     rows.write(scope.let("item_chunk", item % op.chunks), stores)
                 elif variant.scatter:
                     scatter_elements(self, variant.scatter, stores)
+                elif variant.loops:
+                    write_in_order(self, op.body, turn)
                 else:
                     self.write_item(item, turn, readings, stores)
 

@@ -77,12 +77,13 @@ class Writer:
                 self.bind([value], [self._write(producer(value))])
         return [scope.cached(root) for root in roots]
 
-    def store(self, stores: Sequence[nest.Store]) -> None:
+    def store(self, stores: Sequence[nest.Store], once: bool = True) -> None:
+        """Every element is stored by exactly one tile, and `once` unless a loop may come back to it."""
         for store, value in zip(stores, self.compute([store.value for store in stores]), strict=True):
             fields = self._access(store, self.variant.axes(store))
             fields["offset"] += store.chunk_stride * self.chunk
             if store.last_of is None or not self.variant.op.owned:  # an owner stores each duplicate
-                fields |= {"once": True, "last_of": store.last_of}
+                fields |= {"once": once, "last_of": store.last_of}
             self.scope.add(tile.Store(store.tensor, value, *store.operands[2:], line=store.line, **fields))
 
     def _write(self, op: Op) -> SSAValue:
@@ -111,7 +112,7 @@ class Writer:
                     value=minimum(maximum(call("signed", symbol(read.var)), -(2**31)), 2**31 - 1),
                 )
             case nest.Load():
-                fresh = op.fresh and bool(self.variant.sequential)
+                fresh = op.fresh and bool(self.variant.sequential or self.variant.loops)
                 return tile.Load(
                     op.tensor,
                     *(operands or op.operands[1:]),

@@ -53,8 +53,14 @@ class _Write(NamedTuple):
 
 
 class Indexer:
-    def __init__(self, kernel: flow.Kernel, computed_once: set[SSAValue], margins: Sequence[Int]) -> None:
-        names = Names.outside(kernel.body)
+    def __init__(
+        self,
+        kernel: flow.Kernel,
+        computed_once: set[SSAValue],
+        margins: Sequence[Int],
+        names: Names | None = None,
+    ) -> None:
+        names = names or Names.outside(kernel.body)
         self.names, self.kept = names, set(computed_once)
         self.generic = nest.Generic()
         self.build = NestBuilder(self.generic.body)

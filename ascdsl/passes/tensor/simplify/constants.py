@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ascdsl.builtins import ELEMENTWISE
 from ascdsl.builtins.conversions import cast_on_host
 from ascdsl.dialects import flow, tensor
-from ascdsl.dialects.base import ops, walk
+from ascdsl.dialects.base import walk
 from ascdsl.dialects.builder import Builder
 from ascdsl.passes.tensor.patterns import Pattern
 from ascdsl.passes.tensor.terms import Term
@@ -63,7 +63,8 @@ def _as_held(value: Int, dtype: str) -> Int:
 
 def name_long_expressions(kernel: flow.Kernel) -> None:
     """Bind the long parts of constants with `flow.let`. Printed as trees, they could grow exponentially."""
-    constants = [op for op in ops(kernel.body) if isinstance(op, tensor.Constant)]
+    constants = [op for op in walk(kernel.body) if isinstance(op, tensor.Constant)]
+    varying = {op.var for op in walk(kernel.body) if isinstance(op, flow.Counted)}
     taken = {op.var for op in walk(kernel.body) if isinstance(op, flow.Binding)}
     names = (name for number in itertools.count() if (name := f"folded{number}") not in taken)
     shortened: dict[Int, tuple[Int, int]] = {}
@@ -78,14 +79,16 @@ def name_long_expressions(kernel: flow.Kernel) -> None:
             elif pending.pop() not in shortened:
                 short = expr.map_parts(value, lambda part: shortened[part][0])
                 size = 1 + sum(shortened[part][1] for part in parts)
-                if size > _LONGEST and isinstance(short, Call) and short.function in _NAMEABLE:
+                is_nameable = isinstance(short, Call) and short.function in _NAMEABLE
+                if size > _LONGEST and is_nameable and varying.isdisjoint(expr.symbols(short)):
+                    assert isinstance(short, Call)
                     name = expr.symbol(before.add(flow.Let(var=next(names), value=short)).var)
                     short, size = call("signed", name) if short.function == "wrap32" else name, 1
                 shortened[value] = short, size
         return shortened[root][0]
 
     for op in constants:
-        op.value = shorten(op.value, Builder(op))
+        op.value = shorten(op.value, Builder(kernel.body.find_ancestor_op_in_block(op) or op))
 
 
 PATTERNS = (FoldFunction, FoldCast)

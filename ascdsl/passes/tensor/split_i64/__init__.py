@@ -13,7 +13,7 @@ needs is not computed at all.
 from collections.abc import Callable
 
 from ascdsl.dialects import flow, tensor
-from ascdsl.dialects.base import dtype_of, ops
+from ascdsl.dialects.base import dtype_of, walk
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.tensor.patterns import Pattern, apply_patterns
 from ascdsl.passes.tensor.simplify import constants
@@ -27,7 +27,7 @@ class SplitI64(KernelPass):
     name = "split-i64"
 
     def rewrite(self, kernel: flow.Kernel) -> None:
-        if any(dtype_of(result) == "i64" for op in ops(kernel.body) for result in op.results):
+        if any(dtype_of(result) == "i64" for op in walk(kernel.body) for result in op.results):
             apply_patterns(kernel, *constants.PATTERNS, Compute, Compare, Sum, Extreme, Scan, Scatter)
 
 

@@ -37,7 +37,7 @@ from ascdsl.symbolic.expr import (
 )
 
 MASK_WORD = 64  # lanes
-_BINDINGS = (flow.Let, flow.Largest, flow.Read, flow.For)
+_BINDINGS = (flow.Let, flow.Largest, flow.Read, flow.For, flow.Repeat)
 
 
 class Fold(KernelPass):
@@ -92,7 +92,7 @@ class _Folder:
                 self.bind(cast(flow.Binding, op), known, ranges)
             for region in op.regions:
                 self.block(region.block, dict(known), dict(ranges))
-            if type(op) is flow.For:
+            if type(op) in (flow.For, flow.Repeat):
                 self.bound.popitem()
         while len(self.bound) > outer:
             self.bound.popitem()
@@ -147,6 +147,8 @@ class _Folder:
             case flow.For() if (stop := range_of(op.stop, ranges)).is_bounded:
                 ranges[op.var] = Range(min(range_of(op.start, ranges).low, 0), max(stop.high - 1, 0))
                 op.slot = op.slot and self.value(op.slot, {}, ranges)
+            case flow.Repeat() if le(op.trips, 0) == 1:
+                return []
             case flow.Require(condition=1) | flow.Task(cores=0) | vec.Counter(count=0):
                 return []
             case vec.Vector() if 0 in (op.count, op.mask, op.repeats):

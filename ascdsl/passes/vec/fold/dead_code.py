@@ -60,4 +60,4 @@ def names_in(value: Int) -> frozenset[str]:
 
 def _own_names(op: Op) -> set[str]:
     """Those that its own fields may use, and nothing after it."""
-    return {op.var} if type(op) is flow.For or type(op) is flow.Largest else set()
+    return {op.var} if type(op) in (flow.For, flow.Repeat, flow.Largest) else set()  # type: ignore[attr-defined]
