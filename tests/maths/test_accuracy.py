@@ -153,6 +153,11 @@ def test_logsumexp_of_infinities():
     assert_close(got, np.array([inf, -inf, nan, 2, 1000 + math.log(2)]), 1e-6, 0)
 
 
+def test_logsumexp_of_no_elements_that_could_not_be_negative():
+    variant = variant_of("logsumexp(abs(x), axis=0)", "x: f32[M, N]", "f32[N]")
+    assert run(variant, x=np.zeros((0, 1))) == -math.inf
+
+
 def test_variance_at_a_mean_of_1000():
     x = (np.random.default_rng(1).standard_normal((4, 3000)) + 1000).astype(np.float32)
     got = run(variant_of("var(x, axis=-1)", "x: f32[M, N]", "f32[M]"), x=x)

@@ -65,8 +65,8 @@ def _exponentials(shifted: Term, axes: Axes) -> tuple[Term, Term]:
 def _logsumexp(x: Term, axes: Axes) -> Term:
     shifted, peak = _shifted(x, axes)
     _, total = _exponentials(shifted, axes)
-    result = total.map("log") + peak
-    return peak.map("abs").map("lt", math.inf).map("where", result, peak)
+    # The total is 0 or NaN only if the peak is not finite, as that of an empty axis is not.
+    return total.map("gt", 0).map("where", total.map("log") + peak, peak)
 
 
 def _log_softmax(x: Term, axes: Axes, base: Int | None) -> Term:
