@@ -73,6 +73,9 @@ class Rows:
 
     def _not_negative(self, margin: Int) -> Int | None:
         loop = self.loop
+        match margin:
+            case Call(function="floordiv", args=[dividend, divisor]) if not self.varies(divisor):
+                return self._for_host(every(le(0, dividend), le(1, divisor)))
         for atom in parts(margin):  # `e // G` and `e % G` are at their largest or smallest
             factor, rest = divide(margin, atom)
             if isinstance(atom, Call) and self.varies(atom) and nonnegative(atom) and not self.varies(factor):
@@ -110,6 +113,8 @@ class Rows:
                 divisor
             ):
                 return (self.loop.count - 1) // divisor
+            case Call(function="floordiv", args=[dividend, int(divisor)]) if divisor > 0:
+                return dividend
             case Call(function="min", args=args):
                 return min(args, key=self.varies)
         return None

@@ -27,6 +27,7 @@ class MinimumForMaximum(ModulePass):
 
 def test_programs_are_well_typed_and_cover_the_language():
     language = {*BUILTINS, "fn", "if", "const", "require", "inout", "nz", "strided", "dim", "None", "T"}
+    language |= {"segments"}
     written, built = set(), set()
     for seed in range(1500):
         if seed >= 400 and language <= written:
