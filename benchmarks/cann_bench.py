@@ -201,8 +201,17 @@ def judge(case: Case, call: Call, bound: Invocation, results: dict[str, dict[str
     }
 
 
-def check(kernel: ascdsl.Kernel, case: Case, call: Call, rng: np.random.Generator) -> bool:
+def draw_inputs(call: Call, rng: np.random.Generator) -> list[Array]:
     inputs = [draw(rng, shape, dtype, *bounds) for shape, dtype, bounds in call.inputs]
+    if call.kernel == "moe_re_routing":  # the benchmark shares the tokens out, and the last run gets the rest
+        tokens, counts = inputs[:2]
+        counts[:], rest = divmod(len(tokens), counts.size)
+        counts[-1, -1] += rest
+    return inputs
+
+
+def check(kernel: ascdsl.Kernel, case: Case, call: Call, rng: np.random.Generator) -> bool:
+    inputs = draw_inputs(call, rng)
     bound = kernel.bind(kernel.by_name(inputs, call.arguments))
     results, failures, seconds = {}, {}, {}
     for backend in ("cpu", "numpy") if inputs[0].size <= NUMPY_BACKEND_LIMIT else ("cpu",):

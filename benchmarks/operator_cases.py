@@ -141,6 +141,8 @@ def _call(operator: str, inputs: Sequence[Input | None], attributes: dict[str, A
             return _cross_entropy(*given, **attributes)
         case "dequant_swiglu_quant":
             return _dequant(x, [*inputs, None, None, None][1:4], **attributes)
+        case "moe_re_routing":
+            return Call(operator, given, {})
         case "transpose":
             return _transpose(x, attributes["perm"])
         case "strided_slice":
@@ -334,6 +336,7 @@ def own_inputs(
     tokens = batch * channels // 4
     index, expert = Input((4 * tokens,), "i32", (-1, 4 * tokens - 1)), Input((tokens, 4), "i32", (0, 7))
     routed = [x, index, floats(tokens, width), None, floats(8, width), floats(tokens, 4), expert]
+    counts, scales = Input((4, 3), "i32" if is_odd else "i64"), [floats(tokens, dtype="f32")] * is_odd
     along = 2 if is_odd else 1
     places = Input(shape, "i32" if is_odd else "i64", (0, shape[along] - 1))
     weights = [floats(*each, dtype="f32") for each in (*[(4, width)] * 3, (4 * width, 1, 4))]
@@ -383,5 +386,6 @@ def own_inputs(
             {"num_segments": 100},
         ),
         ("engram_gate_fusion", engram + [floats(batch, 4 * width, 6)] * is_odd, convolution),
+        ("moe_re_routing", [floats(tokens, width, dtype=narrow.dtype), counts, *scales], {}),
         ("moe_finalize_routing", routed, {"drop_pad_mode": 1 if is_odd else 3}),
     ]

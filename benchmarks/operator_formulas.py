@@ -137,6 +137,12 @@ def moe_finalize_routing(
     return y
 
 
+def moe_re_routing(tokens, counts, scales=None):
+    experts = np.repeat(np.indices(counts.shape)[1].ravel(), counts.ravel())
+    source = np.argsort(experts, kind="stable")
+    return tokens[source], np.zeros(len(tokens)) if scales is None else scales[source], source, counts.sum(0)
+
+
 def gather(x, index):
     return np.take_along_axis(x[: len(index)], index, axis=1)
 

@@ -49,6 +49,7 @@ def test_cases_that_are_left_out_or_unlike_are_named_with_their_reasons(benchmar
         "maximum",
         "dequant_swiglu_quant",
         "moe_finalize_routing",
+        "moe_re_routing",
         "transpose",
         "strided_slice",
         "cummin",
@@ -63,7 +64,7 @@ def test_a_kernel_passes_by_its_formula_and_a_wrong_result_fails(benchmark, monk
     )
     case = cases.Case(operator, 1, [inputs], attributes, {"i8": 1})
     (call,), kernel, rng = case.calls(), ascdsl.load(cases.KERNELS)[case.kernel], np.random.default_rng(0)
-    arrays = [script.draw(rng, shape, dtype, *bounds) for shape, dtype, bounds in call.inputs]
+    arrays = script.draw_inputs(call, rng)
     bound = kernel.bind(kernel.by_name(arrays, call.arguments))
     right = bound.run(bound.variant.runner("reference"))
     wrong = {name: array.copy() for name, array in right.items()}
