@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from maths.chip import cycles, on_chip, variant_of
 
+import ascdsl
 from ascdsl.api.invocation import Invocation
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -154,8 +155,8 @@ def test_logsumexp_of_infinities():
 
 
 def test_logsumexp_of_no_elements_that_could_not_be_negative():
-    variant = variant_of("logsumexp(abs(x), axis=0)", "x: f32[M, N]", "f32[N]")
-    assert run(variant, x=np.zeros((0, 1))) == -math.inf
+    kernel = ascdsl.loads("kernel k(x: u8[M, 1]) -> (y: f32[1]) { y = logsumexp(x, axis=0) }")["k"]
+    assert kernel(np.zeros((0, 1), np.uint8)) == -math.inf
 
 
 def test_variance_at_a_mean_of_1000():
