@@ -98,6 +98,10 @@ class Segments:
         if producer(index) not in self.loops:
             message = "every segment would store to the same row; its index must depend on the segment"
             raise AscError(message, self.kernel.place(producer(index).line))
+        step, rest = divide(at, symbol(loop.var))
+        is_own = isinstance(step, int) and step != 0 and not is_ragged(loop, rest)
+        if is_own and isinstance(rows.owner, flow.Tensor) and rows.owner.distinct:
+            return rows, {}
         if at != symbol(loop.var) or dtype_of(rows) not in ("i32", "i64"):
             rows = producer(self.indexer.from_workspace(*element_at(index))).operands[0]
         return rows, {"index_at": symbol(loop.var), "last_of": loop.count}
