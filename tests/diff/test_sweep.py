@@ -42,6 +42,25 @@ def test_requirements_are_met(condition):
     assert len({(case.numbers["M"], case.numbers["N"]) for case in cases}) >= 3
 
 
+@pytest.mark.parametrize(
+    ("written", "offsets_of"),
+    [("o", np.asarray), ("cumsum(pad(o, [[1, 0]]))", lambda lengths: np.cumsum([0, *lengths]))],
+)
+def test_offsets_are_plausible_and_wild(written, offsets_of):
+    loop = f"for e, rows in segments({written}) {{ x[rows] += e }}"
+    variant = variant_of(f"kernel k(inout x: f32[1000], o: i32[20]) {{ {loop} }}")
+
+    def lengths(kind, seed=0):
+        """With the rows before the first segment, and those after the last."""
+        return np.diff([0, *offsets_of(Case(variant, {}, kind, seed).call().inputs["o"]), 1000])
+
+    wild = {kind for kind in KINDS for seed in range(4) if lengths(kind, seed).min() < 0}
+    assert wild == {"special", "extreme"}
+    assert lengths("normal")[1:-1].sum() == 1000
+    assert lengths("offset").max() > 900
+    assert np.count_nonzero(lengths("ties")) <= 5
+
+
 def test_fixed_extents_may_be_large():
     cases = sweep(variant_of("kernel k(x: f32[M, 151936]) -> (y: f32[M, 151936]) { y = x + 1 }"))
     assert any(case.numbers["M"] > 1 for case in cases)

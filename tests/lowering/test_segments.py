@@ -42,8 +42,8 @@ kernel moved(x: f16[30, 5], o: i32[4], first: i64[3]) -> (y: f16[30, 5]) {
 
 
 @cache
-def kernel(name, backend="numpy", cores=4):
-    return ascdsl.loads(SOURCE, backend, cores=cores)[name]
+def kernel(name, backend="numpy"):
+    return ascdsl.loads(SOURCE, backend, cores=None if name == "pooled" else 4)[name]
 
 
 def slices(offsets, rows):
@@ -115,6 +115,12 @@ def test_every_segment_reads_the_old_state_and_the_last_store_wins():
     np.testing.assert_array_equal(state, expected)
 
 
+def test_a_distinct_index_is_not_searched_for_repeats():
+    distinct = ascdsl.loads(SOURCE.replace("slot: i64", "slot: distinct i64"))["last_rows"]
+    assert "last_of" in kernel("last_rows").ir("nest")
+    assert "last_of" not in distinct.ir("nest")
+
+
 def test_a_run_of_rows_is_one_copy_that_stays_within_its_table():
     x, first = whole_numbers(30, 5).astype(np.float16), np.array([-2, 2**40, 24])
     padded = np.pad(x, [(2, 4), (0, 0)], constant_values=7)
@@ -124,7 +130,7 @@ def test_a_run_of_rows_is_one_copy_that_stays_within_its_table():
 
 
 def test_the_estimate_follows_the_rows_and_not_where_the_segments_end():
-    profile, rows = kernel("pooled", cores=48).profile, 65536
+    profile, rows = kernel("pooled").profile, 65536
     even = profile(M=rows, E=100)
     assert even.time_us < 2 * even.floor_us
     assert profile([*range(100), rows], M=rows, E=100).time_us < 1.5 * even.time_us
@@ -133,6 +139,16 @@ def test_the_estimate_follows_the_rows_and_not_where_the_segments_end():
         ascdsl.AscError, match="2 offsets were given, but with these extents 'pooled' takes 101"
     ):
         profile([0, 9], M=rows, E=100)
+
+
+def test_the_command_takes_offsets_as_numbers_or_as_a_file(cli, tmp_path):
+    source = "kernel k(inout x: f32[8192, 64], o: i32[2]) { for _, rows in segments(o) { x[rows] += 1 } }"
+    (file := tmp_path / "k.asc").write_text(source)
+    np.save(saved := tmp_path / "o.npy", [0, 16])
+    given = (["--offsets", "0,16"], ["--offsets", saved], [])
+    listed, filed, even = (cli("profile", file, *words).stdout for words in given)
+    assert listed == filed != even
+    assert "4.0 KiB written" in listed
 
 
 @pytest.mark.parametrize(
