@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from ascdsl.analysis.nests import NEAR, descends, far_step, inputs_of, magnitude, stride
-from ascdsl.analysis.scan_effort import scan_cycles, scan_lines, scan_steps
+from ascdsl.analysis.scan_effort import scan_cycles, scan_lines, scan_steps, search_cycles
 from ascdsl.analysis.square_effort import SQUARE_LINES, square_bursts_off_line, square_cycles
 from ascdsl.analysis.variants import WIDEST_COLUMNS, Variant
 from ascdsl.dialects import nest
@@ -83,6 +83,7 @@ def _effort_of_ops(variant: Variant, aligned: bool) -> Effort:
     if (turned := total(_rows_backwards(variant, access) * times[access] for access in copies)) != 0:
         cycles = maximum(cycles, CALLS_CYCLES * turned)
     cycles += total(scan_cycles(variant, op) * times[op] for op in variant.scans)
+    cycles += total(search_cycles(variant, op) for op in variant.searches)
     if variant.square:
         cycles += square_cycles(variant.square)
     if looked_up != 0:
@@ -150,7 +151,7 @@ def _vector_cycles(variant: Variant, aligned: bool, copies: list[nest.Access]) -
     per_row: dict[Axes, Int] = defaultdict(int)
     per_plane: dict[Axes, Int] = defaultdict(int)  # for calls that cannot span the last two axes
     per_tile: Int = 0
-    for op in (op for op in variant.ops if isinstance(op, nest.Value)):
+    for op in (op for op in variant.ops if isinstance(op, nest.Value) and op not in variant.searches):
         shapes = [axes_of(value) for value in (op.result, *inputs_of(op))]
         if isinstance(op, nest.Reindex | nest.Gather | nest.Scatter):
             per_repeat[shapes[0]] += gather

@@ -14,6 +14,7 @@ from ascdsl.dialects.nest import Axes, axes_of
 from ascdsl.dialects.strides import runs_of
 from ascdsl.symbolic.expr import (
     Int,
+    ceildiv,
     divide,
     evaluate,
     nonnegative,
@@ -26,6 +27,7 @@ from ascdsl.symbolic.expr import (
 
 SMALL_EXTENT = 32  # elements: fixed axes that have no more than this together may be whole in every tile
 NEAR = 16  # a load with up to this stride reads the elements in between too, to stay one burst
+TABLE_PIECE = 8192  # entries, typically, of a searched table that does not fit on chip
 INNER_KINDS = ("reducing", "inner", "scanning", "sequential")
 
 
@@ -152,13 +154,19 @@ class Nest:
         self.extents = {iterator.var: iterator.extent for iterator in op.iterators}
         self.kinds = {iterator.var: iterator.kind for iterator in op.iterators}
         self.reduced = frozenset().union(
-            *(o.reduced for o in self.ops if isinstance(o, nest.Reduce | nest.Fold | nest.Scatter))
+            *(
+                o.reduced
+                for o in self.ops
+                if isinstance(o, nest.Reduce | nest.Fold | nest.Scatter | nest.Search)
+            )
         )
         # A nest has one at most, and then no reduction.
         self.scatter = next((inner for inner in self.ops if isinstance(inner, nest.Scatter)), None)
         self.scans = [inner for inner in self.ops if isinstance(inner, nest.Scan)]
         self.loops = [inner for inner in self.ops if isinstance(inner, nest.Loop)]
         self.scanned = frozenset(scan.along for scan in self.scans)
+        self.searches = [inner for inner in self.ops if isinstance(inner, nest.Search)]
+        self.searched = frozenset().union(*(search.reduced for search in self.searches))
         self.parallel = self.of_kind("parallel")
         self.sequential = self.of_kind("sequential")
         self.whole = self.of_kind("whole")
@@ -218,7 +226,11 @@ class Nest:
 
     @property
     def row_length(self) -> Int:
-        return total(map(self.count, self.groups or [frozenset()])) * self.count(self.inner & self.whole)
+        """A search reads only a few entries of each piece of its table."""
+        lengths = (
+            ceildiv(self.count(g), TABLE_PIECE) if g <= self.searched else self.count(g) for g in self.groups
+        )
+        return (total(lengths) if self.groups else 1) * self.count(self.inner & self.whole - self.searched)
 
     @property
     def elements(self) -> Int:

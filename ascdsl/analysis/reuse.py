@@ -39,5 +39,6 @@ def _moves(op: Op) -> bool:
 def _computes(op: Op) -> bool:
     """A concat counts, as routes would otherwise multiply along a chain of them."""
     return isinstance(
-        op, tensor.Elementwise | tensor.Reduce | tensor.Scan | tensor.SubReluCast | tensor.Concat
+        op,
+        tensor.Elementwise | tensor.Reduce | tensor.Scan | tensor.Search | tensor.SubReluCast | tensor.Concat,
     )

@@ -1,12 +1,15 @@
-"""What a scan adds to a variant's effort. The figures are rounded from the profiler's."""
+"""What a scan or a search adds to a variant's effort. The figures are rounded from the profiler's."""
 
+from ascdsl.analysis.nests import TABLE_PIECE
 from ascdsl.analysis.variants import Variant
 from ascdsl.dialects import nest
 from ascdsl.dialects.nest import axes_of
-from ascdsl.symbolic.expr import Int, align
+from ascdsl.symbolic.expr import Int, align, call, ceildiv, minimum
 
 GATHERS_CYCLES = 24  # a repeat, to pad contiguous rows and to pack them again
 GATHERS_LINES = 12
+PROBE_CYCLES = 20  # a repeat, for each word
+PROBE_WAITS = 180  # cycles, however few the values
 
 
 def _tile_axes(variant: Variant, op: nest.Scan) -> list[str]:
@@ -37,3 +40,11 @@ def scan_steps(variant: Variant, op: nest.Scan) -> int:
 
 def scan_lines(variant: Variant, op: nest.Scan) -> int:
     return (16 if _is_along_rows(variant, op) else 6) + GATHERS_LINES * _pads_rows(variant, op)
+
+
+def search_cycles(variant: Variant, op: nest.Search) -> Int:
+    """Every piece of the table is searched for every value."""
+    length, values = variant.count(op.reduced), variant.count(variant.parallel | axes_of(op.result))
+    pieces = 1 if op.reduced <= variant.held else ceildiv(length, TABLE_PIECE)
+    probes = pieces * call("log2ceil", minimum(length, TABLE_PIECE) + 1) * (len(op.words) // 2)
+    return probes * (PROBE_CYCLES * ceildiv(values, variant.geometry.lanes()) + PROBE_WAITS)

@@ -79,7 +79,7 @@ def stages_of(structure: Nest, held: Axes) -> dict[Op, int]:
 
 
 def _crossed_by(op: Op, structure: Nest) -> Axes:
-    if isinstance(op, nest.Reduce | nest.Fold):
+    if isinstance(op, nest.Reduce | nest.Fold | nest.Search):
         return op.reduced
     if isinstance(op, nest.Scan):  # one core carries it along, but several must first learn their totals
         is_shared = structure.op.crossing == "split" and not structure.op.task

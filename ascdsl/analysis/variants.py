@@ -91,6 +91,7 @@ class Variant(Nest):
             part.ops = [op for op in self.ops if op.parent is owner.body]
             part.loads = [op for op in self.loads if op in part.ops]
             part.stores = [op for op in self.stores if op in part.ops]
+            part.searches = [op for op in self.searches if op in part.ops]
             part.scans = [op for op in self.scans if op in part.ops]
             for loop in (each for each in self.loops if each.is_ancestor(owner)):  # from the inside
                 trips = substitute(trips, {loop.var: loop.trips // 2}) * maximum(loop.trips, 0)

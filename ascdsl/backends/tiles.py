@@ -16,7 +16,7 @@ from ascdsl.backends.reference.casts import convert, widened
 from ascdsl.backends.runner import NUMPY_TYPES, Array, Runner
 from ascdsl.backends.strided import memory_of
 from ascdsl.builtins import ELEMENTWISE
-from ascdsl.builtins.scans import running
+from ascdsl.builtins.scans import leading, running
 from ascdsl.dialects import flow, tile
 from ascdsl.dialects.base import Op, dtype_of, shape_of
 from ascdsl.errors import AscError
@@ -179,6 +179,9 @@ class _Core:
                 return self.values[op.input][(*rows, _not_negative(_grid(counts, *fields)))]
             case tile.Scan():
                 return running(op.function, widened(self.values[op.input]), op.axis)
+            case tile.Search():
+                table, values = (_joined([self.values[word] for word in op.words[k::2]]) for k in (0, 1))
+                return leading(table, values, op.right)
             case tile.Gather():
                 return self.gather(op, counts)
             case tile.Filter():
@@ -208,6 +211,12 @@ class _Core:
         return np.expand_dims(
             self.values[value], [k for k, axis in enumerate(axes) if axis not in shape_of(value)]
         )
+
+
+def _joined(words: list[Array]) -> Array:
+    """Ordered by the last word first."""
+    low, *high = (word.astype(np.int64) for word in words)
+    return np.asarray(low + 2**31 + sum(word << 32 for word in high))
 
 
 def _scatter(

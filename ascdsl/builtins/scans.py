@@ -12,3 +12,9 @@ _UFUNCS = {
 def running(function: str, x: Array, axis: int) -> Array:
     """A reduction of each element and all before it along the axis. Integers wrap."""
     return np.asarray(getattr(np, _UFUNCS[function]).accumulate(x, axis, dtype=x.dtype))
+
+
+def leading(table: Array, values: Array, right: bool) -> Array:
+    """How many entries in a row, from the first, precede each value. NaN is the largest number."""
+    ascending = np.maximum.accumulate(table)
+    return np.asarray(np.searchsorted(ascending, values, "right" if right else "left"), np.int32)

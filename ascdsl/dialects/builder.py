@@ -92,6 +92,11 @@ class TensorBuilder(Builder):
     def scan(self, function: str, value: SSAValue, axis: int) -> SSAValue:
         return self.add(tensor.Scan(value, type=type_of(value), function=function, axis=axis)).result
 
+    def search(self, table: SSAValue, values: SSAValue, right: bool) -> SSAValue:
+        return self.add(
+            tensor.Search(table, values, type=value_type("i32", shape_of(values)), right=right)
+        ).result
+
     def reduce(self, function: str, value: SSAValue, axes: Sequence[int]) -> SSAValue:
         """The reduced axes stay, with extent 1."""
         shape = [1 if axis in axes else extent for axis, extent in enumerate(shape_of(value))]

@@ -321,6 +321,20 @@ class GatherInto(Writes):
 
 
 @op_definition
+class SearchInto(Writes):
+    name = "tile.search_into"
+    target = operand_def(ValueType)
+    words = var_operand_def(ValueType)
+    right = Field[bool](False)
+
+    def check(self) -> None:
+        tile.check_search(self, self.target, self.words)
+        lie_as_it_does = all(layout_of(values) == layout_of(self.target) for values in self.words[1::2])
+        are_dense = all(layout_of(table)[:2] == ((1,), 0) for table in self.words[::2])
+        self.expect(lie_as_it_does and are_dense, "its values must lie as it does, and its tables densely")
+
+
+@op_definition
 class ScatterInto(Writes, tile.UpdatesElements):
     name = "tile.scatter_into"
     target = operand_def(ValueType)
@@ -346,5 +360,5 @@ class FilterInto(Writes, tile.Filters):
 
 OPS = (
     Instruction, Relayout, View, InstructionInto, RelayoutInto, ReduceInto, ScanInto, LoadInto,
-    IotaInto, GatherInto, ScatterInto, UpdateRowsInto, FilterInto,
+    IotaInto, GatherInto, SearchInto, ScatterInto, UpdateRowsInto, FilterInto,
 )  # fmt: skip

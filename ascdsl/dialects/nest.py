@@ -550,6 +550,26 @@ class Scan(Value):
 
 
 @op_definition
+class Search(Value):
+    """As `tile.search`, and until `lower-i64` also among i64. It reduces its table's one iterator."""
+
+    name = "nest.search"
+    words = var_operand_def(ValueType)
+    right = Field[bool](False)
+
+    @property
+    def input(self) -> SSAValue:
+        return self.words[1]
+
+    @property
+    def reduced(self) -> Axes:
+        return axes_of(self.words[0])
+
+    def check(self) -> None:
+        tile.check_search(self, self.result, self.words, ("i32", "i64"))
+
+
+@op_definition
 class Carry(NestOp):
     """A recurrence along a sequential iterator. Each result is a carried value after each step.
 
@@ -580,7 +600,7 @@ class Carry(NestOp):
     def check_iterators(self, names: Axes) -> None:
         self.expect(self.kind_of(self.along) == "sequential", f"'{self.along}' must be sequential")
         for op in walk(self.body):
-            op.expect(not isinstance(op, Scan | Fold | Reindex), "cannot stand in a nest.carry")
+            op.expect(not isinstance(op, Scan | Search | Fold | Reindex), "cannot stand in a nest.carry")
             if isinstance(op, Reduce):
                 op.expect(
                     {*map(self.kind_of, op.reduced)} == {"whole"},
@@ -730,6 +750,6 @@ NEST = Dialect(
     "nest",
     [
         Generic, Choice, Iterator, Load, Store, Constant, Iota, Map, Reduce, Count, Fold, Scan, Carry, Loop,
-        Part, Join, Reindex, Gather, Scatter,
+        Part, Join, Reindex, Gather, Scatter, Search,
     ],
 )  # fmt: skip

@@ -47,7 +47,7 @@ def _check_kinds(generic: nest.Generic, names: Axes) -> None:
             op.expect(not op.combine, "a fused nest has no store that combines")
             crossed = op.used_iterators(names) - outer
             op.expect(parallel <= op.used_iterators(names), "must run along every parallel iterator")
-        elif isinstance(op, nest.Reduce | nest.Fold | nest.Reindex | nest.Scan):
+        elif isinstance(op, nest.Reduce | nest.Fold | nest.Search | nest.Reindex | nest.Scan):
             crossed = (
                 frozenset([op.along]) if isinstance(op, nest.Reindex | nest.Scan) else op.reduced
             ) - whole

@@ -336,6 +336,26 @@ class Scan(Unary):
         self.expect_result(result, shape_of(self.input))
 
 
+@op_definition
+class Search(Value):
+    """For each value, how many entries of an ascending table are below it or, with `right`, not above it.
+
+    NaN is the largest number. In any other table, it ends next to some entry at which that changes.
+    """
+
+    name = "tensor.searchsorted"
+    table = operand_def(ValueType)
+    values = operand_def(ValueType)
+    right = Field[bool](False)
+
+    def check(self) -> None:
+        self.expect(
+            dtype_of(self.table) == dtype_of(self.values) in ("f32", "i32", "i64"), "takes f32, i32 or i64"
+        )
+        self.expect(len(shape_of(self.table)) == 1, "the table needs one axis")
+        self.expect_result("i32", shape_of(self.values))
+
+
 class View(Value):
     """It only picks and rearranges elements."""
 
@@ -662,7 +682,8 @@ def literal(value: SSAValue) -> int | float | None:
 TENSOR = Dialect(
     "tensor",
     [
-        Read, Write, WriteSlice, Scatter, Constant, Iota, Cast, Bitcast, Reduce, Scan, *elementwise.values(),
+        Read, Write, WriteSlice, Scatter, Constant, Iota, Cast, Bitcast, Reduce, Scan, Search,
+        *elementwise.values(),
         Broadcast, Reshape, Slice, Pad, Transpose, Concat, Take, TakeAlong, ScatterAlong, UnpackBits,
         SubReluCast, Softmax, LogSoftmax, AdjustSoftmaxRes, Normalize, LayerNorm, RmsNorm, Dropout,
         Loop, Reload,

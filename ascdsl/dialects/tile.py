@@ -6,6 +6,7 @@ one axis. Operands are matched by those names, so a value broadcasts along every
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from xdsl.ir import Dialect, Operation, SSAValue
@@ -426,6 +427,34 @@ class Gather(Value):
         self.expect(all(axis.whole for axis in axes_of(self) if symbol(axis.var) in own), "needs whole rows")
 
 
+def check_search(
+    op: Op, result: SSAValue, words: Sequence[SSAValue], types: tuple[str, ...] = ("i32",)
+) -> None:
+    op.expect(len(words) in (2, 4), "takes a table and values, for each of one or two words")
+    op.expect(dtype_of(result) == "i32" and {*map(dtype_of, words)} <= {*types}, "takes and gives i32")
+    axis = shape_of(words[0])
+    is_apart = len(axis) == 1 and axis[0] not in shape_of(result)
+    op.expect(
+        is_apart and all(shape_of(table) == axis for table in words[::2]), "a table has one axis, its own"
+    )
+    op.expect(all(shape_of(values) == shape_of(result) for values in words[1::2]), "keeps its values' axes")
+
+
+@op_definition
+class Search(Value):
+    """For each value, how many entries of an ascending table are below it or, with `right`, not above it.
+
+    The operands are the table and the values. A second such pair has their high words, which count first.
+    """
+
+    name = "tile.search"
+    words = var_operand_def(ValueType)
+    right = Field[bool](False)
+
+    def check(self) -> None:
+        check_search(self, self.result, self.words)
+
+
 class Updates(Op):
     """The fields and rules that a scatter has with a result and with a destination."""
 
@@ -523,6 +552,7 @@ TILE = Dialect(
         Join,
         Reindex,
         Gather,
+        Search,
         Scatter,
         UpdateRows,
         Filter,

@@ -23,6 +23,7 @@ from ascdsl.dialects.base import dtype_of
 from ascdsl.diff import intervals
 from ascdsl.diff.intervals import Interval
 from ascdsl.diff.scatters import scattered
+from ascdsl.diff.searches import searched
 from ascdsl.dtypes import F32_MIN_NORMAL, FLOATS
 
 Fold = Callable[[str, Array], Array]  # a basic reduction by its name, over some axes or as a scan
@@ -84,6 +85,9 @@ class Bounds(Interpreter[Interval]):
 
     def scan(self, function: str, value: Interval, axis: int) -> Interval:
         return _combined(function, value.widened(), partial(running, axis=axis))
+
+    def search(self, table: Interval, values: Interval, right: bool) -> Interval:
+        return searched(table, values, right)
 
     def reduce(self, function: str, value: Interval, over: Over) -> Interval:
         result = super().reduce(function, value, over)

@@ -98,6 +98,9 @@ class NarrowedBounds(Interpreter[Traced]):
         allowed = self.bounds.scan(function, value.allowed, axis)
         return self._combined(function, value, allowed, partial(running, axis=axis))
 
+    def search(self, table: Traced, values: Traced, right: bool) -> Traced:
+        return Traced(self.bounds.search(table.allowed, values.allowed, right))
+
     def _combined(self, function: str, value: Traced, allowed: Interval, over: Fold) -> Traced:
         if not is_float(allowed.low) or allowed.is_point:
             return Traced(allowed)

@@ -69,6 +69,7 @@ class Case:
                         flat = _without_repeats(flat)
                     elif ranges.get(name, "any") != "any":
                         flat = RANGES[ranges[name]](flat) if dtype in FLOATS else np.maximum(flat, 1)
+                    flat = np.sort(flat) if op.result in kernel.ascending else flat
                     inputs[name] = flat.astype(NUMPY_TYPES[dtype], copy=False).reshape(shape)
                     if op.strides:  # where rows overlap, the last one's values stay
                         inputs[name] = _with_strides(inputs[name], *runs_of(op).at(self.numbers))
@@ -116,6 +117,7 @@ class _Kernel:
         self.patterns: list[int] = []
         self.rows: dict[SSAValue, int] = {}  # for each index tensor, how many rows it chooses among
         self.distinct: set[SSAValue] = set()
+        self.ascending: set[SSAValue] = set()  # the tables that are searched
         self.offsets: dict[SSAValue, Source] = {}
         host = Reference(variant.ir, numbers, {})
         if variant.level == "tensor":
@@ -134,6 +136,11 @@ class _Kernel:
                 host.numbers |= {op.var: 0, op.start: 0, op.length: rows // max(host.number(op.count), 1)}
             elif isinstance(op, tensor.Constant):
                 self.constants.append(host.number(op.value))
+            elif isinstance(op, tensor.Search):
+                table = op.table
+                while isinstance(source := producer(table), tensor.Read | tensor.Cast | tensor.View):
+                    table = source.input
+                self.ascending.add(table)
             elif isinstance(op, tensor.AdjustSoftmaxRes):
                 self.patterns.append(host.number(op.from_bits) % 2**32)
             elif isinstance(op, tensor.Take | tensor.Scatter | tensor.TakeAlong | tensor.ScatterAlong):

@@ -1,10 +1,10 @@
-"""Random statements that scan."""
+"""Random statements that scan or search."""
 
 from collections.abc import Callable
 
 from ascdsl.builtins.scans import SCANS
 from ascdsl.dtypes import FLOATS, LANGUAGE_TYPES
-from ascdsl.fuzz.draft import INTEGERS, Draft
+from ascdsl.fuzz.draft import INTEGERS, NUMBERS, Draft
 from ascdsl.symbolic import expr
 
 MOST_IN_ORDER = 2000  # elements; a scan that takes one position at a time takes the simulator long
@@ -32,4 +32,16 @@ def exact_cumsum(d: Draft) -> None:
     d.let(f"i64(cumsum({terms}{_axis(d, len(x.shape))}))", "i64", x.shape)
 
 
-STATEMENTS: dict[Callable[[Draft], object], float] = {scan: 5, exact_cumsum: 0.7}
+def search(d: Draft) -> None:
+    """In an input, which `diff` draws in ascending order, or in a table that a scan makes ascend."""
+    values = d.value(among := d.random.choice((FLOATS, FLOATS, (*INTEGERS, "i64"), ("i32", "i64"), NUMBERS)))
+    if d.chance(0.6):
+        table = d.new_input(d.dtype(among), d.shape(1)).name
+    else:
+        terms = d.value(tuple(dtype for dtype in among if dtype != "i64"), min_rank=1, max_rank=1).name
+        table = d.random.choice((f"cummax({terms})", f"cumsum(abs(i8({terms})))"))
+    sought, shape = (values.name, values.shape) if d.chance(0.9) else (d.scalar("i32"), ())
+    d.let(f"searchsorted({table}, {sought}{', right=true' * d.chance(0.5)})", "i32", shape)
+
+
+STATEMENTS: dict[Callable[[Draft], object], float] = {scan: 5, exact_cumsum: 0.7, search: 1.5}

@@ -27,7 +27,7 @@ OTHER_NAMES = {
 }  # fmt: skip
 
 # Spelling would suggest `sqrt` for `sort`, which compiles and means something else.
-_SORTS = ("sort", "argsort", "topk", "searchsorted")
+_SORTS = ("sort", "argsort", "topk")
 
 
 def hint_for(name: str, others: Iterable[str]) -> str:

@@ -1,4 +1,4 @@
-"""The scans."""
+"""The scans, and `searchsorted`."""
 
 from collections.abc import Callable
 
@@ -7,8 +7,9 @@ from ascdsl.builtins.scans import SCANS
 from ascdsl.dialects.base import shape_of
 from ascdsl.grammar.conversions import common_type, promote
 from ascdsl.grammar.emitter import Emitter
+from ascdsl.grammar.indexing import require_i32_positions
 from ascdsl.grammar.source import Mistake
-from ascdsl.grammar.values import LAST, Value, as_axis, as_number, type_of
+from ascdsl.grammar.values import FALSE, LAST, Value, as_axis, as_constant, as_number, type_of
 
 
 def _call_of(name: str, function: str) -> Callable[..., Value]:
@@ -26,4 +27,17 @@ def _call_of(name: str, function: str) -> Callable[..., Value]:
     return scan
 
 
+def _searchsorted(b: Emitter, a: Value, v: Value, right: Value = FALSE) -> Value:
+    numbers = as_number(a, "the table of searchsorted"), as_number(v, "what searchsorted looks for")
+    table, values = (promote(b, each, common_type(numbers).replace("bool", "i32")) for each in numbers)
+    if len(shape_of(table)) != 1:
+        raise Mistake(
+            f"the table of searchsorted must have one axis, not the shape {b.show(shape_of(table))}; "
+            "for a table in each row, count with sum(a[:, None] < v[..., None], axis=-1)"
+        )
+    require_i32_positions(b, *shape_of(table))
+    return b.search(table, values, bool(as_constant(right, "bool", "right")))
+
+
 BUILTINS = {name: _call_of(name, function) for name, function in SCANS.items()}
+BUILTINS["searchsorted"] = _searchsorted

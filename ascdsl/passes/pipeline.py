@@ -103,6 +103,7 @@ BUILT_IN = (
     Step("lower-scans", "tile", "vectorize"),
     Step("lower-gathers", "tile", "vectorize"),
     Step("lower-indexing", "tile", "vectorize"),
+    Step("lower-searches", "tile", "vectorize"),
     Step("lower-elementwise", "tile", "vectorize"),
     # Only now are all buffers known. Their footprint completes the tiling function.
     Step("allocate", "vec"),

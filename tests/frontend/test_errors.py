@@ -170,6 +170,7 @@ def test_an_error_shows_its_place():
     v = scatter(i, i, 0.5, axis=0) ==> the target is i32, and a float becomes an integer only by a cast
     v = scatter(i > 0, i, true, axis=0, reduce=sum) ==> cannot hold a sum; use max for 'or', and min for 'and'
     v = scatter(p, i, 2, axis=0, reduce=prod) ==> whose products cannot be scattered; narrow it with i32(...)
+    y = searchsorted(x, h) ==> the table of searchsorted must have one axis, not the shape [M, N]
     y = cumsum(eps) ==> cumsum needs a tensor with at least one axis
     y = cummax(x, axis=(0, 1)) ==> cummax runs along one axis; to run through several, reshape them first
     y = sort(x) ==> unknown function 'sort'; the language has no sorts

@@ -23,6 +23,13 @@ kernel wide(x: i64[9, 5]) -> (sums: i64[9, 5], products: i64[9, 5], most: i64[9,
 kernel peaks(x: f16[40, 50]) -> (along: f16[40, 50], across: f16[40, 50]) {
     along, across = cummax(x), cummax(x, axis=0)
 }
+kernel places<T: f32 | i64>(a: T[N], v: T[M], const right: bool) -> (y: i32[M]) {
+    y = searchsorted(a, v, right=right)
+}
+kernel sample(weights: i32[300], draws: i32[7, 9], one: i32) -> (chosen: i32[7, 9], alone: i32[]) {
+    ends = cumsum(weights)
+    chosen, alone = searchsorted(ends, draws, right=true), searchsorted(ends, one)
+}
 kernel views(x: f32[6, 40]) -> (backwards: f32[6, 40], exclusive: f32[6, 40], joined: f32[6, 80]) {
     backwards = cumsum(x[:, ::-1])[:, ::-1]
     exclusive = cumsum(pad(x, [[0, 0], [1, 0]])[:, :-1])
@@ -105,3 +112,29 @@ def test_scans_of_views():
     x = RNG.integers(-9, 10, (6, 40)).astype(np.float32)
     expected = x[:, ::-1].cumsum(1)[:, ::-1], x.cumsum(1) - x, np.hstack([x, -x]).cumsum(1)
     np.testing.assert_equal(tuple(kernel("views")(x)), expected)
+
+
+@pytest.mark.parametrize(
+    ("length", "count", "variant"),
+    [(0, 5, "streamed columns"), (1, 1, "columns"), (1000, 3000, "columns"), (40000, 2000, "streamed columns"),
+     (400000, 3, "columns across cores")],
+)  # fmt: skip
+def test_a_search_runs_in_every_variant(length, count, variant):
+    special = [-np.inf, -0.0, 0.0, np.inf, np.nan, -np.nan]
+    a, v = (RNG.choice([*special, *RNG.normal(size=999)], n).astype(np.float32) for n in (length, count))
+    a.sort()
+    np.testing.assert_array_equal(kernel("places")(a, v, right=False), a.searchsorted(v))
+    assert {*variants("places", T="f32", N=length, M=count, right=False)} == {variant}
+
+
+def test_a_search_compares_both_words_of_an_i64():
+    a, v = (RNG.integers(-2, 2, n) << 32 | RNG.choice([0, 5, 2**31, 2**32 - 1], n) for n in (20, 200))
+    a.sort()
+    np.testing.assert_array_equal(kernel("places")(a, v, right=True), a.searchsorted(v, "right"))
+
+
+@pytest.mark.parametrize("backend", ["reference", "tiles", "numpy"])
+def test_a_search_in_a_running_sum(backend):
+    weights, draws = RNG.integers(3, size=300, dtype=np.int32), RNG.integers(-5, 320, (7, 9), np.int32)
+    expected = weights.cumsum().searchsorted(draws, "right"), weights.cumsum().searchsorted(99)
+    np.testing.assert_equal(tuple(kernel("sample", backend)(weights, draws, 99)), expected)

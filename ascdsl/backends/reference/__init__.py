@@ -11,7 +11,7 @@ from ascdsl.backends.reference.casts import convert, overflowed, widened
 from ascdsl.backends.reference.interpreter import Axes, Interpreter
 from ascdsl.backends.runner import NUMPY_TYPES, Array, Runner
 from ascdsl.builtins import ELEMENTWISE, REDUCTIONS
-from ascdsl.builtins.scans import running
+from ascdsl.builtins.scans import leading, running
 from ascdsl.dialects import flow
 from ascdsl.system.memory import require_memory
 
@@ -44,6 +44,9 @@ class Reference(Interpreter[Array]):
 
     def scan(self, function: str, value: Array, axis: int) -> Array:
         return overflowed(running(function, widened(value), axis))
+
+    def search(self, table: Array, values: Array, right: bool) -> Array:
+        return leading(widened(table), widened(values), right)
 
 
 def fold(function: str, x: Array, axes: Axes) -> Array:

@@ -73,6 +73,9 @@ class Interpreter(ABC, Generic[V]):
     @abstractmethod
     def scan(self, function: str, value: V, axis: int) -> V: ...
 
+    @abstractmethod
+    def search(self, table: V, values: V, right: bool) -> V: ...
+
     def run(self) -> dict[str, V]:
         """What each written tensor holds afterwards."""
         self.exact, self.memory = feeding_decisions(self.kernel), Memory(self)
@@ -239,6 +242,8 @@ class Interpreter(ABC, Generic[V]):
             case tensor.Scan():
                 terms = self.cast(operands[0], dtype) if dtype == "i64" else operands[0]
                 result = self.scan(op.function, terms, op.axis)
+            case tensor.Search():
+                result = self.search(operands[0], operands[1], op.right)
             case tensor.Take():
                 result = self.take(operands[0], operands[1], self.scalar(op.fill, dtype), dtype)
             case tensor.Pad():

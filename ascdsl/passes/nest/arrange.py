@@ -57,7 +57,7 @@ def _order(structure: Nest) -> list[str]:
     if structure.needs_rows:
         groups = [structure.parallel, structure.whole, *structure.groups]
         return [axis for group in groups for axis in order if axis in group]
-    return list(order)
+    return sorted(order, key=lambda axis: axis not in structure.searched)  # values run along the lanes
 
 
 def _reads_whole_bytes(structure: Nest, load: nest.Load) -> bool:

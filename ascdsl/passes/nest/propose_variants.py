@@ -92,7 +92,9 @@ def _variants(structure: Nest, names: Names, chip: Chip) -> Iterator[nest.Generi
             yield from _Proposals(structure, geometry).arranged(1, may_gather=False)
         return
     condition: Int = 1
-    is_simple = bool(structure.order) and not structure.needs_rows and not structure.sequential
+    is_simple = bool(structure.order) and not (
+        structure.needs_rows or structure.sequential or structure.searched
+    )
     may_gather = is_simple and not any(
         a.rows is not None or a.masks or getattr(a, "bits", "") for a in structure.accesses
     )

@@ -80,7 +80,7 @@ class _Splitter:
         self.tasks: dict[nest.Generic, int] = {}
         # Where earlier launches have left things: the states of folds, and whole rows.
         self.states: dict[Op, list[_Kept]] = {}
-        self.chunk_totals: dict[Op, _Kept] = {}  # of scans
+        self.chunk_totals: dict[Op, _Kept] = {}  # of scans and searches
         self.rows: dict[SSAValue, _Kept] = {}
 
     def split(self) -> dict[nest.Generic, int]:
@@ -95,7 +95,7 @@ class _Splitter:
             rows = self.reusable_rows(own, later) if keeps_rows else []
             title = (
                 "partial results"
-                if any(isinstance(op, nest.Fold | nest.Scan) for op in own)
+                if any(isinstance(op, nest.Fold | nest.Scan | nest.Search) for op in own)
                 else "apply totals"
             )
             self.fill(self.add_task(title, stage - 1, self.chunks), own, rows)
@@ -124,6 +124,7 @@ class _Splitter:
 
         def inputs(value: SSAValue) -> Sequence[SSAValue]:
             is_left = value in self.rows or value.owner in self.states
+            is_left |= isinstance(value.owner, nest.Search) and value.owner in self.chunk_totals
             return () if is_left or value in stop else inputs_of(producer(value))
 
         return needed_for((value for op in roots for value in inputs_of(op)), inputs)
@@ -150,6 +151,10 @@ class _Splitter:
             elif isinstance(op, nest.Scan) and op in self.chunk_totals:
                 values[value] = build.scan(op.function, values[op.input], op.along, self.start_of(build, op))
                 values[value].name_hint = value.name_hint
+            elif isinstance(op, nest.Search) and op in self.chunk_totals:
+                values[value] = build.reduce(
+                    "sum", self.load(build, self.chunk_totals[op]), frozenset([self.chunk])
+                )
             elif isinstance(copy := build.copy(op, values), nest.Load):
                 copy.fresh = False
         for op in own:
@@ -162,6 +167,8 @@ class _Splitter:
                 self.chunk_totals[op] = self.keep(
                     build, self.total_of(build, op, values[op.input]), self.chunk
                 )
+            elif isinstance(op, nest.Search):
+                self.chunk_totals[op] = self.keep(build, build.copy(op, dict(values)).result, self.chunk)
             else:
                 build.copy(op, values)
         self.rows |= {row: self.keep(build, values[row]) for row in rows}

@@ -98,6 +98,7 @@ def _declare_iterators(generic: nest.Generic, fused: Fused, source: Nest) -> Non
     reduced = frozenset().union(
         *(op.reduced for op in ops(generic.body) if isinstance(op, nest.Reduce | nest.Fold | nest.Scatter))
     )
+    reduced |= Nest(generic).searched
     kinds = dict.fromkeys(loops.whole, "whole")
     for group in loops.groups:
         kinds |= dict.fromkeys(

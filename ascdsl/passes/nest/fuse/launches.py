@@ -257,7 +257,7 @@ def _why_needed(output: Output) -> str:
 
 def _needs_rows(output: Output) -> bool:
     return bool(output.loops.groups) or any(
-        isinstance(v.owner, nest.Reduce | nest.Fold | nest.Scan) for v in output.computed
+        isinstance(v.owner, nest.Reduce | nest.Fold | nest.Scan | nest.Search) for v in output.computed
     )
 
 

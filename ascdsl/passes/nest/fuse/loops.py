@@ -39,7 +39,12 @@ class RowValue(NamedTuple):
 
     @property
     def is_reduction(self) -> bool:
-        return isinstance(self.value.owner, nest.Reduce | nest.Fold)
+        return isinstance(self.value.owner, nest.Reduce | nest.Fold | nest.Search)
+
+    @property
+    def may_have_siblings(self) -> bool:
+        """Whether a nest may have other groups beside its own. A search needs the lanes for its values."""
+        return not self.is_sequential and not isinstance(self.value.owner, nest.Search)
 
     @property
     def may_repeat(self) -> bool:
@@ -89,7 +94,7 @@ class Planner:
     def _row_value(self, value: SSAValue) -> RowValue | None:
         axes = axes_of(value)
         match op := value.owner:
-            case nest.Reduce() | nest.Fold() | nest.Scatter():
+            case nest.Reduce() | nest.Fold() | nest.Scatter() | nest.Search():
                 return RowValue(value, op.reduced, axes)
             case nest.Reindex() | nest.Scan():
                 return RowValue(value, frozenset([op.along]), axes_of(op.input) - {op.along})
@@ -177,7 +182,7 @@ class Planner:
         if not leader.across & axes and axes - parallel <= self.repeated_along(output):
             whole |= axes - parallel
         groups = {leader.across, output.axes - whole - parallel} - {NONE}
-        by_rows = not leader.is_sequential and all(_are_rows(patterns, parallel, group) for group in groups)
+        by_rows = leader.may_have_siblings and all(_are_rows(patterns, parallel, group) for group in groups)
 
         def fits(row_value: RowValue) -> bool:
             if row_value.is_sequential != leader.is_sequential:
@@ -185,7 +190,7 @@ class Planner:
             if row_value.across in groups and row_value.may_repeat:
                 return row_value.rows <= parallel
             is_apart = row_value.across in groups or not row_value.across & parallel.union(*groups)
-            is_sibling = is_apart and row_value.rows == parallel
+            is_sibling = is_apart and row_value.may_have_siblings and row_value.rows == parallel
             return row_value is leader or (
                 by_rows and is_sibling and _are_rows(patterns, parallel, row_value.across)
             )
@@ -218,6 +223,7 @@ class Planner:
                 each
                 for each in apart
                 if (each.rows or len(axes) == 1)
+                and not isinstance(each.value.owner, nest.Search)
                 and all(_are_rows(patterns, each.rows, g) for g in (each.across, axes - each.rows))
             ),
         )

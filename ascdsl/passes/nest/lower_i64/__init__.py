@@ -21,7 +21,7 @@ from ascdsl.dialects import flow, nest
 from ascdsl.dialects.base import dtype_of
 from ascdsl.dialects.nest import axes_of
 from ascdsl.dialects.nest_builder import NestBuilder, declare
-from ascdsl.dtypes import FLOATS
+from ascdsl.dtypes import FLOATS, integer_range
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.nest.lower_i64 import conversions
 from ascdsl.passes.nest.lower_i64.in_order import CombineInOrder
@@ -41,7 +41,7 @@ class LowerI64(KernelPass):
                 names = Names.outside(kernel.body)
                 word = names.fresh("word")
                 apply_patterns(generic, CombineInOrder(names))
-                patterns = (PartWords(), StoreJoinedWords(), CastJoinedWords())
+                patterns = (PartWords(), SearchByWords(), StoreJoinedWords(), CastJoinedWords())
                 apply_patterns(generic, *patterns)
                 apply_patterns(generic, UpdateByWords(Nest(generic)), *patterns, CopyWords(word))
 
@@ -51,6 +51,19 @@ class PartWords(RewritePattern):
     def match_and_rewrite(self, op: nest.Map, rewriter: PatternRewriter) -> None:
         if op.function in _WORDS:
             replace(rewriter, op, _words(NestBuilder(op), op.operands[0])[_WORDS.index(op.function)])
+
+
+class SearchByWords(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: nest.Search, rewriter: PatternRewriter) -> None:
+        if dtype_of(op.input) != "i64":
+            return
+        b, lowest = NestBuilder(op), integer_range("i32")[0]
+        lows, highs = zip(
+            *([b.broadcast(w, axes_of(x)) for w in _words(b, x)] for x in op.words), strict=True
+        )
+        words = (*(b.map("add", low, lowest) for low in lows), *highs)  # the low ones have no sign
+        replace(rewriter, op, b.value(nest.Search, "i32", axes_of(op.result), *words, right=op.right))
 
 
 class UpdateByWords(RewritePattern):

@@ -44,6 +44,8 @@ def readings_of(variant: Variant, counts: Mapping[str, str]) -> tuple[list[Readi
             _spell_out_fold(op, reading(stages[op], op.reduced) if op in stages else None, counts)
         elif isinstance(op, nest.Carry):
             _spell_out_carry(op, reading(1, variant.sequential))
+        elif isinstance(op, nest.Search) and op in stages:
+            _add_up_pieces(op, reading(stages[op], op.reduced))
         elif isinstance(op, nest.Store):
             op.operands[1] = NestBuilder(op).broadcast(op.value, variant.axes(op))
             if op in stages:
@@ -113,6 +115,18 @@ def _carry_between_pieces(scan: nest.Scan, readings: Iterable[Reading]) -> None:
             reading.state.append(so_far)
             reading.initial.append(start)
             reading.updated.append(last)
+
+
+def _add_up_pieces(search: nest.Search, reading: Reading) -> None:
+    """A value's place in a table is the sum of its places in the pieces."""
+    build = NestBuilder(search)
+    none = build.broadcast(build.constant(0, "i32"), axes_of(search.result))
+    so_far = _new_state(build, none, search.result, "running_place")
+    reading.state.append(so_far)
+    reading.initial.append(none)
+    reading.updated.append(build.map("add", so_far, build.copy(search, {}).result))
+    reading.inputs += search.words
+    _replace(search.results, [so_far])
 
 
 def _new_state(build: NestBuilder, initial: SSAValue, like: SSAValue, name: str) -> SSAValue:

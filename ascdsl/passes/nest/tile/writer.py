@@ -24,6 +24,7 @@ _SAME: dict[type[Op], type[Op]] = {
     nest.Part: tile.Part,
     nest.Join: tile.Join,
     nest.Gather: tile.Gather,
+    nest.Search: tile.Search,
 }
 
 

@@ -318,6 +318,8 @@ class Indexer:
                 return (yield from self._reduction(op, at))
             case tensor.Scan() if _is_split(op):
                 return (yield from self._scan(op, at))
+            case tensor.Search() if dtype_of(op.table) != "f32":
+                return (yield from self.look_ups.search(op, at))
             case tensor.Take():
                 return (yield from self.look_ups.take(op, at))
             case tensor.TakeAlong():

@@ -1,4 +1,4 @@
-"""Elements whose place depends on data: those of `take`, `scatter` and `unpack_bits`."""
+"""Elements whose place depends on data: those of `take`, `scatter`, `searchsorted` and `unpack_bits`."""
 
 from __future__ import annotations
 
@@ -41,6 +41,7 @@ class LookUps:
         # Indices that lie in memory in another order. The scalar unit would wait for each of their elements.
         self.transposed: set[SSAValue] = set()
         self.updates: dict[Op, str] = {}  # each scatter's iterator, so that outputs can share it
+        self.entries: dict[Int, str] = {}  # the iterator that searches share, for tables of each length
 
     def in_one_loop(self, request: Request, axis: str) -> Steps[SSAValue]:
         """An element, by way of the workspace if it would need this loop to be cut."""
@@ -158,6 +159,18 @@ class LookUps:
             nest.Scatter, dtype_of(target), others | {along}, *operands, function=op.function, along=along
         )
         return build.reduce("max", result, frozenset([along])) if length == 1 else result
+
+    def search(self, op: tensor.Search, at: Shape) -> Steps[SSAValue]:
+        build, (length,) = self.build, shape_of(op.table)
+        if length == 0:
+            return build.constant(0, "i32")
+        entry = self.entries[length] = self.entries.get(length) or self.iterators.new(length)
+        if any(entry in self.iterators.used_in(each) for each in at):  # it is part of another's table
+            entry = self.iterators.new(length)
+        table = yield from self.in_one_loop(element_at(op.table, symbol(entry)), entry)
+        values = yield element_at(op.values, *at)
+        operands = build.broadcast(table, frozenset([entry])), values
+        return build.value(nest.Search, "i32", nest.axes_of(values), *operands, right=op.right)
 
     def unpack(self, op: tensor.UnpackBits, at: Shape) -> Steps[SSAValue]:
         build, bit, width = self.build, at[-1], 8 * BYTES[dtype_of(op.input)]

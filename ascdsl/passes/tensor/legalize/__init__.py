@@ -10,7 +10,7 @@ divide them, and it has few bitwise instructions.
 
 from ascdsl.dialects import flow, tensor
 from ascdsl.passes.kernel_pass import KernelPass
-from ascdsl.passes.tensor.legalize import bits, division
+from ascdsl.passes.tensor.legalize import bits, division, searches
 from ascdsl.passes.tensor.patterns import Pattern, apply_patterns
 from ascdsl.passes.tensor.terms import Term
 
@@ -30,6 +30,8 @@ class Legalize(KernelPass):
             CompareAsFloats,
             OrderByExtreme,
             ReduceAsFloats,
+            searches.SearchByKeys,
+            searches.SearchInOneWord,
             division.RepeatPositions,
             division.Divide,
             bits.ExclusiveOr,

@@ -291,6 +291,7 @@ _INTO: dict[type[Op], type[Op]] = {
     lowered.Relayout: lowered.RelayoutInto,
     tile.Reduce: lowered.ReduceInto,
     tile.Scan: lowered.ScanInto,
+    tile.Search: lowered.SearchInto,
     tile.Gather: lowered.GatherInto,
     tile.Scatter: lowered.ScatterInto,
     tile.UpdateRows: lowered.UpdateRowsInto,

@@ -45,7 +45,7 @@ from ascdsl.targets.instructions import LIST_START
 
 _KINDS: tuple[Any, ...] = (
     *(tile.Load, tile.Store, tile.Iota, tile.Map, tile.Reduce, tile.Part, tile.Join, tile.Reindex),
-    *(tile.Gather, tile.Scatter, tile.UpdateRows, tile.Filter, tile.Scan, flow.Read),
+    *(tile.Gather, tile.Scatter, tile.UpdateRows, tile.Filter, tile.Scan, tile.Search, flow.Read),
     *(tile.Constant, lowered.Instruction, flow.For, flow.If, flow.Yield),
 )
 
@@ -132,7 +132,7 @@ class _Assigner:
                     self.for_scalar_unit(op.positions),
                 ]
                 _give(op.result, layout_of(op.target))
-            case _:  # an iota, a scatter, and the values that loops and branches pass on
+            case _:  # an iota, a search, a scatter, and the values that loops and branches pass on
                 op.operands = [relayouts.standardised(operand) for operand in op.operands]
                 for value in (*op.results, *(arg for region in op.regions for arg in region.block.args)):
                     _give(value, standard.of(shape_of(value)))

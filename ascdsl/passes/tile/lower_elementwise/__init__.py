@@ -28,6 +28,7 @@ _LEFT_BY: dict[type[Op], str] = {
     tile.Store: "lower-copies",
     lowered.ReduceInto: "lower-reductions",
     lowered.ScanInto: "lower-scans",
+    lowered.SearchInto: "lower-searches",
     lowered.IotaInto: "lower-gathers",
     lowered.RelayoutInto: "lower-gathers",
 }
