@@ -155,6 +155,13 @@ def test_rows_that_a_condition_selects_are_added_as_floats():
     assert c.tolist() == [[3] * 3, [6] * 3]
 
 
+def test_a_tile_may_hold_several_runs_of_indices():
+    k = kernel("(inout c: i32[V], i: i32[8 * N], x: i32[M, N]) { c[i] = sum(x, axis=0)[iota(8 * N) % N] }")
+    c, x = np.zeros(800, np.int32), np.arange(300, dtype=np.int32).reshape(3, 100)
+    k(c, np.arange(800, dtype=np.int32)[::-1], x)
+    assert np.array_equal(c[::-1], np.tile(x.sum(0), 8))
+
+
 def test_two_outputs_of_one_scatter_share_its_loop():
     k = kernel("""(i: i32[N], V: dim) -> (counts: f32[V], used: bool[V]) {
         counts = scatter(zeros([V]), i, 1, axis=0, reduce=sum)

@@ -194,3 +194,7 @@ def test_an_inout_is_read_with_a_step_after_a_store_to_its_end():
         1,
         1,
     ]
+
+
+def test_an_empty_last_axis_leaves_nothing_to_launch():
+    assert variants(kernel("(x: f32[M, N, H]) -> (y: f32[M, N, H])", "y = x[:, ::-1]"), M=3, N=20, H=0) == []

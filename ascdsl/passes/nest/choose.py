@@ -57,7 +57,8 @@ class Choose(KernelPass):
             kernel.body.insert_ops_before(functions.definitions, choices[0])
         for choice in choices:
             variants = [Variant(op) for op in choice.variants]
-            has_work = either(*(lt(0, v.count(v.axes(store))) for v in variants for store in v.stores))
+            general = variants[-1]  # an earlier one may lack an axis that it takes to be 1
+            has_work = either(*(lt(0, general.count(general.axes(store))) for store in general.stores))
             if (loop := variants[0].loop) and variants[0].op.takes == "long":
                 has_work = every(has_work, lt(variants[0].op.chunk_rows, loop.limit))
             block = Builder(choice).add(flow.If(condition=has_work)).body

@@ -118,8 +118,8 @@ class Copy:
         return loops
 
     @contextmanager
-    def each_box(self, before_run: Callable[[Int, Int], None] | None = None) -> Iterator[Box]:
-        """Opens the loops. `before_run` gets the address and length of each run of adjacent indices."""
+    def each_box(self, before_run: Callable[[Int, Int, Int], None] | None = None) -> Iterator[Box]:
+        """Opens the loops. `before_run` gets each run of adjacent indices: its address, length and limit."""
         emitter, masks = self.emitter, self.masks
         with ExitStack() as stack:
             trips: dict[Int, Int] = dict.fromkeys(masks.looped, 0)
@@ -128,11 +128,12 @@ class Copy:
             run = [axis for axis in loops if before_run and axis == [*loops][-1] and steps[axis] == 1]
             for axis, count in loops.items():
                 if before_run and axis in run:
-                    before_run(self.index_at(trips), count)
+                    merged = masks.looped.difference(loops) | {axis}
+                    before_run(self.index_at(trips), count, product(map(emitter.axes.size, merged)))
                 name, parallel = f"{emitter.axes.label(axis)}_index", not before_run or axis in run
                 trips[axis] = stack.enter_context(emitter.loop(name, count, parallel=parallel))
             if before_run and not run:
-                before_run(self.index_at(trips), 1)
+                before_run(self.index_at(trips), 1, 1)
             for axis in (axis for axis in self.tile.axes if axis in masks.narrowed):
                 low, high = masks.bounds(axis, emitter.axes.count(axis), trips)
                 if axis in self.turned:

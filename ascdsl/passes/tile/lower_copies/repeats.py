@@ -25,25 +25,24 @@ class Repeats:
         self.copy, self.emitter, self.index, self.indices = copy, copy.emitter, copy.index, indices
         self.piece = BITS * self.emitter.geometry.repeat  # later indices, whose bits fill one repeat
 
-    def find(self, first: Int, count: Int) -> None:
+    def find(self, first: Int, count: Int, most: Int) -> None:
         """Has the copy read a run's indices on chip, with -1 for each that comes again after the run.
 
         Stores by one index share the work.
         """
         key = (Repeats, self.index, first, count)
         if (rows := self.emitter.cached(key)) is None:
-            rows = self.emitter.frames[-1].cache[key] = self._compare(first, count)
+            rows = self.emitter.frames[-1].cache[key] = self._compare(first, count, most)
         self.copy.index, self.copy.index_offset = rows, self.copy.op.index_offset - first
 
-    def _compare(self, first: Int, count: Int) -> SSAValue:
+    def _compare(self, first: Int, count: Int, most: Int) -> SSAValue:
         emitter, call, lanes, block = (
             self.emitter,
             self.emitter.call,
             self.emitter.lanes,
             self.emitter.per_block,
         )
-        looped = [axis for axis in self.copy.tile.axes if axis in self.copy.masks.looped]
-        most = emitter.let("run_rows", emitter.axes.elements(tuple(looped)))
+        most = emitter.let("run_rows", most)
         emitter.limits[le(most, emitter.geometry.max_repeats)] = None
         own = emitter.scratch("i32", block * align(most, block), "run_blocks")
         call("Brcb", own, rows := self._load(first, count, most, "run"), repeats=ceildiv(count, block))
