@@ -26,6 +26,7 @@ LISTING_LINES = 20  # of code, for a scatter of rows to list its updates and to 
 SEGMENT_CYCLES = 700  # for the scalar unit to read a segment's offsets, and to work out its items
 SEGMENT_LINES = 6  # of code, for the same
 MASK_LINES = 4  # for a core to work out what a mask leaves of a load, and to fill the rest
+REGROUP_CYCLES = 8  # a repeat, for the two transposes that take the place of Gather
 FEW_ROWS = 10  # in a plane, below which a tile has more planes than that
 REDUCTION_STEPS = 5  # instructions, each of which waits for the last
 
@@ -178,7 +179,8 @@ def _vector_cycles(variant: Variant, aligned: bool, copies: list[nest.Access]) -
             per_repeat[axes] += 6 * variant.readings if is_reduction else 4
             per_tile += 4 * count({lane}) * is_reduction
     for access in copies:
-        per_repeat[variant.axes(access)] += gather * variant.times_run[access] * _is_gathered(variant, access)
+        rate = 2 * REGROUP_CYCLES if variant.regroups else gather
+        per_repeat[variant.axes(access)] += rate * variant.times_run[access] * _is_gathered(variant, access)
 
     def elements(axes: Axes) -> Int:
         padded = set() if variant.is_contiguous else {variant.lane_of(axes)} & axes

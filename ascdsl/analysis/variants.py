@@ -102,6 +102,15 @@ class Variant(Nest):
         extent = self.lengths.get(axis, self.extents[axis])
         return extent.name if isinstance(extent, Symbol) else axis
 
+    @cached_property
+    def regroups(self) -> bool:
+        """Whether a transposed tile has whole squares of rows, so that it needs no Gather.
+
+        That takes larger tiles, which a scan wants anyway.
+        """
+        is_tiled = self.order[-2:-1] == (self.lane,) and self.lane not in self.held
+        return self.is_transposed and is_tiled and bool(self.scans) and not (self.loop or self.loops)
+
     def lane_of(self, axes: Axes) -> str:
         return min(self.lanes & axes, default=self.lane)
 
@@ -166,6 +175,8 @@ class Variant(Nest):
             return 1
         if any(load.bits for load in self.loads):
             return self.geometry.block * 8  # bits in a block
+        if self.regroups:
+            return self.geometry.square**2
         return self.geometry.per_block() if self.is_transposed else self.geometry.lanes()
 
     @cached_property

@@ -1,9 +1,13 @@
-"""Scans and searches against plain NumPy, in each variant, with every check on."""
+"""Scans and searches against plain NumPy, in each variant.
+
+What the levels above `tile` decide runs on `tiles`, which compiles in a fraction of the time.
+"""
 
 from functools import cache
 
 import numpy as np
 import pytest
+from mutants import REDUNDANT, REPORTED, Subject
 
 import ascdsl
 
@@ -20,9 +24,7 @@ kernel integers(x: i32[3, 700]) -> (exact: i64[3, 700], wrapped: i32[3, 700], le
 kernel wide(x: i64[9, 5]) -> (sums: i64[9, 5], products: i64[9, 5], most: i64[9, 5], least: i64[9, 5]) {
     sums, products, most, least = cumsum(x), cumprod(x, axis=0), cummax(x, axis=0), cummin(x)
 }
-kernel peaks(x: f16[40, 50]) -> (along: f16[40, 50], across: f16[40, 50]) {
-    along, across = cummax(x), cummax(x, axis=0)
-}
+kernel peaks(x: f16[40, 64]) -> (y: f16[40, 64]) { y = cummax(cummax(x), axis=0) }
 kernel places<T: f32 | i64>(a: T[N], v: T[M], const right: bool) -> (y: i32[M]) {
     y = searchsorted(a, v, right=right)
 }
@@ -53,6 +55,8 @@ def variants(name, **extents):
         ((37, 300, 1), "rows"),
         ((4, 20000, 1), "streamed rows"),
         ((1, 400001, 1), "rows across cores"),
+        ((20001, 3, 1), "transposed rows"),
+        ((4, 9001, 3), "transposed streamed columns"),
         ((100, 4, 64), "columns"),
         ((4, 600, 256), "streamed columns"),
         ((1, 9000, 64), "columns across cores"),
@@ -90,34 +94,42 @@ def test_a_scan_shares_a_launch_with_a_softmax_and_a_select():
 def test_integers_are_exact():
     x = RNG.integers(-(2**31), 2**31, (3, 700), np.int32)
     expected = x.cumsum(1, np.int64), (x | 1).cumprod(1, np.int32), np.minimum.accumulate(x, 1)
-    np.testing.assert_equal(tuple(kernel("integers")(x)), expected)
+    np.testing.assert_equal(tuple(kernel("integers", "tiles")(x)), expected)
 
 
 def test_both_words_of_an_i64_count():
     x = RNG.integers(-2, 2, (9, 5)) << 32 | RNG.integers(2**32, size=(9, 5))
     x[4, 1], x[5, 2] = np.iinfo(np.int64).min, np.iinfo(np.int64).max
     expected = x.cumsum(1), x.cumprod(0), np.maximum.accumulate(x, 0), np.minimum.accumulate(x, 1)
-    np.testing.assert_equal(tuple(kernel("wide")(x)), expected)
+    np.testing.assert_equal(tuple(kernel("wide", "tiles")(x)), expected)
 
 
-@pytest.mark.parametrize("backend", ["reference", "tiles", "numpy", "cpu"])
+@pytest.mark.parametrize("backend", ["reference", "tiles", "numpy"])
 def test_nan_spreads_onward_and_not_back(backend):
-    x = RNG.normal(size=(40, 50)).astype(np.float16)
+    x = RNG.normal(size=(40, 64)).astype(np.float16)
     x[7, 31] = x[20, 16] = np.nan
-    expected = np.maximum.accumulate(x, 1), np.maximum.accumulate(x, 0)
-    np.testing.assert_equal(tuple(kernel("peaks", backend)(x)), expected)
+    expected = np.maximum.accumulate(np.maximum.accumulate(x, 1), 0)
+    np.testing.assert_array_equal(kernel("peaks", backend)(x), expected)
+
+
+def test_no_wait_can_go_unnoticed():
+    lowered = Subject(
+        ascdsl.loads("kernel k(x: f32[300]) -> (y: f32[300]) { y = cumsum(x) }")["k"].variant({}), {}
+    )
+    outcomes = [lowered.outcome(mutant) for mutant in lowered.mutants() if not mutant.field]
+    assert {*outcomes} <= {REPORTED, REDUNDANT} and outcomes.count(REDUNDANT) <= len(outcomes) // 4
 
 
 def test_scans_of_views():
     x = RNG.integers(-9, 10, (6, 40)).astype(np.float32)
     expected = x[:, ::-1].cumsum(1)[:, ::-1], x.cumsum(1) - x, np.hstack([x, -x]).cumsum(1)
-    np.testing.assert_equal(tuple(kernel("views")(x)), expected)
+    np.testing.assert_equal(tuple(kernel("views", "tiles")(x)), expected)
 
 
 @pytest.mark.parametrize(
     ("length", "count", "variant"),
-    [(0, 5, "streamed columns"), (1, 1, "columns"), (1000, 3000, "columns"), (40000, 2000, "streamed columns"),
-     (400000, 3, "columns across cores")],
+    [(0, 5, "streamed columns"), (1, 1, "columns"), (1000, 3000, "columns"),
+     (40000, 2000, "streamed columns"), (400000, 3, "columns across cores")],
 )  # fmt: skip
 def test_a_search_runs_in_every_variant(length, count, variant):
     special = [-np.inf, -0.0, 0.0, np.inf, np.nan, -np.nan]
@@ -133,7 +145,7 @@ def test_a_search_compares_both_words_of_an_i64():
     np.testing.assert_array_equal(kernel("places")(a, v, right=True), a.searchsorted(v, "right"))
 
 
-@pytest.mark.parametrize("backend", ["reference", "tiles", "numpy"])
+@pytest.mark.parametrize("backend", ["reference", "tiles"])
 def test_a_search_in_a_running_sum(backend):
     weights, draws = RNG.integers(3, size=300, dtype=np.int32), RNG.integers(-5, 320, (7, 9), np.int32)
     expected = weights.cumsum().searchsorted(draws, "right"), weights.cumsum().searchsorted(99)

@@ -73,7 +73,7 @@ class Choose(KernelPass):
 def _table_cycles(variant: Variant) -> int:
     if variant.square:
         return TABLE_CYCLES["transposed"] * (variant.square.way == "gather")
-    return TABLE_CYCLES[variant.op.arrangement]
+    return 0 if variant.regroups else TABLE_CYCLES[variant.op.arrangement]
 
 
 class _Candidate(NamedTuple):

@@ -218,6 +218,7 @@ class _Proposals:
             if (
                 any(order[-2] in axes and order[-1] not in axes for axes in self.shapes)
                 or structure.broadcast_axes
+                or structure.scanned.intersection(order[-2:])  # which would have to pad its rows
             ):
                 yield from self.crossed("transposed", every(unaligned, lt(length, TRANSPOSE_BELOW)), 1)
             if any(descends(stride(access.at, order[-2])) for access in structure.accesses):
@@ -320,7 +321,7 @@ class _Proposals:
             yield noun, "resident", structure.inner
             if not structure.inner <= held:
                 may_stream = structure.op.segments or readings(structure, held) <= MOST_READINGS
-                if arrangement != "transposed" and may_stream:
+                if (arrangement != "transposed" or structure.scans) and may_stream:
                     yield f"streamed {noun}", "streamed", frozenset()
                 yield f"{noun} across cores", "split", frozenset()
 

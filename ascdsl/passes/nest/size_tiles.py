@@ -92,6 +92,8 @@ class _Sizer:
         op.slots = (1 + level // 2, 1 + minimum(level, 1))
         for iterator in op.iterators:
             iterator.size = self.sizes[iterator.var]
+            if variant.regroups and iterator.var == variant.lane:  # later passes must see its grain
+                iterator.size = align(iterator.size, variant.step(variant.lane))
 
     def size_scatter(self, along: str) -> None:
         """Each part of the scattered axis searches all positions, so that axis is cut last."""

@@ -173,8 +173,9 @@ class _Task:
         op.contiguous = axis == self.op.rows
         if axis == variant.lane:
             op.aligned = every(self.op.aligned, is_full)
-            op.long, op.square = self.op.long, variant.is_crossed
-        if variant.square and variant.square.grains.get(axis, 1) > 1:
+            op.long, op.square = self.op.long, variant.is_crossed or variant.regroups
+        has_grain = variant.square and variant.square.grains.get(axis, 1) > 1
+        if has_grain or (variant.regroups and axis == variant.lane):
             op.most = minimum(size, variant.extents[axis])
         if op.whole:
             self.scope.add(flow.Let(var=count, value=size))
