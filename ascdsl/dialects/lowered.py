@@ -235,7 +235,7 @@ class ReduceInto(Writes):
 
     def check(self) -> None:
         self.expect(self.function in tile.REDUCERS, f"the function is one of {', '.join(tile.REDUCERS)}")
-        by_halving = is_halved(self.function, shape_of(self.source), shape_of(self.target))
+        by_halving = may_halve(self.function, shape_of(self.source), shape_of(self.target))
         types = ("f32", "i32") if by_halving else ("f32",)
         self.expect(dtype_of(self.target) == dtype_of(self.source) in types, "only f32 reduces")
         self.expect(
@@ -266,9 +266,9 @@ class ScanInto(Writes):
         )
 
 
-def is_halved(function: str, axes: Shape, kept: Shape) -> bool:
-    """Whether a reduction needs only element-wise instructions, which take i32 too."""
-    return function == "prod" or axes[-1] in kept
+def may_halve(function: str, axes: Shape, kept: Shape) -> bool:
+    """Whether a reduction can go by element-wise instructions, which take i32 too."""
+    return function == "prod" or axes[-1] in kept or len(axes) == 1
 
 
 def is_one_step(function: str, axes: Shape, kept: Shape) -> bool:

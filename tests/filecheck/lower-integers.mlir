@@ -3,44 +3,48 @@
 // A sum is four sums of bytes, each exact in f32, shifted back into place.
 // CHECK-LABEL: title="sum"
 // CHECK:      tile.constant : i32 (value=255)
-// CHECK:      tile.reduce {{.*}} : f32 (function="sum")
+// CHECK:      tile.reduce {{.*}} : f32[m] (function="sum")
 // CHECK:      tile.constant : i32 (value=8)
-// CHECK:      tile.reduce {{.*}} : f32 (function="sum")
+// CHECK:      tile.reduce {{.*}} : f32[m] (function="sum")
 // CHECK:      tile.constant : i32 (value=16)
-// CHECK:      tile.reduce {{.*}} : f32 (function="sum")
+// CHECK:      tile.reduce {{.*}} : f32[m] (function="sum")
 // CHECK:      tile.constant : i32 (value=24)
-// CHECK:      tile.reduce {{.*}} : f32 (function="sum")
+// CHECK:      tile.reduce {{.*}} : f32[m] (function="sum")
 // CHECK:      function="shift_left"
-// CHECK:      %r = tile.map {{.*}} : i32 (function="add")
+// CHECK:      %r = tile.map {{.*}} : i32[m] (function="add")
 // CHECK-NEXT: tile.store %y, %r
 flow.kernel (title="sum") {
-  %x = flow.tensor : i32[64] (title="x")
-  %y = flow.tensor : i32 (title="y", role="out")
+  %x = flow.tensor : i32[2, 64] (title="x")
+  %y = flow.tensor : i32[2] (title="y", role="out")
   flow.task (title="t") {
+    tile.axis (var="m", size=2, whole=true)
     tile.axis (var="n", size=64, whole=true)
+    flow.let (var="m", value=2)
     flow.let (var="n", value=64)
-    %v = tile.load %x : i32[n] (strides=[1])
-    %r = tile.reduce %v : i32 (function="sum")
-    tile.store %y, %r
+    %v = tile.load %x : i32[m, n] (strides=[64, 1])
+    %r = tile.reduce %v : i32[m] (function="sum")
+    tile.store %y, %r (strides=[1])
   }
 }
 
 // A minimum finds the least high half, and then the least low half among those that have it.
 // CHECK-LABEL: title="minimum"
-// CHECK:      %[[BEST:.*]] = tile.reduce %[[HIGH:.*]] : f32 (function="min")
-// CHECK-NEXT: tile.map %[[HIGH]], %[[BEST]] : bool[n] (function="eq")
+// CHECK:      %[[BEST:.*]] = tile.reduce %[[HIGH:.*]] : f32[m] (function="min")
+// CHECK-NEXT: tile.map %[[HIGH]], %[[BEST]] : bool[m, n] (function="eq")
 // CHECK:      tile.constant : f32 (value=65535.0)
 // CHECK-NEXT: %[[LOW:.*]] = tile.map {{.*}} (function="where")
-// CHECK:      tile.reduce %[[LOW]] : f32 (function="min")
+// CHECK:      tile.reduce %[[LOW]] : f32[m] (function="min")
 flow.kernel (title="minimum") {
-  %x = flow.tensor : i32[64] (title="x")
-  %y = flow.tensor : i32 (title="y", role="out")
+  %x = flow.tensor : i32[2, 64] (title="x")
+  %y = flow.tensor : i32[2] (title="y", role="out")
   flow.task (title="t") {
+    tile.axis (var="m", size=2, whole=true)
     tile.axis (var="n", size=64, whole=true)
+    flow.let (var="m", value=2)
     flow.let (var="n", value=64)
-    %v = tile.load %x : i32[n] (strides=[1])
-    %r = tile.reduce %v : i32 (function="min")
-    tile.store %y, %r
+    %v = tile.load %x : i32[m, n] (strides=[64, 1])
+    %r = tile.reduce %v : i32[m] (function="min")
+    tile.store %y, %r (strides=[1])
   }
 }
 
@@ -63,10 +67,11 @@ flow.kernel (title="bytes") {
   }
 }
 
-// Across rows, Add takes the integers as they are.
+// Across rows, and along a lone one, Add takes the integers as they are.
 // CHECK-LABEL: title="columns"
 // CHECK:      %v = tile.load
 // CHECK-NEXT: %r = tile.reduce %v : i32[n] (function="sum")
+// CHECK-NEXT: %all = tile.reduce %r : i32 (function="sum")
 flow.kernel (title="columns") {
   %x = flow.tensor : i32[4, 64] (title="x")
   %y = flow.tensor : i32[64] (title="y", role="out")
@@ -77,7 +82,8 @@ flow.kernel (title="columns") {
     flow.let (var="n", value=64)
     %v = tile.load %x : i32[m, n] (strides=[64, 1])
     %r = tile.reduce %v : i32[n] (function="sum")
-    tile.store %y, %r (strides=[1])
+    %all = tile.reduce %r : i32 (function="sum")
+    tile.store %y, %all
   }
 }
 

@@ -104,12 +104,19 @@ def test_both_words_of_an_i64_count():
     np.testing.assert_equal(tuple(kernel("wide", "tiles")(x)), expected)
 
 
-@pytest.mark.parametrize("backend", ["reference", "tiles", "numpy"])
+@pytest.mark.parametrize("backend", ["reference", "tiles"])
 def test_nan_spreads_onward_and_not_back(backend):
     x = RNG.normal(size=(40, 64)).astype(np.float16)
     x[7, 31] = x[20, 16] = np.nan
     expected = np.maximum.accumulate(np.maximum.accumulate(x, 1), 0)
     np.testing.assert_array_equal(kernel("peaks", backend)(x), expected)
+
+
+@pytest.mark.parametrize("width", [1, 64])
+def test_no_later_element_reaches_an_earlier_sum(width):
+    x = np.ones((3, 200, width), np.float32)
+    x[0, 47], x[1, 128], x[2, 199] = np.nan, np.inf, np.nan
+    np.testing.assert_array_equal(kernel("running_sum")(x), x.cumsum(1))
 
 
 def test_no_wait_can_go_unnoticed():

@@ -1,8 +1,8 @@
 """Put integer arithmetic in the forms that the chip has.
 
-Needs tile IR. Guarantees that i32 is reduced only by halving: across rows, or in a product.
+Needs tile IR. Guarantees that i32 is reduced only by halving: across rows, in a lone row or a product.
 
-The chip reduces only floats along a row, so a row of i32 is reduced in digits that f32 holds exactly:
+The chip reduces only floats along a row, so rows of i32 are reduced in digits that f32 holds exactly:
 
     sum(v)    =>    sum(f32(v & 255)) + (sum(f32(v >> 8 & 255)) << 8) + ...
 
@@ -79,8 +79,21 @@ def _replace(rewriter: PatternRewriter, op: Op, value: SSAValue) -> None:
 
 
 def needs_digits(op: tile.Reduce) -> bool:
-    is_halved = lowered.is_halved(op.function, shape_of(op.input), shape_of(op.result))
-    return dtype_of(op.result) == "i32" and not is_halved
+    may_halve = lowered.may_halve(op.function, shape_of(op.input), shape_of(op.result))
+    return dtype_of(op.result) == "i32" and not may_halve
+
+
+def _widened_bytes(value: SSAValue) -> list[SSAValue]:
+    return [source for source in _operands(value, "cast") if dtype_of(source) in ("bool", "i8", "u8")]
+
+
+def _gains_by_digits(op: tile.Reduce) -> bool:
+    """Of a lone row, bytes are one digit, and an exact sum's word and halves share theirs."""
+    if dtype_of(op.result) != "i32" or op.function == "prod" or len(shape_of(op.input)) > 1:
+        return False
+    word, _ = _bytes_of(op.input)
+    made = (result for use in word.uses for result in use.operation.results)
+    return bool(_widened_bytes(op.input)) or any(_bytes_of(value)[0] is word for value in made)
 
 
 class ReduceInDigits(RewritePattern):
@@ -103,10 +116,10 @@ class ReduceInDigits(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: tile.Reduce, rewriter: PatternRewriter) -> None:
-        if not needs_digits(op):
+        if not (needs_digits(op) or _gains_by_digits(op)):
             return
         b, function, shape = _Builder(op), op.function, shape_of(op.result)
-        if narrow := [v for v in _operands(op.input, "cast") if dtype_of(v) in ("bool", "i8", "u8")]:
+        if narrow := _widened_bytes(op.input):
             exact = b.map("cast", narrow[0], dtype="f32")
             result = b.placed(b.reduce(function, exact, shape), 0)
         elif function == "sum":

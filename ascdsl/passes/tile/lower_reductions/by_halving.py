@@ -1,18 +1,19 @@
-"""Products along the last axis, for which the chip has no BlockReduce.
+"""Reductions along the last axis for which the chip has no BlockReduce: products, and those of i32.
 
-Each row is filled up with ones to whole blocks, and halved until one block is left. Gather then lays the
-lanes of that block out as rows, so that they too can be halved.
+Each row is filled up with the identity to whole blocks, and halved until one block is left. Gather then lays
+the lanes of that block out as rows, so that they too can be halved.
 """
 
 from ascdsl.dialects import flow
 from ascdsl.dialects.base import Layout
+from ascdsl.passes.nest.states import identity
 from ascdsl.passes.tile.emitter import Tile
 from ascdsl.passes.tile.lower_reductions.across_rows import move
 from ascdsl.passes.tile.lower_reductions.halving import Halving, Stretches
 from ascdsl.symbolic.expr import align, ceildiv
 
 
-def product_along_rows(halving: Halving, target: Tile, source: Tile) -> None:
+def halve_rows(halving: Halving, target: Tile, source: Tile) -> None:
     emitter, dtype, axes, block = (
         halving.emitter,
         source.dtype,
@@ -31,22 +32,25 @@ def product_along_rows(halving: Halving, target: Tile, source: Tile) -> None:
             "gather",
         )
         source = padded
-    factors = Stretches(emitter.scratch(dtype, rows * pitch, f"{target.name}_factors"), pitch)
+    terms = Stretches(emitter.scratch(dtype, rows * pitch, f"{target.name}_terms"), pitch)
     each_row = halving._replace(planes=rows)
-    with emitter.routine("multiply_blocks"):
+    with emitter.routine("halve_blocks"):
         emitter.dense_call(
-            "Duplicate", factors.buffer, scalar=halving.one, count=align(rows * pitch, emitter.lanes)
+            "Duplicate",
+            terms.buffer,
+            scalar=identity(halving.function, dtype),
+            count=align(rows * pitch, emitter.lanes),
         )
-        each_row.copy(factors, Stretches(source.buffer, pitch), axes.count(axis))
-        each_row.in_place(factors, ceildiv(axes.count(axis), block), block, stem)
+        each_row.copy(terms, Stretches(source.buffer, pitch), axes.count(axis))
+        each_row.in_place(terms, ceildiv(axes.count(axis), block), block, stem)
 
     emitter.add(flow.Let(var=(name := emitter.names.fresh("block_lanes_count")), value=block))
     stacked = (axes.declare(name, block, before=source.axes[0]), *target.axes)
     room = emitter.let(f"{target.name}_room", align(target.layout.elements or 0, block))
     layout = Layout((room, *target.layout.strides), 0, block * room)
     lanes = Tile(emitter.scratch(dtype, block * room, f"{target.name}_lanes"), dtype, stacked, layout)
-    blocks = Tile(factors.buffer, dtype, stacked, Layout((1, *axes.row_major(target.axes, pitch))))
+    blocks = Tile(terms.buffer, dtype, stacked, Layout((1, *axes.row_major(target.axes, pitch))))
     move(emitter, lanes, blocks, "gather")
-    with emitter.routine("multiply_lanes"):
+    with emitter.routine("halve_lanes"):
         halving.in_place(Stretches(lanes.buffer, 0), block, room, "lane")
         halving.copy(Stretches(target.buffer, 0), Stretches(lanes.buffer, 0), room)
