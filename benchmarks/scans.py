@@ -1,4 +1,4 @@
-"""Estimated time over the floor of cumsum, on seeded random shapes, axes and types.
+"""Estimated time over the floor of cumsum, on seeded random shapes, axes and types, and of some searches.
 
     python benchmarks/scans.py [--seed N] [--count N] [--rows N]
 
@@ -21,9 +21,15 @@ from ascdsl.profile import Report
 SOURCE = """
 kernel last<T: float | i32>(x: T[B, N]) -> (y: T[B, N]) { y = cumsum(x) }
 kernel middle<T: float | i32>(x: T[B, N, A]) -> (y: T[B, N, A]) { y = cumsum(x, axis=1) }
+kernel search<T: f32 | i32 | i64>(a: T[N], v: T[M]) -> (y: i32[M]) { y = searchsorted(a, v) }
 """
 TYPES = ("f16", "bf16", "f32", "i32")
 GOAL = 3
+# A type, and the numbers of entries and of values.
+SEARCHES = (
+    ("i32", 256, 4096), ("f32", 256, 2**20), ("f32", 8192, 2**20), ("i64", 4096, 2**20),
+    ("f32", 151936, 32), ("f32", 151936, 2**20),
+)  # fmt: skip
 
 
 class Case(NamedTuple):
@@ -87,6 +93,11 @@ def main(words: Sequence[str] | None = None) -> None:
             for name, g in groups.items()
             if g
         ],
+    )
+    searches = ((case, module["search"].profile(**dict(zip("TNM", case, strict=True)))) for case in SEARCHES)
+    print_table(
+        ["Searched", "Entries", "Values", "Estimate us", "Over floor", "Tiling"],
+        [(*case, r.time_us, r.time_us / r.floor_us, tiling(r)) for case, r in searches],
     )
 
 
