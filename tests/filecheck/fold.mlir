@@ -134,3 +134,12 @@ flow.kernel (title="whole_word") {
     vec.Exp %a, %a (bits=[block_lanes(N), 0])
   }
 }
+
+// The rows of a tensor of offsets are folded as its extents are.
+// CHECK-LABEL: title="offsets"
+// CHECK: flow.tensor : i32[3] (title="bounds", role="workspace", bounds_of=32)
+flow.kernel (title="offsets") {
+  flow.parameter (var="N", fixed=8)
+  flow.let (var="rows", value=4 * N)
+  %bounds = flow.tensor : i32[3] (title="bounds", role="workspace", bounds_of=rows)
+}

@@ -97,6 +97,8 @@ class _Folder:
         while len(self.bound) > outer:
             self.bound.popitem()
         for op in tensors:
+            if op.bounds_of is not None:
+                op.bounds_of = substitute(op.bounds_of, known)
             shape = tuple(substitute(extent, known) for extent in shape_of(op.result))
             if shape != shape_of(op.result):
                 if op.role != "workspace":
