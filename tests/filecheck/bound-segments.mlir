@@ -9,6 +9,7 @@
 // CHECK:      tensor.segments %bounds (var="gap", {{.*}} outside=true, bounded=true)
 // CHECK:      %[[ZEROS:.*]] = tensor.broadcast {{.*}} : f32[gap_length]
 // CHECK-NEXT: tensor.write_slice %y, %[[ZEROS]] (starts=[gap_start], steps=[1])
+// CHECK-NEXT: tensor.write_slice %x, %own
 // CHECK-NEXT: }
 flow.kernel (title="rows") {
   %o = flow.tensor : i64[E + 1] (title="o")

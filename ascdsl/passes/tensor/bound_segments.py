@@ -60,7 +60,7 @@ def _write_zeros(kernel: flow.Kernel, loop: TensorLoop) -> None:
     ]
     if not writes:
         return
-    names, b = Names.outside(kernel.body), TensorBuilder(kernel.body, loop.line)
+    names, b = Names.outside(kernel.body), TensorBuilder(writes[-1].next_op or kernel.body, loop.line)
     own = {field: names.fresh(f"gap_{field}".removesuffix("_var")) for field in ("var", "start", "length")}
     fields: dict[str, Any] = loop.fields() | own | {"outside": True}
     b.add(TensorLoop(loop.offsets, **fields))
