@@ -15,7 +15,7 @@ from ascdsl.symbolic.expr import Int
 MOST_LOOPS, MOST_SEGMENTS = 2, 100  # the simulator runs each segment's instructions
 _LEFT_OUT = (
     *(movement.store, movement.unrelated, views.stored_in_part, views.stored_in_slices),
-    *(indexing.updated, indexing.scattered, movement.reshaped),
+    *(indexing.updated, indexing.scattered, movement.reshaped, scans.search),
 )
 _REDUCING = (maths.reduction, integers.wide_reduction)  # which take an empty segment too
 _IN_BODY = {
@@ -27,7 +27,7 @@ _IN_BODY = {
 
 
 class _UnfitError(Exception):
-    """The statement under way needs more of a segment's length than the language can promise."""
+    """The statement under way is one that the language refuses in a loop over segments."""
 
 
 class _Body(Draft):
@@ -50,6 +50,11 @@ class _Body(Draft):
         if self.ragged((condition,)) and not self.may_be_empty:
             raise _UnfitError
         super().require(self.with_length(condition, 1))
+
+    def let(self, text: str, dtype: str, shape: Shape) -> Value:
+        if dtype == "i64" and text.startswith(("prod", "cumprod", "cummax", "cummin")):
+            raise _UnfitError
+        return super().let(text, dtype, shape)
 
     def parameter_tensor(self, dtype: str, shape: Shape) -> Value:
         self.inputs.append(value := Value(f"x{len(self.inputs)}", dtype, shape))

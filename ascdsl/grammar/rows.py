@@ -1,6 +1,6 @@
 """The `rows` of a loop over segments, and what can be required of a number that only the cores know."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ascdsl.analysis.regions import Range
@@ -81,12 +81,9 @@ class Rows:
             if isinstance(atom, Call) and self.varies(atom) and nonnegative(atom) and not self.varies(factor):
                 if nonnegative(factor):
                     return self._not_negative(rest)
-                most = self._largest(atom)
-                return (
-                    self._not_negative(rest + factor * most)
-                    if most is not None and nonnegative(-factor)
-                    else None
-                )
+                bounds = self._upper_bounds(atom) if nonnegative(-factor) else ()
+                found = [self._not_negative(rest + factor * most) for most in bounds]
+                return 1 if 1 in found else next((each for each in found if each is not None), None)
         (per_segment, rest) = divide(margin, symbol(loop.var))
         (per_row, rest) = divide(rest, symbol(loop.length))
         if self.varies(per_segment, per_row, rest):
@@ -98,23 +95,25 @@ class Rows:
         if nonnegative(per_row):
             return le(0, rest) or None
         at_longest = le(0, rest + per_row * symbol(loop.length))
-        if nonnegative(-per_row) and substitute(at_longest, {loop.length: integer_range("i32")[1]}) == 1:
+        if not nonnegative(-per_row):  # it is least for an empty segment or for the longest
+            return every(le(0, rest), at_longest) or None
+        if substitute(at_longest, {loop.length: integer_range("i32")[1]}) == 1:
             return 1
-        if nonnegative(-per_row) and polynomial(rest).get((), 0) >= _TYPE_LIMIT:
+        if polynomial(rest).get((), 0) >= _TYPE_LIMIT:
             return at_longest
         is_sure = self.limit is not None and substitute(at_longest, {loop.length: self.limit}) == 1
-        return 1 if is_sure and nonnegative(-per_row) else None
+        return 1 if is_sure else None
 
-    def _largest(self, atom: Call) -> Int | None:
+    def _upper_bounds(self, atom: Call) -> Sequence[Int]:
         match atom:
             case Call(function="mod", args=[_, divisor]) if not self.varies(divisor):
-                return divisor - 1
+                return [divisor - 1]
             case Call(function="floordiv", args=[Symbol(name=self.loop.var), divisor]) if not self.varies(
                 divisor
             ):
-                return (self.loop.count - 1) // divisor
+                return [(self.loop.count - 1) // divisor]
             case Call(function="floordiv", args=[dividend, int(divisor)]) if divisor > 0:
-                return dividend
+                return [dividend]
             case Call(function="min", args=args):
-                return min(args, key=self.varies)
-        return None
+                return args
+        return []

@@ -115,6 +115,8 @@ class _Body:
                     f"{_spelt(op)} cannot run in a loop over segments; "
                     f"apply it to all rows before the loop, and slice its result with [{self.rows.name}]"
                 )
+            if _is_in_order(op):
+                raise Mistake("a product or a running extreme of i64 cannot run over segments; cast to i32")
             numbers = (getattr(op, key) for key, field in op.FIELDS.items() if field.real)
             if isinstance(op, tensor.Constant):
                 continue
@@ -149,6 +151,13 @@ class _Body:
             each.outer.in_segments += [
                 over_all_segments(loop, region, each.shape) for region in each.own.values()
             ]
+
+
+def _is_in_order(op: Op) -> bool:
+    """Whether it takes one position at a time, through a workspace whose size the host must know."""
+    if not isinstance(op, tensor.Reduce | tensor.Scan) or dtype_of(op.result) != "i64":
+        return False
+    return op.function == "prod" or (isinstance(op, tensor.Scan) and op.function != "sum")
 
 
 def _spelt(op: Op) -> str:

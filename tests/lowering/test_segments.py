@@ -115,6 +115,22 @@ def test_every_segment_reads_the_old_state_and_the_last_store_wins():
     np.testing.assert_array_equal(state, expected)
 
 
+@pytest.mark.parametrize(
+    ("written", "part"),
+    [
+        (":minimum(len(rows), 3)", lambda rows: rows[:3]),
+        (":len(rows) // 2", lambda rows: rows[: len(rows) // 2]),
+        ("::K", lambda rows: rows[::3]),
+    ],
+)
+def test_a_slice_that_every_segment_has(written, part):
+    loop = f"for e, rows in segments(o) {{ y[e] = sum(x[rows][{written}]) }}"
+    module = ascdsl.loads(f"kernel k(x: f32[M], o: i32[4], K: dim) -> (y: f32[3]) {{ {loop} }}", "reference")
+    x, offsets = whole_numbers(12), np.array([0, 0, 2, 12], np.int32)
+    expected = [part(x[own]).sum() for own in slices(offsets, 12)]
+    np.testing.assert_array_equal(module["k"](x, offsets, K=3), expected)
+
+
 def test_a_distinct_index_is_not_searched_for_repeats():
     distinct = ascdsl.loads(SOURCE.replace("slot: i64", "slot: distinct i64"))["last_rows"]
     assert "last_of" in kernel("last_rows").ir("nest")
@@ -165,6 +181,11 @@ def test_the_command_takes_offsets_as_numbers_or_as_a_file(cli, tmp_path):
         ("c[o[e]] += x[rows][None]", "c[", "if no index repeats, write c[i] = c[i] + v"),
         ("c[o[e] + iota(len(rows))] = x[rows]", "c[", "store many rows after the loop"),
         ("y[rows] = scatter(x[rows], i32(x[rows]), 1, axis=1)", "y[", "scatter cannot run in a loop"),
+        (
+            "y[rows] = cummax(i64(x[rows]))",
+            "y[",
+            "a running extreme of i64 cannot run over segments; cast to",
+        ),
         ("y[rows] = pad(x[rows], [[0, 0], [1, 0]], value=e)[:, 1:]", "y[", "must be the same for all"),
         ("c[e] = sum(x[rows]) + sum(zeros([maximum(i32(e / 2), 0)]))", "c[", "use // and %"),
         ("y[rows] = x[rows]; c[e] = sum(y)", "y)", "only what it has stored can be read"),
