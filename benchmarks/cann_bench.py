@@ -192,9 +192,10 @@ def judge(case: Case, call: Call, bound: Invocation, results: dict[str, dict[str
         exact, plain = (found if isinstance(found, tuple) else (found,) for found in both)
         for backend, outputs in results.items():
             for (name, ours), g, c in zip(outputs.items(), exact, plain, strict=True):
-                verdicts[backend][name].add(
-                    ours[rows.get(name, ...)], g.astype(ours.dtype), c.astype(ours.dtype)
-                )
+                if g is not None:
+                    verdicts[backend][name].add(
+                        ours[rows.get(name, ...)], g.astype(ours.dtype), c.astype(ours.dtype)
+                    )
     return {
         backend: "; ".join(f"{name}: {v.failure}" for name, v in each.items() if v.failure)
         for backend, each in verdicts.items()

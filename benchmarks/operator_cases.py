@@ -128,6 +128,14 @@ def _call(operator: str, inputs: Sequence[Input | None], attributes: dict[str, A
             return Call(operator, folded(before * length), {"p": float(arguments["scalar"])})
         case "softmax" | "arg_max" | "cummin":
             return Call(operator, folded(before, length, after), arguments)
+        case "top_k":
+            arguments["K"] = arguments.pop("k")
+            if after == 1:
+                return Call("top_k_last", folded(before, length), arguments)
+            return Call(operator, folded(before, length, after), arguments)
+        case "moe_gating_top_k_softmax":
+            finished = [each._replace(shape=(before,)) for each in given[1:]]
+            return Call(operator, [x._replace(shape=(before, length)), *finished], {"K": attributes["k"]})
         case "group_norm":
             arguments["G"] = arguments.pop("num_groups")
             return Call(operator, folded(*_around(x.shape, 1)), arguments)
@@ -360,6 +368,8 @@ def own_inputs(
         ("apply_rotary_pos_emb", [heads, heads, table, table], rotary),
         ("arg_max", [x], axis),
         ("cummin", [x], axis),
+        ("top_k", [x], axis | {"k": 5, "largest": is_odd}),
+        ("moe_gating_top_k_softmax", [x, Input(shape[:2], "bool", (0, 1)) if is_odd else None], {"k": 8}),
         (
             "mhc_sinkhorn",
             [floats(tokens, *[4 + 2 * is_odd] * 2, dtype="f32")],

@@ -16,6 +16,8 @@ from ascdsl.errors import AscError
 from ascdsl.targets.atlas_a2 import BLOCK
 from ascdsl.targets.instructions import Form
 
+SORTS = (Form.SORT, Form.MERGE)
+
 
 def addresses(operand):
     """In bits, for each repeat and lane; -1 where the lane is off."""
@@ -53,6 +55,8 @@ def _flows(step, at):
         sources = [sources[0][:, int(step.op.mode == "ODD") :: 2]]
     elif form is Form.GATHER:
         sources[0] = np.full(target.shape, sources[0][0, 0])
+    elif form in SORTS:  # any record of a repeat may land anywhere
+        sources = [np.broadcast_to(source[:, :1], target.shape) for source in sources]
     elif step.operands[0].repeat_stride == 0:
         turn = np.indices(target.shape)[0]
     on = target >= 0
@@ -63,6 +67,8 @@ def _values(machine, core, step, sources):
     """What the sources hold, in place of where they are."""
     if isinstance(step.op, vec.Load):
         return [machine.memory[step.reach.tensor][sources[0] // 8]]
+    if isinstance(step.op, vec.Vector) and step.op.instruction.form in SORTS:
+        return sources  # which stand for whole lists
     chip, found = machine.chip[core], []
     for operand, at in zip(step.operands[-len(sources) :], sources, strict=False):
         if operand.role == "bits":

@@ -31,7 +31,7 @@ def _decides(op: Op) -> bool:
             return op.reduction.jumps
         case tensor.Cast() | tensor.SubReluCast():
             return dtype_of(op.result) not in FLOATS
-    return isinstance(op, tensor.Bitcast | tensor.Search | tensor.AdjustSoftmaxRes)
+    return isinstance(op, tensor.Bitcast | tensor.Search | tensor.Sort | tensor.AdjustSoftmaxRes)
 
 
 def _is_infinity(op: Op) -> bool:

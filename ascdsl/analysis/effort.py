@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ascdsl.analysis.nests import NEAR, descends, far_step, inputs_of, magnitude, stride
 from ascdsl.analysis.scan_effort import scan_cycles, scan_lines, scan_steps, search_cycles
+from ascdsl.analysis.sort_effort import SORT_LINES, SORT_STEPS, orderings, sort_cycles
 from ascdsl.analysis.square_effort import SQUARE_LINES, square_bursts_off_line, square_cycles
 from ascdsl.analysis.variants import WIDEST_COLUMNS, Variant
 from ascdsl.dialects import nest
@@ -72,7 +73,7 @@ def _effort_of_ops(variant: Variant, aligned: bool) -> Effort:
     off_line = total(_bursts_off_line(variant, access) * times[access] for access in scattered)
     missed = read + again + costs.misaligned_bytes * off_line
     steps = sum(_steps(variant, op) * times[op] for op in variant.ops)
-    tile_cycles = LATENCY_CYCLES * max(steps, 1)
+    tile_cycles = LATENCY_CYCLES * max(steps + SORT_STEPS * orderings(variant), 1)
     indices = total({store.index: store.last_of or 0 for store in variant.stores}.values())
     tile_cycles += REPEATS_CYCLES * (indices != 0 and not variant.op.owned)
     looked_up = total(
@@ -85,6 +86,7 @@ def _effort_of_ops(variant: Variant, aligned: bool) -> Effort:
         cycles = maximum(cycles, CALLS_CYCLES * turned)
     cycles += total(scan_cycles(variant, op) * times[op] for op in variant.scans)
     cycles += total(search_cycles(variant, op) for op in variant.searches)
+    cycles += sort_cycles(variant)
     if variant.square:
         cycles += square_cycles(variant.square)
     if looked_up != 0:
@@ -106,6 +108,7 @@ def _code_lines(variant: Variant) -> int:
     """Fitted to the profiler's count. A reduction or a broadcast is a loop of calls, and so is a Gather."""
     lines = 2.0 * variant.readings + CENTRING_LINES * len(variant.centred_sums)
     lines += SQUARE_LINES[variant.square.way] if variant.square else 0
+    lines += SORT_LINES * orderings(variant)
     for op in variant.ops:
         shapes = {axes_of(value) - variant.single for value in (*op.results, *inputs_of(op))}
         if isinstance(op, nest.Access):
@@ -154,7 +157,7 @@ def _vector_cycles(variant: Variant, aligned: bool, copies: list[nest.Access]) -
     per_tile: Int = 0
     for op in (op for op in variant.ops if isinstance(op, nest.Value) and op not in variant.searches):
         shapes = [axes_of(value) for value in (op.result, *inputs_of(op))]
-        if isinstance(op, nest.Reindex | nest.Gather | nest.Scatter):
+        if isinstance(op, nest.Reindex | nest.Gather | nest.Scatter | nest.Sort):
             per_repeat[shapes[0]] += gather
             continue
         axes, is_reduction = frozenset().union(*shapes), isinstance(op, nest.Reduce)

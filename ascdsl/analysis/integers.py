@@ -41,6 +41,8 @@ def _unbounded(op: tensor.Value, operands: Sequence[Ends]) -> Range:
     match function, operands:
         case "iota", _:
             return Range(0, max(min(range_of(shape_of(op.result)[0], {}).high, highest) - 1, 0))
+        case "sort", [x] if isinstance(op, tensor.Sort):
+            return Range(0, highest - 1) if op.gives == "positions" else _hull(*x)
         case "cast", [x] if dtype_of(op.input) not in FLOATS:
             return _hull(*(min(max(end, lowest), highest) for end in x))
         case "where", [_, a, b]:

@@ -167,6 +167,7 @@ class Nest:
         self.scanned = frozenset(scan.along for scan in self.scans)
         self.searches = [inner for inner in self.ops if isinstance(inner, nest.Search)]
         self.searched = frozenset().union(*(search.reduced for search in self.searches))
+        self.sorts = [inner for inner in self.ops if isinstance(inner, nest.Sort)]
         self.parallel = self.of_kind("parallel")
         self.sequential = self.of_kind("sequential")
         self.whole = self.of_kind("whole")
@@ -211,7 +212,9 @@ class Nest:
     @cached_property
     def needs_rows(self) -> bool:
         """Whether each group must run along the lanes, whatever the order in memory."""
-        return len(self.groups) > 1 or any(isinstance(op, nest.Reindex | nest.Scatter) for op in self.ops)
+        return len(self.groups) > 1 or any(
+            isinstance(op, nest.Reindex | nest.Scatter | nest.Sort) for op in self.ops
+        )
 
     @cached_property
     def scatters_rows(self) -> bool:

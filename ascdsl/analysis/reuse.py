@@ -38,7 +38,5 @@ def _moves(op: Op) -> bool:
 
 def _computes(op: Op) -> bool:
     """A concat counts, as routes would otherwise multiply along a chain of them."""
-    return isinstance(
-        op,
-        tensor.Elementwise | tensor.Reduce | tensor.Scan | tensor.Search | tensor.SubReluCast | tensor.Concat,
-    )
+    along_an_axis = tensor.Reduce | tensor.Scan | tensor.Search | tensor.Sort
+    return isinstance(op, along_an_axis | tensor.Elementwise | tensor.SubReluCast | tensor.Concat)

@@ -13,6 +13,7 @@ from ascdsl.backends.numpy.lists import UPDATES
 from ascdsl.backends.program import TaskFunction, TilingFunction
 from ascdsl.backends.reference import fold
 from ascdsl.backends.reference.casts import convert, widened
+from ascdsl.backends.reference.sorting import order_of
 from ascdsl.backends.runner import NUMPY_TYPES, Array, Runner
 from ascdsl.backends.strided import memory_of
 from ascdsl.builtins import ELEMENTWISE
@@ -184,9 +185,11 @@ class _Core:
                 return leading(table, values, op.right)
             case tile.Gather():
                 return self.gather(op, counts)
+            case tile.Sort() | tile.Rank() | tile.Pick():
+                return _by_rows(op, counts, *(self.values[operand] for operand in op.operands))
             case tile.Filter():
                 values, keys = (self.values[operand] for operand in op.operands)
-                kept = values[(fields[0] <= keys) & (keys < fields[0] + fields[1])]
+                kept = values[keys if keys.dtype == bool else (fields[0] <= keys) & (keys < sum(fields))]
                 self.lengths[op.result] = len(kept)
                 return np.pad(kept, (0, len(values) - len(kept)), constant_values=-1)
             case tile.Scatter() | tile.UpdateRows():
@@ -217,6 +220,19 @@ def _joined(words: list[Array]) -> Array:
     """Ordered by the last word first."""
     low, *high = (word.astype(np.int64) for word in words)
     return np.asarray(low + 2**31 + sum(word << 32 for word in high))
+
+
+def _by_rows(op: Op, counts: tuple[int, ...], rows: Array, *others: Array) -> Array:
+    """With one result for each row, that lacks the last axis."""
+    count = counts[-1] if len(counts) == rows.ndim else 1
+    if isinstance(op, tile.Sort):
+        elements = others[0].astype(np.int64) << 32 | rows.view(np.uint32) if others else rows
+        found = order_of(elements, -1, op.descending, count)
+    elif isinstance(op, tile.Rank):
+        found = others[0][order_of(rows, -1, True, count)]
+    else:
+        found = np.take_along_axis(rows, _not_negative(others[0]).reshape(*rows.shape[:-1], count), -1)
+    return found.reshape(counts)
 
 
 def _scatter(

@@ -358,7 +358,30 @@ class FilterInto(Writes, tile.Filters):
     keys = operand_def(ValueType)
 
 
+@op_definition
+class RankInto(Writes):
+    name = "tile.rank_into"
+    target = operand_def(ValueType)
+    keys = operand_def(ValueType)
+    positions = operand_def(ValueType)
+
+    def check(self) -> None:
+        tile.check_rank(self, *self.operands)
+
+
+@op_definition
+class PickInto(Writes):
+    name = "tile.pick_into"
+    target = operand_def(ValueType)
+    table = operand_def(ValueType)
+    positions = operand_def(ValueType)
+
+    def check(self) -> None:
+        tile.check_pick(self, *self.operands)
+        self.expect(layout_of(self.target) == layout_of(self.positions), "its positions must lie as it does")
+
+
 OPS = (
     Instruction, Relayout, View, InstructionInto, RelayoutInto, ReduceInto, ScanInto, LoadInto,
-    IotaInto, GatherInto, SearchInto, ScatterInto, UpdateRowsInto, FilterInto,
+    IotaInto, GatherInto, SearchInto, ScatterInto, UpdateRowsInto, FilterInto, RankInto, PickInto,
 )  # fmt: skip

@@ -62,7 +62,7 @@ KINDS = {
     "whole": "every tile holds all of it",
 }
 ARRANGEMENTS = ("padded", "contiguous", "transposed", "square")
-CROSSINGS = ("resident", "streamed", "split")
+CROSSINGS = ("resident", "streamed", "split", "sorted")
 TAKES = ("each", "all", "short", "long")  # see the pass `balance-segments`
 COMBINERS = {"sum": "add", "prod": "mul", "max": "maximum", "min": "minimum"}
 
@@ -149,10 +149,16 @@ class Generic(flow.RegionOp):
 
 @op_definition
 class Choice(flow.RegionOp):
-    """The variants of one nest, of which the host is to take one."""
+    """The variants of one nest, of which the host is to take one. If none fits, it runs what is in `else`."""
 
     name = "nest.choice"
-    WITHIN: ClassVar[Within] = Within.KERNEL
+    WITHIN: ClassVar[Within] = Within.HOST
+    REGIONS: ClassVar[tuple[str, ...]] = ("", "else")
+    else_region = region_def("single_block")
+
+    @property
+    def otherwise(self) -> Block:
+        return self.regions[1].block
 
     @property
     def variants(self) -> list[Generic]:
@@ -600,7 +606,9 @@ class Carry(NestOp):
     def check_iterators(self, names: Axes) -> None:
         self.expect(self.kind_of(self.along) == "sequential", f"'{self.along}' must be sequential")
         for op in walk(self.body):
-            op.expect(not isinstance(op, Scan | Search | Fold | Reindex), "cannot stand in a nest.carry")
+            op.expect(
+                not isinstance(op, Scan | Search | Sort | Fold | Reindex), "cannot stand in a nest.carry"
+            )
             if isinstance(op, Reduce):
                 op.expect(
                     {*map(self.kind_of, op.reduced)} == {"whole"},
@@ -746,10 +754,50 @@ class Scatter(Value):
         self.expect(isinstance(self.parent_op(), Generic), "must stand directly in a nest.generic")
 
 
+@op_definition
+class Sort(Value):
+    """Puts rows in stable order `along` an iterator, and gives one `word` of their first elements.
+
+    With no `word` it gives their positions. An element is a float or an i32, or the two words of an i64, the
+    low one first. The result has an iterator of its own, which it may lack if it has only the first element.
+    """
+
+    name = "nest.sort"
+    words = var_operand_def(ValueType)
+    along = Field[str]()
+    descending = Field[bool](False)
+    word = Field[int | None](None)
+
+    @property
+    def input(self) -> SSAValue:
+        return self.words[0]
+
+    @property
+    def ranks(self) -> Axes:
+        """The result's own iterator, if it has one."""
+        return axes_of(self.result) - axes_of(self.input)
+
+    @property
+    def ordering(self) -> tuple[object, ...]:
+        """Equal for two ops that give parts of one sort."""
+        return *self.words, self.along, self.descending, self.ranks
+
+    def check(self) -> None:
+        tile.check_words(self)
+        self.expect(self.word in (None, *range(len(self.words))), "has no such word")
+        dtype = "i32" if self.word is None else dtype_of(self.input)
+        self.expect(dtype_of(self.result) == dtype, f"the result must be of {dtype}")
+        in_rows = axes_of(self.input) - axes_of(self.result) == {self.along} and len(self.ranks) < 2
+        self.expect(in_rows, f"must have its operand's iterators, with at most one other for '{self.along}'")
+
+    def check_iterators(self, names: Axes) -> None:
+        self.expect("whole" not in map(self.kind_of, (self.along, *self.ranks)), "its rows cannot be whole")
+
+
 NEST = Dialect(
     "nest",
     [
         Generic, Choice, Iterator, Load, Store, Constant, Iota, Map, Reduce, Count, Fold, Scan, Carry, Loop,
-        Part, Join, Reindex, Gather, Scatter, Search,
+        Part, Join, Reindex, Gather, Scatter, Search, Sort,
     ],
 )  # fmt: skip

@@ -3,7 +3,7 @@
 from ascdsl.dialects import flow, nest, segments
 from ascdsl.dialects.base import dtype_of, ops, walk
 from ascdsl.dialects.nest import Axes, axes_of, over
-from ascdsl.symbolic.expr import symbols
+from ascdsl.symbolic.expr import divide, symbol, symbols
 
 
 def check_nest(generic: nest.Generic) -> None:
@@ -28,8 +28,24 @@ def check_nest(generic: nest.Generic) -> None:
         not generic.variant or (generic.fused and {*generic.on_chip} == names),
         "a variant is fused, and all on chip",
     )
+    if generic.crossing == "sorted":
+        _check_sorted(generic)
     if generic.fused:
         _check_kinds(generic, names)
+
+
+def _check_sorted(generic: nest.Generic) -> None:
+    sorts = [op for op in generic.body.ops if isinstance(op, nest.Sort)]
+    generic.expect(len({op.ordering for op in sorts}) == 1, "needs one sort")
+    for op in ops(generic.body):
+        if isinstance(op, nest.Access) and op.rows is None and not op.masks:
+            along = {sorts[0].along, *sorts[0].ranks} & axes_of(op.element)
+            is_dense = all(divide(op.at, symbol(axis))[0] == 1 for axis in along)
+            op.expect(
+                is_dense and (op.results or op.element.owner in sorts), "must copy a dense row of the sort"
+            )
+        else:
+            op.expect(isinstance(op, nest.Iterator | nest.Sort), "cannot stand in a nest that is 'sorted'")
 
 
 def _check_kinds(generic: nest.Generic, names: Axes) -> None:
@@ -47,9 +63,9 @@ def _check_kinds(generic: nest.Generic, names: Axes) -> None:
             op.expect(not op.combine, "a fused nest has no store that combines")
             crossed = op.used_iterators(names) - outer
             op.expect(parallel <= op.used_iterators(names), "must run along every parallel iterator")
-        elif isinstance(op, nest.Reduce | nest.Fold | nest.Search | nest.Reindex | nest.Scan):
+        elif isinstance(op, nest.Reduce | nest.Fold | nest.Search | nest.Reindex | nest.Scan | nest.Sort):
             crossed = (
-                frozenset([op.along]) if isinstance(op, nest.Reindex | nest.Scan) else op.reduced
+                frozenset([op.along]) if isinstance(op, nest.Reindex | nest.Scan | nest.Sort) else op.reduced
             ) - whole
             op.expect(not crossed & (parallel | sequential), "crosses a parallel or sequential iterator")
             op.expect(

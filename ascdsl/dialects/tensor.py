@@ -356,6 +356,33 @@ class Search(Value):
         self.expect_result("i32", shape_of(self.values))
 
 
+@op_definition
+class Sort(Unary):
+    """The "values" or the "positions" of the first elements in stable order, as many as the result has.
+
+    NaN is the largest value, and the two zeros are equal.
+    """
+
+    name = "tensor.sort"
+    axis = Field[int]()
+    descending = Field[bool](False)
+    gives = Field[str]("values")
+
+    def check(self) -> None:
+        dtype, shape, own = dtype_of(self.input), shape_of(self.input), shape_of(self.result)
+        self.expect(dtype in (*FLOATS, "i32", "i64"), "takes floats, i32 or i64")
+        self.expect(self.gives in ("values", "positions"), "gives 'values' or 'positions'")
+        self.expect(0 <= self.axis < len(shape) == len(own), "the axis must be one of the operand's")
+        self.expect_result(
+            dtype if self.gives == "values" else "i32", with_extent(shape, self.axis, own[self.axis])
+        )
+
+    def conditions(self) -> Iterator[tuple[Int, str]]:
+        yield from super().conditions()
+        count, length = (shape_of(each)[self.axis] for each in (self.result, self.input))
+        yield le(count, length), "takes more elements than its axis has"
+
+
 class View(Value):
     """It only picks and rearranges elements."""
 
@@ -686,6 +713,6 @@ TENSOR = Dialect(
         *elementwise.values(),
         Broadcast, Reshape, Slice, Pad, Transpose, Concat, Take, TakeAlong, ScatterAlong, UnpackBits,
         SubReluCast, Softmax, LogSoftmax, AdjustSoftmaxRes, Normalize, LayerNorm, RmsNorm, Dropout,
-        Loop, Reload,
+        Sort, Loop, Reload,
     ],
 )  # fmt: skip

@@ -372,7 +372,7 @@ def _length(op: Op, wide: SSAValue, narrow: SSAValue) -> int:
 
 @op_definition
 class Reindex(Value):
-    """Picks from each row of the operand. Its last axis holds the row, and must be whole.
+    """Picks from each row of the operand. Its last axis holds the row.
 
     The result has the operand's other axes, and some of its own. Its element `[i, j]` is at position
     `offset + i * strides[0] + j * strides[1]` of the row; the strides of the operand's axes are 0.
@@ -389,10 +389,6 @@ class Reindex(Value):
         self.expect(source and len(self.strides) == len(axes), "needs a row, and a stride for each axis")
         kept = {axis for axis, stride in zip(axes, self.strides, strict=True) if stride == 0}
         self.expect(kept.issuperset(source[:-1]), "must keep the operand's other axes, with strides of 0")
-
-    def check_in_place(self) -> None:
-        row = next(axis for axis in axes_of(self) if symbol(axis.var) == shape_of(self.input)[-1])
-        self.expect(row.whole, "the row must be whole")
 
 
 def check_gather(op: Op, result: SSAValue, table: SSAValue, positions: SSAValue) -> None:
@@ -517,17 +513,19 @@ class UpdateRows(Value, UpdatesRows):
 
 
 class Filters(Op):
-    start = Field[Int]()
-    count = Field[Int]()
+    start = Field[Int](0)
+    count = Field[Int](0)
 
     def check(self) -> None:
-        types = {(dtype_of(value), shape_of(value)) for value in (*self.results, *self.operands)}
+        values, keys = (*self.results, *self.operands[:-1]), self.operands[-1]
+        types = {(dtype_of(value), shape_of(value)) for value in values}
+        types.add((dtype_of(keys).replace("bool", "i32"), shape_of(keys)))
         self.expect(types == {("i32", shape_of(self.operands[0])[-1:] or None)}, "takes i32 along one axis")
 
 
 @op_definition
 class Filter(Value, Filters):
-    """The values whose keys are among the `count` numbers from `start` on, as a list.
+    """The values whose keys are among the `count` numbers from `start` on, or are true, as a list.
 
     They come first, and garbage follows. `flow.read` finds how many they are at `LENGTH_AT`.
     """
@@ -535,6 +533,76 @@ class Filter(Value, Filters):
     name = "tile.filter"
     values = operand_def(ValueType)
     keys = operand_def(ValueType)
+
+
+def check_words(op: Op) -> None:
+    """The rules for the operands of `tile.sort`, which `nest.sort` shares."""
+    types = [dtype_of(word) for word in op.operands]
+    legal = types in (*([dtype] for dtype in (*FLOATS, "i32")), ["i32", "i32"])
+    op.expect(
+        legal and len(set(map(shape_of, op.operands))) == 1, "takes a float, or one or two words of i32"
+    )
+
+
+def check_by_rows(op: Op, positions: SSAValue, operand: SSAValue) -> None:
+    """The positions have the operand's rows, and one position in each or an axis of them."""
+    own = shape_of(positions)
+    op.expect(dtype_of(positions) == "i32" and shape_of(operand), "needs rows, and positions of i32")
+    op.expect(shape_of(operand)[:-1] in (own, own[:-1]), "must have all but the last axis of its operand")
+
+
+def check_rank(op: Op, result: SSAValue, keys: SSAValue, positions: SSAValue) -> None:
+    check_by_rows(op, result, keys)
+    legal = (dtype_of(keys), dtype_of(positions), shape_of(positions)) == ("f32", "i32", shape_of(keys)[-1:])
+    op.expect(legal, "takes f32 keys, and an i32 for each position of a row")
+
+
+def check_pick(op: Op, result: SSAValue, table: SSAValue, positions: SSAValue) -> None:
+    check_by_rows(op, positions, table)
+    same = dtype_of(table) == dtype_of(result) and BYTES[dtype_of(table)] in (2, 4)
+    op.expect(
+        same and shape_of(result) == shape_of(positions), "gives 16 or 32 bits of its table for each position"
+    )
+
+
+@op_definition
+class Sort(Value):
+    """The positions of the first elements of each row in stable order, as for `nest.sort`."""
+
+    name = "tile.sort"
+    words = var_operand_def(ValueType)
+    descending = Field[bool](False)
+
+    def check(self) -> None:
+        check_words(self)
+        check_by_rows(self, self.result, self.words[0])
+
+
+@op_definition
+class Rank(Value):
+    """Where each row's largest keys are, in stable order. None may be NaN, -0 or subnormal.
+
+    `positions` must be the iota of a row.
+    """
+
+    name = "tile.rank"
+    keys = operand_def(ValueType)
+    positions = operand_def(ValueType)
+
+    def check(self) -> None:
+        check_rank(self, self.result, self.keys, self.positions)
+
+
+@op_definition
+class Pick(Value):
+    """The elements at some positions of each row, which must be inside it."""
+
+    name = "tile.pick"
+    table = operand_def(ValueType)
+    positions = operand_def(ValueType)
+
+    def check(self) -> None:
+        check_pick(self, self.result, self.table, self.positions)
 
 
 TILE = Dialect(
@@ -556,5 +624,8 @@ TILE = Dialect(
         Scatter,
         UpdateRows,
         Filter,
+        Sort,
+        Rank,
+        Pick,
     ],
 )

@@ -24,6 +24,7 @@ from ascdsl.diff import intervals
 from ascdsl.diff.intervals import Interval
 from ascdsl.diff.scatters import scattered
 from ascdsl.diff.searches import searched
+from ascdsl.diff.sorts import sorted_positions, sorted_values
 from ascdsl.dtypes import F32_MIN_NORMAL, FLOATS
 
 Fold = Callable[[str, Array], Array]  # a basic reduction by its name, over some axes or as a scan
@@ -120,6 +121,12 @@ class Bounds(Interpreter[Interval]):
     def take_along(self, op: tensor.TakeAlong, table: Interval, index: Interval) -> Interval:
         result = super().take_along(op, table, index)
         return result.unless(np.broadcast_to(index.low != index.high, result.low.shape), dtype_of(op.result))
+
+    def sort(self, op: tensor.Sort, x: Interval) -> Interval:
+        if x.is_point:
+            return super().sort(op, x)
+        bounds = sorted_positions if op.gives == "positions" else sorted_values
+        return bounds(op, x.widened(), self.shape(op.result)[op.axis])
 
     def scatter_along(
         self, op: tensor.ScatterAlong, target: Interval, index: Interval, values: Interval

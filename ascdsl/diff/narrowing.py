@@ -126,6 +126,9 @@ class NarrowedBounds(Interpreter[Traced]):
         allowed = self.bounds.take_along(op, table.allowed, index.allowed)
         return Traced(allowed, super().take_along(op, table, index).runs if index.allowed.is_point else None)
 
+    def sort(self, op: tensor.Sort, x: Traced) -> Traced:
+        return Traced(self.bounds.sort(op, x.allowed))
+
     def scatter_along(self, op: tensor.ScatterAlong, target: Traced, index: Traced, values: Traced) -> Traced:
         return Traced(self.bounds.scatter_along(op, target.allowed, index.allowed, values.allowed))
 

@@ -43,7 +43,7 @@ class Reach:
 
         reached.ops.add(run.task)
         if run.task not in self.tasks:
-            self.tasks[run.task] = TaskFunction(run.task, lambda op: ())
+            self.tasks[run.task] = TaskFunction(run.task, lambda op: (), has_data=False)
         self.tasks[run.task](
             run, 0, count, lambda op, at: bounds[op.tensor][at] if op.tensor in bounds else 0, first_trip
         )

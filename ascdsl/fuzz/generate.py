@@ -4,14 +4,25 @@ from dataclasses import replace
 from random import Random
 
 from ascdsl.dtypes import FLOATS, LANGUAGE_TYPES, fractal_of
-from ascdsl.fuzz import indexing, integers, loops, maths, movement, parameters, scans, segments, views
+from ascdsl.fuzz import (
+    indexing,
+    integers,
+    loops,
+    maths,
+    movement,
+    parameters,
+    scans,
+    segments,
+    sorting,
+    views,
+)
 from ascdsl.fuzz.case import Case
 from ascdsl.fuzz.draft import Draft
 from ascdsl.fuzz.sizes import choose_sizes, with_fixed_extents
 
 _STATEMENTS = {
     statement: weight
-    for module in (maths, integers, movement, views, parameters, indexing, scans, loops, segments)
+    for module in (maths, integers, movement, views, parameters, indexing, scans, loops, segments, sorting)
     for statement, weight in module.STATEMENTS.items()
 }
 # With few cores, a small tensor already takes several trips of each loop.

@@ -4,7 +4,17 @@ import inspect
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
 
-from ascdsl.grammar import arithmetic, indexing, operations, reductions, scans, scatters, syntax, views
+from ascdsl.grammar import (
+    arithmetic,
+    indexing,
+    operations,
+    reductions,
+    scans,
+    scatters,
+    sorting,
+    syntax,
+    views,
+)
 from ascdsl.grammar.emitter import Emitter
 from ascdsl.grammar.source import Mistake, did_you_mean
 from ascdsl.grammar.values import Value
@@ -17,6 +27,7 @@ BUILTINS: dict[str, Callable[..., Value]] = (
     | operations.BUILTINS
     | indexing.BUILTINS
     | scatters.BUILTINS
+    | sorting.BUILTINS
 )
 # NumPy's and PyTorch's names, where spelling alone would not find ours.
 OTHER_NAMES = {
@@ -26,16 +37,11 @@ OTHER_NAMES = {
     "permute": "transpose", "expand": "broadcast_to",
 }  # fmt: skip
 
-# Spelling would suggest `sqrt` for `sort`, which compiles and means something else.
-_SORTS = ("sort", "argsort", "topk")
-
 
 def hint_for(name: str, others: Iterable[str]) -> str:
     """The end of the message about an unknown function."""
     if name == "range":
         return "; it stands only in a for loop, and iota(N) is a tensor of the same numbers"
-    if name in _SORTS:
-        return "; the language has no sorts"
     return did_you_mean(OTHER_NAMES.get(name, name), [*BUILTINS, *others])
 
 

@@ -84,6 +84,8 @@ BUILT_IN = (
     Step("tile", "nest", "schedule"),
     # Until now, each part's tensors needed roles of their own.
     Step("inline-parts", "tile", "schedule"),
+    # Keys are made with any arithmetic.
+    Step("make-keys", "tile", "vectorize"),
     # Reductions of integers are exact only for as many elements as a tile has.
     Step("lower-integers", "tile", "vectorize"),
     # After the last pass that adds arithmetic, and before buffers are shared by lifetime.
@@ -104,6 +106,7 @@ BUILT_IN = (
     Step("lower-gathers", "tile", "vectorize"),
     Step("lower-indexing", "tile", "vectorize"),
     Step("lower-searches", "tile", "vectorize"),
+    Step("lower-sorts", "tile", "vectorize"),
     Step("lower-elementwise", "tile", "vectorize"),
     # Only now are all buffers known. Their footprint completes the tiling function.
     Step("allocate", "vec"),

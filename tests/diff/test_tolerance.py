@@ -68,6 +68,20 @@ def test_a_near_tie_in_argmax(body, right):
     assert {y for y in range(4) if passes("(x: f32[N]) -> (y: i32[])", f"y = {body}", y, x=x)} == right
 
 
+@pytest.mark.parametrize(("keys", "swaps"), [("x", []), ("exp(x)", [(0, 3, 2, 1)])])
+def test_only_a_near_tie_in_a_sort_may_swap(keys, swaps):
+    x, arguments = f32([0, 1, 1.000001, 0.99]), ("(x: f32[N]) -> (y: i32[N])", f"y = argsort({keys})")
+    orders = [(0, 3, 1, 2), (0, 3, 2, 1), (0, 1, 3, 2), (3, 0, 1, 2)]
+    assert [y for y in orders if passes(*arguments, y, x=x)] == [orders[0], *swaps]
+
+
+def test_exact_ties_must_stay_in_order_and_a_near_tie_is_counted():
+    assert not passes("(x: f32[N]) -> (y: i32[N])", "y = argsort(x)", [1, 0], x=f32([3, 3]))
+    kernel = ascdsl.loads("kernel k(x: f32[N]) -> (y: i32[N]) { y = argsort(exp(x)) }")["k"]
+    expectation = Expectation(kernel.bind({"x": f32([0, 1, 1.000001, 0.99])}))
+    assert expectation.tally.share == 0.5
+
+
 def test_f16_results_must_be_rounded_correctly():
     x = np.linspace(1, 2, 100).astype(np.float16)
     y = np.exp(x.astype(float)).astype(np.float16)

@@ -562,6 +562,26 @@ def greedy(d, M, N):
     return {"logits": logits}, {"token": logits.argmax(-1)}
 
 
+@case(f32, [(49, 100), (3, 9001)])
+def top_k_top_p(d, M, V):
+    logits, K = np.minimum(d(M, V), 2), V // 9  # with ties
+    k, p = d.random.integers(K + 1, size=M, dtype=np.int32), d.round(d.random.random(M))
+    expected = np.full((M, V), -np.inf)
+    for m, row in enumerate(logits):
+        best = np.argsort(-row, kind="stable")[: max(k[m], 1)]
+        kept = best[: np.searchsorted(np.exp(row[best] - lse(row[best])).cumsum(), p[m]) + 1]
+        expected[m, kept] = row[kept]
+    return {"logits": logits, "k": k, "p": p, "K": K}, {"logits": expected}
+
+
+@case(bf16, [(1, 8), (300, 256)])
+def moe_router(d, M, E):
+    x = d(M, E)
+    experts = np.argsort(-x, kind="stable")[:, :8]
+    best = np.take_along_axis(x, experts, -1)
+    return {"x": x, "scale": 2.5}, {"weights": 2.5 * np.exp(best - lse(best)), "experts": experts}
+
+
 @case(f32)
 def adamw(d, M, N):
     p, g, m, v = d(M, N), d(M, N), d(M, N), np.abs(d(M, N))

@@ -109,3 +109,23 @@ flow.kernel (title="rows_from_the_chip") {
 // CHECK:      vec.wait (event="V_S"
 // CHECK:      flow.read
 // CHECK:      flow.for (var="i", stop=N,
+
+// A read of what the trip computes does not hold back a load that has no use for it.
+flow.kernel (title="read_for_a_store") {
+  %x = flow.tensor : i32[64 * N] (title="x")
+  %y = flow.tensor : i32[64 * N] (title="y", role="out")
+  flow.parameter (var="N")
+  flow.task (title="t") {
+    flow.for (var="i", stop=N, slot=i % 2, slots=2, load_slots=2) {
+      %in = vec.buffer : i32 (size=256)
+      %out = vec.buffer : i32 (size=256)
+      vec.load %in, %x (at=[0, 64 * i], length=256)
+      vec.Adds %out, %in (scalar=1, count=64)
+      flow.read %out (var="place", at=0)
+      vec.store %y, %out (at=[place, 0], length=256)
+    }
+  }
+}
+// CHECK-LABEL: title="read_for_a_store"
+// CHECK:      flow.for (var="i", stop=N,
+// CHECK-NEXT:   flow.if (condition=i + 1 < N) {

@@ -31,3 +31,19 @@ flow.kernel (title="short") {
   %found = tensor.take_along %table, %index : f32[5, N] (axis=0, fill=0.0)
   tensor.write %y, %found
 }
+
+// The values and the positions of a sort share one transposed operand.
+// CHECK-LABEL: title="sort_down_columns"
+// CHECK:      %[[ROWS:.*]] = tensor.transpose {{.*}} : f32[7, 9]
+// CHECK-NEXT: tensor.sort %[[ROWS]] : f32[7, 9] (axis=1
+// CHECK:      tensor.sort %[[ROWS]] : i32[7, 9] (axis=1
+flow.kernel (title="sort_down_columns") {
+  %x = flow.tensor : f32[9, 7] (title="x")
+  %y = flow.tensor : f32[9, 7] (title="y", role="out")
+  %i = flow.tensor : i32[9, 7] (title="i", role="out")
+  %a = tensor.read %x : f32[9, 7]
+  %values = tensor.sort %a : f32[9, 7] (axis=0)
+  %order = tensor.sort %a : i32[9, 7] (axis=0, gives="positions")
+  tensor.write %y, %values
+  tensor.write %i, %order
+}

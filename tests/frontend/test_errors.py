@@ -173,7 +173,9 @@ def test_an_error_shows_its_place():
     y = searchsorted(x, h) ==> the table of searchsorted must have one axis, not the shape [M, N]
     y = cumsum(eps) ==> cumsum needs a tensor with at least one axis
     y = cummax(x, axis=(0, 1)) ==> cummax runs along one axis; to run through several, reshape them first
-    y = sort(x) ==> unknown function 'sort'; the language has no sorts
+    y = sort(sum(x)) ==> the first argument of sort needs at least one axis
+    y, _ = topk(b, 5) ==> topk cannot take 5 elements from an axis of 4
+    y, _ = topk(x, i) ==> take the most that any row needs, as a dim K, and mask the rest with iota(K) < k
     y = x[:, :N / 2] ==> a slice bound must be an integer, not a run-time float; '//' divides integers
     y = b[:, 4] ==> index 4 must lie within the extent 4
     y = x[None, None, None, None, None, None, None] ==> a tensor of rank 9 passes the limit of 8 axes

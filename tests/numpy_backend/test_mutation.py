@@ -45,6 +45,12 @@ def test_no_mutant_survives_in_a_loop_over_segments():
     assert_none_survives(lowered, [mutant for mutant in lowered.mutants() if mutant.op in in_loop])
 
 
+def test_no_mutant_survives_in_a_sort():
+    source = "kernel k(x: f16[2, 150]) -> (i: i32[2, 150]) { i = argsort(x) }"
+    lowered = Subject(ascdsl.loads(source, cores=1)["k"].variant({}), {})
+    assert_none_survives(lowered, lowered.mutants())
+
+
 def assert_none_survives(lowered, mutants):
     removals = [mutant for mutant in mutants if not mutant.field]
     assert any(isinstance(mutant.op, vec.Barrier) for mutant in removals)

@@ -15,7 +15,7 @@ from xdsl.ir import Block, SSAValue
 from ascdsl.analysis.decisions import feeding_decisions
 from ascdsl.analysis.nests import inputs_of
 from ascdsl.backends.program import Numbers
-from ascdsl.backends.reference import indexing
+from ascdsl.backends.reference import indexing, sorting
 from ascdsl.backends.reference.casts import convert
 from ascdsl.backends.reference.memory import Memory, Window, replaced
 from ascdsl.backends.reference.segments import Segments
@@ -170,6 +170,13 @@ class Interpreter(ABC, Generic[V]):
         pick = partial(indexing.take_along, index=self.indices(index), axis=op.axis)
         return self.move(pick, table, self.scalar(op.fill, dtype_of(op.result)))
 
+    def sort(self, op: tensor.Sort, x: V) -> V:
+        """For elements that are certain."""
+        order = sorting.order_of(self.indices(x), op.axis, op.descending, self.shape(op.result)[op.axis])
+        if op.gives == "positions":
+            return self.load(order)
+        return self.move(partial(np.take_along_axis, indices=order, axis=op.axis), x)
+
     def scatter_along(self, op: tensor.ScatterAlong, target: V, index: V, values: V) -> V:
         """Each update rounds as the chip's does, since their order is part of the meaning."""
         apply = partial(indexing.scatter_along, index=self.indices(index), axis=op.axis, function=op.function)
@@ -244,6 +251,8 @@ class Interpreter(ABC, Generic[V]):
                 result = self.scan(op.function, terms, op.axis)
             case tensor.Search():
                 result = self.search(operands[0], operands[1], op.right)
+            case tensor.Sort():
+                result = self.sort(op, operands[0])
             case tensor.Take():
                 result = self.take(operands[0], operands[1], self.scalar(op.fill, dtype), dtype)
             case tensor.Pad():

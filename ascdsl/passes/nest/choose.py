@@ -1,8 +1,9 @@
 """Write the host code that picks a variant: of those that apply and fit, the one estimated to be fastest.
 
 Needs a `nest.choice` for each nest. Guarantees that the host reaches exactly one variant of each nest that
-has work to do, or refuses the call. Each variant gets a function `fits`, for later passes to add limits to.
-A variant does not apply where another is sure to be faster, so fixed extents can rule it out.
+has work to do, or else its choice's `else`, or refuses the call. Each variant gets a function `fits`, for
+later passes to add limits to. A variant does not apply where another is sure to be faster, so fixed extents
+can rule it out.
 
     nest.choice {                          flow.let (var="rows_applies", value=fits_rows(1, 0))
       nest.generic (variant="rows")  =>    flow.let (var="rows_us", value=<its time, or inf>) ...
@@ -56,18 +57,26 @@ class Choose(KernelPass):
             functions = cost.Functions(kernel, lambda name: Names(set(names.taken)).fresh(name))
             kernel.body.insert_ops_before(functions.definitions, choices[0])
         for choice in choices:
-            variants = [Variant(op) for op in choice.variants]
-            general = variants[-1]  # an earlier one may lack an axis that it takes to be 1
-            has_work = either(*(lt(0, general.count(general.axes(store))) for store in general.stores))
-            if (loop := variants[0].loop) and variants[0].op.takes == "long":
-                has_work = every(has_work, lt(variants[0].op.chunk_rows, loop.limit))
-            block = Builder(choice).add(flow.If(condition=has_work)).body
-            conditions = _Chooser(kernel, Scope(block, names)).conditions(variants)
-            for variant, condition in zip(variants, conditions, strict=True):
-                block.add_op(branch := flow.If(condition=condition))
-                branch.body.add_op(choice.body.detach_op(variant.op))
-                block = branch.otherwise
-            erase(choice)
+            _choose(choice, names)
+
+
+def _choose(choice: nest.Choice, names: Names) -> None:
+    variants, instead = [Variant(op) for op in choice.variants], ops(choice.otherwise)
+    general = variants[-1]  # an earlier one may lack an axis that it takes to be 1
+    has_work = either(*(lt(0, general.count(general.axes(store))) for store in general.stores))
+    if (loop := variants[0].loop) and variants[0].op.takes == "long":
+        has_work = every(has_work, lt(variants[0].op.chunk_rows, loop.limit))
+    block = Builder(choice).add(flow.If(condition=has_work)).body
+    conditions = _Chooser(flow.kernel_of(choice), Scope(block, names)).conditions(variants, not instead)
+    for variant, condition in zip(variants, conditions, strict=True):
+        block.add_op(branch := flow.If(condition=condition))
+        branch.body.add_op(choice.body.detach_op(variant.op))
+        block = branch.otherwise
+    for op in instead:
+        block.add_op(choice.otherwise.detach_op(op))
+        if isinstance(op, nest.Choice):
+            _choose(op, names)
+    erase(choice)
 
 
 def _table_cycles(variant: Variant) -> int:
@@ -90,13 +99,14 @@ class _Chooser:
     def let(self, name: str, time: Formula) -> Formula:
         return Formula(self.scope.let(name, time.value))
 
-    def conditions(self, variants: list[Variant]) -> list[Int]:
+    def conditions(self, variants: list[Variant], needs_one: bool) -> list[Int]:
         """Under which each variant is taken, if none before it is."""
         for variant in variants:
             self.consider(variant)
         any_applies = either(*(each.applies for each in self.candidates))
         message = "too many tensors are live at once to fit on chip"
-        self.scope.add(flow.Require(condition=any_applies, message=message))
+        if needs_one:
+            self.scope.add(flow.Require(condition=any_applies, message=message))
         best = self.let("best_us", smallest(*(each.time for each in self.candidates)))
         *others, last = self.candidates
         return [*(every(each.applies, negate(best.below(each.time))) for each in others), last.applies]

@@ -45,6 +45,8 @@ def _try_forwarding(writer: Nest, names: Names) -> None:
     reader = Nest(nest.nest_of(loads[0]))
     if writer.scatter or reader.scatter or writer.op.segments or reader.op.segments:
         return
+    if reader.sorts and any(stride(load.at, along) not in (0, 1) for load in writer.loads):
+        return  # a tile that sorts has too few rows to transpose well
     rows = _matching_rows(writer, store, along, reader, loads[0])
     if rows is None or not _runs_row_by_row(reader, frozenset(rows.values())):
         return

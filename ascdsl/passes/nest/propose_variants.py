@@ -13,6 +13,7 @@ and a crossing, which is how it gets through a row: `resident` on chip, `streame
 `split` among cores. Rows of several long lines, each with a value of its own, may also be streamed one
 line at a time. Long resident rows have a variant of their own, which runs less code. So do loads that
 may read the gaps between their elements; see `gaps.py`. For a store by very many indices, see `owners.py`.
+A nest that sorts is only resident. Where its rows do not fit, the nests of `long_rows.py` take its place.
 
     nest.generic { ... }    =>    nest.choice {
                                     nest.generic (variant="rows", held=["n"], condition=0 < N, ...) { ... }
@@ -35,6 +36,7 @@ from ascdsl.dialects.nest import Axes, axes_of
 from ascdsl.dialects.segments import Loop
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.nest.gaps import with_gaps_between_rows, with_gaps_in_rows
+from ascdsl.passes.nest.long_rows import add_nests_for_long_rows, may_have_long_rows
 from ascdsl.passes.nest.loop_variants import with_single_planes
 from ascdsl.passes.nest.owners import by_owner
 from ascdsl.passes.nest.rewriting import merge_iterators, remove_iterator
@@ -58,13 +60,23 @@ class ProposeVariants(KernelPass):
     def rewrite(self, kernel: flow.Kernel) -> None:
         names = Names.outside(kernel.body)
         sharing = Counter(generic.launch for generic in nests_in(kernel))
-        for generic in nests_in(kernel):
-            choice = Builder(generic).add(nest.Choice())
-            for variant in _variants(Nest(generic), names, kernel.chip):
-                if sharing[generic.launch] == 1:  # a shared entry would need the arguments of both
-                    choice.body.add_ops(_long_rows(variant))
-                choice.body.add_ops([*with_gaps_in_rows(variant), variant, *by_owner(variant)])
-            erase(generic)
+        for generic, is_alone in [(each, sharing[each.launch] == 1) for each in nests_in(kernel)]:
+            _propose(generic, names, is_alone)
+
+
+def _propose(generic: nest.Generic, names: Names, is_alone: bool) -> None:
+    kernel, structure = flow.kernel_of(generic), Nest(generic)
+    choice = Builder(generic).add(nest.Choice())
+    for variant in _variants(structure, names, kernel.chip):
+        if is_alone:  # a shared entry would need the arguments of both
+            choice.body.add_ops(_long_rows(variant))
+        choice.body.add_ops([*with_gaps_in_rows(variant), variant, *by_owner(variant)])
+    if structure.sorts and may_have_long_rows(structure, kernel):
+        add_nests_for_long_rows(generic, choice.otherwise, names)
+        for other in nests_in(choice):
+            if not other.variant:
+                _propose(other, names, is_alone)
+    erase(generic)
 
 
 def _variants(structure: Nest, names: Names, chip: Chip) -> Iterator[nest.Generic]:
@@ -201,7 +213,8 @@ def _has_only_words(structure: Nest) -> bool:
 
 class _Proposals:
     def __init__(self, structure: Nest, geometry: Geometry, only_resident: bool = False) -> None:
-        self.nest, self.geometry, self.only_resident = structure, geometry, only_resident
+        self.nest, self.geometry = structure, geometry
+        self.only_resident = only_resident or bool(structure.sorts)
         self.shapes = set(map(axes_of, structure.values))
 
     def arranged(self, condition: Int, may_gather: bool) -> Iterator[nest.Generic]:

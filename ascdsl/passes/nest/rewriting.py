@@ -131,7 +131,7 @@ def _act_as_one(structure: Nest, outer: str, inner: str) -> bool:
         addresses += [_over_both(structure, mask, outer, inner)[0] for mask in access.masks]
     for op in structure.ops:
         addresses += [op.at] if isinstance(op, nest.Iota | nest.Reindex) else []
-        if isinstance(op, nest.Reindex | nest.Scatter | nest.Scan) and op.along in (outer, inner):
+        if isinstance(op, nest.Reindex | nest.Scatter | nest.Scan | nest.Sort) and op.along in (outer, inner):
             return False
     together = all((outer in axes) == (inner in axes) for axes in map(axes_of, structure.values))
     extent = structure.extents[inner]

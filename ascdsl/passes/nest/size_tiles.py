@@ -56,7 +56,8 @@ class SizeTiles(KernelPass):
     def rewrite(self, kernel: flow.Kernel) -> None:
         functions = {op.title: op for op in walk(kernel.body) if isinstance(op, flow.Define)}
         for generic, scope in with_host_scopes(kernel):
-            _Sizer(Variant(generic), scope).size(functions[generic.fits])
+            if generic.crossing != "sorted":  # whose tiles have fixed sizes
+                _Sizer(Variant(generic), scope).size(functions[generic.fits])
 
 
 class _Sizer:

@@ -1,4 +1,4 @@
-"""Bring the axis of a look-up or a scatter to the end, where the index changes along a later axis.
+"""Bring the axis of a sort, a look-up or a scatter to the end, where its rows differ along a later axis.
 
 A tile must hold much of that axis, so where it lies it would be a few columns wide, with very short bursts.
 Transposing through the workspace costs less.
@@ -9,12 +9,15 @@ Needs primitives. Guarantees the same values. Each new transpose says which of i
 """
 
 from xdsl.ir import SSAValue
+from xdsl.transforms.common_subexpression_elimination import cse
 
 from ascdsl.dialects import flow, tensor
 from ascdsl.dialects.base import dtype_of, erase, ops, producer, shape_of, value_type
 from ascdsl.dialects.builder import TensorBuilder
 from ascdsl.dtypes import BYTES
 from ascdsl.passes.kernel_pass import KernelPass
+
+Along = tensor.TakeAlong | tensor.ScatterAlong | tensor.Sort
 
 SHORT_AXIS = 128  # entries of a table that a tile can hold for a repeat's width of columns
 
@@ -23,12 +26,14 @@ class TransposeLookUps(KernelPass):
     name = "transpose-look-ups"
 
     def rewrite(self, kernel: flow.Kernel) -> None:
-        for op in ops(kernel.body):
-            if isinstance(op, tensor.TakeAlong | tensor.ScatterAlong) and _runs_down_columns(op):
-                _move(op)
+        moved = [op for op in ops(kernel.body) if isinstance(op, Along) and _runs_down_columns(op)]
+        for op in moved:
+            _move(op)
+        if any(isinstance(op, tensor.Sort) for op in moved):  # its values and positions share an operand
+            cse(kernel)
 
 
-def _runs_down_columns(op: tensor.TakeAlong | tensor.ScatterAlong) -> bool:
+def _runs_down_columns(op: Along) -> bool:
     length = shape_of(op.input)[op.axis]
     is_short = isinstance(op, tensor.TakeAlong) and isinstance(length, int) and length <= SHORT_AXIS
     return not is_short and all(_has_columns(each, op.axis) for each in op.operands[:2])
@@ -38,7 +43,7 @@ def _has_columns(value: SSAValue, axis: int) -> bool:
     return any(extent != 1 for extent in shape_of(value)[axis + 1 :])
 
 
-def _move(op: tensor.TakeAlong | tensor.ScatterAlong) -> None:
+def _move(op: Along) -> None:
     """Each value is kept in the narrowest type that it passes through."""
     build, rank = TensorBuilder(op), len(shape_of(op.result))
     order = (*range(op.axis), *range(op.axis + 1, rank), op.axis)

@@ -52,7 +52,7 @@ class LowerIndexing(KernelPass):
                         _update_rows(emitter, op, *tiles)
 
 
-def _weighed(emitter: Emitter, tile: Tile, steps: Sequence[Int], name: str, first: Int = 0) -> SSAValue:
+def weighed(emitter: Emitter, tile: Tile, steps: Sequence[Int], name: str, first: Int = 0) -> SSAValue:
     """For each lane of a tile, `first` and so much for each step along each axis. Padding is no higher."""
     sizes = list(map(emitter.axes.size, tile.axes))
     last = first + total((size - 1) * step for size, step in zip(sizes, steps, strict=True))
@@ -75,7 +75,7 @@ def _gather(emitter: Emitter, stride: int, target: Tile, table: Tile, positions:
         call("Adds", offsets, offsets, scalar=first, count=count)
     else:
         steps = [width * table.stride(axis) for axis in target.axes]
-        rows = _weighed(emitter, target, steps, f"{table.name}_rows", first)
+        rows = weighed(emitter, target, steps, f"{table.name}_rows", first)
         call("Add", offsets, offsets, rows, count=count)
     call_gather(emitter, (target.buffer, table.buffer, emitter.typed(offsets, "u32")), count, largest)
 
@@ -116,7 +116,10 @@ def _filter(emitter: Emitter, op: lowered.FilterInto, target: Tile, values: Tile
     key = (_Selection, op.keys, op.start, op.count)  # lists by the same keys share their bits
     if (selection := emitter.frames[-1].cache.get(key)) is None:
         selection = emitter.frames[-1].cache[key] = _Selection(emitter, keys)
-        selection.keep_between(keys.buffer, op.start, op.start + op.count - 1)
+        if keys.dtype == "bool":
+            selection.bits = Tile.of(op.keys).buffer
+        else:
+            selection.keep_between(keys.buffer, op.start, op.start + op.count - 1)
     selection.pack(values.buffer, target.buffer)
 
 
@@ -128,7 +131,7 @@ def _scatter(emitter: Emitter, op: lowered.ScatterInto, target: Tile, values: Ti
     if len(target.axes) > 1:  # the lanes between the rows hold garbage
         columns = Table(selection.room, 0, positions.layout.strides, 0, (0, 1), positions.layout.strides[0])
         selection.keep_between(table_of(emitter, columns, "columns"), 0, count(positions.axes[-1]) - 1)
-        rows = _weighed(emitter, positions, (target.layout.strides[0], 0), f"{target.name}_rows")
+        rows = weighed(emitter, positions, (target.layout.strides[0], 0), f"{target.name}_rows")
         selection.call("Add", offsets, offsets, rows)
     lists = (
         emitter.typed(selection.pack(values.buffer, name="updates"), values.dtype),

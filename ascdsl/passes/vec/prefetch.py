@@ -71,6 +71,17 @@ def _inside(statements: Sequence[Op]) -> list[Op]:
     return [each for op in statements for each in (op, *(o for r in op.regions for o in walk(r.block)))]
 
 
+def _needed_by(loads: list[Op], body: list[Op]) -> list[Op]:
+    """The ops of the loads, and the declarations that they depend on."""
+    needed = _inside(loads)
+    for op in reversed(body):
+        names = {name for each in needed for value in each.expressions() for name in value.symbols}
+        is_named = isinstance(op, flow.Let | flow.Read) and op.var in names
+        if is_named or any(result in each.operands for each in needed for result in op.results):
+            needed.append(op)
+    return needed
+
+
 def _loads_of(loop: flow.For, started: Mapping[Op, flow.If]) -> list[Op]:
     """The statements of a trip that the load pipe runs, if they need nothing of the trip before."""
     body = [op for op in ops(loop.body) if op not in started.values()]
@@ -80,8 +91,8 @@ def _loads_of(loop: flow.For, started: Mapping[Op, flow.If]) -> list[Op]:
         if _share_flags(loads, staying, loop):
             return []
     written = {_partition(op.operands[0]) for op in _inside(body) if isinstance(op, vec.Work)}
-    if any(vec.reads_on_chip(op) and _partition(op.operands[0]) in written for op in _inside(body)):
-        return []  # a load's address may come from there
+    if any(vec.reads_on_chip(op) and _partition(op.operands[0]) in written for op in _needed_by(loads, body)):
+        return []
     for op in _inside(loads):
         if isinstance(op, vec.Flag):
             # It must be its slot's own, and pair with one later in the trip: that rules out handshakes.

@@ -47,6 +47,11 @@ class RowValue(NamedTuple):
         return not self.is_sequential and not isinstance(self.value.owner, nest.Search)
 
     @property
+    def own(self) -> Axes:
+        """The iterators that it takes or gives a whole row along."""
+        return self.across | (op.ranks if isinstance(op := self.value.owner, nest.Sort) else NONE)
+
+    @property
     def may_repeat(self) -> bool:
         """Whether it can be computed again along parallel iterators that it lacks."""
         return self.is_reduction or self.is_sequential or isinstance(self.value.owner, nest.Scan)
@@ -96,7 +101,7 @@ class Planner:
         match op := value.owner:
             case nest.Reduce() | nest.Fold() | nest.Scatter() | nest.Search():
                 return RowValue(value, op.reduced, axes)
-            case nest.Reindex() | nest.Scan():
+            case nest.Reindex() | nest.Scan() | nest.Sort():
                 return RowValue(value, frozenset([op.along]), axes_of(op.input) - {op.along})
             case nest.Carry():
                 return RowValue(value, frozenset([op.along]), axes - {op.along}, is_sequential=True)
@@ -139,7 +144,7 @@ class Planner:
             misfits
             and small
             and self.is_small(small)
-            and all(each.is_reduction or not each.across & small for each in row_values)
+            and all(each.is_reduction or not each.own & small for each in row_values)
         ):
             loops, fewer = self._loops_with(output, row_values, self.source.whole | small)
             if len(fewer) < len(misfits) and len(loops.groups) < 2:

@@ -15,6 +15,7 @@ from ascdsl.dialects.nest import Axes, axes_of
 from ascdsl.dialects.segments import binders
 from ascdsl.passes.nest.tile.readings import operands_in_loop
 from ascdsl.passes.scope import Scope
+from ascdsl.passes.tile_builder import TileBuilder
 from ascdsl.symbolic.expr import Int, call, maximum, minimum, substitute, symbol
 
 _SAME: dict[type[Op], type[Op]] = {
@@ -93,7 +94,15 @@ class Writer:
             and axes_of(op.result) - axes_of(op.operands[0]) <= self.variant.single
         ):
             return self.scope.cached(op.operands[0])  # type: ignore[no-any-return]
-        return self.scope.add(self._op(op)).result
+        return self._sorted(op) if isinstance(op, nest.Sort) else self.scope.add(self._op(op)).result
+
+    def _sorted(self, op: nest.Sort) -> SSAValue:
+        build, words = TileBuilder(self.scope), [self.scope.cached(word) for word in op.words]
+        if (order := self.scope.cached(op.ordering)) is None:
+            shape = tuple(symbol(self.counts[axis]) for axis in self.axes if axis in axes_of(op.result))
+            order = build.value(tile.Sort, "i32", shape, *words, descending=op.descending)
+            self.scope.frames[-1].cache[op.ordering] = order
+        return order if op.word is None else build.pick(words[op.word], order)
 
     def _op(self, op: Op) -> Op:
         axes = axes_of(op.result)

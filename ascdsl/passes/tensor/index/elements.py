@@ -33,6 +33,7 @@ from ascdsl.passes.tensor.index.look_ups import LookUps
 from ascdsl.passes.tensor.index.padding import Mask, Padding
 from ascdsl.passes.tensor.index.requests import Request, Steps, T, broadcast_position, element_at, plain_load
 from ascdsl.passes.tensor.index.segments import Segments
+from ascdsl.passes.tensor.index.sorts import sorted_element
 from ascdsl.symbolic.expr import Int, call, product, symbol, total
 
 Stored = tuple[list[SSAValue], dict[str, Any]]  # a store's value and any index tensor, and its fields
@@ -320,6 +321,8 @@ class Indexer:
                 return (yield from self._scan(op, at))
             case tensor.Search() if dtype_of(op.table) != "f32":
                 return (yield from self.look_ups.search(op, at))
+            case tensor.Sort():
+                return (yield from sorted_element(self.look_ups, op, at))
             case tensor.Take():
                 return (yield from self.look_ups.take(op, at))
             case tensor.TakeAlong():

@@ -85,6 +85,8 @@ class _Assigner:
         self.holder: dict[SSAValue, SSAValue | None] = {}
         self.copied: set[SSAValue] = set()  # the buffers that a load or a store uses
         self.iotas: dict[tuple[Int, Int], SSAValue] = {}
+        sizes = (layout_of(op.result).elements for op in walk(task.body) if type(op) is tile.Iota)
+        self.longest_iota = max((size for size in sizes if isinstance(size, int)), default=0)
         self.padded: set[SSAValue] = set()
         self.limits: dict[Int, None] = {}
         self.replaced: list[Op] = []
@@ -234,8 +236,10 @@ class _Assigner:
             self.copy(target, source)
 
     def iota(self, op: tile.Iota) -> SSAValue:
-        """It goes as far out as its stride is known."""
+        """It goes as far out as its stride is known. Of those with a fixed size, the longest serves all."""
         elements = layout_of(op.result).elements or 0
+        if isinstance(elements, int) and op.stride == 1:
+            elements = self.longest_iota
         if (elements, op.stride) in self.iotas:
             return self.iotas[elements, op.stride]
         if is_shared := self.uses.on_core.isdisjoint(symbols(op.stride)):
@@ -296,4 +300,6 @@ _INTO: dict[type[Op], type[Op]] = {
     tile.Scatter: lowered.ScatterInto,
     tile.UpdateRows: lowered.UpdateRowsInto,
     tile.Filter: lowered.FilterInto,
+    tile.Rank: lowered.RankInto,
+    tile.Pick: lowered.PickInto,
 }

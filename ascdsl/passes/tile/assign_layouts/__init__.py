@@ -46,6 +46,7 @@ from ascdsl.targets.instructions import LIST_START
 _KINDS: tuple[Any, ...] = (
     *(tile.Load, tile.Store, tile.Iota, tile.Map, tile.Reduce, tile.Part, tile.Join, tile.Reindex),
     *(tile.Gather, tile.Scatter, tile.UpdateRows, tile.Filter, tile.Scan, tile.Search, flow.Read),
+    *(tile.Sort, tile.Rank, tile.Pick),
     *(tile.Constant, lowered.Instruction, flow.For, flow.If, flow.Yield),
 )
 
@@ -103,6 +104,8 @@ class _Assigner:
                 op.result.replace_all_uses_with(repeated)
             case tile.Map() | tile.Constant():
                 raise too_early(op, "select-instructions")
+            case tile.Sort():
+                raise too_early(op, "make-keys")
             case tile.Part():
                 op.operands[0] = relayouts.unstaged(op.input)
                 _give(
@@ -132,7 +135,7 @@ class _Assigner:
                     self.for_scalar_unit(op.positions),
                 ]
                 _give(op.result, layout_of(op.target))
-            case _:  # an iota, a search, a scatter, and the values that loops and branches pass on
+            case _:  # an iota, a search, a scatter, a ranking, a pick, and what loops and branches pass on
                 op.operands = [relayouts.standardised(operand) for operand in op.operands]
                 for value in (*op.results, *(arg for region in op.regions for arg in region.block.args)):
                     _give(value, standard.of(shape_of(value)))

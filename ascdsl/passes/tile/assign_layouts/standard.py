@@ -20,6 +20,7 @@ from ascdsl.passes.tile.axes import Axes
 from ascdsl.passes.tile.emitter import BITS
 from ascdsl.passes.tile.masks import Masks, spanned_axes
 from ascdsl.symbolic.expr import Int, align, ceildiv, eq, every, le, lt, select
+from ascdsl.targets.instructions import RUN
 
 LONG_ROW = 14  # repeats; beyond this, padding to a pair of them wastes little
 
@@ -35,6 +36,7 @@ class Standard:
         self.units: dict[Int, int] = defaultdict(lambda: self.per_block)  # a pitch is a multiple of this
         self.row_units = self.units.copy()  # and a row must be, to go without padding
         self.scanned: set[Int] = set()  # the axes that some scan runs along as its last
+        self.ranked: set[Int] = set()
 
         inside = list(walk(cursor.task.body))
         # Gather cannot move bits, so they are loaded into padded rows and must stay there.
@@ -44,6 +46,8 @@ class Standard:
         for op in inside:
             if type(op) is tile.Load or type(op) is tile.Store:
                 self._note_copy(op)
+            elif type(op) is tile.Rank:
+                self._note_rank(op)
             elif type(op) is tile.Scan:
                 self._note_scan(op)
             elif op.results and op.operands and not op.regions and op.dialect_name() == "tile":
@@ -61,6 +65,13 @@ class Standard:
             self.scanned.add(last)
             for units in (self.units, self.row_units):
                 units[last] = max(units[last], self.geometry.square)
+
+    def _note_rank(self, op: tile.Rank) -> None:
+        """Sort32 takes whole runs."""
+        self.ranked.add(last := shape_of(op.keys)[-1])
+        self.padded.add(last)
+        for units in (self.units, self.row_units):
+            units[last] = max(units[last], RUN)
 
     def _note_copy(self, op: tile.Access) -> None:
         axes = shape_of(op.tile)
@@ -118,7 +129,7 @@ class Standard:
         size, unit, label = self.axes.size(axis), self.units[axis], self.axes.label(axis)
         lanes, pitch = self.geometry.lanes(), align(size, unit)
         one, pair = max(unit, lanes), max(unit, 2 * lanes)
-        if self.axes.is_square and not self.has_bits:
+        if self.axes.is_square and not self.has_bits and axis not in self.ranked:
             return self.odd_pitch(f"{label}_pitch", size)
         if self.axes.is_long(axis):  # as a product, so that later passes see the factor
             return pair * self.cursor.let(f"{label}_pairs", ceildiv(size, pair))

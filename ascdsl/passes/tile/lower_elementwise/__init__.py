@@ -30,6 +30,8 @@ _LEFT_BY: dict[type[Op], str] = {
     lowered.ScanInto: "lower-scans",
     lowered.SearchInto: "lower-searches",
     lowered.IotaInto: "lower-gathers",
+    lowered.RankInto: "lower-sorts",
+    lowered.PickInto: "lower-sorts",
     lowered.RelayoutInto: "lower-gathers",
 }
 

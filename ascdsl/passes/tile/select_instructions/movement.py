@@ -45,7 +45,17 @@ class Broadcast(Pattern[tile.Map]):
 class ConstantOnChip(Pattern[Op]):
     """For the ops that are no instruction, and so take no scalar."""
 
-    KINDS = (tile.Load, tile.Store, tile.Join, tile.Map, tile.Gather, tile.Search, flow.For, flow.Yield)
+    KINDS = (
+        tile.Load,
+        tile.Store,
+        tile.Join,
+        tile.Map,
+        tile.Gather,
+        tile.Search,
+        tile.Pick,
+        flow.For,
+        flow.Yield,
+    )
 
     def rewrite(self, op: Op, build: Build) -> None:
         if type(op) is not tile.Map or op.function == "bitcast":
