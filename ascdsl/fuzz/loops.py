@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ascdsl.dialects.base import Shape
 from ascdsl.dialects.tensor import broadcast_shapes
 from ascdsl.dtypes import FLOATS, LANGUAGE_TYPES
-from ascdsl.fuzz import indexing, integers, maths, movement, views
+from ascdsl.fuzz import indexing, integers, maths, movement, scans, views
 from ascdsl.fuzz.case import Value
 from ascdsl.fuzz.draft import NUMBERS, Draft
 from ascdsl.symbolic import expr
@@ -23,7 +23,14 @@ _STORING = (
 )
 _IN_BODY = {
     statement: weight * share
-    for module, share in ((maths, 1), (integers, 0.3), (movement, 0.3), (views, 0.3), (indexing, 0.3))
+    for module, share in (
+        (maths, 1),
+        (integers, 0.3),
+        (movement, 0.3),
+        (views, 0.3),
+        (indexing, 0.3),
+        (scans, 0.6),
+    )
     for statement, weight in module.STATEMENTS.items()
     if statement not in _STORING
 }
@@ -113,6 +120,8 @@ def _following(d: Draft, carried: Value) -> str:
     if shape:
         axis = d.random.randrange(len(shape))
         forms += [f"{name} / (sum(abs({name} * 1.0), axis={axis}, keepdims=true) + 1)", f"{name}[::-1]"]
+        if shape[0] in (2, 3, 4):
+            forms += [f"concat([{name}[1:], {name}[:1]])"] * 4
     return f"{carried.dtype}({d.random.choice(forms)} * 0.5 + {new.name})"
 
 

@@ -143,3 +143,9 @@ def test_a_kernel_may_loop_over_segments_too():
     x, inside = normal(6, 4), np.float32([0, 1, 1, 1, 1, 0])[:, None]
     expected = {"y": (x + (np.arange(6) > 1)[:, None]) * inside, "z": (x - x.max(0).clip(0)) * inside}
     check("beside_segments", {"x": x, "offsets": np.int32([1, 2, 5])}, expected, ("reference", "numpy"))
+
+
+def test_a_shift_register_stays_on_chip():
+    x = np.pad(normal(5, 9), [(2, 0), (0, 0)])
+    check("window", {"x": x[2:]}, {"y": x[2:] + x[1:-1] + x[:-2]}, ["numpy"])
+    assert launches("window", L=5) == [1]

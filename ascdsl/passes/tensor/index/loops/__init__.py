@@ -48,7 +48,7 @@ def nest_of_loop(kernel: flow.Kernel, names: Names, margins: Sequence[Int]) -> n
             indexer.generic.drop_all_references()
         _declare_iterators(generic, indexer, frozenset(op.var for op in loops))
         return generic
-    raise OffChip("its reshapes cut one axis in several ways")
+    raise OffChip("its views cut one axis in several ways")
 
 
 def _declare_iterators(generic: nest.Generic, indexer: LoopIndexer, varying: Axes) -> None:

@@ -6,11 +6,14 @@ then asked for at that index too. Usually that finds no further index, and a tra
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import combinations
+from functools import partial
+from operator import add
 from typing import Any
 
 from xdsl.ir import BlockArgument, OpResult, SSAValue
@@ -31,10 +34,10 @@ MOST_PLACES = 8  # of one carried value
 
 
 class Split(Exception):
-    """Asks to start again, with every loop of this extent as two."""
+    """Asks to start again, with every loop of this extent as loops of these. With none, it is unrolled."""
 
-    def __init__(self, extent: Int, inner: Int) -> None:
-        self.extent, self.factors = extent, (extent // inner, inner)
+    def __init__(self, extent: Int, factors: Shape) -> None:
+        self.extent, self.factors = extent, factors
 
 
 @dataclass
@@ -72,7 +75,7 @@ class LoopIndexer(Indexer):
         for carried in self.carried:  # which may find more
             self._run(self._connect(carried))
         for value, elements in self.sums.items():
-            if not all(self.iterators.apart(a, b) for a, b in combinations(elements, 2)):
+            if not all(self.iterators.apart(a, b) for a, b in itertools.combinations(elements, 2)):
                 raise OffChip(f"a sum on line {producer(value).line} is needed at two positions")
 
     def from_workspace(self, value: SSAValue, position: Position) -> SSAValue:
@@ -126,15 +129,26 @@ class LoopIndexer(Indexer):
     def _boxes(
         self, factors: list[Shape], taken: frozenset[str], body: Callable[..., Steps[T]]
     ) -> Steps[list[T]]:
-        def whole_box(at: Shape, axes: list[str]) -> Steps[T]:
+        def box(starts: Shape, at: Shape, axes: list[str]) -> Steps[T]:
             self.boxed |= dict.fromkeys(axes)
             with self._splitting(axes):
-                return (yield from body(at, axes))
+                return (yield from body(tuple(map(add, starts, at)), axes))
 
-        return (yield from super()._cover(list(map(self._factored, factors)), taken, whole_box))
+        sizes = [product(extents) for extents in factors]
+        positions = [range(n if isinstance(n, int) and self.splits.get(n) == () else 1) for n in sizes]
+        if math.prod(map(len, positions)) > MOST_PLACES:
+            raise OffChip("a carried value is joined from too many parts")
+        looped = [
+            self._factored(each) if len(own) == 1 else ()
+            for each, own in zip(factors, positions, strict=True)
+        ]
+        results: list[T] = []
+        for starts in itertools.product(*positions):
+            results += yield from super()._cover(looped, taken, partial(box, starts))
+        return results
 
     def _factored(self, extents: Shape) -> Shape:
-        parts = (self._factored(self.splits[each]) if each in self.splits else (each,) for each in extents)
+        parts = (self._factored(self.splits[each]) if self.splits.get(each) else (each,) for each in extents)
         return tuple(factor for part in parts for factor in part)
 
     @contextmanager
@@ -145,7 +159,8 @@ class LoopIndexer(Indexer):
         except Refine as how:
             if how.concat or how.axis not in axes:
                 raise
-            raise Split(self.iterators.extents[how.axis], how.at) from None
+            extent = self.iterators.extents[how.axis]
+            raise Split(extent, (extent // how.at, how.at)) from None
 
     def _element(self, value: SSAValue, position: Position) -> Steps[SSAValue]:
         op, dtype = producer(value), dtype_of(value)
@@ -198,7 +213,10 @@ class LoopIndexer(Indexer):
             try:
                 with self._splitting(sorted(axes)):
                     element = yield element_at(value, *carried.index)
-            except Refine:
+            except Refine as how:  # as in a shift register, where each position gets a place of its own
+                for extent, at in zip(shape_of(value), carried.index, strict=True):
+                    if how.axis in symbols(at) and isinstance(extent, int) and extent not in self.splits:
+                        raise Split(extent, ()) from None
                 raise OffChip(f"'{loop.results[carried.number].name_hint}' is joined from parts") from None
             self.build.line = loop.line
             ends.append(self.build.broadcast(self.build.widened(element), axes))

@@ -23,6 +23,8 @@ def check_primitives(kernel: flow.Kernel) -> None:
     primitives = [op for op in walk(kernel.body) if op.dialect_name() == "tensor"]
     varying = {op.var for op in primitives if isinstance(op, tensor.Loop)}
     for op in primitives:
+        if isinstance(op, tensor.Loop) and "i64" in map(dtype_of, op.results):
+            raise OffChip("it carries an i64")
         if not _may_join(op):
             raise OffChip(
                 f"the {tensor.kind(op).replace('_', ' ')} on line {op.line} needs a launch of its own"
@@ -37,9 +39,9 @@ def check_primitives(kernel: flow.Kernel) -> None:
 def _may_join(op: Op) -> bool:
     if isinstance(op, tensor.Reduce | tensor.Scan):
         return op.function in COMBINERS and dtype_of(op.result) != "i64"
-    if isinstance(op, tensor.Loop):
-        return "i64" not in map(dtype_of, op.results)
-    return isinstance(op, _LEAVES | tensor.Elementwise | tensor.Conversion | tensor.View | tensor.Store)
+    return isinstance(
+        op, _LEAVES | tensor.Elementwise | tensor.Conversion | tensor.View | tensor.Store | tensor.Loop
+    )
 
 
 def check_nest_ops(structure: Nest, varying: Axes) -> None:
