@@ -59,7 +59,12 @@ def test_jobs_run_every_program(cli):
 
 def test_a_failure_shrinks_to_a_small_file_that_reproduces_it(cli, tmp_path):
     (plugin := tmp_path / "wrong.py").write_text(WRONG_PASS)
-    long = (s for s in range(999) if "= max(" in generate(s).source and len(generate(s).statements) > 6)
+    cases = ((seed, generate(seed)) for seed in range(999))
+    long = (
+        seed
+        for seed, case in cases
+        if "= max(" in case.source and "for" not in words(case.source) and len(case.statements) > 6
+    )
     settings = Settings(plugin_files=(str(plugin),))
     seed = next(s for s in long if any(fuzz(s, 1, ["tiles"], shrinks=False, settings=settings)))
     result = cli(

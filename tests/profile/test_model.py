@@ -291,6 +291,7 @@ def test_every_cost_is_read_from_the_chip(monkeypatch):
         flow.read %index (var="row", at=0)
         %offsets = vec.view %b : u32
         vec.Scatter %c, %a, %offsets (mode="SUM", count=64, typical=8)
+        vec.MrgSort %c, %a, %a, %a, %a (lengths=[4, 4, 0, 0])
         vec.barrier (pipe="ALL")
     """
     program = task(sweep(MB, LOAD + arithmetic + STORE))
