@@ -105,6 +105,7 @@ class Core(Sampler):
         self._queues = {pipe: deque([0.0] * depth, depth) for pipe in vec.PIPES if pipe != "S"}
         self._latency: dict[str, tuple[float, Tally]] = {}  # what waiting for a pipe's last op would add
         self._reads: dict[Op, tuple[int, float]] = {}  # each scalar read's last address and share of a line
+        self._fetched: dict[tuple[Op, int], float] = {}  # the share paid for each line in the data cache
         self._jumped = False
         self._issuing = [0.0, 0.0]  # the scalar pipe's latest unbroken stretch of issuing
 
@@ -219,8 +220,17 @@ class Core(Sampler):
         self._reads[op] = address, share
         self.work += 1
         self._reach(op)
-        fetch = share * self.costs.load_latency_us * self.clock_mhz
+        fetch = share and self._unpaid(op, address, share) * self.costs.load_latency_us * self.clock_mhz
         self._occupy(self._tally(op, "S"), self.costs.scalar_read_cycles + fetch)
+
+    def _unpaid(self, op: flow.Read, address: int, share: float) -> float:
+        """All reads of a line together wait for it once, while it stays in the cache."""
+        line = tensor_of(op), address // self.costs.scalar_line
+        paid = self._fetched.pop(line, 0)
+        self._fetched[line] = min(1, paid + share)
+        if len(self._fetched) * self.costs.scalar_line > self.costs.scalar_cache:
+            del self._fetched[next(iter(self._fetched))]
+        return self._fetched[line] - paid
 
     def trips(self, loop: flow.For, values: range) -> Iterable[int]:
         self._reach(loop)

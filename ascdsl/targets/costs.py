@@ -83,6 +83,7 @@ class Costs:
     scalar_read_cycles: int = 10
     update_cycles: int = 34  # a trip of a loop with two on-chip reads, an add and a write
     scalar_line: int = 64  # bytes that the scalar unit fetches at once, waiting as long as a load does
+    scalar_cache: int = 32768  # bytes of such lines that it keeps
     round_trip_cycles: int = 60  # for the scalar pipe to learn that the vector pipe is done
 
     def cold_start_us(self, lines: float, cores: int) -> float:

@@ -276,6 +276,13 @@ def test_scalar_reads_of_one_line_wait_for_it_once():
     assert estimate(task(body)).launches[0].core.cycles == approx(4096 * (5.5 + 10 + 270 / 16), rel=0.01)
 
 
+@pytest.mark.parametrize(("lines", "misses"), [(8, 8), (1024, 2048)])
+def test_a_line_is_fetched_again_only_if_it_has_left_the_cache(lines, misses):
+    body = f'flow.for (var="i", stop={lines}) {{ flow.read %index (var="row", at=16 * i) }}\n'
+    cycles = estimate(task(body * 2), sample=False).launches[0].core.cycles
+    assert cycles == approx(2 * lines * (5.5 + 10) + misses * 270, rel=0.02)
+
+
 def test_every_cost_is_read_from_the_chip(monkeypatch):
     """A figure that the model kept a copy of, or never read, would not reach the spy."""
     read, chip = set(), SOCS[DEFAULT_SOC]
