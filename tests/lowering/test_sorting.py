@@ -13,6 +13,10 @@ SOURCE = """
 kernel top(x: f32[M, N], K: dim) -> (v: f32[M, K], i: i32[M, K]) { v, i = topk(x, K) }
 kernel least(x: i64[1, 9001]) -> (v: i64[1, 300], i: i32[1, 300]) { v, i = topk(x, 300, largest=false) }
 kernel down(x: f16[40, 3]) -> (v: f16[40, 3], i: i32[40, 3]) { v, i = sort(x, axis=0), argsort(x, axis=0) }
+kernel twice(x: f32[M, N], i: i32[M, N], w: f32[N]) -> (y: f32[M, 1]) {
+    two, _ = topk(rms_norm(scatter(x, i, w, axis=1, reduce=prod), gamma=w), 2)
+    y, _ = topk(two, 1)
+}
 kernel quotients(x: f32[2, 9], d: f32[2, 1]) -> (i: i32[2, 9]) { i = argsort(x / d) }
 """
 
@@ -84,3 +88,9 @@ def test_a_quotient_that_is_sorted_is_a_true_division():
 
 def test_the_router_is_one_launch():
     assert len(kernels()["moe_router"].profile(T="bf16", M=4096, E=256, bias=None).launches) == 1
+
+
+def test_a_kept_sort_hides_the_axis_of_what_was_kept_for_it():
+    x, reverse = np.random.default_rng(0).random((16, 16), np.float32), np.tile(np.arange(16)[::-1], (16, 1))
+    y = kernel("twice")(x, reverse.astype(np.int32), np.ones(16, np.float32))
+    np.testing.assert_allclose(y[:, 0], x.max(axis=1) / np.sqrt((x * x).mean(axis=1)), rtol=1e-4)

@@ -18,7 +18,7 @@ from xdsl.ir import SSAValue
 
 from ascdsl.analysis.nests import Nest, inputs_of, nests_in
 from ascdsl.dialects import flow, nest
-from ascdsl.dialects.base import dtype_of, erase, ops, producer
+from ascdsl.dialects.base import dtype_of, erase, erase_unused, ops, producer
 from ascdsl.dialects.nest import axes_of
 from ascdsl.dialects.nest_builder import NestBuilder, declare, workspace
 from ascdsl.passes.kernel_pass import KernelPass
@@ -93,6 +93,7 @@ def _fill(generic: nest.Generic, fused: Fused, kept: Kept) -> None:
 
 
 def _declare_iterators(generic: nest.Generic, fused: Fused, source: Nest) -> None:
+    erase_unused(generic.body)  # a kept value may have been needed only for another that is kept too
     loops, values = fused.loops, Nest(generic).values
     used = frozenset().union(*map(axes_of, values), *(output.axes for output in fused.outputs))
     reduced = frozenset().union(
