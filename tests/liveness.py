@@ -16,7 +16,7 @@ from ascdsl.errors import AscError
 from ascdsl.targets.atlas_a2 import BLOCK
 from ascdsl.targets.instructions import Form
 
-SORTS = (Form.SORT, Form.MERGE)
+WHOLE_LISTS = (Form.SORT, Form.MERGE, Form.PACK, Form.SCATTER)
 
 
 def addresses(operand):
@@ -55,8 +55,8 @@ def _flows(step, at):
         sources = [sources[0][:, int(step.op.mode == "ODD") :: 2]]
     elif form is Form.GATHER:
         sources[0] = np.full(target.shape, sources[0][0, 0])
-    elif form in SORTS:  # any record of a repeat may land anywhere
-        sources = [np.broadcast_to(source[:, :1], target.shape) for source in sources]
+    elif form in WHOLE_LISTS:  # any element between a source's two ends may land anywhere
+        sources = [np.broadcast_to(source[:, [end]], target.shape) for source in sources for end in (0, -1)]
     elif step.operands[0].repeat_stride == 0:
         turn = np.indices(target.shape)[0]
     on = target >= 0
@@ -67,7 +67,7 @@ def _values(machine, core, step, sources):
     """What the sources hold, in place of where they are."""
     if isinstance(step.op, vec.Load):
         return [machine.memory[step.reach.tensor][sources[0] // 8]]
-    if isinstance(step.op, vec.Vector) and step.op.instruction.form in SORTS:
+    if isinstance(step.op, vec.Vector) and step.op.instruction.form in WHOLE_LISTS:
         return sources  # which stand for whole lists
     chip, found = machine.chip[core], []
     for operand, at in zip(step.operands[-len(sources) :], sources, strict=False):
