@@ -41,6 +41,10 @@ class _Visible:
         return replace(self, is_real=self.is_real | dict.fromkeys(names, False)) if names else self
 
 
+# Passes that lower only some of a level's ops, and leave the rest to the next pass.
+_PARTLY_LOWERED = {"index-loops": "tensor", "tile-long-sorts": "nest"}
+
+
 def check_kernel(kernel: flow.Kernel) -> None:
     """Each op must have passed its own verifier."""
     parameters = {op.var: op.kind == "f32" for op in kernel.parameters if isinstance(op, flow.Parameter)}
@@ -50,6 +54,7 @@ def check_kernel(kernel: flow.Kernel) -> None:
         for extent in (extent for result in op.results for extent in shape_of(result)):
             op.expect(not _is_real(extent, op, visible, {}), "an extent must be an integer")
     levels = {op.dialect_name() for op in walk(kernel.body)} - {"flow"}
+    levels.discard(_PARTLY_LOWERED.get(kernel.after, ""))
     kernel.expect(len(levels) < 2 or levels == {"tile", "vec"}, f"mixes {' and '.join(sorted(levels))} ops")
     kernel.expect(not (kernel.tasks and levels & {"tensor", "nest"}), "has tasks, and ops from above them")
     if "tensor" in levels:

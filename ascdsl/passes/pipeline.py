@@ -54,6 +54,7 @@ BUILT_IN = (
     Step("outline-loops", "tensor", "schedule"),
     # After `simplify`, which would cancel its transposes.
     Step("transpose-look-ups", "tensor", "schedule"),
+    Step("index-loops", "tensor", "schedule"),
     # Needs primitives, to see the reductions and broadcasts that decide the iteration structure.
     Step("index", "tensor", "schedule"),
     # Before `fuse`, because copying words takes a further iterator.
@@ -81,6 +82,8 @@ BUILT_IN = (
     Step("split", "nest", "schedule"),
     # Only now are all launches known.
     Step("separate-launches", "nest", "schedule"),
+    # It may add a launch, which delays those of the other nests.
+    Step("tile-long-sorts", "nest", "schedule"),
     Step("tile", "nest", "schedule"),
     # Until now, each part's tensors needed roles of their own.
     Step("inline-parts", "tile", "schedule"),
@@ -250,5 +253,5 @@ def apply(step: Step, module: ModuleOp, instance: ModulePass | None = None) -> N
 def _is_midway(step: Step) -> bool:
     """Whether the ops alone would not tell which pass is next. Some may safely run again."""
     following = BUILT_IN[_NAMES.index(step.name) + 1 :]
-    may_run_again = step.level == "tensor" or step.name == "inline-parts"
+    may_run_again = (step.level == "tensor" and step.name != "index-loops") or step.name == "inline-parts"
     return not may_run_again and bool(following) and following[0].level == step.level

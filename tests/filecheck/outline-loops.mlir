@@ -1,5 +1,5 @@
 // RUN: ascdsl opt %s -p outline-loops | filecheck %s
-// RUN: ascdsl opt %s -p outline-loops,index | filecheck %s --check-prefix NEST
+// RUN: ascdsl opt %s -p outline-loops,index-loops,index | filecheck %s --check-prefix NEST
 // RUN: ascdsl compile %s --kernel rows --emit tile | filecheck %s --check-prefix TILE
 
 // A state for each element fits for any extents. What starts and ends it joins the loop's part.

@@ -29,7 +29,6 @@ from ascdsl.passes.nest.tile.loops import write_in_order
 from ascdsl.passes.nest.tile.owners import OwnedRows
 from ascdsl.passes.nest.tile.readings import Reading, readings_of
 from ascdsl.passes.nest.tile.segments import SegmentLoops
-from ascdsl.passes.nest.tile.sorts import LongSort, make_room_for
 from ascdsl.passes.nest.tile.updates import RowScatter, scatter_elements
 from ascdsl.passes.nest.tile.writer import Writer
 from ascdsl.passes.scope import Scope
@@ -53,14 +52,8 @@ class Tile(KernelPass):
     name = "tile"
 
     def rewrite(self, kernel: flow.Kernel) -> None:
-        seconds: list[flow.Task] = []
         for generic, scope in with_host_scopes(kernel):
-            if generic.crossing == "sorted":
-                seconds += LongSort(generic, scope).write()
-            else:
-                _Task(Variant(generic), scope).write()
-        for task in seconds:
-            make_room_for(task, kernel)
+            _Task(Variant(generic), scope).write()
         for op in (*nests_in(kernel), *dict.fromkeys(binders(kernel).values())):
             erase(op)
 

@@ -3,7 +3,7 @@
 Needs primitives. Guarantees one `nest.generic` in which every address is affine in the iterators: views
 are gone. Where an address would need a division or a branch, one loop becomes two instead. A value goes
 through the workspace where that fails too, and where it would otherwise be computed many times. All
-iterators are parallel so far; `fuse` gives them their kinds. A part with a loop is fused at once, in `loops`.
+iterators are parallel so far; `fuse` gives them their kinds.
 
     %half = tensor.slice %all : f32[M, N] (starts=[0, N], ...)        nest.iterator (var="m", extent=M)
     %e = tensor.exp %half : f32[M, N]                           =>    nest.iterator (var="n", extent=N)
@@ -14,16 +14,13 @@ iterators are parallel so far; `fuse` gives them their kinds. A part with a loop
 
 from ascdsl.analysis.reuse import read_at_many_positions
 from ascdsl.dialects import flow, tensor
-from ascdsl.dialects.base import Op, erase, erase_unused, ops
+from ascdsl.dialects.base import erase, erase_unused, ops
 from ascdsl.dialects.nest_builder import declare
 from ascdsl.dialects.segments import Loop
 from ascdsl.dtypes import integer_range
-from ascdsl.errors import AscError
 from ascdsl.passes.kernel_pass import KernelPass
-from ascdsl.passes.scope import Names
 from ascdsl.passes.tensor.index.elements import Indexer
 from ascdsl.passes.tensor.index.interleaving import even_out_interleaved
-from ascdsl.passes.tensor.index.loops import OffChip, nest_of_loop
 from ascdsl.symbolic.expr import Call, Int, le
 
 
@@ -35,9 +32,6 @@ class Index(KernelPass):
         even_out_interleaved(kernel)
         primitives = [op for op in ops(kernel.body) if op.dialect_name() == "tensor"]
         if not primitives:
-            return
-        if any(isinstance(op, tensor.Loop) for op in primitives):
-            _index_loop(kernel, primitives)
             return
         computed_once = read_at_many_positions(primitives) | {
             getattr(op, op.kept) for op in primitives if isinstance(op, tensor.Transpose) and op.kept
@@ -60,17 +54,6 @@ class Index(KernelPass):
         declare(indexer.generic, indexer.iterators.extents, {})
         kernel.body.add_ops([*indexer.workspaces.values(), *loops, indexer.generic])
         erase_unused(indexer.generic.body)
-
-
-def _index_loop(kernel: flow.Kernel, primitives: list[Op]) -> None:
-    try:
-        generic = nest_of_loop(kernel, Names.outside(kernel.body), margins_of(kernel))
-    except OffChip as refusal:
-        message = f"a loop of '{kernel.title}' needs the pass 'outline-loops' first: {refusal.why}"
-        raise AscError(message) from None
-    for op in reversed(primitives):
-        erase(op)
-    kernel.body.add_op(generic)
 
 
 def margins_of(kernel: flow.Kernel) -> list[Int]:

@@ -25,7 +25,7 @@ from ascdsl.dialects.base import erase, ops
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.scope import Names
 from ascdsl.passes.tensor.index import margins_of
-from ascdsl.passes.tensor.index.loops import OffChip, nest_of_loop
+from ascdsl.passes.tensor.index_loops import OffChip, nest_of_loop
 from ascdsl.passes.tensor.outline_loops.cuts import Cut
 from ascdsl.passes.tensor.outline_loops.own_rows import mark_own_rows
 from ascdsl.passes.tensor.outline_loops.parts import effects_in, part_of

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from xdsl.ir import SSAValue
 
 from ascdsl.dialects import tile
-from ascdsl.passes.nest.tile.sorts.lists import Columns, Lister
+from ascdsl.passes.nest.tile_long_sorts.lists import Columns, Lister
 from ascdsl.passes.tile_builder import Values, named
 from ascdsl.symbolic.expr import Int, call, ceildiv, eq, every, maximum, minimum, negate, select
 

@@ -26,8 +26,8 @@ from ascdsl.dialects.base import Op, Shape, dtype_of, producer, shape_of, walk
 from ascdsl.dialects.nest import axes_of, over
 from ascdsl.passes.scope import Names
 from ascdsl.passes.tensor.index.elements import MOST_BOXES, Indexer
-from ascdsl.passes.tensor.index.loops.limits import OffChip
 from ascdsl.passes.tensor.index.requests import Steps, T, broadcast_position, element_at
+from ascdsl.passes.tensor.index_loops.limits import OffChip
 from ascdsl.symbolic.expr import Int, product, symbols
 
 MOST_PLACES = 8  # of one carried value

@@ -1,4 +1,12 @@
-"""The tasks of a nest that sorts rows which do not fit on chip.
+"""Write the tasks of each nest that sorts rows which do not fit on chip.
+
+Needs all launches numbered. Guarantees that no nest with the crossing `sorted` is left.
+
+    nest.generic (crossing="sorted") {            flow.if (condition=<k is small>) {
+      %top = nest.sort %row (along="n")    =>       flow.task (title="select") {...}
+      ...                                           flow.task (title="select_again", launch=1) {...}
+    }                                             }
+                                                  flow.if (...) { flow.task (title="sort_buckets") {...} }
 
 Each item finds bounds for the elements that concern it, lists those in the workspace, and sorts its list.
 
@@ -15,14 +23,16 @@ Each item finds bounds for the elements that concern it, lists those in the work
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ascdsl.analysis.nests import Nest
+from ascdsl.analysis.nests import Nest, nests_in
 from ascdsl.dialects import flow, nest
-from ascdsl.dialects.base import dtype_of
+from ascdsl.dialects.base import dtype_of, erase
 from ascdsl.dialects.nest_builder import workspace
+from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.nest.long_rows import APART
-from ascdsl.passes.nest.tile.sorts import bounds
-from ascdsl.passes.nest.tile.sorts.lists import BLOCK, Columns, Lister, Place, moved
-from ascdsl.passes.nest.tile.sorts.merges import Merges, Room
+from ascdsl.passes.nest.rewriting import with_host_scopes
+from ascdsl.passes.nest.tile_long_sorts import bounds
+from ascdsl.passes.nest.tile_long_sorts.lists import BLOCK, Columns, Lister, Place, moved
+from ascdsl.passes.nest.tile_long_sorts.merges import Merges, Room
 from ascdsl.passes.scope import Scope
 from ascdsl.symbolic.expr import (
     CORE,
@@ -48,7 +58,23 @@ BUCKET = 1400  # words on average, so that most buckets fit in a block
 MOST_BUCKETS = 12  # unless cores would idle. Each reads the whole row, so more cost more than merges do
 
 
-class LongSort:
+class TileLongSorts(KernelPass):
+    name = "tile-long-sorts"
+
+    def rewrite(self, kernel: flow.Kernel) -> None:
+        if not (long := [generic for generic in nests_in(kernel) if generic.crossing == "sorted"]):
+            return
+        seconds: list[flow.Task] = []
+        for generic, scope in with_host_scopes(kernel):
+            if generic in long:
+                seconds += _LongSort(generic, scope).write()
+        for generic in long:
+            erase(generic)
+        for task in seconds:
+            _make_room_for(task, kernel)
+
+
+class _LongSort:
     def __init__(self, generic: nest.Generic, scope: Scope) -> None:
         self.generic, self.nest, self.scope = generic, Nest(generic), scope
         self.sort, self.cores = self.nest.sorts[0], flow.kernel_of(generic).max_cores
@@ -171,8 +197,9 @@ class LongSort:
         return Place(access.operands[0], substitute(access.at, index | {outermost: row}))
 
 
-def make_room_for(second: flow.Task, kernel: flow.Kernel) -> None:
+def _make_room_for(second: flow.Task, kernel: flow.Kernel) -> None:
     """Gives it a launch after its nest's own, and so delays all later ones."""
-    for task in kernel.tasks:
-        task.launch += task.launch > second.launch
+    launched: list[flow.Task | nest.Generic] = [*kernel.tasks, *nests_in(kernel)]
+    for op in launched:
+        op.launch += op.launch > second.launch
     second.launch, second.why = second.launch + 1, APART

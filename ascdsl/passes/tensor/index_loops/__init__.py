@@ -1,4 +1,7 @@
-"""The one nest that runs a loop with its carried values on chip, and what comes before and after it.
+"""Make one nest of each part that has a loop, which keeps the carried values on chip.
+
+Needs the parts of `outline-loops`. Guarantees a fused nest for each with a loop, and leaves the others to
+`index`, whose way of finding addresses it uses.
 
 A tile goes through all trips by itself. So an iterator is parallel only if nothing crosses it: no reduction
 runs along it, every store does, and each position along it has its own part of every tensor that is updated.
@@ -14,19 +17,42 @@ The others are whole.
 from collections.abc import Iterable, Sequence
 
 from ascdsl.analysis.nests import Nest
-from ascdsl.dialects import flow, nest
-from ascdsl.dialects.base import Shape, walk
+from ascdsl.dialects import flow, nest, tensor
+from ascdsl.dialects.base import Shape, erase, erase_unused, ops, walk
 from ascdsl.dialects.nest import Axes, axes_of
 from ascdsl.dialects.nest_builder import declare
+from ascdsl.errors import AscError
+from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.scope import Names
-from ascdsl.passes.tensor.index.loops.carried import LoopIndexer, Split
-from ascdsl.passes.tensor.index.loops.limits import OffChip, check_nest_ops, check_primitives
-from ascdsl.passes.tensor.index.loops.order import in_program_order
+from ascdsl.passes.tensor.index import margins_of
+from ascdsl.passes.tensor.index.interleaving import even_out_interleaved
+from ascdsl.passes.tensor.index_loops.carried import LoopIndexer, Split
+from ascdsl.passes.tensor.index_loops.limits import OffChip, check_nest_ops, check_primitives
+from ascdsl.passes.tensor.index_loops.order import in_program_order
 from ascdsl.symbolic.expr import Int, symbols
 
-__all__ = ["OffChip", "nest_of_loop"]
+__all__ = ["IndexLoops", "OffChip", "nest_of_loop"]
 
 MOST_SPLITS = 8
+
+
+class IndexLoops(KernelPass):
+    name = "index-loops"
+
+    def rewrite(self, kernel: flow.Kernel) -> None:
+        if not any(isinstance(op, tensor.Loop) for op in kernel.body.ops):
+            return
+        erase_unused(kernel.body)
+        even_out_interleaved(kernel)
+        try:
+            generic = nest_of_loop(kernel, Names.outside(kernel.body), margins_of(kernel))
+        except OffChip as refusal:
+            message = f"a loop of '{kernel.title}' needs the pass 'outline-loops' first: {refusal.why}"
+            raise AscError(message) from None
+        for op in reversed(ops(kernel.body)):
+            if op.dialect_name() == "tensor":
+                erase(op)
+        kernel.body.add_op(generic)
 
 
 def nest_of_loop(kernel: flow.Kernel, names: Names, margins: Sequence[Int]) -> nest.Generic:

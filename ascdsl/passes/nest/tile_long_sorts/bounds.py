@@ -11,7 +11,7 @@ from xdsl.ir import SSAValue
 from ascdsl.dialects import tile
 from ascdsl.dialects.base import shape_of
 from ascdsl.dtypes import F32_MIN_NORMAL
-from ascdsl.passes.nest.tile.sorts.lists import Lister
+from ascdsl.passes.nest.tile_long_sorts.lists import Lister
 from ascdsl.passes.tile_builder import named
 from ascdsl.symbolic.expr import Int, ceildiv, eq, maximum, minimum, select
 

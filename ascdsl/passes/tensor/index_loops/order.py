@@ -8,8 +8,8 @@ from xdsl.ir import Block, SSAValue
 from ascdsl.analysis.nests import inputs_of, needed_for
 from ascdsl.dialects import flow, nest, tensor
 from ascdsl.dialects.base import Op, ops, producer, type_of, walk
-from ascdsl.passes.tensor.index.loops.carried import LoopIndexer
-from ascdsl.passes.tensor.index.loops.limits import OffChip
+from ascdsl.passes.tensor.index_loops.carried import LoopIndexer
+from ascdsl.passes.tensor.index_loops.limits import OffChip
 
 
 def in_program_order(indexer: LoopIndexer) -> nest.Generic:
