@@ -186,7 +186,7 @@ class Variant(Nest):
             return {axis: self.square.grains.get(axis, 1) for axis in self.sized}
         least = {axis: self.step(axis) for axis in self.sized}
         if self.has_columns and self.is_resident and self.groups:
-            least[self.lane] = self.line
+            least[self.lane] = max(self.line, self.step(self.lane))
         return {axis: minimum(self.extents[axis], size) if size > 1 else 1 for axis, size in least.items()}
 
     @property

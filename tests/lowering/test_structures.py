@@ -196,6 +196,16 @@ def test_i64_rows_are_looked_up_whole():
     assert firsts.tolist() == [table[i, 0] if 0 <= i < 6 else -1 for i in index + 1]
 
 
+def test_columns_with_bits_fit_at_the_step_that_bits_need():
+    source = """kernel k(x: f16[M, N], b: u8[N, (M + 7) // 8]) -> (y: f32[N, M]) {
+        y = softmax(where(unpack_bits(b, M), erf(transpose(x)), 0), axis=0)
+    }"""
+    kernel = kernel_of(source, cores=1)
+    for rows in range(24, 36):
+        y = kernel(normal(300, rows, dtype=np.float16), np.zeros((rows, 38), np.uint8))
+        close(y, np.full((rows, 300), 1 / rows))
+
+
 def test_bits_whose_rows_do_not_start_on_bytes():
     x, mask = normal(7, 13), RNG.integers(0, 256, 12, np.uint8)
     keep = np.unpackbits(mask)[:91].reshape(7, 13)

@@ -214,12 +214,8 @@ class _Sizer:
         if variant.is_contiguous and axis == variant.order[-2]:
             return [(blocks, blocks), (lanes, 4 * lanes)]
         if variant.is_crossed and axis in variant.crossed:
-            return [
-                (
-                    variant.line,
-                    0 if axis in variant.lanes or not variant.is_resident else variant.geometry.square,
-                )
-            ]
+            enough = 0 if axis in variant.lanes or not variant.is_resident else variant.geometry.square
+            return [(max(variant.line, variant.step(axis)), enough)]
         if axis in self.stored_across:
             return [(self.stored_across[axis], self.stored_across[axis])]
         if variant.scatter and axis == variant.scatter.along:  # an even share of the updates matters more
