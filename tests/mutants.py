@@ -16,7 +16,10 @@ from ascdsl.errors import AscError
 from ascdsl.targets.atlas_a2 import BLOCK
 
 # Tried in turn, until one shows the mutant up.
-INPUTS = [(kind, seed) for seed in range(24) for kind in ("normal", "positive", "ties", "special", "extreme")]
+INPUTS = [
+    (kind, seed) for seed in range(300) for kind in ("normal", "positive", "ties", "special", "extreme")
+]
+USUAL_INPUTS = 120  # the others are for a lane that matters only if one element has a rare value
 OUTCOMES = ("reported", "redundant", "changed", "padding", "same", "survived")
 REPORTED, REDUNDANT, CHANGED, PADDING, SAME, SURVIVED = OUTCOMES
 
@@ -158,11 +161,9 @@ class Subject:
             return shown
         if not reaches_output(self.kernel, mutant, self.call(*INPUTS[0]), by_value=False):
             return PADDING
-        if shown := self._shows(mutant, INPUTS[1:]):
+        if shown := self._shows(mutant, INPUTS[1:USUAL_INPUTS]):
             return shown
         calls = (self.call(*inputs) for inputs in INPUTS[:5])
-        return (
-            SURVIVED
-            if any(reaches_output(self.kernel, mutant, call, by_value=True) for call in calls)
-            else SAME
-        )
+        if not any(reaches_output(self.kernel, mutant, call, by_value=True) for call in calls):
+            return SAME
+        return self._shows(mutant, INPUTS[USUAL_INPUTS:]) or SURVIVED
