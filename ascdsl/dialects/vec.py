@@ -297,6 +297,7 @@ class Store(Transfer):
     name = "vec.store"
     PIPE: ClassVar[str] = "MTE3"
     once = Field[bool](False)
+    last_wins = Field[bool](False)  # of an indexed store: where two meet, they must be in order
 
 
 @op_definition

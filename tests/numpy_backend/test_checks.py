@@ -243,6 +243,7 @@ def test_races_between_cores_and_tasks():
     halves = "vec.store %s, %a (at=[{} * core(), 0], length=256, indexed={})"
     clean(task(LOAD, DRAIN, halves.format(64, "false"), cores=2))
     clean(task(LOAD, DRAIN, halves.format(63, "true"), cores=2))
+    assert "race" in fault(task(LOAD, DRAIN, halves.format(63, "true, last_wins=true"), cores=2))
     message = fault(task(LOAD, DRAIN, halves.format(63, "false"), cores=2))
     assert "core 0 of task 't' writes bytes 252..255 of 's', which vec.store on core 1 of task 't'" in message
     writer, reader = task(LOAD, DRAIN, STORE), "vec.load %a, %s (length=4)"

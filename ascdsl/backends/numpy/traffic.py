@@ -18,7 +18,7 @@ from ascdsl.errors import AscError
 
 # A row: the bytes, which core's stream it is in and where, and what that step knows to have finished.
 _COLUMNS = ("start", "length", "bursts", "pitch", "owner", "position", "loads_done", "stores_done", "kind")
-_LOAD, _INDEXED_LOAD, _SCALAR_READ, _STORE, _INDEXED_STORE = range(5)
+_LOAD, _INDEXED_LOAD, _SCALAR_READ, _STORE, _LAST_WINS, _INDEXED_STORE = range(6)
 Row = tuple[int, ...]
 
 
@@ -102,7 +102,8 @@ class Traffic:
             if tensor in self.gaps:
                 self._check_gaps(tensor, stores)
             if not stores.intervals.disjoint():
-                self._check_races(tensor, _Bursts([row for row in rows if row[-1] == _STORE]), stores)
+                in_order = _Bursts([row for row in rows if row[-1] in (_STORE, _LAST_WINS)])
+                self._check_races(tensor, in_order, stores)
             if read_rows := [row for row in rows if row[-1] < _STORE]:
                 reads = _Bursts(read_rows)
                 self._check_races(tensor, reads, stores)
@@ -140,7 +141,7 @@ class Traffic:
         ordered = (mine == theirs) | (mine < done) | (theirs < some.get("stores_done", i))
         safe = ordered & (some.get("owner", i) == stores.get("owner", j)) & (kind != _SCALAR_READ)
         # Where an index repeats a row, an update of that row in place gives no particular result.
-        safe |= (kind == _INDEXED_LOAD) & (stores.get("kind", j) == _INDEXED_STORE)
+        safe |= (kind == _INDEXED_LOAD) & (stores.get("kind", j) > _STORE)
         if safe.all():
             return
         pair = int(safe.argmin())
@@ -187,7 +188,7 @@ class Traffic:
 
 def _kind(step: Step) -> int:
     if isinstance(step.op, vec.Store):
-        return _INDEXED_STORE if step.op.indexed else _STORE
+        return _STORE if not step.op.indexed else _LAST_WINS if step.op.last_wins else _INDEXED_STORE
     if isinstance(step.op, vec.Load):
         return _INDEXED_LOAD if step.op.indexed and not step.op.fresh else _LOAD
     return _SCALAR_READ
