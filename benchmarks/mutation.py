@@ -20,6 +20,7 @@ from ascdsl.api.variant import Variant
 from ascdsl.backends.program import Numbers, TilingFunction
 from ascdsl.diff import sweep
 
+LONGEST = 20_000  # instructions on a core: comparing every two would take hours for more
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 
@@ -46,6 +47,9 @@ def main() -> None:
         variant = kernel.variants({})[0]
         for turn, numbers in enumerate(shapes(variant)):
             subject = Subject(variant, numbers)
+            if subject.length > LONGEST:
+                print(f"left out, as too long: {variant} at {numbers}", flush=True)
+                continue
             mutants = subject.mutants()
             disturbing = [mutant for mutant in mutants if mutant.field and turn == 0]
             random.Random(0).shuffle(disturbing)

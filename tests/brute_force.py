@@ -6,6 +6,7 @@ issues the others' work. Sets of bytes, and sets of positions in the execution, 
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from liveness import addresses
@@ -61,6 +62,11 @@ def _on_chip(step):
     return Access(step.pipe, reads, writes)
 
 
+def _in_memory(step, at):
+    bursts = {step.reach.tensor: Bursts(at * step.reach.item, step.reach)}
+    return Access(step.pipe, *(({}, bursts) if isinstance(step.op, vec.Store) else (bursts, {})))
+
+
 class Execution:
     """`events` are in the order of issue: a list of one op's accesses, or a flag or a barrier with its id."""
 
@@ -76,6 +82,7 @@ class Execution:
 
     @classmethod
     def of_steps(cls, steps, arguments):
+        in_memory = cache(_in_memory)  # a loop may store the same bytes thousands of times
         on_chip, events = {step: _on_chip(step) for step in set(steps) if step.operands}, []
         for step, argument in zip(steps, arguments, strict=True):
             if isinstance(step.op, vec.Flag | vec.Barrier):
@@ -83,9 +90,7 @@ class Execution:
             elif step.operands:
                 events.append([on_chip[step]])
                 if step.reach and step.reach.tensor.role != "in":
-                    bursts = {step.reach.tensor: Bursts(argument * step.reach.item, step.reach)}
-                    sides = ({}, bursts) if isinstance(step.op, vec.Store) else (bursts, {})
-                    events[-1].append(Access(step.pipe, *sides))
+                    events[-1].append(in_memory(step, argument))
         return cls(events)
 
     def race(self, without=None):

@@ -131,6 +131,11 @@ class Subject:
         }
         return [Execution.of_steps(*core) for core in paths.values()]
 
+    @property
+    def length(self):
+        """The most instructions that a core executes in one task."""
+        return max((len(group.steps) for group in self._groups(*INPUTS[0])), default=0)
+
     def mutants(self):
         """Those of every op that is executed and does something."""
         steps = (step for group in self._groups(*INPUTS[0]) for step in group.steps)

@@ -209,6 +209,7 @@ class Store(Access):
     value = operand_def(ValueType)
     index = opt_operand_def(ValueType)
     last_of = Field[Int | None](None)
+    last_wins = Field[bool](False)  # without `last_of`: one core stores all duplicates, in their order
 
     def check(self) -> None:
         check_last_of(self, self.last_of, self.index, bool(self.masks))

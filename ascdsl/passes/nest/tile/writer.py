@@ -86,6 +86,8 @@ class Writer:
             fields["offset"] += store.chunk_stride * self.chunk
             if store.last_of is None or not self.variant.op.owned:  # an owner stores each duplicate
                 fields |= {"once": once, "last_of": store.last_of}
+            else:
+                fields["last_wins"] = True
             self.scope.add(tile.Store(store.tensor, value, *store.operands[2:], line=store.line, **fields))
 
     def _write(self, op: Op) -> SSAValue:

@@ -125,7 +125,7 @@ def _cover(copy: Copy, sides: list[Side], start: Int, at: Int, before: Int | Non
                 vec.Load(buffer, memory, at=(at, start), fresh=op.fresh, needed=copy.needed, **fields)
             )
         else:
-            fields["last_wins"] = getattr(op, "last_of", None) is not None
+            fields["last_wins"] = isinstance(op, tile.Store) and (op.last_wins or op.last_of is not None)
             emitter.add(vec.Store(memory, buffer, at=(start, at), once=op.once, **fields))
 
 
