@@ -49,6 +49,7 @@ class NarrowedBounds(Interpreter[Traced]):
     def __init__(self, kernel: flow.Kernel, numbers: Numbers, tensors: Mapping[str, Array]) -> None:
         super().__init__(kernel, numbers, tensors)
         self.bounds = Bounds(kernel, numbers, tensors)
+        self.bounds.numbers = self.numbers  # it never runs the ops that bind further names
         self.random = np.random.default_rng(0)
 
     def load(self, array: Array) -> Traced:

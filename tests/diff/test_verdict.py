@@ -19,6 +19,10 @@ fn five(m) { return balance(balance(balance(balance(balance(m))))) }
 kernel sinkhorn(x: f32[B, 4, 4]) -> (y: f32[B, 4, 4]) { y = five(five(exp(x))) }
 fn two(x) { return layer_norm(layer_norm(x)) }
 kernel norms(x: f32[M, N]) -> (y: f32[M, N]) { y = two(two(two(two(two(two(two(x))))))) }
+kernel sorted_norms(x: f32[M, N]) -> (y: f32[M, N]) {
+    require N % 8 == 0
+    y = sort(two(two(two(two(two(two(two(x))))))))
+}
 kernel total(x: f32[M, N]) -> (y: f32[M]) { y = sum(x, axis=1) }
 kernel hidden(x: f32[N]) -> (y: f32[N], z: f32[]) { y = x; z = log(-1 - sum(x * x)) }
 kernel noise(x: f32[N]) -> (y: f32[N]) { y = exp(x) * exp(-x) - 1 }
@@ -49,6 +53,10 @@ def test_a_deep_chain_is_held_to_a_narrow_range(kernel, numbers):
     assert expectation.tally.share > 0.8
     assert expectation.judge({"y": right * np.float32(1 + 1e-6)})[1] is None
     assert expectation.judge({"y": right * np.float32(1.001)})[1]
+
+
+def test_a_deep_chain_may_be_sorted_along_a_required_multiple(diff):
+    assert diff("sorted_norms", "-D", "M=2", "-D", "N=64", "--values", "normal").exception is None
 
 
 def test_a_deep_chain_passes():
