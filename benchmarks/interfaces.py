@@ -41,7 +41,8 @@ def timed(title, action):
     action()
     times[title] = time.process_time() - start
 
-arrays = {size: read_file(f"{folder}/{size}.safetensors") for size in given}
+read = {size: read_file(f"{folder}/{size}.safetensors") for size in given}
+arrays = {size: {title: array.copy() for title, array in each.items()} for size, each in read.items()}
 kernel = ascdsl.load(file)[name]
 timed("first call", lambda: kernel(**arrays["small"], **given["small"]))
 for size in given:
@@ -62,7 +63,11 @@ def write_inputs(kernel: ascdsl.Kernel, folder: Path) -> dict[str, dict[str, str
         extents = {
             n: v for n, v in (special(rows, width) if special else usual).items() if n in variant.parameters
         }
-        if kernel.name.startswith(("kv_cache", "embedding")):  # their tables would be gigabytes
+        if kernel.name.startswith("gated_delta"):  # each request has a megabyte of state
+            extents["B"] = rows = min(rows, 8)
+        if kernel.name.startswith(
+            ("kv_cache", "embedding", "gated_delta")
+        ):  # their tables would be gigabytes
             extents["S" if "S" in extents else "V"] = 2 * rows
         call = Case(variant, variant.numbers(extents)).call()
 
