@@ -33,6 +33,9 @@ kernel last_rows(x: i64[30, 3], o: i32[6], slot: i64[5], inout state: i64[4, 2, 
         state[slot[e]] = concat([state[slot[e]], x[rows]])[len(rows):]
     }
 }
+kernel looked_up(t: f32[8], i: i32[3, 20], o: i32[4]) -> (y: f32[3, 20]) {
+    for e, rows in segments(o) { y[:, rows] = t[i & 7][:, rows] + e }
+}
 kernel moved(x: f16[30, 5], o: i32[4], first: i64[3]) -> (y: f16[30, 5]) {
     for e, rows in segments(o) {
         y[rows] = take(x, i32(first[e]) + iota(len(rows)), fill=7)
@@ -143,6 +146,12 @@ def test_a_run_of_rows_is_one_copy_that_stays_within_its_table():
     expected = np.concatenate([padded[:10], np.full((10, 5), 7), padded[26:]])
     np.testing.assert_array_equal(kernel("moved")(x, np.array([0, 10, 20, 30], np.int32), first), expected)
     assert "indexed=true" not in kernel("moved").ir("vec")
+
+
+def test_a_computed_index_may_be_sliced_along_its_last_axis():
+    t, i = whole_numbers(8), RNG.integers(-50, 50, (3, 20), np.int32)
+    y = kernel("looked_up")(t, i, np.array([0, 3, 3, 20], np.int32))
+    np.testing.assert_array_equal(y, t[i & 7] + np.repeat([0, 2], [3, 17]))
 
 
 def test_the_estimate_follows_the_rows_and_not_where_the_segments_end():

@@ -127,11 +127,8 @@ class LookUps:
             return (yield from self.row_index(index, at, rows, row_stride))
         self.counted[self.indexer.segments.on_host(rows - 1)] = self.build.line  # a larger index saturates
         order = [axis for axis in self._order(Position(at, shape_of(index)).flat) if axis in axes]
-        fields = {
-            "index_at": dense_address(order, self.iterators.extents),
-            "rows": rows,
-            "row_stride": row_stride,
-        }
+        room = {axis: self.indexer.segments.on_host(self.iterators.extents[axis]) for axis in order}
+        fields = {"index_at": dense_address(order, room), "rows": rows, "row_stride": row_stride}
         return self.build.cast(element, "i32"), fields
 
     def scatter(self, op: tensor.ScatterAlong, at: Shape) -> Steps[SSAValue | None]:
