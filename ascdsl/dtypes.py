@@ -10,6 +10,9 @@ BYTES = {
     "i16": 2, "u16": 2, "i32": 4, "u32": 4, "i64": 8, "bool": 1,
 }  # fmt: skip
 
+# The types that a matrix product takes, and those in which it sums them.
+SUMMED_IN = {"f16": "f32", "bf16": "f32", "f32": "f32", "i8": "i32"}
+
 MAX_EXTENT = 2**62
 MAX_ELEMENTS = 2**56  # of a tensor, so that offsets in bytes, or in bits, fit 64 bits
 MAX_STRIDE = 2**40  # in elements, so that a whole tile of such steps fits too

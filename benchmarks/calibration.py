@@ -4,13 +4,15 @@
 
 The timings are from the READMEs of asc-devkit's examples/01_simd_cpp_api/05_best_practices, but for the
 `tiny` loops (shane-kshongmo/vTriton @c54407b) and the `lone` Adds (msopmodeling 1.0.9).
-calibration_operators.py has the vendor's whole operators, and calibration_topk.py a kernel that sorts.
+calibration_operators.py has the vendor's whole operators, calibration_topk.py a kernel that sorts, and
+calibration_products.py matrix products.
 """
 
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 
 from calibration_operators import rms_norm_figures, swiglu_figures
+from calibration_products import product_figures
 from calibration_programs import Figure, buffer, estimate, loop, pipelined, tensor
 from calibration_topk import topk_figures
 
@@ -170,6 +172,7 @@ GROUPS: dict[str, tuple[Callable[[], Iterator[Figure]], ...]] = {
     "Whole operators": (swiglu_figures, rms_norm_figures),
     "Small kernels": (add_figures, repack_figures, gelu_figures, bank_figures, tiny_figures, read_figures),
     "Sorting": (topk_figures,),
+    "Matrix products": (product_figures,),
 }
 
 

@@ -108,10 +108,10 @@ class Subject:
         groups = []
 
         class Watching(Simulator):
-            def checked_groups(self, *arguments, **options):
-                for group in super().checked_groups(*arguments, **options):
-                    groups.append(group)
-                    yield group
+            def checked_turns(self, *arguments, **options):
+                for turn in super().checked_turns(*arguments, **options):
+                    groups.extend([turn.group] * (turn.depth == 0))
+                    yield turn
 
         self._results(Watching(self.kernel), *inputs)
         return groups

@@ -66,7 +66,7 @@ def _range_of_binding(op: flow.Binding, ranges: dict[str, Range]) -> Range:
 
 def _limits(task: flow.Task) -> dict[str, Range]:
     kernel = flow.kernel_of(task)
-    on_chip = kernel.chip.vector_core.memories[vec.Buffer.MEMORY].usable
+    on_chip = kernel.chip.vector_core.memories[vec.UB].usable
     allocated = (op for op in walk(task.body) if type(op) is vec.Buffer and op.partition is not None)
     sums: list[tuple[Int, int]] = [
         *((value, on_chip) for op in allocated for value in (op.size, op.address or 0)),

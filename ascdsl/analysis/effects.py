@@ -93,8 +93,8 @@ class Effects(dict[Op, list[Effect]]):
         storage = vec.storage(op.operands[index])
         pipe, writes = (vec.SCALAR_PIPE, False) if isinstance(op, flow.Read) else (op.PIPE, index == 0)
         if (area := self.areas.get(storage)) is None:
-            assert isinstance(op, vec.Transfer)
-            return Effect(op, pipe, (DEVICE_MEMORY, storage), writes, _in_memory(op))
+            touched = _in_memory(op) if isinstance(op, vec.Transfer) else None
+            return Effect(op, pipe, (DEVICE_MEMORY, storage), writes, touched)
         buffer: vec.Buffer = storage  # type: ignore[assignment]
         effect = Effect(op, pipe, area, writes, slot=buffer.slot)
         if effect.slot != 0:
@@ -108,17 +108,17 @@ class Effects(dict[Op, list[Effect]]):
 def _areas(buffers: list[vec.Buffer]) -> dict[Op, Area]:
     """Buffers that were given addresses by hand share an area unless those show them to be apart."""
     if all(buffer.partition is not None for buffer in buffers):
-        return {buffer: (buffer.MEMORY, buffer.partition) for buffer in buffers}
+        return {buffer: (buffer.memory, buffer.partition) for buffer in buffers}
     extents = {b: (b.address, b.size) for b in buffers}
     known = {b: (a, a + n) for b, (a, n) in extents.items() if isinstance(a, int) and isinstance(n, int)}
     if len(known) < len(buffers):
-        return {buffer: (buffer.MEMORY, 0) for buffer in buffers}
+        return {buffer: (buffer.memory, 0) for buffer in buffers}
     areas: dict[Op, Area] = {}
     area, end = ("", 0), 0
-    for buffer in sorted(buffers, key=lambda buffer: (buffer.MEMORY, known[buffer])):
+    for buffer in sorted(buffers, key=lambda buffer: (buffer.memory, known[buffer])):
         start, stop = known[buffer]
-        if area[0] != buffer.MEMORY or start >= end:
-            area, end = (buffer.MEMORY, start), stop
+        if area[0] != buffer.memory or start >= end:
+            area, end = (buffer.memory, start), stop
         areas[buffer], end = area, max(end, stop)
     return areas
 

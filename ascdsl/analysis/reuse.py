@@ -23,7 +23,9 @@ def read_at_many_positions(primitives: Sequence[Op]) -> set[SSAValue]:
     found: set[SSAValue] = set()
     for op in reversed(primitives):
         own = routes.pop(op.result, set()) if op.results else {_NO_VIEW}
-        if len(own) > MOST_POSITIONS and _computes(op):
+        if isinstance(op, tensor.Matmul):  # it is always kept
+            own = {_NO_VIEW}
+        elif len(own) > MOST_POSITIONS and _computes(op):
             found.add(op.result)
             own = {_NO_VIEW}
         for place, operand in enumerate(op.operands):

@@ -14,6 +14,7 @@ from ascdsl.analysis.stages import pairs_in, readings, times_run
 from ascdsl.dialects import flow, nest
 from ascdsl.dialects.base import Op, dtype_of
 from ascdsl.dialects.nest import Axes
+from ascdsl.dialects.products import panels_of
 from ascdsl.dialects.segments import binders
 from ascdsl.dtypes import BYTES
 from ascdsl.symbolic.expr import (
@@ -28,6 +29,7 @@ from ascdsl.symbolic.expr import (
     minimum,
     product,
     substitute,
+    symbols,
 )
 
 MANY_WEIGHTS = 3
@@ -42,6 +44,15 @@ class Variant(Nest):
         # The extents that differ from segment to segment. The host plans for one segment with all the rows.
         self.lengths = {axis: n for axis, n in self.extents.items() if loop and is_ragged(loop, n)}
         self.extents |= {axis: planned(loop, n) for axis, n in self.lengths.items() if loop}
+        self.panels = panels = panels_of(op)
+        if panels:  # the host plans for a full one
+            on_cores = binders(self.kernel).keys()
+            full = {
+                c.length: c.size if on_cores & symbols(c.extent) else maximum(minimum(c.size, c.extent), 1)
+                for c in panels.cuts
+            }
+            self.lengths = {axis: n for axis, n in self.extents.items() if full.keys() & symbols(n)}
+            self.extents |= {axis: maximum(substitute(n, full), 1) for axis, n in self.lengths.items()}
         self.chip = self.kernel.chip
         self.geometry = self.chip.geometry
         self.held, self.single = frozenset(op.held), frozenset(op.single)
@@ -62,7 +73,7 @@ class Variant(Nest):
 
     def origin(self, address: Int) -> Int:
         """In a first segment."""
-        names = binders(self.kernel) if self.loop else ()
+        names = binders(self.kernel) if self.loop or self.panels else ()
         return substitute(super().origin(address), dict.fromkeys(names, 0))
 
     @property

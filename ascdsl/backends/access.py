@@ -12,12 +12,13 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache, reduce
+from itertools import compress
 from operator import or_
 from typing import NamedTuple, cast
 
 from xdsl.ir import Block, SSAValue
 
-from ascdsl.dialects import flow, vec
+from ascdsl.dialects import cube, flow, vec
 from ascdsl.dialects.base import Op, dtype_of, walk
 from ascdsl.dtypes import BYTES
 from ascdsl.symbolic.expr import Expr, Int
@@ -130,7 +131,7 @@ class Blocks(NamedTuple):
 class Call:
     """One execution of an op that touches on-chip memory. One that does nothing has no operands."""
 
-    op: vec.Vector | vec.Transfer | flow.Read
+    op: vec.Work | flow.Read
     pipe: str
     repeats: int  # as the hardware runs them; a copy's bursts
     operands: tuple[Operand, ...]  # the on-chip ones, destination first
@@ -140,7 +141,8 @@ class Call:
     def blocks(self) -> Blocks:
         if self._blocks is None:
             each = [operand.blocks() for operand in self.operands]
-            self._blocks = Blocks(reduce(or_, each, 0), each[0] if each and self.operands[0].writes else 0)
+            written = compress(each, (operand.writes for operand in self.operands))
+            self._blocks = Blocks(reduce(or_, each, 0), reduce(or_, written, 0))
         return self._blocks
 
     def conflict(self, other: Call) -> tuple[Operand, Operand, range] | None:
@@ -200,7 +202,7 @@ def buffer_of(value: SSAValue) -> vec.Buffer:
 
 def tensor_of(op: Op) -> flow.Tensor:
     """The tensor that a copy, a scalar read or a bypass names."""
-    return cast(flow.Tensor, vec.storage(op.memory if isinstance(op, vec.Transfer) else op.operands[0]))
+    return cast(flow.Tensor, vec.storage(op.memory if isinstance(op, cube.AnyTransfer) else op.operands[0]))
 
 
 def expressions(op: vec.Vector | vec.Transfer | flow.Read) -> tuple[Expr, ...]:

@@ -65,11 +65,19 @@ class Tiling:
         return [list(runs) for _, runs in groupby(sorted(self.runs, key=place), place)]
 
 
+def phases_of(launch: Sequence[Run]) -> list[list[Run]]:
+    def phase(run: Run) -> int:
+        return run.task.phase
+
+    return [list(runs) for _, runs in groupby(sorted(launch, key=phase), phase)]
+
+
 class TilingFunction:
     """The host code of a kernel. Calling it raises AscError if a requirement is violated."""
 
     def __init__(self, kernel: flow.Kernel) -> None:
         self.kernel = kernel
+        self.max_cores = {task: task.max_cores for task in kernel.tasks}
         self.names = [op.var for op in kernel.parameters if isinstance(op, flow.Parameter)]
         writer = _Writer(on_cores=frozenset().union(*map(binders, (kernel, *kernel.parts))))
         writer.block(kernel.body, 1)
@@ -89,8 +97,8 @@ class TilingFunction:
                 raise AscError(message + (f" ({values})" if values else ""), self.kernel.place(op.line))
 
         def reach(task: flow.Task, cores: int, bound: dict[str, Any]) -> None:
-            if cores > self.kernel.max_cores:
-                message = f"task '{task.title}' asks for {cores} of {self.kernel.max_cores} cores"
+            if cores > self.max_cores[task]:
+                message = f"task '{task.title}' asks for {cores} of {self.max_cores[task]} cores"
                 raise AscError(f"too many cores: {message}", self.kernel.place(task.line))
             if cores > 0:
                 names = {name[2:]: value for name, value in bound.items() if name[:2] == "v_"}
@@ -126,6 +134,7 @@ class TaskFunction:
 
     def __init__(self, task: flow.Task, describe: Describe, has_data: bool = True) -> None:
         writer = _Writer(describe, has_data)
+        writer.lines += [f"    r_{op.var} = 0" for op in walk(task.body) if isinstance(op, flow.Running)]
         writer.block(task.body, 1)
         self.names = sorted(writer.used - writer.bound)
         self.function = writer.define(["visit", "read", "trips", "core", *map(_python.symbol, self.names)])
@@ -273,6 +282,8 @@ class _Writer:
         match op:
             case flow.Let():
                 return f"{var} = {text(op.value)}"
+            case flow.Running():
+                return f"{var} = r_{op.var}; r_{op.var} = {op.function}(({var}, {text(op.value)}))"
             case flow.If():
                 return f"if {text(op.condition)}:"
             case flow.For():

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 from xdsl.ir import SSAValue
 
+from ascdsl.backends.blocks import Block
 from ascdsl.backends.numpy.arithmetic import sub_relu_cast
 from ascdsl.backends.numpy.lists import UPDATES
-from ascdsl.backends.program import TaskFunction, TilingFunction
+from ascdsl.backends.program import Run, TaskFunction, TilingFunction, phases_of
 from ascdsl.backends.reference import fold
 from ascdsl.backends.reference.casts import convert, widened
 from ascdsl.backends.reference.sorting import order_of
@@ -18,7 +21,7 @@ from ascdsl.backends.runner import NUMPY_TYPES, Array, Runner
 from ascdsl.backends.strided import memory_of
 from ascdsl.builtins import ELEMENTWISE
 from ascdsl.builtins.scans import leading, running
-from ascdsl.dialects import flow, tile
+from ascdsl.dialects import cube, flow, products, tile
 from ascdsl.dialects.base import Op, dtype_of, shape_of
 from ascdsl.errors import AscError
 from ascdsl.symbolic.expr import Int, symbol
@@ -32,16 +35,30 @@ def prepare(kernel: flow.Kernel) -> Runner:
     def run(numbers: Mapping[str, int | float], tensors: Mapping[str, Array]) -> None:
         tiling = tiling_function(numbers)
         require_memory(tiling.workspace_bytes, "the workspace")
-        memory = {
+        memory: dict[SSAValue, Array] = {
             op.result: memory_of(tensors[op.title]) for op in kernel.parameters if isinstance(op, flow.Tensor)
         }
         for op, extent in tiling.workspaces.items():
             memory[op.result] = np.zeros(len(extent), np.uint8).view(NUMPY_TYPES[dtype_of(op.result)])
-        core = _Core(kernel, dict(memory.items()))
+        for phase in (phase for launch in tiling.launches for phase in phases_of(launch)):
+            teams: dict[object, dict[int, list[tuple[Run, int]]]] = defaultdict(lambda: defaultdict(list))
+            for each in phase:
+                for number in range(each.cores):
+                    block, member = each.task.place_of(number) if each.task.has_partner else (None, 0)
+                    teams[block][member].append((each, number))
+            for team in teams.values():
+                partners = Block()
+                partners.run(
+                    {
+                        member: partial(work, _Core(kernel, dict(memory), partners, member), runs)
+                        for member, runs in team.items()
+                    }
+                )
+
+    def work(core: _Core, runs: list[tuple[Run, int]]) -> None:
         with np.errstate(all="ignore"):
-            for task_run in (each for launch in tiling.launches for each in launch):
-                for number in range(task_run.cores):
-                    functions[task_run.task](task_run, number, core.visit, core.read)
+            for each, number in runs:
+                functions[each.task](each, number, core.visit, core.read)
 
     return run
 
@@ -64,7 +81,11 @@ def _describe(op: Op) -> Any:
         return shape_of(op.result), op.start, getattr(op, "first", 0)
     if isinstance(op, tile.Value):
         return shape_of(op.result), getattr(op, "value", 0)
-    return () if isinstance(op, flow.Yield) else None
+    if isinstance(op, products.CubeTile):
+        return tuple(shape_of(op.result) if op.results else ()), *(
+            getattr(op, field, None) for field in ("offset", "pitch", "strip", "valid", "restart")
+        )
+    return () if isinstance(op, flow.Yield | cube.CrossCoreFlag) else None
 
 
 def _grid(counts: tuple[int, ...], offset: int, strides: tuple[int, ...]) -> Array:
@@ -80,8 +101,8 @@ def _not_negative(positions: Array) -> Array:
 
 
 class _Core:
-    def __init__(self, kernel: flow.Kernel, memory: dict[SSAValue, Array]) -> None:
-        self.kernel, self.values = kernel, memory
+    def __init__(self, kernel: flow.Kernel, memory: dict[SSAValue, Array], block: Block, member: int) -> None:
+        self.kernel, self.values, self.block, self.member = kernel, memory, block, member
         self.axes: dict[Int, tuple[tile.Axis, int]] = {}  # each with its size
         self.lengths: dict[SSAValue, int] = {}  # of lists
 
@@ -91,6 +112,12 @@ class _Core:
                 self.axes[symbol(op.var)] = op, fields
             elif isinstance(op, flow.For | flow.Yield):
                 self.carry(op)
+            elif isinstance(op, cube.CrossCoreFlag):
+                (self.block.send if isinstance(op, cube.CrossCoreSet) else self.block.receive)(
+                    self.member, op.id
+                )
+            elif isinstance(op, products.CubeTile):
+                self.on_cube(op, *fields)
             elif isinstance(op, tile.Store):
                 value = self.values[op.operands[1]]
                 at, valid = self.addresses(op, *fields[:-1])
@@ -102,6 +129,35 @@ class _Core:
                 self.values[op.result] = np.broadcast_to(value, fields[0])
         except IndexError:
             raise AscError(f"{op.name} is out of bounds", self.kernel.place(op.line)) from None
+
+    def on_cube(
+        self,
+        op: Op,
+        shape: tuple[int, ...],
+        offset: int,
+        pitch: int,
+        strip: int | None,
+        valid: int,
+        restart: int,
+    ) -> None:
+        match op, *(self.values[operand] for operand in op.operands):
+            case (products.Sums(),):
+                self.values[op.result] = np.zeros(shape, NUMPY_TYPES[dtype_of(op.result)])
+            case products.Matrix(), memory:
+                rows, columns = np.indices(shape, sparse=True)
+                at = (
+                    offset
+                    + rows * pitch
+                    + (columns if strip is None else columns // pitch * strip + columns % pitch)
+                )
+                self.values[op.result] = (
+                    memory[_not_negative(at)].astype(np.float64) if valid else np.zeros(shape)
+                )
+            case products.Multiply(transposed=turns), sums, *operands:
+                left, right = (each.T if turn else each for each, turn in zip(operands, turns, strict=True))
+                sums[...] = left @ right + (0 if restart else sums)
+            case _, memory, sums:
+                memory[_not_negative(_grid(sums.shape, offset, (pitch, 1)))] = sums
 
     def read(self, op: flow.Read, at: int) -> int:
         return self.lengths[op.tensor] if at == tile.LENGTH_AT else int(self.values[op.tensor].flat[at])

@@ -44,13 +44,15 @@ from ascdsl.symbolic.expr import (
     symbols,
 )
 from ascdsl.targets import DEFAULT_SOC, SOCS
-from ascdsl.targets.chip import Chip
+from ascdsl.targets.atlas_a2 import VECTOR_CORES
+from ascdsl.targets.chip import Chip, Core
 
 FORMAT_VERSION = 1  # of saved IR; `dialects/migration.py` reads the earlier ones
 MAX_SLOTS = 2
 MOST_TRIPS = 2**30  # of the author's loops
 # What a kernel's `bindings` may say of a tensor.
 ABSENT, STRIDED = "None", "strided"
+VECTOR, CUBE = "vector", "cube"  # the kinds of core
 
 
 class RegionOp(Op):
@@ -117,6 +119,15 @@ class Kernel(RegionOp):
     @property
     def max_cores(self) -> int:
         return self.cores or self.chip.cores
+
+    @property
+    def max_blocks(self) -> int:
+        """A block is a cube core and its vector cores."""
+        return max(self.max_cores // VECTOR_CORES, 1)
+
+    @property
+    def kinds_of_core(self) -> set[str]:
+        return {task.on for task in self.tasks}
 
     @property
     def parameters(self) -> list[Tensor | Parameter]:
@@ -343,6 +354,18 @@ class Read(Binding):
 
 
 @op_definition
+class Running(Binding):
+    """Bind the `sum` or the `max` of 0 and of what `value` was each earlier time that the core came here."""
+
+    name = "flow.running"
+    value = Field[Int]()
+    function = Field[str]("sum")
+
+    def check(self) -> None:
+        self.expect(self.function in ("sum", "max"), "the function is sum or max")
+
+
+@op_definition
 class Yield(Op):
     """Ends a region, and gives its values to the op that holds it."""
 
@@ -463,7 +486,10 @@ class Task(RegionOp):
 
     Tasks with the same `launch` number share one launch and are independent of each other: a core runs
     its tasks in order, draining all pipes in between. Launches run in ascending order. A launch with
-    no core to run is skipped.
+    no core to run is skipped. Within a launch, all cores finish one `phase` before any starts the next.
+
+    It runs `on` the vector cores or on the cube cores. Only cross-core flags order a task of the one kind
+    with a task of the other, whose cores `2 * b` and `2 * b + 1` then belong to cube core `b`.
     """
 
     name = "flow.task"
@@ -471,17 +497,55 @@ class Task(RegionOp):
     title = Field[str]()
     variant = Field[str]("")  # the iteration structure, for people
     launch = Field[int](0)
+    phase = Field[int](0)
+    on = Field[str](VECTOR)
     cores = Field[Int](1)
     why = Field[str]("")  # why it cannot be part of an earlier launch
     tile = Field[Shape](())  # elements along each axis of a full tile
     fits = Field[str]("")  # the `flow.define` that the allocator adds this task's footprint to
     footprint = Field[Int](0)  # on-chip bytes, once allocated
+    arithmetic = Field[Int](
+        0
+    )  # of a cube task: its multiplications, with no padding, for the profiler's floor
+
+    @property
+    def is_cube(self) -> bool:
+        return self.on == CUBE
+
+    @property
+    def core(self) -> Core:
+        chip = kernel_of(self).chip
+        return chip.cube_core if self.is_cube else chip.vector_core
+
+    @property
+    def has_partner(self) -> bool:
+        return any(op.name.startswith("vec.cross_core") for op in walk(self.body))
+
+    @property
+    def max_cores(self) -> int:
+        kernel = kernel_of(self)
+        if self.is_cube:
+            return kernel.max_blocks
+        return VECTOR_CORES if kernel.max_cores < VECTOR_CORES and self.has_partner else kernel.max_cores
+
+    def place_of(self, core: int) -> tuple[int, int]:
+        """The block of one of its cores, and its number there. The cube core is the first."""
+        return (core, 0) if self.is_cube else (core // VECTOR_CORES, 1 + core % VECTOR_CORES)
 
     def _slot_counts(self) -> Iterator[tuple[For, Int]]:
         loops = (op for op in walk(self.body) if isinstance(op, For))
         return ((loop, count) for loop in loops for count in (loop.slots, loop.load_slots))
 
+    def check_in_place(self) -> None:
+        self.expect(
+            not self.phase or CUBE in kernel_of(self).kinds_of_core,
+            "only a kernel with a cube task has phases",
+        )
+        for op in walk(self.body):
+            op.expect(getattr(op, "CORE", self.on) == self.on, f"cannot run on a {self.on} core")
+
     def check(self) -> None:
+        self.expect(self.on in (VECTOR, CUBE), f"runs on '{VECTOR}' or on '{CUBE}'")
         on_device = {op.var for op in walk(self.body) if isinstance(op, Binding)}
         for loop, count in self._slot_counts():
             is_known = CORE not in calls_in(count) and not symbols(count) & on_device
@@ -497,6 +561,12 @@ class Task(RegionOp):
 
 def kernel_of(op: Operation) -> Kernel:
     while not isinstance(op, Kernel):
+        op = cast(Operation, op.parent_op())
+    return op
+
+
+def task_of(op: Operation) -> Task:
+    while not isinstance(op, Task):
         op = cast(Operation, op.parent_op())
     return op
 
@@ -517,6 +587,7 @@ FLOW = Dialect(
         Define,
         Largest,
         Read,
+        Running,
         Yield,
         If,
         For,

@@ -62,7 +62,7 @@ KINDS = {
     "whole": "every tile holds all of it",
 }
 ARRANGEMENTS = ("padded", "contiguous", "transposed", "square")
-CROSSINGS = ("resident", "streamed", "split", "sorted")
+CROSSINGS = ("resident", "streamed", "split", "sorted", "cube")
 TAKES = ("each", "all", "short", "long")  # see the pass `balance-segments`
 COMBINERS = {"sum": "add", "prod": "mul", "max": "maximum", "min": "minimum"}
 
@@ -95,7 +95,11 @@ class Generic(flow.RegionOp):
     WITHIN: ClassVar[Within] = Within.HOST
     fused = Field[bool](False)
     launch = Field[int](0)
+    phase = Field[int](0)  # within that launch
     why = Field[str]("")  # why it cannot be part of an earlier launch
+    when = Field[Int](1)  # it runs only where this holds
+    usual = Field[bool](False)  # only its usual variants are wanted, which surely fit
+    panels = Field[str]("")  # the `nest.panels` that it runs in
     segments = Field[str]("")  # the `nest.segments` that it runs in
     takes = Field[str]("each")  # which of those segments
     chunk_rows = Field[Int](0)  # a segment of up to so many rows is never long
@@ -315,6 +319,7 @@ class Load(Access):
     fill = Field[Int](0, real=True)
     bits = Field[str]("")
     gaps = Field[int](0)  # as for `tile.load`
+    strip = Field[Int | None](None)  # as for `tile.matrix`; only a product's operand has one
     apart = Field[bool](False)  # no store of the kernel touches what it reads
     once = Field[bool](False)  # the kernel reads these bytes only here
     fresh = Field[bool](False)
@@ -326,6 +331,8 @@ class Load(Access):
     def check(self) -> None:
         self.expect(flow.role_of(self.tensor) not in ("", "out"), "needs a flow.tensor that holds something")
         self.expect(self.bits in ("", "lsb", "msb"), "the bits come 'lsb' or 'msb' first")
+        users = {use.operation.name for use in self.result.uses}
+        self.expect(self.strip is None or users <= {"nest.product"}, "only a product can read by strips")
         self.expect(not self.bits or not (self.index or self.masks), "bits are read with no index or mask")
         self.expect(
             isinstance(self.parent_op(), Generic | Loop), "must stand in a nest.generic or a nest.loop"

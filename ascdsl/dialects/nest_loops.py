@@ -1,6 +1,6 @@
 """What makes a whole nest legal, beyond each op alone: its iterators must allow for what its ops do."""
 
-from ascdsl.dialects import flow, nest, segments
+from ascdsl.dialects import flow, nest, products, segments
 from ascdsl.dialects.base import dtype_of, ops, walk
 from ascdsl.dialects.nest import Axes, axes_of, over
 from ascdsl.symbolic.expr import divide, symbol, symbols
@@ -30,6 +30,13 @@ def check_nest(generic: nest.Generic) -> None:
     )
     if generic.crossing == "sorted":
         _check_sorted(generic)
+    generic.expect(not generic.panels or products.panels_of(generic), "'panels' must name a nest.panels")
+    if (product := products.product_in(generic)) and generic.fused:
+        _check_product(generic, product)
+    generic.expect(
+        (generic.crossing == "cube") == bool(product and generic.panels),
+        "only a product on panels crosses by 'cube'",
+    )
     if generic.fused:
         _check_kinds(generic, names)
 
@@ -46,6 +53,21 @@ def _check_sorted(generic: nest.Generic) -> None:
             )
         else:
             op.expect(isinstance(op, nest.Iterator | nest.Sort), "cannot stand in a nest that is 'sorted'")
+
+
+def _check_product(generic: nest.Generic, product: products.Product) -> None:
+    for op in ops(generic.body):
+        is_cast = isinstance(op, nest.Map) and op.function == "cast" and op.operands[0] is product.result
+        is_store = (
+            isinstance(op, nest.Store)
+            and op.rows is None
+            and not op.masks
+            and op.value.owner not in product.loads
+        )
+        is_legal = is_cast or is_store or op in (product, *product.loads) or isinstance(op, nest.Iterator)
+        op.expect(
+            is_legal, "cannot stand in the nest of a product, which only loads, multiplies, rounds and stores"
+        )
 
 
 def _check_kinds(generic: nest.Generic, names: Axes) -> None:

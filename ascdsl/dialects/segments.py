@@ -20,6 +20,7 @@ from xdsl.irdl import operand_def
 
 from ascdsl.dialects import flow, tensor
 from ascdsl.dialects.base import Field, Op, ValueType, Within, dtype_of, op_definition, ops, shape_of
+from ascdsl.dialects.products import Panels
 from ascdsl.dtypes import integer_range
 from ascdsl.symbolic.expr import Int, le, lt, symbols
 
@@ -140,9 +141,9 @@ def holds_bounds(value: SSAValue) -> bool:
     return isinstance(op := value.owner, flow.Tensor) and op.bounds_of is not None
 
 
-def binders(kernel: Op) -> dict[str, Loop | Read]:
+def binders(kernel: Op) -> dict[str, Loop | Read | Panels]:
     """The op behind each name that only the cores can know."""
-    return {name: op for op in ops(kernel.body) if isinstance(op, Loop | Read) for name in op.names}
+    return {name: op for op in ops(kernel.body) if isinstance(op, Loop | Read | Panels) for name in op.names}
 
 
 def loops_by_name(kernel: Op) -> dict[str, Loop]:

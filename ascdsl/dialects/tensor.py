@@ -20,7 +20,7 @@ from ascdsl.builtins.reductions import Reduction
 from ascdsl.dialects.base import Field, Op, Shape, ValueType, Within, dtype_of, op_definition, shape_of
 from ascdsl.dialects.flow import Counted, Yield, role_of, same_types, yielded
 from ascdsl.dialects.tile import UPDATES
-from ascdsl.dtypes import BYTES, FLOATS, LANGUAGE_TYPES
+from ascdsl.dtypes import BYTES, FLOATS, LANGUAGE_TYPES, SUMMED_IN
 from ascdsl.symbolic.expr import Int, call, constant, either, eq, every, le, lt, product, total
 
 
@@ -383,6 +383,28 @@ class Sort(Unary):
         yield le(count, length), "takes more elements than its axis has"
 
 
+@op_definition
+class Matmul(Value):
+    """`[..., M, K]` by `[..., K, N]`, of one rank and one type. Floats are summed in f32, and i8 in i32."""
+
+    name = "tensor.matmul"
+    left = operand_def(ValueType)
+    right = operand_def(ValueType)
+
+    def check(self) -> None:
+        first, second = shape_of(self.left), shape_of(self.right)
+        self.expect(
+            dtype_of(self.left) == dtype_of(self.right) in SUMMED_IN, "takes two of f16, bf16, f32 or i8"
+        )
+        self.expect(
+            len(first) == len(second) > 1 and first[-1] == second[-2], "the operands' shapes do not agree"
+        )
+        batch = broadcast_shapes([first[:-2], second[:-2]])
+        self.expect_result(
+            SUMMED_IN[dtype_of(self.left)], None if batch is None else (*batch, first[-2], second[-1])
+        )
+
+
 class View(Value):
     """It only picks and rearranges elements."""
 
@@ -713,6 +735,6 @@ TENSOR = Dialect(
         *elementwise.values(),
         Broadcast, Reshape, Slice, Pad, Transpose, Concat, Take, TakeAlong, ScatterAlong, UnpackBits,
         SubReluCast, Softmax, LogSoftmax, AdjustSoftmaxRes, Normalize, LayerNorm, RmsNorm, Dropout,
-        Sort, Loop, Reload,
+        Sort, Matmul, Loop, Reload,
     ],
 )  # fmt: skip

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from ascdsl.dialects import flow, lowered, tile, vec
+from ascdsl.dialects import flow, lowered, products, tile, vec
 from ascdsl.dialects.base import Op, has_layout, layout_of, shape_of, type_of, walk
 from ascdsl.symbolic.expr import CORE, Int, calls_in, eq, lt, symbol, symbols
 
@@ -12,7 +12,12 @@ from ascdsl.symbolic.expr import CORE, Int, calls_in, eq, lt, symbol, symbols
 def check_tile_task(task: flow.Task) -> None:
     """Each op must have passed its own verifier."""
     inside = list(walk(task.body))
-    if any(op.dialect_name() == "tile" for op in inside):
+    if task.is_cube:
+        for op in inside:
+            op.expect(
+                op.dialect_name() != "tile" or isinstance(op, products.CubeTile), "cannot run on a cube core"
+            )
+    elif any(op.dialect_name() == "tile" for op in inside):
         axes: dict[Int, tile.Axis] = {symbol(axis.var): axis for axis in tile.axes_of(task)}
         _check_values(inside, axes)
         _check_numbers(inside, axes)

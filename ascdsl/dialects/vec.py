@@ -19,13 +19,13 @@ from xdsl.traits import (
 )
 
 from ascdsl.dialects.base import Field, Op, Shape, ValueType, Within, dtype_of, op_definition, producer
-from ascdsl.dialects.flow import Read, RegionOp, Tensor
+from ascdsl.dialects.flow import VECTOR, Read, RegionOp, Tensor, task_of
 from ascdsl.dtypes import BYTES, FLOATS
 from ascdsl.symbolic.expr import Int
 from ascdsl.targets.atlas_a2 import REPEAT
 from ascdsl.targets.instructions import INSTRUCTIONS, LISTS, Form, Instruction
 
-PIPES = ("S", "V", "MTE2", "MTE3")
+UB = "UB"  # the memory of a vector core
 SCALAR_PIPE = "S"  # it runs `flow.read`, and issues the work of the others
 _TYPES_OF_ROLES = {"bits": "u8", "offsets": "u32", "payloads": "u32"}
 
@@ -49,13 +49,18 @@ class Buffer(Op):
 
     name = "vec.buffer"
     traits = traits_def(_AllocatesResult())
-    MEMORY: ClassVar[str] = "UB"
     buffer = result_def(ValueType)
+    memory = Field[str](UB)
     size = Field[Int]()
     address = Field[Int | None](None)  # None until allocated
     partition = Field[int | None](None)
     slot = Field[Int](0)
     small = Field[bool](False)  # beside a tile, so not worth a barrier to reuse
+
+    def check_in_place(self) -> None:
+        memories = task_of(self).core.memories
+        self.expect(self.memory in memories, f"on this core, the memory is one of {', '.join(memories)}")
+        self.expect(self.memory == UB or self.address is not None, "needs an address on a cube core")
 
 
 @op_definition
@@ -86,6 +91,7 @@ class Work(Op):
     """
 
     traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
+    CORE: ClassVar[str] = VECTOR
     PIPE: ClassVar[str]
     routine = Field[str]("")
 
@@ -212,6 +218,7 @@ class Counter(RegionOp):
     """Counter mode: each instruction inside covers `count` lanes in all, with its own strides."""
 
     name = "vec.counter"
+    CORE: ClassVar[str] = VECTOR
     count = Field[Int]()
 
     @staticmethod
@@ -245,6 +252,10 @@ class Transfer(Work):
     memory_gap = Field[Int](0)
     chip_gap = Field[Int](0)
     indexed = Field[bool](False)  # its address comes from a tensor, so it may meet an indexed store
+
+    @property
+    def offsets(self) -> Shape:
+        return self.at
 
     @property
     def memory_operand(self) -> int:
@@ -320,9 +331,10 @@ class Flag(Op):
         source, _, target = self.event.partition("_")
         return source, target
 
-    def check(self) -> None:
-        source, target = self.pipes
-        self.expect(source in PIPES and target in PIPES and source != target, f"no event '{self.event}'")
+    def check_in_place(self) -> None:
+        task, pipes = task_of(self), set(self.pipes)
+        is_legal = len(pipes & task.core.pipes.keys()) == 2 and not (task.is_cube and SCALAR_PIPE in pipes)
+        self.expect(is_legal, f"no event '{self.event}'")
 
 
 @op_definition
@@ -340,8 +352,9 @@ class Barrier(Op):
     name = "vec.barrier"
     pipe = Field[str]("V")
 
-    def check(self) -> None:
-        self.expect(self.pipe in ("V", "MTE2", "MTE3", "ALL"), f"no barrier for pipe '{self.pipe}'")
+    def check_in_place(self) -> None:
+        pipes = {*task_of(self).core.pipes, "ALL"} - {SCALAR_PIPE}
+        self.expect(self.pipe in pipes, f"no barrier for pipe '{self.pipe}'")
 
 
 VEC = Dialect(

@@ -22,6 +22,7 @@ from ascdsl.dialects import tensor
 from ascdsl.dialects.base import dtype_of
 from ascdsl.diff import intervals
 from ascdsl.diff.intervals import Interval
+from ascdsl.diff.products import product
 from ascdsl.diff.scatters import scattered
 from ascdsl.diff.searches import searched
 from ascdsl.diff.sorts import sorted_positions, sorted_values
@@ -89,6 +90,9 @@ class Bounds(Interpreter[Interval]):
 
     def search(self, table: Interval, values: Interval, right: bool) -> Interval:
         return searched(table, values, right)
+
+    def matmul(self, left: Interval, right: Interval) -> Interval:
+        return product(left, right)
 
     def reduce(self, function: str, value: Interval, over: Over) -> Interval:
         result = super().reduce(function, value, over)

@@ -24,6 +24,7 @@ from ascdsl.dialects import flow, tensor
 from ascdsl.diff import intervals
 from ascdsl.diff.bounds import Bounds, Fold
 from ascdsl.diff.intervals import Interval
+from ascdsl.diff.products import rounding_error
 
 RUNS = 8  # in f32
 _GAPS = 8  # a cut interval reaches this many root-mean-square gaps to either side
@@ -101,6 +102,14 @@ class NarrowedBounds(Interpreter[Traced]):
 
     def search(self, table: Traced, values: Traced, right: bool) -> Traced:
         return Traced(self.bounds.search(table.allowed, values.allowed, right))
+
+    def matmul(self, left: Traced, right: Traced) -> Traced:
+        allowed = self.bounds.matmul(left.allowed, right.allowed)
+        if not is_float(allowed.low):
+            return Traced(allowed)
+        a, b = (np.abs(each.all_runs()[0]) for each in (left, right))
+        error = rounding_error(a @ b, a.shape[-1])
+        return _narrowed(allowed, self._disturbed(_each_run(np.matmul, left, right), error / _GAPS))
 
     def _combined(self, function: str, value: Traced, allowed: Interval, over: Fold) -> Traced:
         if not is_float(allowed.low) or allowed.is_point:

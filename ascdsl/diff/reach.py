@@ -32,7 +32,8 @@ class Reach:
         weights, bounds = [run.cores * run.times], typical_bounds(run)
 
         def first_trip(loop: flow.For, trips: range) -> Iterator[int]:
-            if loop.slot is not None and len(trips) >= _TRIPS:
+            has_slots = loop.slot is not None or any(isinstance(op, flow.Running) for op in loop.body.ops)
+            if has_slots and len(trips) >= _TRIPS:
                 reached.ops.add(loop)
             weights.append(weights[-1] * len(trips))
             yield from trips[:1]

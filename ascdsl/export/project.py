@@ -5,8 +5,8 @@ from pathlib import Path, PurePath
 
 from ascdsl.api.invocation import Invocation
 from ascdsl.api.variant import Variant
-from ascdsl.backends.ascendc import emit
 from ascdsl.backends.ascendc.driver.process import DRIVER
+from ascdsl.backends.ascendc.file import emit_by_type
 from ascdsl.backends.ascendc.interface import c_header, interfaces
 from ascdsl.backends.ascendc.names import words
 from ascdsl.backends.cpu import RUNTIME, RUNTIME_FLAGS, runtime_files
@@ -26,7 +26,10 @@ def project_files(variants: Sequence[Variant], calls: Sequence[Invocation]) -> d
         **{f"host/{path.relative_to(RUNTIME)}": path for path in runtime_files()},
     }
     files = {name: path.read_bytes() for name, path in copied.items()}
+    texts = emit_by_type(kernels)
+    sources = {f"{library}{f'_{type.lower()}' * (len(texts) > 1)}.cpp": text for type, text in texts.items()}
     settings = {
+        "SOURCES": " ".join(sources),
         "LIBRARY": library,
         "SOC": kernels[0].chip.vendor_name,
         "RUNTIME_FLAGS": " ".join(RUNTIME_FLAGS),
@@ -37,7 +40,7 @@ def project_files(variants: Sequence[Variant], calls: Sequence[Invocation]) -> d
         files[name] = (_TEMPLATE / name).read_bytes()
         for key, value in settings.items():
             files[name] = files[name].replace(f"@{key}@".encode(), value.encode())
-    files[f"{library}.cpp"] = emit(kernels).encode()
+    files |= {name: text.encode() for name, text in sources.items()}
     files[f"{library}.h"] = c_header(kernels).encode()
     by_variant = dict(zip(variants, interfaces(kernels), strict=True))
     return files | case_files([(by_variant[call.variant], call) for call in calls], f"{library}.h")

@@ -10,6 +10,7 @@ from ascdsl.builtins import ELEMENTWISE
 from ascdsl.builtins.record import Builtin, promoted
 from ascdsl.grammar.conversions import cast, cast_scalar, common_type, promote
 from ascdsl.grammar.emitter import Emitter
+from ascdsl.grammar.products import matmul
 from ascdsl.grammar.source import Mistake
 from ascdsl.grammar.values import (
     FALSE,
@@ -58,6 +59,8 @@ def unary(b: Emitter, sign: str, operand: Value) -> Number:
 
 
 def binary(b: Emitter, sign: str, left: Value, right: Value) -> Number:
+    if sign == "@":
+        return matmul(b, left, right)
     are_types = isinstance(left, str) and isinstance(right, str)
     if sign in ("==", "!=") and (are_types or left is None or right is None):
         return Scalar("bool", int((left == right) == (sign == "==")))

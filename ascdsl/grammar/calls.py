@@ -8,6 +8,7 @@ from ascdsl.grammar import (
     arithmetic,
     indexing,
     operations,
+    products,
     reductions,
     scans,
     scatters,
@@ -28,6 +29,7 @@ BUILTINS: dict[str, Callable[..., Value]] = (
     | indexing.BUILTINS
     | scatters.BUILTINS
     | sorting.BUILTINS
+    | products.BUILTINS
 )
 # NumPy's and PyTorch's names, where spelling alone would not find ours.
 OTHER_NAMES = {
@@ -42,6 +44,8 @@ def hint_for(name: str, others: Iterable[str]) -> str:
     """The end of the message about an unknown function."""
     if name == "range":
         return "; it stands only in a for loop, and iota(N) is a tensor of the same numbers"
+    if name in ("matmul", "dot", "mm", "bmm", "linear"):
+        return "; a matrix product is written a @ b"
     return did_you_mean(OTHER_NAMES.get(name, name), [*BUILTINS, *others])
 
 

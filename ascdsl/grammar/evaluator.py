@@ -22,7 +22,7 @@ from ascdsl.grammar.loops import run_loop
 from ascdsl.grammar.scatters import REDUCERS
 from ascdsl.grammar.source import Mistake, Refusal, Source, did_you_mean
 from ascdsl.grammar.tensors import DeviceTensor
-from ascdsl.grammar.values import FALSE, TRUE, Scalar, Value, as_number, as_scalar, describe
+from ascdsl.grammar.values import FALSE, TRUE, Scalar, Text, Value, as_number, as_scalar, describe
 from ascdsl.symbolic.expr import real
 
 _WORDS: dict[str, Value] = {
@@ -213,6 +213,8 @@ class Evaluator:
         match node:
             case syntax.Name(name):
                 value = self._look_up(name)
+            case syntax.Literal(text) if text.type == "STRING":
+                value = Text(text[1:-1])
             case syntax.Literal(text):
                 value = _WORDS[text] if text in _WORDS else self._number(text.lower().replace("_", ""))
             case syntax.Binary():

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 # What the cores can do for one segment at a time.
 _IN_SEGMENTS = (
     *(tensor.Constant, tensor.Iota, tensor.Elementwise, tensor.Conversion, tensor.View, tensor.UnpackBits),
-    *(tensor.Reduce, tensor.Scan, tensor.OnRows, tensor.Dropout, tensor.Store),
+    *(tensor.Reduce, tensor.Scan, tensor.Matmul, tensor.OnRows, tensor.Dropout, tensor.Store),
 )
 
 

@@ -14,12 +14,14 @@ _COMPARISONS = {"<", "<=", ">", ">=", "==", "!="}
 _LOGIC = "the logical operators are '&', '|' and '~'; put each comparison in parentheses"
 _CONTINUE = "to continue a statement on the next line, put it in parentheses"
 _LOOPS = "a loop is written for t in range(L) { }"
-_STRINGS = "there are no strings but an import's \"path\", and comments start with '#'"
+_STRINGS = (
+    "there are no strings but an import's \"path\" and einsum's \"equation\", and comments start with '#'"
+)
 _IMPORTS = 'an import goes at the top of the file, as in import "norms.asc"'
 # What people carry over from Python and C++.
 _HABITS = {
     ".": "there are no attributes or methods: write exp(x) or sum(x), and name extents in the signature",
-    "@": "there is no matrix product or decorator",
+    "@": "there are no decorators, and '@' stands between the operands of a matrix product",
     "\\": _CONTINUE,
     **dict.fromkeys(("?", "if"), "choose between values with where(condition, a, b)"),
     "is": "ask for an optional tensor with '== None' or '!= None'",
@@ -74,7 +76,7 @@ def _token(error: UnexpectedToken) -> str:
     before = recent[-1] if recent else ""
     if token in ("//", "/") and ("NUMBER" in accepted or "_KERNEL" in accepted or "NAME" in accepted):
         return f"unexpected '{token}'; comments start with '#'"
-    if "STRING" in accepted:
+    if "STRING" in accepted and before == "import":
         return 'expected a path in double quotes, as in import "norms.asc"'
     if token.type == "STRING":
         return f"unexpected {token[:40]}; {_IMPORTS if before == 'import' else _STRINGS}"

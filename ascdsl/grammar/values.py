@@ -29,9 +29,16 @@ class Scalar:
         return self.value if self.kind == "f32" else call("to_real", self.value)
 
 
+@dataclass(frozen=True)
+class Text:
+    """What stands between double quotes."""
+
+    text: str
+
+
 Number: TypeAlias = Scalar | SSAValue
 # A string is an element type. A slice, None and the ellipsis are subscripts.
-Value: TypeAlias = "Number | str | tuple[Value, ...] | slice | Rows | EllipsisType | None"
+Value: TypeAlias = "Number | str | Text | tuple[Value, ...] | slice | Rows | EllipsisType | None"
 
 
 def type_of(number: Number) -> str:
@@ -56,6 +63,8 @@ def describe(value: Value) -> str:
         return f"a {'run-time' if getattr(value.value, 'symbols', None) else 'constant'} {kind}"
     if isinstance(value, SSAValue):
         return f"a tensor of {dtype_of(value)}"
+    if isinstance(value, Text):
+        return "a string"
     if isinstance(value, tuple):
         return f"a list of {len(value)} values"
     return f"the type {value}" if isinstance(value, str) else "None" if value is None else "a slice"

@@ -40,7 +40,7 @@ class Cursor(Scope):
             if (kind := type(op)) in kinds:
                 frame.before, self.line = op, op.line
                 yield op
-            elif kind is flow.Let or kind is flow.Read:
+            elif kind is flow.Let or kind is flow.Read or kind is flow.Running:
                 _note(frame, op)
             for region in op.regions:
                 frame.before = op

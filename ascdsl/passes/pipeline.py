@@ -68,6 +68,8 @@ BUILT_IN = (
     Step("cheapen-conditions", "nest", "schedule"),
     # Iterators can be merged only once it is known which ops share them.
     Step("arrange", "nest", "schedule"),
+    # Once a product's batches are merged. It copies nests, which then read their inputs twice.
+    Step("plan-products", "nest", "schedule"),
     Step("mark-single-reads", "nest", "schedule"),
     # It may copy a nest, which would look like a second reader of its inputs.
     Step("balance-segments", "nest", "schedule"),
@@ -81,12 +83,16 @@ BUILT_IN = (
     # Cores share a row by combining the states of folds.
     Step("split", "nest", "schedule"),
     # Only now are all launches known.
+    Step("share-launches", "nest", "schedule"),
+    # It sees all that shares a launch.
     Step("separate-launches", "nest", "schedule"),
     # It may add a launch, which delays those of the other nests.
     Step("tile-long-sorts", "nest", "schedule"),
     Step("tile", "nest", "schedule"),
     # Until now, each part's tensors needed roles of their own.
     Step("inline-parts", "tile", "schedule"),
+    # First, so that the other passes of the group find nothing to do in a cube task.
+    Step("lower-products", "tile", "vectorize"),
     # Keys are made with any arithmetic.
     Step("make-keys", "tile", "vectorize"),
     # Reductions of integers are exact only for as many elements as a tile has.

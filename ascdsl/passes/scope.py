@@ -100,7 +100,7 @@ class Scope:
     def name_for(self, base: str, depth: int) -> str:
         """Blocks of a task that follow each other may bind the same name."""
         names = self.names
-        if depth == HOST:
+        if depth == HOST or isinstance(self.frames[depth].block.parent_op(), flow.Define):
             names.on_core.discard(name := names.fresh(base))
             return name
 
@@ -132,7 +132,9 @@ class Scope:
 
     @contextmanager
     def inside(self, op: Op) -> Iterator[None]:
-        self.frames.append(Frame(op.body, {op.var} if isinstance(op, flow.For) else set()))
+        self.frames.append(
+            Frame(op.body, {op.var} if isinstance(op, flow.For) else {*getattr(op, "parameters", ())})
+        )
         yield
         frame = self.frames.pop()
         if isinstance(op, flow.Task):

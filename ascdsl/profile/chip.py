@@ -7,6 +7,7 @@ from ascdsl.dialects import flow
 from ascdsl.profile.assumptions import Assumptions
 from ascdsl.profile.code import fewest_lines
 from ascdsl.profile.traffic import Stream, Traffic
+from ascdsl.targets.atlas_a2 import VECTOR_CORES
 from ascdsl.targets.chip import Chip
 from ascdsl.targets.costs import Costs
 
@@ -49,8 +50,11 @@ def floor_us(
     assumptions: Assumptions,
     cores: Sequence[int],
     with_gaps: bool = False,
+    arithmetic_us: float = 0,
 ) -> float:
     """One launch that moves each byte of the caller's tensors once, on the best number of these `cores`.
+
+    Its matrix products take `arithmetic_us` on one cube core, at the peak rate.
 
     `with_gaps` counts what a load reads between the elements of a slice with a step too.
     """
@@ -66,11 +70,11 @@ def floor_us(
             written += min(stores[0][0].size, sum(times * s.distinct for s, times in stores)) if stores else 0
     chip, costs = kernel.chip, kernel.chip.costs
     shared = (read + _spill(written, read, chip, assumptions)) / costs.hbm_rate
-    one_core = max(read / costs.load_rate, written / costs.store_rate)
-    lines = fewest_lines(costs)
+    one_core = max(read / costs.load_rate, written / costs.store_rate, VECTOR_CORES * arithmetic_us)
+    lines, sharing = fewest_lines(costs), VECTOR_CORES if arithmetic_us else 1  # cube cores may run alone
     return min(
-        launch_us(costs, count)
-        + assumptions.cold_start_us(costs, lines, count)
+        launch_us(costs, count // sharing)
+        + assumptions.cold_start_us(costs, lines, count // sharing)
         + max(shared, one_core / count)
         for count in cores
     )
@@ -104,7 +108,10 @@ def _through_l2(launches: Sequence[Traffic], chip: Chip) -> Memory:
         memory.hbm_read += stream.moved - hits
         memory.bypassed += stream.bypassed
     streams = [*launch.loads.values(), *launch.stores.values()]
-    memory.misaligned = chip.costs.misaligned_bytes * sum(stream.misaligned for stream in streams)
+    rows = sum(
+        stream.misaligned_rows * (1 - memory.hit_shares[tensor]) for tensor, stream in launch.loads.items()
+    )
+    memory.misaligned = chip.costs.misaligned_bytes * (rows + sum(stream.misaligned for stream in streams))
     memory.written = sum(stream.moved for stream in launch.stores.values())
     return memory
 

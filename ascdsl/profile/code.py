@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from xdsl.ir import Block
 
-from ascdsl.dialects import flow, vec
+from ascdsl.dialects import cube, flow, vec
 from ascdsl.dialects.base import Op, expressions_in, ops, walk
+from ascdsl.profile.cube import queue_entries
 from ascdsl.symbolic.expr import CORE, Call, Expr, Int, Sum, Symbol, parts, symbols
 from ascdsl.targets.costs import Costs
 from ascdsl.targets.instructions import Form
@@ -86,7 +87,7 @@ class _Reader:
             pending.update(self.own_parts(op))
             if isinstance(op, flow.If):
                 pending.update(self.branch(op.body, known) + self.branch(op.otherwise, known))
-            elif not isinstance(op, flow.Let | vec.View):
+            elif not isinstance(op, flow.Let | flow.Running | vec.View):
                 self.sites[op], pending = pending, Parts()
                 if isinstance(op, flow.For):
                     self.sites[op.body] = self.block(op.body, set(known)) + Parts(loop=1)
@@ -151,11 +152,16 @@ class _Reader:
             case vec.Transfer():
                 fields = _variables(op.bursts, op.length, op.memory_gap, op.chip_gap)
                 found.update(copy=1, field=fields, offset=sum(at != 0 for at in op.at))
+            case cube.Work():  # which packs its fields into registers, as a copy does
+                fields = _variables(*(getattr(op, field) for field in op.LIMITS))
+                found.update(copy=queue_entries(op), field=fields, offset=sum(at != 0 for at in op.at))
+            case flow.Running():
+                found["operation"] = 1
             case vec.Counter():
                 found["counter"] = 1
             case vec.Buffer():
                 found["constant"] = isinstance(op.address, int) and self.is_new(op.address)
-            case vec.Flag() | vec.Barrier():
+            case vec.Flag() | vec.Barrier() | cube.CrossCoreFlag():
                 found.update(sync=1, field=isinstance(op, vec.Flag) and _variables(op.id))
             case flow.Read() if op.last is not None:  # for each offset that it reads
                 found.update(offset=1, loop=1, branch=1, operation=5)

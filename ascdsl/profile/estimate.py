@@ -3,17 +3,22 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
-from ascdsl.backends.program import Numbers, Run, Tiling, TilingFunction
-from ascdsl.dialects import flow
+from ascdsl.backends.ascendc.kernel_types import MIXED, type_of
+from ascdsl.backends.blocks import Block
+from ascdsl.backends.program import Numbers, Run, Tiling, TilingFunction, phases_of
+from ascdsl.dialects import cube, flow
+from ascdsl.dialects.base import dtype_of, walk
 from ascdsl.dialects.segments import holds_bounds
 from ascdsl.dtypes import BYTES
 from ascdsl.errors import AscError
 from ascdsl.profile.assumptions import USUAL, Assumptions
 from ascdsl.profile.chip import Memory, floor_us, launch_us, price_memory
-from ascdsl.profile.pipes import Core, compile_task
+from ascdsl.profile.pipes import Core, TimedCode, compile_task
 from ascdsl.profile.report import Buffer, Launch, Report, Task
 from ascdsl.profile.traffic import Share, Traffic, count_traffic
+from ascdsl.targets.atlas_a2 import BLOCK, SQUARE, VECTOR_CORES
 
 __all__ = ["Estimate", "Report", "profile"]
 
@@ -55,56 +60,113 @@ class Estimate:
         self.tiling = TilingFunction(kernel)(numbers, sample)
         if offsets is not None:
             _expect_offsets(kernel, self.tiling, offsets)
-        launches = self.tiling.launches
+        self.phases = [(launch, phase) for launch in self.tiling.launches for phase in phases_of(launch)]
+        launches = [phase for _, phase in self.phases]
         budget = _COPIES_BUDGET if sample else math.inf
         self.traffic = [count_traffic(runs, budget, l2_bypass=not cann_8_1) for runs in launches]
         memories = price_memory(self.traffic, kernel.chip, USUAL)
         self.timed = list(map(self._time, launches, self.traffic, memories))
 
-    def _time(self, runs: Sequence[Run], traffic: Traffic, memory: Memory) -> dict[int, Core]:
+    def _time(self, runs: Sequence[Run], traffic: Traffic, memory: Memory) -> dict[tuple[str, int], Core]:
+        """The cores by their kind and number. Those that report to each other are timed together."""
         codes = [compile_task(run, traffic, memory.hit_shares) for run in runs]
+        kinds = {run.task.on: run.task for run in runs}
+        are_coupled = any(run.task.has_partner for run in runs)
+        teams: dict[object, dict[int, tuple[str, int]]] = {}
+        for kind, shares in traffic.shares.items():
+            for index in range(len(shares)):
+                block, member = kinds[kind].place_of(index)
+                teams.setdefault(block if are_coupled else (kind, index), {})[member] = kind, index
+        wanted = {(kind, index) for kind, shares in traffic.shares.items() for index in _candidates(shares)}
         timed = {}
-        for index in _candidates(traffic.shares) if self.sample else range(len(traffic.shares)):
-            timed[index] = Core(self.kernel.chip, _TIMING_BUDGET if self.sample else math.inf)
-            for run, code in zip(runs, codes, strict=True):
-                if index < run.cores:
-                    timed[index].run(code, index)
+        for team in teams.values():
+            if not self.sample or wanted.intersection(team.values()):
+                work, partners = {}, Block()
+                for member, (kind, index) in team.items():
+                    budget = _TIMING_BUDGET if self.sample else math.inf
+                    core = timed[kind, index] = Core(self.kernel.chip, budget, kind, partners, member)
+                    work[member] = partial(_run_tasks, core, index, codes)
+                partners.run(work)
         return timed
 
     def report(self, assumptions: Assumptions = USUAL) -> Report:
         kernel, traffic = self.kernel, self.traffic
         memories = price_memory(traffic, kernel.chip, assumptions)
-        launches = zip(self.tiling.launches, self.timed, memories, strict=True)
+        phases = zip(self.phases, self.timed, memories, strict=True)
+        floor = partial(floor_us, kernel, traffic, assumptions, arithmetic_us=self._arithmetic_us())
         return Report(
             kernel=kernel,
             numbers=self.numbers,
             assumptions=assumptions,
             sampled=self.sample,
-            launches=[self._launch(runs, timed, memory, assumptions) for runs, timed, memory in launches],
+            launches=[self._launch(*runs, timed, memory, assumptions) for runs, timed, memory in phases],
             workspace_bytes=self.tiling.workspace_bytes,
-            floor_us=floor_us(kernel, traffic, assumptions, range(1, kernel.max_cores + 1)),
-            floor_with_gaps_us=floor_us(kernel, traffic, assumptions, range(1, kernel.max_cores + 1), True),
-            all_cores_floor_us=floor_us(kernel, traffic, assumptions, [kernel.max_cores]),
+            floor_us=floor(range(1, kernel.max_cores + 1)),
+            floor_with_gaps_us=floor(range(1, kernel.max_cores + 1), with_gaps=True),
+            all_cores_floor_us=floor([kernel.max_cores]),
         )
 
+    def _arithmetic_us(self) -> float:
+        """On one cube core, which multiplies two fractals a cycle."""
+        chip, cycles = self.kernel.chip, 0.0
+        for run in self.tiling.runs:
+            for op in [op for op in walk(run.task.body) if isinstance(op, cube.Mmad)][:1]:
+                item = BYTES[dtype_of(op.left)]
+                slower = chip.costs.cube.f32_factor if item == BYTES["f32"] else 1
+                cycles += run.times * run.evaluate(run.task.arithmetic) * item * slower / (SQUARE**2 * BLOCK)
+        return cycles / chip.clock_mhz
+
     def _launch(
-        self, runs: Sequence[Run], timed: dict[int, Core], memory: Memory, assumptions: Assumptions
+        self,
+        launch: Sequence[Run],
+        runs: Sequence[Run],
+        timed: dict[tuple[str, int], Core],
+        memory: Memory,
+        assumptions: Assumptions,
     ) -> Launch:
-        slowest = max(timed, key=lambda index: timed[index].cycles)
-        costs, cores = self.kernel.chip.costs, max(run.cores for run in runs)
-        lines = max(core.code_lines for core in timed.values()) + costs.tpipe_lines * self.cann_8_1
+        """One phase of it. Each kind of core fetches its own code, and the slower kind delays both."""
+        chip, costs, cores = self.kernel.chip, self.kernel.chip.costs, _cores_of(launch)
+        is_first = runs[0].task.phase == min(run.task.phase for run in launch)
+        slowest, cold_starts = [], []
+        for kind in dict.fromkeys(kind for kind, _ in timed):
+            own = {index: core for (other, index), core in timed.items() if other == kind}
+            slowest.append(max(own.items(), key=lambda item: item[1].cycles))
+            has_tpipe = self.cann_8_1 or kind == flow.CUBE
+            lines = max(core.code_lines for core in own.values()) + costs.tpipe_lines * has_tpipe
+            fetching = max(run.cores for run in runs if run.task.on == kind)
+            cold_starts.append(
+                (assumptions.cold_start_us(costs, lines, fetching) + costs.tpipe_us * has_tpipe, lines)
+            )
+        slowest.sort(key=lambda item: -item[1].cycles)
+        mixed_us = costs.cube.mixed_launch_us * (type_of(self.kernel) == MIXED)
         return Launch(
-            tasks=[_task(run, timed[0]) for run in runs],
-            launch_us=launch_us(costs, cores),
-            cold_start_us=assumptions.cold_start_us(costs, lines, cores) + costs.tpipe_us * self.cann_8_1,
-            code_lines=lines,
+            tasks=[_task(run, timed[run.task.on, 0]) for run in runs],
+            launch_us=launch_us(costs, cores) + mixed_us
+            if is_first
+            else costs.cube.barrier_cycles / chip.clock_mhz,
+            cold_start_us=max(cold_starts)[0],
+            code_lines=max(cold_starts)[1],
             memory=memory,
             memory_us=memory.time_us(costs),
-            slowest_core=slowest,
-            core=timed[slowest],
-            vector_cycles=max(core.busy()["vector"] for core in timed.values()),
+            slowest_core=slowest[0][0],
+            slowest=[core for _, core in slowest],
+            vector_cycles=max(core.busy().get("vector", 0) for core in timed.values()),
             times=runs[0].times,
+            is_phase=not is_first,
         )
+
+
+def _run_tasks(core: Core, index: int, codes: Sequence[TimedCode]) -> None:
+    for timed in codes:
+        if timed.code.run.task.on == core.kind and index < timed.code.run.cores:
+            core.run(timed, index)
+
+
+def _cores_of(launch: Sequence[Run]) -> int:
+    """A mixed launch starts the vector cores of all its blocks."""
+    if type_of(flow.kernel_of(launch[0].task)) != MIXED:
+        return max(run.cores for run in launch)
+    return VECTOR_CORES * max(run.task.place_of(run.cores - 1)[0] + 1 for run in launch)
 
 
 def _expect_offsets(kernel: flow.Kernel, tiling: Tiling, offsets: Sequence[int]) -> None:
@@ -129,11 +191,12 @@ def _candidates(shares: Sequence[Share]) -> list[int]:
 def _task(run: Run, first_core: Core) -> Task:
     task = run.task
     buffers = [
-        Buffer(op.result.name_hint or "", address, size, op.line)
+        Buffer(op.result.name_hint or "", address, size, op.line, op.memory)
         for (op, address), size in first_core.buffers.items()
         if size > 0 and task.is_ancestor(op)
     ]
-    used = max((buffer.address + buffer.size for buffer in buffers), default=0)
+    ends = ([b.address + b.size for b in buffers if b.memory == memory] for memory in task.core.memories)
+    used = sum(max(each, default=0) for each in ends)
     tile = tuple(run.evaluate(extent) for extent in task.tile)
     on_chip = max(used, run.evaluate(task.footprint))
-    return Task(task.title, task.variant, task.why, run.cores, tile, on_chip, buffers)
+    return Task(task.title, task.variant, task.why, run.cores, tile, on_chip, buffers, task.on)

@@ -1,4 +1,4 @@
-"""Times one core: four pipes, each in order, that wait for each other at flags and at full queues."""
+"""Times one core: its pipes, each in order, that wait for each other at flags and at full queues."""
 
 from __future__ import annotations
 
@@ -9,17 +9,22 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ascdsl.backends.access import tensor_of
+from ascdsl.backends.blocks import Block
 from ascdsl.backends.program import Run
-from ascdsl.dialects import flow, vec
+from ascdsl.dialects import cube, flow, vec
 from ascdsl.dialects.base import Op, dtype_of, walk
 from ascdsl.dtypes import BYTES
 from ascdsl.profile.code import Site, Work, scalar_work
+from ascdsl.profile.cube import price, queue_entries
 from ascdsl.profile.instructions import COUNTER_ENTRIES, Pricer
 from ascdsl.profile.sampling import Code, Sampler
 from ascdsl.profile.traffic import Traffic
 from ascdsl.targets.chip import Chip
 
-PIPE_NAMES = {"S": "scalar", "V": "vector", "MTE2": "load", "MTE3": "store"}
+PIPE_NAMES = {
+    flow.VECTOR: {"S": "scalar", "V": "vector", "MTE2": "load", "MTE3": "store"},
+    flow.CUBE: {"S": "cube scalar", "MTE2": "L1 load", "MTE1": "L0 load", "M": "matrix", "FIX": "fixpipe"},
+}
 
 
 @dataclass(eq=False)
@@ -65,10 +70,19 @@ def compile_task(run: Run, traffic: Traffic, hit_shares: Mapping[flow.Tensor, fl
                 hits = hit_shares.get(tensor_of(op), 0)
                 us_per_byte = (1 - hits) / costs.load_rate + hits / costs.load_rate_from_l2
                 us_per_byte = max(us_per_byte, traffic.sharers(op) / costs.shared_line_rate)
-                miss_us = (1 - hits) * costs.miss_latency_us_per_core * len(traffic.shares)
+                miss_us = (1 - hits) * costs.miss_latency_us_per_core * len(traffic.shares[flow.VECTOR])
                 return Core.load, (op.bursts, op.length, us_per_byte, costs.load_latency_us + miss_us)
             case vec.Store():
                 return Core.store, (op.bursts, op.length)
+            case cube.Work():
+                in_memory = isinstance(op, cube.Transfer)
+                at = op.offsets[op.memory_operand] if isinstance(op, cube.Transfer) else 0
+                hits = hit_shares.get(tensor_of(op), 0) if in_memory else 0
+                return Core.cube_work, (tuple(getattr(op, field) for field in op.LIMITS), at, hits)
+            case cube.CrossCoreSet():
+                return Core.report, ()
+            case cube.CrossCoreWait():
+                return Core.await_report, ()
             case vec.Flag():
                 method = Core.set_flag if isinstance(op, vec.SetFlag) else Core.wait_flag
                 return method, (*op.event.split("_"), op.id)
@@ -88,30 +102,35 @@ def compile_task(run: Run, traffic: Traffic, hit_shares: Mapping[flow.Tensor, fl
 
 
 class Core(Sampler):
-    def __init__(self, chip: Chip, budget: float) -> None:
+    waits = True
+
+    def __init__(self, chip: Chip, budget: float, kind: str, block: Block, member: int) -> None:
         super().__init__(budget)
+        self.chip, self.kind, self.names = chip, kind, PIPE_NAMES[kind]
+        self.block, self.member = block, member
         self.clock_mhz, self.costs = chip.clock_mhz, chip.costs
         # When each pipe is next free, and when each flag, as (source, target, id), was last raised.
-        self.times: dict[Any, float] = dict.fromkeys(vec.PIPES, 0.0)
+        self.times: dict[Any, float] = dict.fromkeys(self.names, 0.0)
         self.tallies: dict[tuple[Op, str, float], Tally] = {}
         self.spans: list[Span] = []
-        self.buffers: dict[tuple[Op, int], int] = {}  # the size at each address of each vec.buffer
+        self.buffers: dict[tuple[vec.Buffer, int], int] = {}  # the size at each address of each vec.buffer
         self.scalar_cycles = 0.0  # issuing and looping, which no tally holds
         self.stalled_cycles = 0.0  # of the scalar unit, at full queues
         self.reached: dict[Site, Work] = {}
         self._scalar_work: dict[Site, Work] = {}
         # When each of the latest entries leaves its pipe's queue.
         depth = self.costs.queue_depth
-        self._queues = {pipe: deque([0.0] * depth, depth) for pipe in vec.PIPES if pipe != "S"}
+        self._queues = {pipe: deque([0.0] * depth, depth) for pipe in self.names if pipe != "S"}
         self._latency: dict[str, tuple[float, Tally]] = {}  # what waiting for a pipe's last op would add
         self._reads: dict[Op, tuple[int, float]] = {}  # each scalar read's last address and share of a line
         self._fetched: dict[tuple[Op, int], float] = {}  # the share paid for each line in the data cache
+        self._arrives = dict.fromkeys(self.names, 0.0)  # a cube core's data, while its pipe goes on
         self._jumped = False
         self._issuing = [0.0, 0.0]  # the scalar pipe's latest unbroken stretch of issuing
 
     @property
     def cycles(self) -> float:
-        return max(self.times[pipe] for pipe in vec.PIPES)
+        return max(self.times[pipe] for pipe in self.names)
 
     @property
     def code_lines(self) -> float:
@@ -126,7 +145,7 @@ class Core(Sampler):
         busy: dict[str, float] = defaultdict(float, S=self.scalar_cycles)
         for tally in self.tallies.values():
             busy[tally.pipe] += tally.cycles
-        return {name: busy[pipe] for pipe, name in PIPE_NAMES.items()}
+        return {name: busy[pipe] for pipe, name in self.names.items()}
 
     def run(self, timed: TimedCode, core: int) -> None:
         code, self._scalar_work = timed
@@ -134,7 +153,7 @@ class Core(Sampler):
             self._drain(code.run.task)
         self._reach(code.run.task.body)
         self.execute(code, core)
-        for pipe in vec.PIPES:
+        for pipe in self.names:
             self._finish(pipe)
         self._end_issuing(self.times["S"])
 
@@ -176,11 +195,32 @@ class Core(Sampler):
             self._occupy(self._tally(op, "MTE3"), us * self.clock_mhz)
         self._queued("MTE3")
 
+    def cube_work(self, op: cube.Work, values: tuple[tuple[int, ...], int, float]) -> None:
+        fields, at, hits = values
+        self._issue(op, op.PIPE, entries := queue_entries(op))
+        cycles, latency = price(op, dict(zip(op.LIMITS, fields, strict=True)), self.chip, at, hits)
+        self._occupy(self._tally(op, op.PIPE), cycles)
+        self._arrives[op.PIPE] = max(self._arrives[op.PIPE], self.times[op.PIPE] + latency)
+        self._queued(op.PIPE, entries)
+
+    def report(self, op: cube.CrossCoreSet, values: Any) -> None:
+        self._issue(op, op.pipe)
+        self._finish(op.pipe)
+        self.block.send(self.member, op.id, self._done(op.pipe) + self.costs.cube.cross_core_cycles)
+        self._queued(op.pipe)
+
+    def await_report(self, op: cube.CrossCoreWait, values: Any) -> None:
+        self._reach(op)
+        self.times["S"] = max(self.times["S"], *self.block.receive(self.member, op.id))
+
+    def _done(self, pipe: str) -> float:
+        return max(self.times[pipe], self.times["S"], self._arrives[pipe])
+
     def set_flag(self, op: Op, flag: tuple[str, str, int]) -> None:
         source = flag[0]
         self._issue(op, source)
         self._finish(source)
-        self.times[flag] = max(self.times[source], self.times["S"])
+        self.times[flag] = self._done(source)
         self._queued(source)
 
     def wait_flag(self, op: Op, flag: tuple[str, str, int]) -> None:
@@ -204,7 +244,7 @@ class Core(Sampler):
     def bypass(self, op: Op, values: Any) -> None:
         self._reach(op)
 
-    def buffer(self, op: Op, values: tuple[int, int]) -> None:
+    def buffer(self, op: vec.Buffer, values: tuple[int, int]) -> None:
         address, size = values
         self._reach(op)
         self.buffers[op, address] = max(size, self.buffers.get((op, address), 0))
@@ -252,7 +292,7 @@ class Core(Sampler):
             """Each pipe and flag goes on at the pace that it had in the sample."""
             for key, now in self.times.items():
                 self.times[key] = later = now + (now - before.get(key, now)) * skipped / sampled
-                if key in vec.PIPES and later > now:
+                if key in self.names and later > now:
                     self.spans.append(Span(key, now, later, f"{skipped} more trips", 0, skipped=True))
                 if queue := self._queues.get(key):
                     queue.extend([leaves + later - now for leaves in queue])
@@ -262,7 +302,7 @@ class Core(Sampler):
     def _tally(self, op: Op, pipe: str, conflict: float = 1) -> Tally:
         if (tally := self.tallies.get((op, pipe, conflict))) is None:
             name = op.name.partition(".")[2]
-            if isinstance(op, vec.Transfer | flow.Read) and not vec.reads_on_chip(op):
+            if isinstance(op, cube.AnyTransfer | flow.Read) and not vec.reads_on_chip(op):
                 name += " " + tensor_of(op).title
             tally = self.tallies[op, pipe, conflict] = Tally(name, pipe, op.line, conflict)
         return tally
@@ -290,7 +330,7 @@ class Core(Sampler):
             queue.extend([self.times[pipe]] * entries)
 
     def _drain(self, op: Op) -> None:
-        for pipe in vec.PIPES:
+        for pipe in self.names:
             self._finish(pipe)
         self.times["S"] = self.cycles
         self._occupy(self._tally(op, "S"), self.costs.round_trip_cycles)

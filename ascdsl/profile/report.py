@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 from ascdsl.dialects import flow
@@ -21,6 +22,7 @@ class Buffer:
     address: int
     size: int
     line: int
+    memory: str
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,13 @@ class Task:
     tile: tuple[int, ...]
     on_chip_bytes: int
     buffers: list[Buffer]
+    on: str  # the kind of core
 
 
 @dataclass(frozen=True)
 class Launch:
+    """Or a later phase of a mixed one, whose `launch_us` is the barrier before it."""
+
     tasks: list[Task]
     launch_us: float
     cold_start_us: float
@@ -43,9 +48,14 @@ class Launch:
     memory: Memory
     memory_us: float
     slowest_core: int
-    core: Core  # the slowest
+    slowest: list[Core]  # of each kind; the last to finish comes first
     vector_cycles: float
     times: int = 1  # in a loop on the host, where its middle trip stands for all
+    is_phase: bool = False
+
+    @property
+    def core(self) -> Core:
+        return self.slowest[0]
 
     @property
     def cores(self) -> int:
@@ -75,7 +85,11 @@ class Launch:
 
     @property
     def busy_us(self) -> dict[str, float]:
-        return {pipe: cycles / self.core.clock_mhz for pipe, cycles in self.core.busy().items()}
+        return {
+            pipe: cycles / self.core.clock_mhz
+            for core in self.slowest
+            for pipe, cycles in core.busy().items()
+        }
 
     @property
     def limit(self) -> str:
@@ -92,6 +106,7 @@ class Launch:
         return {
             "time_us": self.time_us,
             "times": self.times,
+            "is_phase": self.is_phase,
             "limit": self.limit,
             "cores": self.cores,
             "launch_us": self.launch_us,
@@ -104,7 +119,9 @@ class Launch:
             "busy_us": self.busy_us,
             "memory": {key: round(size) for key, size in sizes.items()},
             "instructions": [
-                asdict(tally) | {"pipe": PIPE_NAMES[tally.pipe]} for tally in self.core.tallies.values()
+                asdict(tally) | {"pipe": core.names[tally.pipe]}
+                for core in self.slowest
+                for tally in core.tallies.values()
             ],
             "tasks": [asdict(task) for task in self.tasks],
         }
@@ -171,18 +188,34 @@ class Report:
     def busy_us(self) -> dict[str, float]:
         """Each pipe's busy time on the slowest core."""
         return {
-            pipe: sum(launch.busy_us[pipe] * launch.times for launch in self.launches)
-            for pipe in PIPE_NAMES.values()
+            pipe: sum(launch.busy_us.get(pipe, 0) * launch.times for launch in self.launches)
+            for pipe in self.pipes
         }
+
+    @property
+    def pipes(self) -> list[str]:
+        """The vector cores', and any cube cores'."""
+        kinds = {flow.VECTOR, *(task.on for launch in self.launches for task in launch.tasks)}
+        return [name for kind, names in PIPE_NAMES.items() if kind in kinds for name in names.values()]
+
+    @property
+    def headings(self) -> list[str]:
+        """One for each of `launches`."""
+        numbers = list(accumulate(not launch.is_phase for launch in self.launches))
+        return [
+            f"launch {number:d} of {numbers[-1]:d}{', after a barrier' * launch.is_phase}"
+            for number, launch in zip(numbers, self.launches, strict=True)
+        ]
 
     @property
     def lines(self) -> dict[int, dict[str, float]]:
         """The slowest core's cycles on each pipe, by source line. Line 0 is the compiler's own work."""
-        lines: dict[int, dict[str, float]] = defaultdict(lambda: dict.fromkeys(PIPE_NAMES.values(), 0.0))
+        lines: dict[int, dict[str, float]] = defaultdict(lambda: dict.fromkeys(self.pipes, 0.0))
         for launch in self.launches:
-            lines[0]["scalar"] += launch.core.scalar_cycles * launch.times
-            for tally in launch.core.tallies.values():
-                lines[tally.line][PIPE_NAMES[tally.pipe]] += tally.cycles * launch.times
+            for core in launch.slowest:
+                lines[0][core.names["S"]] += core.scalar_cycles * launch.times
+                for tally in core.tallies.values():
+                    lines[tally.line][core.names[tally.pipe]] += tally.cycles * launch.times
         return dict(sorted(lines.items()))
 
     @property

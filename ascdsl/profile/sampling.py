@@ -5,12 +5,15 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ascdsl.backends.program import Describe, Run, TaskFunction, typical_bounds
-from ascdsl.dialects import flow
-from ascdsl.dialects.base import Op
+from ascdsl.dialects import cube, flow
+from ascdsl.dialects.base import Op, walk
+from ascdsl.symbolic.expr import Expr
 
 _GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples fall in step with no period that a loop may have
 _FEWEST_SAMPLES = 4
 _INNER_SHARE = 8  # a loop inside a long loop has this many times less to spend
+_MOST_DEALT = 4096  # trips that all run, in a loop that deals work to the cores as it goes
+_SHARED_HEAD, _SHARED_SAMPLES = 16, 4
 
 
 class Code:
@@ -20,14 +23,24 @@ class Code:
         self.run, self.bounds = run, typical_bounds(run)
         self.function = TaskFunction(run.task, describe, has_data=False)
         self.period = period  # trips are run and skipped in multiples of this
+        inside = list(walk(run.task.body))
+        self.dealing = {
+            op.parent_op() for op in inside if isinstance(op, flow.Running) and isinstance(op.value, Expr)
+        }
+        flags = [op for op in inside if isinstance(op, cube.CrossCoreFlag)]
+        self.shared = {op for op in inside if isinstance(op, flow.For) and any(map(op.is_ancestor, flags))}
 
 
 class Sampler:
     """Walks one core's ops. Each op visited stands for `weight` executions.
 
     A loop runs in full if that takes about `budget` ops or fewer. Otherwise its first and last trips run,
-    and between them short stretches spread over the rest.
+    and between them short stretches spread over the rest. Of a loop that it shares with other cores, through
+    cross-core flags, all of them run the same trips.
     """
+
+    code: Code
+    waits = False  # whether it waits at cross-core flags
 
     def __init__(self, budget: float) -> None:
         self.budget = budget
@@ -37,7 +50,7 @@ class Sampler:
         self.phase = 0.0  # each core samples other trips, so that their errors cancel
 
     def execute(self, code: Code, core: int) -> None:
-        self.period, self.phase = code.period, core * math.sqrt(2)
+        self.code, self.period, self.phase = code, code.period, core * math.sqrt(2)
 
         def read(op: flow.Read, at: int) -> int:
             self.read(op, at)
@@ -70,17 +83,20 @@ class Sampler:
     def _sample(self, loop: flow.For, values: range) -> Iterable[int]:
         period, budget, weight, work = self.period, self.budget, self.weight, self.work
         self.budget = budget / min(len(values), _INNER_SHARE)
-        head = 2 * period  # enough to fill the pipes
+        is_shared, phase = self.waits and loop in self.code.shared, self.phase
+        head = _SHARED_HEAD if is_shared else 2 * period  # enough to fill the pipes
         yield from self.each(loop, values[:head])
         rest = values[head:]
         stretches = len(rest) // period - 1
         affordable = max(_FEWEST_SAMPLES, 2 * budget / max(self.work - work, head))
-        if stretches >= 2 * affordable:
+        if is_shared and budget < math.inf:
+            affordable, phase = _SHARED_SAMPLES, 0
+        if stretches >= 2 * affordable and (loop not in self.code.dealing or len(values) > _MOST_DEALT):
             samples = int(affordable)
             self.weight = weight * stretches / samples
             after_sample = self.before_sample()
             for sample in range(samples):
-                first = period * int((sample + (self.phase + sample * _GOLDEN) % 1) * stretches / samples)
+                first = period * int((sample + (phase + sample * _GOLDEN) % 1) * stretches / samples)
                 self.jump()
                 yield from self.each(loop, rest[first : first + period])
             after_sample(samples * period, (stretches - samples) * period)

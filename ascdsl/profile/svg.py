@@ -4,23 +4,25 @@ import math
 from collections.abc import Iterator
 from html import escape
 
-from ascdsl.profile.pipes import PIPE_NAMES, Span
+from ascdsl.dialects import flow
+from ascdsl.profile.pipes import Span
 from ascdsl.profile.report import Buffer, Launch, Report, Task
 from ascdsl.profile.text import headline, size
-from ascdsl.targets.atlas_a2 import UB_BYTES, UB_USABLE
+from ascdsl.targets.atlas_a2 import CUBE_CORE, VECTOR_CORE
 
 _LEFT, _WIDTH, _ROW, _LETTER = 76, 800, 22, 6.2
 _COLOURS = ("#3b75af", "#e8872b", "#3f9b5c", "#c8504b", "#8d69b8", "#2aa5b0", "#b8962e", "#cf6fae")
 _GREY, _PALE = "#7f8893", "#eef0f3"
 _TILES_SHOWN = 6
+_FLOW = ("MTE2", "MTE1", "M", "V", "MTE3", "FIX", "S")  # the pipes, as data goes through them
 
 
 def svg(report: Report) -> str:
     picture = _Picture(report)
     picture.text(12, 24, report.title, 'font-size="15" font-weight="bold"')
     picture.text(12, 43, headline(report))
-    for number, launch in enumerate(report.launches, 1):
-        picture.heading(f"Launch {number} of {len(report.launches)}, {launch.cores} cores")
+    for heading, launch in zip(report.headings, report.launches, strict=True):
+        picture.heading(f"{heading.capitalize()}, {launch.cores} cores")
         picture.overview(launch)
         picture.timeline(launch)
         for task in launch.tasks:
@@ -96,9 +98,9 @@ class _Picture:
             return
         part = "" if end == core.cycles else f", the first {end / core.cycles:.0%}"
         self.heading(f"Pipes of the slowest core{part} (pale: waiting for a result)")
-        for pipe in ("MTE2", "V", "MTE3", "S"):
-            self.row(PIPE_NAMES[pipe])
-            spans = sorted(span for span in core.spans if span.pipe == pipe and span.start < end)
+        for own, pipe in ((each, pipe) for each in launch.slowest for pipe in _FLOW if pipe in each.names):
+            self.row(own.names[pipe])
+            spans = sorted(span for span in own.spans if span.pipe == pipe and span.start < end)
             for span in _merged(spans, end / _WIDTH):
                 colour, pale = self.colours.get(span.line, _GREY), span.name == "latency" or span.skipped
                 label = "" if span.name == "latency" else span.name
@@ -109,14 +111,15 @@ class _Picture:
     def buffers(self, task: Task) -> None:
         tile = f", tile {' x '.join(map(str, task.tile))}" if task.tile else ""
         self.heading(f"On-chip memory: {size(task.on_chip_bytes)}, {task.variant or task.title}{tile}")
-        for index, shelf in enumerate(_shelves(task.buffers)):
-            self.row("reused" if index else "buffers")
-            self.box(UB_USABLE / UB_BYTES, 1, _GREY, pale=True)
-            for buffer in shelf:
-                start, end = buffer.address / UB_BYTES, (buffer.address + buffer.size) / UB_BYTES
-                self.box(start, min(1, end), self.colours.get(buffer.line, _GREY), buffer.name)
-            self.y += _ROW
-        self.axis(UB_BYTES / 1024, "KiB", self.bank_bytes / 2048)
+        for name, memory in (CUBE_CORE if task.on == flow.CUBE else VECTOR_CORE).memories.items():
+            for index, shelf in enumerate(_shelves([each for each in task.buffers if each.memory == name])):
+                self.row("reused" if index else name if task.on == flow.CUBE else "buffers")
+                self.box(memory.usable / memory.size, 1, _GREY, pale=True)
+                for buffer in shelf:
+                    start, end = buffer.address / memory.size, (buffer.address + buffer.size) / memory.size
+                    self.box(start, min(1, end), self.colours.get(buffer.line, _GREY), buffer.name)
+                self.y += _ROW
+            self.axis(memory.size / 1024, "KiB", self.bank_bytes / 2048 * bool(memory.bank_period))
 
     def legend(self) -> None:
         self.y += 12
@@ -130,8 +133,8 @@ class _Picture:
 def _window(launch: Launch) -> float:
     """The cycle at which the first few tiles are done."""
     core = launch.core
-    stores = [span.end for span in core.spans if span.pipe == "MTE3" and not span.skipped]
-    shown = _TILES_SHOWN * sum(tally.pipe == "MTE3" for tally in core.tallies.values())
+    stores = [span.end for span in core.spans if span.pipe in ("MTE3", "FIX") and not span.skipped]
+    shown = _TILES_SHOWN * sum(tally.pipe in ("MTE3", "FIX") for tally in core.tallies.values())
     return stores[shown - 1] if len(stores) > shown + shown // 2 else core.cycles
 
 

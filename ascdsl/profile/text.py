@@ -1,5 +1,7 @@
 """A report as text for a terminal."""
 
+from ascdsl.backends.cube_access import CUBE_BYTES
+from ascdsl.dialects import flow
 from ascdsl.profile.pipes import PIPE_NAMES
 from ascdsl.profile.report import Launch, Report
 from ascdsl.targets.atlas_a2 import UB_USABLE
@@ -9,7 +11,7 @@ LIMITS = {
     "cold start": "the cold start",
     "memory": "memory bandwidth",
     "waiting": "pipes that wait for each other",
-    **{pipe: f"the {pipe} pipe" for pipe in PIPE_NAMES.values()},
+    **{pipe: f"the {pipe} pipe" for names in PIPE_NAMES.values() for pipe in names.values()},
 }
 
 
@@ -42,19 +44,22 @@ def text(report: Report) -> str:
         )
     if report.workspace_bytes:
         lines.append(f"workspace: {size(report.workspace_bytes)}")
-    for number, launch in enumerate(report.launches, 1):
+    for heading, launch in zip(report.headings, report.launches, strict=True):
         times = f", {launch.times} times" * (launch.times != 1)
         lines += [
             "",
-            f"launch {number} of {len(report.launches)}: {launch.time_us:.2f} us{times}",
+            f"{heading}: {launch.time_us:.2f} us{times}",
             *_launch(launch),
         ]
     if report.launches:
         source = report.kernel.source
-        lines += ["", "cycles on the slowest core", "".join(f"{pipe:>9}" for pipe in PIPE_NAMES.values())]
+        widths = {pipe: max(9, len(pipe) + 2) for pipe in report.pipes}
+        lines += ["", "cycles on the slowest core", "".join(f"{pipe:>{n}}" for pipe, n in widths.items())]
         for line, cycles in report.lines.items():
             where = f"{line:>4}  {source.get(line, '').strip()}" if line else "      (no line: loops, set-up)"
-            lines.append("".join(f"{round(count) or '':>9}" for count in cycles.values()) + "  " + where)
+            lines.append(
+                "".join(f"{round(cycles[pipe]) or '':>{n}}" for pipe, n in widths.items()) + "  " + where
+            )
     return "\n".join(lines)
 
 
@@ -64,7 +69,7 @@ def instructions(report: Report) -> str:
     lines = []
     for number, launch in enumerate(report.launches, 1):
         lines += ["", f"launch {number}, core {launch.slowest_core}", "".join(f"{c:>9}" for c in columns)]
-        for t in launch.core.tallies.values():
+        for t in (tally for core in launch.slowest for tally in core.tallies.values()):
             counts = map(round, (t.cycles, t.waiting, t.count, t.repeats, t.partial))
             cells = (*counts, f"x{t.conflict:g}" * (t.conflict != 1), t.line)
             lines.append("".join(f"{cell or '':>9}" for cell in cells) + "  " + t.name)
@@ -74,9 +79,10 @@ def instructions(report: Report) -> str:
 def _launch(launch: Launch) -> list[str]:
     lines = []
     for task in launch.tasks:
-        facts = [task.variant or task.title, f"{task.cores} core{'s' * (task.cores != 1)}"]
+        on_cube = task.on == flow.CUBE
+        facts = [task.variant or task.title, f"{task.cores} {'cube ' * on_cube}core{'s' * (task.cores != 1)}"]
         facts += [f"tile {' x '.join(map(str, task.tile))}"] if task.tile else []
-        facts += [f"{size(task.on_chip_bytes)} of {size(UB_USABLE)} on chip"]
+        facts += [f"{size(task.on_chip_bytes)} of {size(CUBE_BYTES if on_cube else UB_USABLE)} on chip"]
         lines.append("  task        " + ", ".join(facts))
         lines += [f"  why         {task.why}"] if task.why else []
     memory = launch.memory
@@ -93,7 +99,7 @@ def _launch(launch: Launch) -> list[str]:
     busy = ", ".join(f"{pipe} {us:.2f}" for pipe, us in launch.busy_us.items())
     return [
         *lines,
-        f"  launch      {launch.launch_us:.2f} us",
+        f"  {'barrier' if launch.is_phase else 'launch':<12}{launch.launch_us:.2f} us",
         f"  cold start  {launch.cold_start_us:.2f} us for {launch.code_lines:.0f} cache lines of code",
         "  and then the longer of",
         f"  memory      {launch.memory_us:.2f} us: {moved or 'no copies'}",

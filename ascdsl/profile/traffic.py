@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 
 from ascdsl.backends.access import tensor_of
 from ascdsl.backends.program import Run
-from ascdsl.dialects import flow, vec
+from ascdsl.dialects import cube, flow, vec
 from ascdsl.dialects.base import Op, dtype_of, shape_of, walk
 from ascdsl.dialects.segments import holds_bounds
 from ascdsl.dtypes import BYTES
 from ascdsl.profile.sampling import Code, Sampler
 from ascdsl.symbolic.expr import product, symbols
 from ascdsl.targets.atlas_a2 import GM_LINE
+from ascdsl.targets.costs import Costs
 
 _SAMPLING_ERROR = 0.03
 
@@ -31,6 +32,7 @@ class Stream:
     moved: float = 0
     bypassed: float = 0  # of `moved`, what went around L2
     misaligned: float = 0  # bursts
+    misaligned_rows: float = 0  # of a cube core's loads, which reach HBM only as often as they miss L2
     skipped: float = 0  # of `moved`, what lies between the elements of a slice
     sampled: bool = False
     # For each piece, as (address, bursts, length): the bytes that it stands for, and when it was copied.
@@ -71,7 +73,7 @@ class Share(NamedTuple):
 class Traffic:
     loads: dict[flow.Tensor, Stream] = field(default_factory=dict)
     stores: dict[flow.Tensor, Stream] = field(default_factory=dict)
-    shares: list[Share] = field(default_factory=list)
+    shares: dict[str, list[Share]] = field(default_factory=dict)  # for each kind of core
     times: int = 1  # how many trips of a host loop the launch stands for
     # For each load, how many cores start it at each address.
     starts: dict[Op, Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
@@ -83,16 +85,17 @@ class Traffic:
 
 def count_traffic(runs: Sequence[Run], budget: float, l2_bypass: bool = True) -> Traffic:
     traffic = Traffic()
-    tasks = [_Task(run, traffic, l2_bypass) for run in runs]
-    cores = max(run.cores for run in runs)
-    for core in range(cores):
-        counter = _Counter(budget / cores, cores)
-        counter.last_index = core
-        for task in tasks:
-            if core < task.run.cores:
-                counter.task, counter.bypassing = task, set()
-                counter.execute(task.code, core)
-        traffic.shares.append(Share(*map(round, (counter.bytes, counter.copies, counter.trip_count))))
+    for kind in dict.fromkeys(run.task.on for run in runs):
+        tasks = [_Task(run, traffic, l2_bypass) for run in runs if run.task.on == kind]
+        cores, shares = max(task.run.cores for task in tasks), traffic.shares.setdefault(kind, [])
+        for core in range(cores):
+            counter = _Counter(budget / cores, cores)
+            counter.last_index = core
+            for task in tasks:
+                if core < task.run.cores:
+                    counter.task, counter.bypassing = task, set()
+                    counter.execute(task.code, core)
+            shares.append(Share(*map(round, (counter.bytes, counter.copies, counter.trip_count))))
     for stream in (*traffic.loads.values(), *traffic.stores.values()):
         stream.settle()
     traffic.times = runs[0].times
@@ -116,7 +119,7 @@ class _Task:
             elif isinstance(op, flow.Let) and symbols(op.value) & self.indices:
                 self.indices.add(op.var)
             elif isinstance(op, flow.For) and any(
-                isinstance(inner, vec.Transfer | flow.Read) for inner in walk(op.body)
+                isinstance(inner, cube.AnyTransfer | flow.Read) for inner in walk(op.body)
             ):
                 self.copying.add(op)
         self.code = Code(run, self.describe)
@@ -124,15 +127,15 @@ class _Task:
     def stream(self, op: Op) -> Stream:
         tensor = tensor_of(op)
         size = self.run.evaluate(product(shape_of(tensor.result))) * BYTES[dtype_of(tensor.result)]
-        streams = self.traffic.stores if isinstance(op, vec.Store) else self.traffic.loads
+        streams = self.traffic.stores if isinstance(op, cube.STORES) else self.traffic.loads
         return streams.setdefault(tensor, Stream(size))
 
     def describe(self, op: Op) -> Any:
         if isinstance(op, vec.BypassL2) and self.l2_bypass:
             return _Counter.bypass, id(tensor_of(op))
-        if not isinstance(op, vec.Transfer):
+        if not isinstance(op, cube.AnyTransfer):
             return None
-        tensor, stream, at = tensor_of(op), self.stream(op), op.at[op.memory_operand]
+        tensor, stream, at = tensor_of(op), self.stream(op), op.offsets[op.memory_operand]
         row = 0
         if symbols(at) & self.indices:
             row = self.run.evaluate(product(shape_of(tensor.result)[1:])) * BYTES[dtype_of(tensor.result)]
@@ -180,9 +183,11 @@ class _Counter(Sampler):
             if source and op not in self.started:
                 self.started.add(op)
                 self.task.traffic.starts[op][address] += 1
-            alignment = self.task.costs.short_burst_alignment
-            misaligned = _misaligned(address % GM_LINE, bursts, length, gap % GM_LINE, alignment)
-            stream.misaligned += self.weight * misaligned
+            misaligned = self.weight * misaligned_bursts(address, bursts, length, gap, self.task.costs)
+            if isinstance(op, cube.Nd2Nz | cube.LoadStrips):
+                stream.misaligned_rows += misaligned
+            else:
+                stream.misaligned += misaligned
             stream.skipped += self.weight * bursts * length * (1 - needed / max(among, needed, 1))
             self.record(stream, (address, bursts, length), source in self.bypassing)
 
@@ -201,9 +206,13 @@ class _Counter(Sampler):
         stream.pieces[piece] = max(most, size), times
 
 
+def misaligned_bursts(start: int, bursts: int, length: int, gap: int, costs: Costs) -> int:
+    """How many of a copy's bursts start off a line, not counting short ones that are aligned inside it."""
+    return _misaligned(start % GM_LINE, bursts, length, gap % GM_LINE, costs.short_burst_alignment)
+
+
 @lru_cache(maxsize=8192)
 def _misaligned(start: int, bursts: int, length: int, gap: int, short_alignment: int) -> int:
-    """How many of a copy's bursts start off a line, not counting short ones that are aligned inside it."""
     pitch = length + gap
     period = GM_LINE // math.gcd(pitch, GM_LINE)
     count = 0

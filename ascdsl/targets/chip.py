@@ -41,6 +41,10 @@ class Core:
     pipes: Mapping[str, Pipe]
     event_ids: int  # for each ordered pair of pipes
 
+    @property
+    def store_pipe(self) -> str:
+        return next(name for name, pipe in self.pipes.items() if DEVICE_MEMORY in pipe.writes)
+
 
 @dataclass(frozen=True)
 class Geometry:

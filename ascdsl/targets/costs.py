@@ -31,6 +31,37 @@ class CodeSizes:
 
 
 @dataclass(frozen=True)
+class CubeCosts:
+    """Of one cube core. A load that misses L2 goes at the vector cores' `load_rate`."""
+
+    load_rate_from_l2: int = 155_000  # bytes a microsecond
+    row_us: float = 0.0021  # the least for each row of Nd2Nz
+    odd_row_us: float = 0.0173  # the same, for rows that do not start on a block
+    nd2nz_latency_us: float = 0.43
+
+    # From L1 to L0: bytes a cycle, and how much slower that is in a whole product.
+    l0a_bytes: int = 256
+    l0b_bytes: int = 128
+    l0_slowdown: float = 1.35
+    l0_cycles: int = 2  # for each call
+
+    # Mmad multiplies two fractals a cycle.
+    f32_factor: int = 2
+    mmad_cycles: int = 13  # for each call
+
+    fixpipe_elements: int = 32  # a cycle
+    fixpipe_us: float = 0.05  # the least for a call
+
+    cross_core_cycles: int = 500  # for a report to arrive; a guess
+    mixed_launch_us: float = 2.0  # more than a launch of the vector cores alone
+
+    @property
+    def barrier_cycles(self) -> int:
+        """Vector cores report to their cube core, those meet, and each releases its own."""
+        return 3 * self.cross_core_cycles
+
+
+@dataclass(frozen=True)
 class Costs:
     # A launch takes `launch_us + launch_us_per_core * cores`, then its cold start, and then its work.
     launch_us: float = 1.2
@@ -42,6 +73,7 @@ class Costs:
     instructions_per_line: int = 32
     lines_per_branch: float = 0.125  # a jump leaves parts of lines unused
     code: CodeSizes = CodeSizes()
+    cube: CubeCosts = CubeCosts()
 
     # What a TPipe adds to the cold start.
     tpipe_us: float = 0.3

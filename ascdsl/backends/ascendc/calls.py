@@ -22,7 +22,7 @@ def instruction(op: vec.Vector, tensors: Sequence[str], scope: CoreScope, counte
         numbers = zip(op.offsets, op.block_strides, op.repeat_strides, strict=True)
         each = (", ".join([tensor, *map(scope, own)]) for tensor, own in zip(tensors, numbers, strict=True))
         return f"{name}({', '.join(each)}, {scope(op.repeats)});"
-    arguments = _operands(tensors, op.offsets, scope)
+    arguments = with_offsets(tensors, op.offsets, scope)
     if op.scalar is not None:
         arguments.append(scope.element(op.scalar, op.source_type))
     arguments += _mode(op)
@@ -102,7 +102,7 @@ def _repeat_parameters(op: vec.Vector, scope: CoreScope) -> str:
 def transfer(op: vec.Transfer, tensors: Sequence[str], scope: CoreScope) -> str:
     gaps = [op.memory_gap, op.chip_gap] if isinstance(op, vec.Load) else [op.chip_gap, op.memory_gap]
     fields = ", ".join(map(scope, [op.bursts, op.length, *gaps, 0]))
-    arguments = [*_operands(tensors, op.at, scope), f"DataCopyExtParams({fields})"]
+    arguments = [*with_offsets(tensors, op.at, scope), f"DataCopyExtParams({fields})"]
     if isinstance(op, vec.Load):
         dtype = dtype_of(op.buffer)
         padding = ["true", *map(scope, op.padding), scope.element(op.fill, dtype)] if any(op.padding) else []
@@ -110,7 +110,7 @@ def transfer(op: vec.Transfer, tensors: Sequence[str], scope: CoreScope) -> str:
     return f"DataCopyPad({', '.join(arguments)});"
 
 
-def _operands(tensors: Sequence[str], offsets: Sequence[Int], scope: CoreScope) -> list[str]:
+def with_offsets(tensors: Sequence[str], offsets: Sequence[Int], scope: CoreScope) -> list[str]:
     return [name if at == 0 else f"{name}[{scope(at)}]" for name, at in zip(tensors, offsets, strict=True)]
 
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 from xdsl.ir import Block, SSAValue
 
 from ascdsl.analysis.ranges import ANY, Range
-from ascdsl.backends.ascendc import calls
+from ascdsl.backends.ascendc import calls, cube_calls
 from ascdsl.backends.ascendc.names import C_TYPES, comment
 from ascdsl.backends.ascendc.scalars import CoreScope, Host
 from ascdsl.backends.ascendc.statements import Statement, prune, routine_of
-from ascdsl.dialects import flow, vec
+from ascdsl.dialects import cube, flow, vec
 from ascdsl.dialects.base import Op, dtype_of, ops, walk
 from ascdsl.dtypes import BYTES
 from ascdsl.errors import AscError
@@ -36,6 +36,12 @@ class TaskCode:
         prologue = [self._host_tensor(value) for value in used if not task.is_ancestor(value.owner)]
         core = Statement.of("core", "int64_t", "GetBlockIdx()")
         self.needs: set[str] = set()
+        self.so_far = {
+            op: self.scope.names.outermost(f"{op.var}_so_far")
+            for op in inside
+            if isinstance(op, flow.Running)
+        }
+        prologue += [Statement(f"int64_t {name} = 0;") for name in self.so_far.values()]
         self.body = prune([core, *prologue, *self._block(task.body, counted=False)], self.needs)
         needed = {name: each for name, each in self.scope.arguments.items() if name in self.needs}
         self.arguments = dict(sorted(needed.items(), key=lambda item: TYPE_ORDER.index(item[1].c_type)))
@@ -60,6 +66,8 @@ class TaskCode:
                     enter = Statement(f"begin_counter_mode({self.scope(op.count)});")
                     new = [enter, *self._statements(op.body, counted=True), Statement("end_counter_mode();")]
                     enter.routine = new[-1].routine = routine_of(new)
+                elif isinstance(op, flow.Running):
+                    new = self._running(op)
                 else:
                     new = [self._statement(op, counted)]
             except AscError as error:
@@ -68,6 +76,14 @@ class TaskCode:
                 new[0].source = self.sources.get(op.line, "")
             statements += new
         return statements
+
+    def _running(self, op: flow.Running) -> list[Statement]:
+        total, value = self.so_far[op], self.scope(op.value)
+        update = f"{total} += {value};" if op.function == "sum" else f"{total} = imax({total}, {value});"
+        return [
+            Statement.of(self.scope.bind(op.var, within=Range(low=0)), "int64_t", total),
+            Statement(update),
+        ]
 
     def _pair_of_flags(self, first: Op, second: Op) -> Statement | None:
         if not isinstance(first, vec.Flag) or not isinstance(second, vec.Flag) or first.event != second.event:
@@ -90,6 +106,10 @@ class TaskCode:
                 return Statement(calls.instruction(op, operands, scope, counted), routine=op.routine)
             case vec.Transfer():
                 return Statement(calls.transfer(op, operands, scope), routine=op.routine)
+            case cube.Work():
+                return Statement(cube_calls.instruction(op, operands, scope), routine=op.routine)
+            case cube.CrossCoreFlag():
+                return Statement(cube_calls.flag(op))
             case vec.Barrier():
                 return Statement(f"PipeBarrier<PIPE_{op.pipe}>();")
             case vec.Flag():
@@ -98,7 +118,9 @@ class TaskCode:
             case vec.Buffer() if op.address is not None:
                 dtype, place = dtype_of(op.result), [scope(op.address)]
                 place += [str(op.size // BYTES[dtype])] if isinstance(op.size, int) else []
-                return self._local(op.result, f"buffer<{C_TYPES[dtype]}>(ub, {', '.join(place)})")
+                return self._local(
+                    op.result, f"buffer<{C_TYPES[dtype]}>({op.memory.lower()}, {', '.join(place)})"
+                )
             case vec.View() if isinstance(vec.storage(op.result), vec.Buffer):
                 view = f"{operands[0]}.ReinterpretCast<{C_TYPES[dtype_of(op.result)]}>()"
                 return self._local(op.result, view, f"{operands[0]}_{dtype_of(op.result)}")
@@ -146,8 +168,8 @@ class TaskCode:
         return Statement(text, name, c_type=f"GlobalTensor<{element}>")
 
     def _local(self, value: SSAValue, initial: str, hint: str = "tmp") -> Statement:
-        named = value.name_hint
-        name = self.tensors[value] = self.scope.names.new(f"{named}_ub" if named else hint)
+        named, memory = value.name_hint, cube.memory_of(value).lower()
+        name = self.tensors[value] = self.scope.names.new(f"{named}_{memory}" if named else hint)
         c_type = f"LocalTensor<{C_TYPES[dtype_of(value)]}>"
         return Statement(f"const auto {name} = {initial};", name, c_type=c_type)
 

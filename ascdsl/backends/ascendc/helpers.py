@@ -108,12 +108,42 @@ INLINE void transpose_squares(
     TransDataTo5HD<T>(dst_blocks, src_blocks,
         TransDataTo5HDParams(dst_half != 0, src_half != 0, repeats, dst_stride, src_stride));
 }""",
-    "buffer": """\
-// The elements from a byte of the Unified Buffer on. Only the vendor's CPU-debug mode needs their number.
+    "load_fractals": """\
+// A part of a matrix in L1, by the convolution load. Into L0B it always transposes.
 template <typename T>
-INLINE LocalTensor<T> buffer(const LocalTensor<uint8_t>& ub, uint32_t at, uint32_t elements = 0)
+INLINE void load_fractals(const LocalTensor<T>& to, const LocalTensor<T>& from, uint16_t strip_rows,
+    uint16_t width, uint16_t first_row, uint16_t rows, uint16_t first_column, uint16_t columns,
+    bool transpose = false)
 {
-    auto tensor = ub[at].ReinterpretCast<T>();
+    LoadData3DParamsV2<T> params;
+    params.l1H = 1, params.l1W = strip_rows, params.channelSize = width, params.enTranspose = transpose;
+    params.mStartPt = first_row, params.mExtension = rows;
+    params.kStartPt = first_column, params.kExtension = columns;
+    LoadData(to, from, params);
+}""",
+    "multiply": """\
+template <typename Sum, typename T>
+INLINE void multiply(const LocalTensor<Sum>& sums, const LocalTensor<T>& left, const LocalTensor<T>& right,
+    uint16_t m, uint16_t n, uint16_t k, bool restart, bool k_aligned = false)
+{
+    MmadParams params(m, n, k, 0, false, restart);
+    params.kDirectionAlign = k_aligned;
+    Mmad(sums, left, right, params);
+}""",
+    "store_sums": """\
+template <typename T, typename Sum>
+INLINE void store_sums(const GlobalTensor<T>& to, const LocalTensor<Sum>& sums, uint16_t rows,
+    uint16_t columns, uint16_t strip_rows, uint32_t pitch, QuantMode_t mode)
+{
+    const FixpipeParamsV220 params(columns, rows, strip_rows, pitch, false, mode, 0, 1, 0, 0, 0);
+    Fixpipe<T, Sum, CFG_ROW_MAJOR>(to, sums, params);
+}""",
+    "buffer": """\
+// The elements from a byte of an on-chip memory on. Only the vendor's CPU-debug mode needs their number.
+template <typename T>
+INLINE LocalTensor<T> buffer(const LocalTensor<uint8_t>& memory, uint32_t at, uint32_t elements = 0)
+{
+    auto tensor = memory[at].ReinterpretCast<T>();
     if (elements > 0) tensor.SetSize(elements);
     return tensor;
 }""",
@@ -141,7 +171,11 @@ INLINE int64_t search(const GlobalTensor<int32_t>& offsets, int64_t first, int64
     "{ return (uint8_t*)base + bytes; }",
     "most": """\
 template <typename... Counts>
-INLINE int64_t most(int64_t first, Counts... others) { return ((first = imax(first, others)), ...); }""",
+INLINE int64_t most(int64_t first, Counts... others)
+{
+    ((first = imax(first, others)), ...);
+    return first;
+}""",
     "largest": """\
 // The largest value in low..high that `holds`, or else low.
 template <typename Condition>

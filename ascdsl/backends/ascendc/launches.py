@@ -1,7 +1,8 @@
 """The `__global__` entries, and the C function that launches them.
 
 Each task is an entry, with only its own arguments. Only where one call may reach several tasks of a launch do
-they share an entry, in which a core runs them in turn.
+they share an entry, in which a core runs them in turn. A mixed entry is compiled for both kinds of core, and
+has a branch for each.
 """
 
 from __future__ import annotations
@@ -13,12 +14,15 @@ from typing import NamedTuple
 from ascdsl.backends.ascendc.device import POINTER, TYPE_ORDER
 from ascdsl.backends.ascendc.host import Reached, TilingFunction, refusal
 from ascdsl.backends.ascendc.interface import LAUNCH_FAILED
+from ascdsl.backends.ascendc.kernel_types import MIXED, POOLS, STARTS, type_of
 from ascdsl.backends.ascendc.names import DEVICE, HOST, Names, comment, string
 from ascdsl.backends.ascendc.scalars import Argument
 from ascdsl.backends.ascendc.statements import Statement, function, mentions
+from ascdsl.dialects import flow
 from ascdsl.targets import cards_for
+from ascdsl.targets.atlas_a2 import VECTOR_CORES
 
-_START = Statement("KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_AIV_ONLY);\nASCDSL_START(ub);")
+_SIDES = {flow.CUBE: "if ASCEND_IS_AIC", flow.VECTOR: "if ASCEND_IS_AIV"}
 _SUCCESS = Statement("return nullptr;")
 _NO_LAUNCH = "[]() -> const char* { return nullptr; }"
 _DRAIN = Statement("PipeBarrier<PIPE_ALL>();")
@@ -33,6 +37,7 @@ class _Entry(NamedTuple):
 class Launches:
     def __init__(self, host: TilingFunction, file_names: Names) -> None:
         self.host, self.interface, self.names = host, host.interface, file_names
+        self.type = type_of(host.kernel)
         self.tasks: list[str] = []  # the definitions of those that share an entry
         self.entries: list[str] = []
         self.batch = ""  # the function that holds the launches, if the host has a loop of them
@@ -62,8 +67,14 @@ class Launches:
         definition = function(f"{start} void {name}({', '.join(parameters)})", body)
         return name, f"{comment(code.about)}\n{definition}" if code.about else definition
 
+    @property
+    def _declaration(self) -> Statement:
+        return Statement(f"KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_{self.type});")
+
     def _own_entry(self, reached: Reached) -> _Entry:
-        body = [_START, *reached.code.finished_body(), _DRAIN]
+        if self.type == MIXED:  # whose cores come in blocks, so that one may be spare
+            return self._shared_entry([reached])
+        body = [self._declaration, Statement(STARTS[reached.task.on]), *reached.code.finished_body(), _DRAIN]
         name, definition = self._function('extern "C" __global__ __aicore__', reached, [], body)
         self.entries.append(definition)
         arguments = list(map(self._given, reached.code.arguments.values()))
@@ -73,28 +84,59 @@ class Launches:
         names = Names()
         parameters: dict[tuple[str, str], str] = {}  # by type, and what the launcher passes
 
-        def parameter(hint: str, argument: Argument) -> str:
-            if (key := (argument.c_type, self._given(argument))) not in parameters:
+        def parameter(hint: str, c_type: str, given: str) -> str:
+            if (key := (c_type, given)) not in parameters:
                 parameters[key] = names.new(hint)
             return parameters[key]
 
-        body = [_START]
-        for each in reached:
-            buffer = ["const LocalTensor<uint8_t>& ub"] * ("ub" in each.code.needs)
-            name, definition = self._function("__aicore__ inline", each, buffer, each.code.finished_body())
+        sides: dict[str, list[Statement]] = {side: [] for side in _SIDES}
+        reached = sorted(reached, key=lambda each: each.task.phase)
+        for place, each in enumerate(reached):
+            if place and (phase := each.task.phase) != reached[place - 1].task.phase:
+                meets = self._meets(
+                    reached[:place], [other for other in reached if other.task.phase == phase]
+                )
+                for statements in sides.values():
+                    statements.append(
+                        Statement(f"if ({parameter(meets, 'int32_t', meets)}) SyncAll<false>();")
+                    )
+            pools = [pool for pool in POOLS if pool in each.code.needs]
+            first = [f"const LocalTensor<uint8_t>& {pool}" for pool in pools]
+            name, definition = self._function("__aicore__ inline", each, first, each.code.finished_body())
             self.tasks.append(definition)
-            passed = ["ub"] * len(buffer) + [parameter(*item) for item in each.code.arguments.items()]
-            cores = parameter(each.cores.declares, Argument("int32_t", each.cores))
+            arguments = each.code.arguments.items()
+            passed = pools + [
+                parameter(hint, argument.c_type, self._given(argument)) for hint, argument in arguments
+            ]
+            cores = parameter(each.cores.declares, "int32_t", each.cores.field)
             call = Statement(f"{DEVICE}::{name}({', '.join(passed)});")
-            body.append(Statement(f"if (GetBlockIdx() < {cores})", body=[call, _DRAIN]))
+            sides[each.task.on].append(Statement(f"if (GetBlockIdx() < {cores})", body=[call, _DRAIN]))
+        body = [self._declaration]
+        for side, statements in sides.items():
+            work = [Statement(STARTS[side])] * any(each.task.on == side for each in reached) + statements
+            body += [Statement(_SIDES[side], body=work)] if work and self.type == MIXED else work
         in_order = sorted(parameters, key=lambda key: TYPE_ORDER.index(key[0]))
         listed = ", ".join(f"{key[0]} {parameters[key]}" for key in in_order)
         name = self.names.new(f"{self.interface.stem}_kernel")
         self.entries.append(function(f'extern "C" __global__ __aicore__ void {name}({listed})', body))
-        most = self.interface.names.new("cores")
-        counts = ", ".join(each.cores.field for each in reached)
+        most = self.interface.names.new("blocks" if self.type == MIXED else "cores")
+        counts = ", ".join(
+            f"({each.cores.field} + 1) / {VECTOR_CORES}"
+            if self.type == MIXED and not each.task.is_cube
+            else each.cores.field
+            for each in reached
+        )
         self.counts.append(Statement.of(most, "int64_t", f"{HOST}::most({counts})"))
         return _Entry(name, most, [given for _, given in in_order])
+
+    def _meets(self, earlier: Sequence[Reached], later: Sequence[Reached]) -> str:
+        """A name for whether the cores need a barrier between these tasks."""
+        name = self.interface.names.new(f"meets_before_phase_{later[0].task.phase}")
+        has_work = (
+            f"{HOST}::most({', '.join(each.cores.field for each in some)}) > 0" for some in (earlier, later)
+        )
+        self.counts.append(Statement.of(name, "bool", " && ".join(has_work)))
+        return name
 
     def tiling_call(self, workspace_bytes: str, callback: str = _NO_LAUNCH) -> str:
         arguments = [*(number.name for number in self.interface.numbers), "t", workspace_bytes]

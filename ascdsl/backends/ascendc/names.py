@@ -37,7 +37,10 @@ _OURS = """
     DataCopyPadExtParams GatherMaskParams GetBlockIdx GlobalTensor HardEvent LocalTensor MaskMode PipeBarrier
     ReduceOrder ResetMask RoundMode SetAtomicNone SetFlag SetMaskCount SetMaskNorm SetVectorMask ToBfloat16
     TransDataTo5HDParams UnaryRepeatParams WaitFlag ascdsl_device ascdsl_host core pipe pool problem stream t
-    ub workspace workspace_bytes MrgSort4Info MrgSortSrcList
+    ub workspace workspace_bytes MrgSort4Info MrgSortSrcList l1 l0a l0b l0c pool_A1 pool_A2 pool_B2 pool_CO1
+    CrossCoreSetFlag CrossCoreWaitFlag DataCopy DataCopyParams InitConstValue InitConstValueParams LoadData
+    LoadData2DParams LoadData2dTransposeParams LoadDataWithTranspose Nd2NzParams SetHF32Mode SyncAll TBuf TPipe
+    TPosition
     blockDim dumpAddr ffts_addr hold numBlocks overflow_status workspace_param workspace_usr
 """
 _RESERVED = {*f"{_KEYWORDS} {_MACROS} {_OURS}".split(), *HELPERS, *INSTRUCTIONS}

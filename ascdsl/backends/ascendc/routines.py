@@ -17,6 +17,7 @@ from itertools import takewhile
 
 from ascdsl.backends.ascendc.calls import ONLY_VALUE
 from ascdsl.backends.ascendc.device import TaskCode
+from ascdsl.backends.ascendc.kernel_types import POOLS
 from ascdsl.backends.ascendc.names import Names
 from ascdsl.backends.ascendc.statements import (
     Statement,
@@ -75,7 +76,7 @@ def outline(tasks: Sequence[TaskCode], names: Names) -> list[str]:
     groups: dict[tuple[str, object], list[list[_Use]]] = defaultdict(list)
     for task in tasks:
         types = {name: argument.c_type for name, argument in task.arguments.items()}
-        for routine, use in _uses(task.body, types | {"ub": "LocalTensor<uint8_t>"}):
+        for routine, use in _uses(task.body, types | dict.fromkeys(POOLS, "LocalTensor<uint8_t>")):
             alike = groups[routine, use.form]
             if (group := next((each for each in alike if each[0].agrees_with(use)), None)) is None:
                 alike.append(group := [])

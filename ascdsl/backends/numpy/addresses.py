@@ -34,7 +34,7 @@ def check_addresses(kernel: flow.Kernel, numbers: Numbers, trips: int | None = 3
         return [*values[:trips], *values[trips + skipped :]]
 
     traffic = Traffic(sizes, complete=trips is None, gaps=gaps_of(simulator.tensors, numbers))
-    for _ in simulator.checked_groups(tiling, traffic, lambda step, at: index, sample):
+    for _ in simulator.checked_turns(tiling, traffic, lambda step, at: index, sample):
         pass
     if traffic.complete:
         traffic.check_outputs()

@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from xdsl.ir import SSAValue
 
 from ascdsl.backends.access import Operand
+from ascdsl.backends.cube_access import STARTS
 from ascdsl.backends.numpy.stream import Group, Step
 from ascdsl.backends.program import Run
-from ascdsl.dialects import flow, vec
+from ascdsl.dialects import cube, flow, vec
 from ascdsl.dialects.base import Op
 from ascdsl.errors import AscError
 from ascdsl.symbolic import text
@@ -53,7 +54,11 @@ def span(where: range) -> str:
 
 def on_chip(operand: Operand, where: range | None = None) -> str:
     where = where or range(operand.start, operand.stop)
-    return f"on-chip {span(where)} ({operand.role} {name_of(operand.value)})"
+    if (memory := cube.memory_of(operand.value)) in STARTS:
+        where = range(where.start - STARTS[memory], where.stop - STARTS[memory])
+    return (
+        f"{'on-chip' if memory == vec.UB else memory} {span(where)} ({operand.role} {name_of(operand.value)})"
+    )
 
 
 def in_memory(tensor: flow.Tensor, where: range) -> str:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from ascdsl.backends import access
+from ascdsl.backends import access, cube_access
 from ascdsl.backends.access import BLOCKS, COMPARES, REDUCTIONS, Operand
 from ascdsl.backends.numpy.faults import Fault, name_of, on_chip, span, verb
 from ascdsl.backends.numpy.stream import Step, is_shift
-from ascdsl.dialects import vec
+from ascdsl.dialects import cube, vec
 from ascdsl.dialects.base import dtype_of
 from ascdsl.dtypes import BYTES
 from ascdsl.symbolic.expr import Int
-from ascdsl.targets.atlas_a2 import BLOCK, EVENT_IDS, MAX_REPEATS, UB_BYTES, UB_USABLE
+from ascdsl.targets.atlas_a2 import BLOCK, CUBE_CORE, EVENT_IDS, MAX_REPEATS, SQUARE, UB_BYTES, UB_USABLE
 from ascdsl.targets.instructions import LONGEST_LIST, RECORD, Form
 
 _U16, _U32, _U64 = 2**16 - 1, 2**32 - 1, 2**64 - 1
@@ -32,6 +32,9 @@ _NEVER_IN_PLACE = (
 
 def check_step(step: Step) -> None:
     op = step.op
+    if isinstance(op, cube.Work):
+        _check_cube_step(step, op)
+        return
     if isinstance(op, vec.Flag):
         _check_field(step, "id", op.id, EVENT_IDS - 1)
     elif isinstance(op, vec.Transfer):
@@ -53,6 +56,54 @@ def check_step(step: Step) -> None:
 def _check_field(step: Step, name: str, field: Int | None, highest: int) -> None:
     if not 0 <= (value := step.number(field)) <= highest:
         raise Fault("field overflow", step, f"has {name} = {value}, but the field holds 0..{highest}")
+
+
+def _check_cube_step(step: Step, op: cube.Work) -> None:
+    for field, highest in op.LIMITS.items():
+        _check_field(step, field, getattr(op, field), highest)
+    if step.operands and (problem := _unsupported(op, cube_access.fields_of(op, step.values))):
+        raise Fault("illegal field", step, problem)
+    for operand in step.operands:
+        name = cube.memory_of(operand.value)
+        memory, base = CUBE_CORE.memories[name], cube_access.STARTS[name]
+        kind, unit = (
+            "out of bounds",
+            cube_access.SUM_LINE if isinstance(op, cube.Fixpipe) else memory.alignment,
+        )
+        if operand.start < base or operand.stop > base + memory.size:
+            problem = f"outside the {memory.size} bytes of {name}"
+        elif operand.start < operand.buffer.start or operand.stop > operand.buffer.stop:
+            problem = "outside that buffer"
+        elif operand.start % unit:
+            kind, problem = "misaligned", f"which must start at a multiple of {unit}"
+        elif operand.writes and operand.repeats > 1 and operand.repeat_stride < operand.width:
+            kind, problem = "illegal overlap", "with strips that overlap"
+        else:
+            continue
+        raise Fault(kind, step, f"{verb(operand)} {on_chip(operand)}, {problem}")
+    if not step.operands:
+        _check_idle_offsets(step, op)
+
+
+def _unsupported(op: cube.Work, fields: dict[str, int]) -> str:
+    """Values that their fields hold, but that the chip refuses, or takes in a way of its own."""
+    if isinstance(op, cube.RowMajor) and 0 in (fields["pitch"], fields["strip_rows"]):
+        return "has a pitch of 0"
+    if isinstance(op, cube.Fixpipe) and fields["rows"] > 1 and fields["pitch"] < fields["columns"]:
+        return "writes rows that overlap"
+    if isinstance(op, cube.Mmad) and fields["m"] == 1:
+        return "has m = 1, for which the chip reads L0A in another layout; pass 16"
+    if isinstance(op, cube.LoadData3D):
+        block = BLOCK // BYTES[dtype_of(op.source)]
+        unit = SQUARE if op.transpose or cube.memory_of(op.destination) == "L0B" else block
+        if fields["rows"] % SQUARE or fields["columns"] % unit or fields["first_column"] % block:
+            return "must move whole fractals"
+        if (
+            fields["first_row"] + fields["rows"] > fields["strip_rows"]
+            or fields["first_column"] + fields["columns"] > fields["width"]
+        ):
+            return "reaches past the end of its matrix"
+    return ""
 
 
 def _check_transfer_fields(step: Step, op: vec.Transfer) -> None:
@@ -128,13 +179,11 @@ def _check_place(step: Step, operand: Operand) -> None:
     raise Fault(kind, step, f"{verb(operand)} {on_chip(operand)}, {problem}")
 
 
-def _check_idle_offsets(step: Step, op: vec.Vector | vec.Transfer) -> None:
+def _check_idle_offsets(step: Step, op: vec.Vector | vec.Transfer | cube.Work) -> None:
     """The vendor's CPU-debug mode aborts on `buffer[at]` outside the buffer, before it sees a count of 0."""
-    if isinstance(op, vec.Transfer):
-        offsets = [(op.buffer, op.at[1 - op.memory_operand])]
-    else:
-        offsets = list(zip(op.operands, op.offsets, strict=True))
-    for value, at in offsets:
+    for value, at in zip(op.operands, op.offsets, strict=True):
+        if not isinstance(vec.storage(value), vec.Buffer):
+            continue
         size, byte = len(access.buffer_bytes(value, step.values)), step.number(at) * BYTES[dtype_of(value)]
         if at != 0 and not 0 <= byte < size:
             problem = f"does nothing, but points at byte {byte} of {name_of(value)}, which has {size}"

@@ -128,10 +128,10 @@ class Machine:
         self.pieces: dict[Step, list[Piece]] = {}
         self.actions = {step: self.bind(step) for step in distinct}
 
-    def run(self) -> Iterator[Stretch]:
-        has_result = False
-        columns = zip(*self.group.arguments.values(), strict=True)
-        for step, arguments in zip(self.group.steps, columns, strict=True):
+    def run(self, positions: range) -> Iterator[Stretch]:
+        self.stretch, has_result, part = Stretch(), False, slice(positions.start, positions.stop)
+        columns = zip(*(arguments[part] for arguments in self.group.arguments.values()), strict=True)
+        for step, arguments in zip(self.group.steps[part], columns, strict=True):
             if action := self.actions.get(step):
                 if (has_result and step.pipe in ("MTE2", "S")) or len(self.stretch.steps) == _LONGEST_STRETCH:
                     yield self.stretch

@@ -11,8 +11,8 @@ from functools import partial
 from ascdsl.backends.access import Blocks
 from ascdsl.backends.numpy.faults import Fault, instruction, on_chip, verb
 from ascdsl.backends.numpy.stream import Step
-from ascdsl.dialects import vec
-from ascdsl.dialects.vec import PIPES
+from ascdsl.dialects import cube, vec
+from ascdsl.targets.atlas_a2 import SMALL_MMAD, SQUARE
 
 Clock = dict[str, int]  # never changed in place
 FlagName = tuple[str, str, int]  # source pipe, target pipe, id
@@ -45,14 +45,19 @@ class _Running:
                 self.add(step, step.call.blocks, at)
 
 
-def check_order(steps: Sequence[Step]) -> dict[int, Clock]:
-    """Returns the clock of each step that touches device memory, by position."""
+def check_order(steps: Sequence[Step], pipes: Iterable[str]) -> dict[int, Clock]:
+    """Returns the clock of each step that touches device memory or reports to another core, by position."""
     distinct = set(steps)
-    core, memory_clocks = _Core({step.pipe for step in distinct if step.operands}), {}
+    core, memory_clocks = _Core(tuple(pipes), {step.pipe for step in distinct if step.operands}), {}
     effects = {step: core.effect(step) for step in distinct}
+    shared = {step for step in distinct if step.reach or isinstance(step.op, cube.CrossCoreSet)}
     for position, step in enumerate(steps):
-        if step.reach:
-            memory_clocks[position] = core.clocks[step.pipe]
+        if step in shared:
+            if isinstance(step.op, cube.Fixpipe):  # it begins with a barrier of its own
+                core.barrier(step.pipe, position)
+            memory_clocks[position] = core.clocks[
+                step.op.pipe if isinstance(step.op, cube.CrossCoreSet) else step.pipe
+            ]
         effects[step](position)
     for flag, (step, _) in core.raised.items():
         raise Fault("flag left over", step, f"sets {_title(flag)}, and nothing waits for it")
@@ -60,10 +65,11 @@ def check_order(steps: Sequence[Step]) -> dict[int, Clock]:
 
 
 class _Core:
-    def __init__(self, observers: set[str]) -> None:
+    def __init__(self, pipes: tuple[str, ...], observers: set[str]) -> None:
         """`observers` are the pipes that touch on-chip memory."""
-        self.clocks = {pipe: dict.fromkeys(PIPES, 0) for pipe in PIPES}
-        self.running = {observer: {pipe: _Running() for pipe in PIPES} for observer in observers}
+        self.pipes = pipes
+        self.clocks = {pipe: dict.fromkeys(self.pipes, 0) for pipe in self.pipes}
+        self.running = {observer: {pipe: _Running() for pipe in self.pipes} for observer in observers}
         self.raised: dict[FlagName, tuple[Step, Clock]] = {}
         self.lowered: dict[FlagName, tuple[Step, int]] = {}
 
@@ -73,7 +79,7 @@ class _Core:
         if step.call and step.operands:
             return partial(self._start, step, step.call.blocks)
         if isinstance(op, vec.Barrier):
-            return partial(self._barrier, op.pipe)
+            return partial(self.barrier, op.pipe)
         if isinstance(op, vec.Flag):
             source, target = op.event.split("_")
             flag = source, target, step.number(op.id)
@@ -90,7 +96,7 @@ class _Core:
 
     def _learn(self, pipe: str, news: Clock) -> None:
         # The scalar unit issues everything, so what it has waited for holds for every pipe.
-        for learner in PIPES if pipe == "S" else (pipe,):
+        for learner in self.pipes if pipe == "S" else (pipe,):
             clock = self.clocks[learner] = self.clocks[learner].copy()
             for source, position in news.items():
                 if position > clock[source]:
@@ -98,9 +104,9 @@ class _Core:
                     if learner in self.running:
                         self.running[learner][source].finish_before(position)
 
-    def _barrier(self, pipe: str, position: int) -> None:
+    def barrier(self, pipe: str, position: int) -> None:
         if pipe == "ALL":
-            self._learn("S", dict.fromkeys(PIPES, position))
+            self._learn("S", dict.fromkeys(self.pipes, position))
         else:
             self._learn(pipe, {pipe: position})
 
@@ -127,6 +133,8 @@ class _Core:
 
 def _check_apart(step: Step, others: Iterable[Step]) -> None:
     for other in others:
+        if _is_large_mmad(step) and _is_large_mmad(other):
+            continue
         if step.call and other.call and (found := step.call.conflict(other.call)):
             mine, theirs, shared = found
             problem = f"{verb(mine)} {on_chip(mine, shared)}, which {instruction(other.op)} {verb(theirs)}"
@@ -136,6 +144,13 @@ def _check_apart(step: Step, others: Iterable[Step]) -> None:
                     f"{instruction(other.op)} writes another part"
                 )
             raise Fault("race", step, f"{problem}, and {missing_order(other.pipe, step.pipe)}", other)
+
+
+def _is_large_mmad(step: Step) -> bool:
+    """The chip keeps those in order by itself."""
+    if not isinstance(op := step.op, cube.Mmad):
+        return False
+    return (step.number(op.m) // SQUARE) * (step.number(op.n) // SQUARE) >= SMALL_MMAD
 
 
 def _title(flag: FlagName) -> str:

@@ -9,7 +9,7 @@ from itertools import dropwhile, groupby
 
 from xdsl.ir import Block
 
-from ascdsl.dialects import flow, vec
+from ascdsl.dialects import cube, flow
 from ascdsl.dialects.base import Field, Op, op_definition, ops, walk
 from ascdsl.symbolic.expr import CORE, Expr, Int, calls_in, symbol
 
@@ -43,7 +43,7 @@ def mark_replays(block: Block, uses: Uses) -> None:
 
 def _touches_memory(op: Op) -> bool:
     inside = (inner for region in op.regions for inner in walk(region.block))
-    return any(isinstance(each, vec.Transfer | flow.Read) for each in (op, *inside))
+    return any(isinstance(each, cube.AnyTransfer | flow.Read | flow.Running) for each in (op, *inside))
 
 
 def _inputs(statements: Sequence[Op], uses: Uses) -> set[Expr]:

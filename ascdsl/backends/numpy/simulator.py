@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
+from ascdsl.backends.numpy.cube_machine import CubeMachine
 from ascdsl.backends.numpy.faults import in_group
 from ascdsl.backends.numpy.gaps import gaps_of
+from ascdsl.backends.numpy.handovers import Handovers, Turn
 from ascdsl.backends.numpy.journal import Journal
 from ascdsl.backends.numpy.lanes import POISON
 from ascdsl.backends.numpy.legality import check_step
@@ -17,7 +19,7 @@ from ascdsl.backends.numpy.rehearsal import Rehearsal
 from ascdsl.backends.numpy.shadow import Shadow
 from ascdsl.backends.numpy.stream import Group, ReadIndex, ReadOnChip, Step, TaskTracer
 from ascdsl.backends.numpy.traffic import Traffic
-from ascdsl.backends.program import Numbers, Tiling, TilingFunction, Trips
+from ascdsl.backends.program import Numbers, Tiling, TilingFunction, Trips, phases_of
 from ascdsl.backends.runner import NUMPY_TYPES, Array
 from ascdsl.backends.strided import memory_of
 from ascdsl.dialects import flow, vec
@@ -63,41 +65,63 @@ class Simulator:
         traffic = Traffic(sizes, complete=True, gaps=gaps_of(self.tensors, numbers))
         rehearsal = Rehearsal(self.kernel, memory)
         with np.errstate(all="ignore"), Journal(memory, traffic) as journal:
-            for group in self.checked_groups(tiling, traffic, read, on_chip=rehearsal.read):
+            running: dict[Group, Callable[[range], None]] = {}
+            for _, group, positions in self.checked_turns(tiling, traffic, read, on_chip=rehearsal.read):
                 rehearsal.undo()
                 journal.note_launch()
                 with in_group(group):
-                    machine = self.machine(group, memory)
-                    shadow = self.shadow(machine, spoilt_workspace)
-                    for stretch in machine.run():
-                        shadow.follow(stretch)
+                    run = running.pop(group, None) or self._start(group, memory, spoilt_workspace)
+                    run(positions)
+                if positions.stop < len(group.steps):
+                    running[group] = run
             traffic.check_outputs()
 
-    def checked_groups(
+    def _start(
+        self, group: Group, memory: Mapping[flow.Tensor, Array], spoilt: dict[flow.Tensor, Array]
+    ) -> Callable[[range], None]:
+        if group.run.task.is_cube:
+            return CubeMachine(group, memory, spoilt).run
+        machine = self.machine(group, memory)
+        shadow = self.shadow(machine, spoilt)
+
+        def run(positions: range) -> None:
+            for stretch in machine.run(positions):
+                shadow.follow(stretch)
+
+        return run
+
+    def checked_turns(
         self,
         tiling: Tiling,
         traffic: Traffic,
         read: ReadIndex,
         trips: Trips | None = None,
         on_chip: ReadOnChip = lambda *_: 0,
-    ) -> Iterator[Group]:
-        """A launch is traced only when the one before has been consumed: it may read indices from it."""
+    ) -> Iterator[Turn]:
+        """A phase is traced only when the one before has been consumed: it may read indices from it."""
         for launch in tiling.launches:
-            groups: list[Group] = []
-            for run in launch:
-                if run.cores > self.kernel.max_cores:
-                    message = f"task '{run.task.title}' asks for {run.cores} of {self.kernel.max_cores} cores"
-                    raise AscError(f"too many cores: {message}", self.kernel.place(run.task.line))
-                if run.task not in self.tracers:
-                    self.tracers[run.task] = TaskTracer(run.task)
-                groups += self.tracers[run.task].trace(run, read, on_chip, trips)
-            legal: set[Step] = set()
-            for group in groups:
-                with in_group(group):
-                    for step in dict.fromkeys(group.steps):
-                        if step not in legal:
-                            check_step(step)
-                            legal.add(step)
-                    traffic.add(group, check_order(group.steps))
-            traffic.end_launch()
-            yield from groups
+            traffic.begin_launch()
+            for phase in phases_of(launch):
+                groups: list[Group] = []
+                for run in phase:
+                    if run.task not in self.tracers:
+                        self.tracers[run.task] = TaskTracer(run.task)
+                    groups += self.tracers[run.task].trace(run, read, on_chip, trips)
+                yield from _checked(groups, traffic)
+
+
+def _checked(groups: list[Group], traffic: Traffic) -> list[Turn]:
+    legal: set[Step] = set()
+    clocks = []
+    for group in groups:
+        with in_group(group):
+            for step in dict.fromkeys(group.steps):
+                if step not in legal:
+                    check_step(step)
+                    legal.add(step)
+            clocks.append(check_order(group.steps, group.run.task.core.pipes))
+            traffic.add(group, clocks[-1])
+    handovers = Handovers(groups, clocks)
+    traffic.end_phase(handovers)
+    parts = (part for group in groups for part in handovers.in_lockstep(group))
+    return sorted((turn for part in parts for turn in handovers.turns(part)), key=lambda turn: turn.depth)

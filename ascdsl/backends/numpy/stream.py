@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from ascdsl.backends import access
+from ascdsl.backends import access, cube_access
 from ascdsl.backends.numpy.replay import Key, Replayed, mark_replays
 from ascdsl.backends.program import Run, TaskFunction, Trips
-from ascdsl.dialects import flow, vec
-from ascdsl.dialects.base import Op, dtype_of, walk
+from ascdsl.dialects import cube, flow, vec
+from ascdsl.dialects.base import Op, dtype_of, expressions_in, walk
 from ascdsl.dtypes import BYTES
 from ascdsl.symbolic.expr import Expr, Int
 from ascdsl.targets.instructions import Form
@@ -45,6 +45,8 @@ class Step:
         self.op, self.values = op, values
         is_on_chip = isinstance(op, vec.Vector | vec.Transfer) or vec.reads_on_chip(op)
         self.call = access.resolve(op, values) if is_on_chip else None  # type: ignore[arg-type]
+        if isinstance(op, cube.Work):
+            self.call = cube_access.resolve(op, values)
         self.operands = self.call.operands if self.call else ()
         self.pipe = self.call.pipe if self.call else "S"
         self.reach: Reach | None = None
@@ -56,6 +58,10 @@ class Step:
             pitch = length + self.number(op.memory_gap)
             bursts, padding = self.number(op.bursts), access.padding_of(op, values)
             self.reach = Reach(access.tensor_of(op), item, length, bursts, pitch, padding)
+        elif isinstance(op, cube.Transfer) and self.operands:
+            length, item = self.number(op.length), BYTES[dtype_of(op.memory)]
+            pitch = length + self.number(op.memory_gap)
+            self.reach = Reach(access.tensor_of(op), item, length, self.number(op.bursts), pitch)
 
     def number(self, field: Int | None) -> int:
         return access.number(field, self.values)
@@ -65,7 +71,7 @@ ReadIndex = Callable[[Step, int], int]  # the integer that a `flow.read` finds a
 ReadOnChip = Callable[[Sequence[Step], Sequence[Any]], int]  # the same, for the last of a core's steps so far
 
 
-@dataclass
+@dataclass(eq=False)
 class Group:
     """The cores of a task that execute the same steps."""
 
@@ -79,6 +85,11 @@ def _evaluated(op: Op) -> tuple[Int, tuple[Expr, ...]]:
     if isinstance(op, vec.Transfer):
         fill = (op.fill,) if isinstance(op, vec.Load) and isinstance(op.fill, Expr) else ()
         return op.at[op.memory_operand], access.expressions(op) + fill
+    if isinstance(op, cube.Transfer):
+        in_memory = expressions_in((op.length, op.memory_gap))
+        return op.offsets[op.memory_operand], (*cube_access.expressions(op), *in_memory)
+    if isinstance(op, cube.Work):
+        return 0, cube_access.expressions(op)
     if isinstance(op, vec.Vector):
         # A shift decides where garbage bits go.
         shift = (op.scalar,) if is_shift(op) and isinstance(op.scalar, Expr) else ()
@@ -109,7 +120,7 @@ class TaskTracer:
     def _describe(self, op: Op) -> Any:
         if isinstance(op, Key):
             return None, (next(self.keys), *op.inputs)
-        if isinstance(op, vec.Vector | vec.Transfer | vec.Flag | vec.Barrier) or vec.reads_on_chip(op):
+        if isinstance(op, vec.Work | vec.Flag | vec.Barrier | cube.CrossCoreFlag) or vec.reads_on_chip(op):
             argument, wanted = self.evaluated[self.site_of[op]]
             return argument, (self.site_of[op], *wanted)
         return None

@@ -3,30 +3,33 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from ascdsl.backends.numpy.faults import Fault, core_name, in_memory, instruction
 from ascdsl.backends.numpy.gaps import Gaps
+from ascdsl.backends.numpy.handovers import Handovers
 from ascdsl.backends.numpy.intervals import NOTHING, Intervals, enumerate_runs
 from ascdsl.backends.numpy.ordering import Clock, missing_order
 from ascdsl.backends.numpy.stream import Group, Step
 from ascdsl.backends.runner import Array
-from ascdsl.dialects import flow, vec
+from ascdsl.dialects import cube, flow, vec
 from ascdsl.errors import AscError
 
 # A row: the bytes, which core's stream it is in and where, and what that step knows to have finished.
 _COLUMNS = ("start", "length", "bursts", "pitch", "owner", "position", "loads_done", "stores_done", "kind")
 _LOAD, _INDEXED_LOAD, _SCALAR_READ, _STORE, _LAST_WINS, _INDEXED_STORE = range(6)
 Row = tuple[int, ...]
+_STALE = "the scalar unit's cache does not see what copies write"
 
 
 class _Bursts:
     """Accesses to one tensor, an interval for each burst."""
 
-    def __init__(self, rows: list[Row]) -> None:
+    def __init__(self, rows: list[Row], times: Callable[[Array, Array], Array]) -> None:
         self.columns = dict(zip(_COLUMNS, np.array(rows, np.int64).reshape(-1, len(_COLUMNS)).T, strict=True))
+        self.columns["time"] = times(self.columns["owner"], self.columns["position"])
         self.row, burst = enumerate_runs(self.columns["bursts"])
         starts = self.get("start") + burst * self.get("pitch")
         self.intervals = Intervals(starts, starts + self.get("length"))
@@ -45,7 +48,7 @@ class _Bursts:
         alike = np.stack((*self.intervals, self.get("kind")), axis=1)
         places, place = np.unique(alike, axis=0, return_inverse=True)
         i, met = some.intervals.meetings(Intervals(places[:, 0], places[:, 1]))
-        times = [each.get("owner") << 32 | each.get("position") for each in (self, some)]
+        times = [each.get("time") for each in (self, some)]
         distinct, ranks = np.unique(np.concatenate(times), return_inverse=True)
         keys = place.ravel() * len(distinct) + ranks[: len(self.row)]
         order, theirs = np.argsort(keys), ranks[len(self.row) :][i]
@@ -58,7 +61,7 @@ class _Bursts:
 
 
 class Traffic:
-    """Takes each launch's groups of cores with `add`, then `end_launch`."""
+    """After `begin_launch`, takes each phase's groups of cores with `add`, then `end_phase`."""
 
     def __init__(
         self, sizes: Mapping[flow.Tensor, int], complete: bool, gaps: Mapping[flow.Tensor, Gaps]
@@ -66,18 +69,27 @@ class Traffic:
         self.sizes, self.gaps = sizes, gaps
         self.complete = complete  # false if loops are sampled, so that writes go unseen
         self.written: dict[flow.Tensor, Intervals] = defaultdict(lambda: NOTHING)
-        self.stored: dict[flow.Tensor, Intervals] = {}  # by the latest launch
+        self.stored: dict[flow.Tensor, Intervals] = {}  # by the latest phase
+        self.stored_in_launch: set[flow.Tensor] = set()  # by its earlier phases
+        self.handovers = Handovers([], [])
         self.owners: list[tuple[Group, int]] = []
         self.rows: dict[flow.Tensor, list[Row]] = defaultdict(list)
+
+    def begin_launch(self) -> None:
+        self.stored_in_launch.clear()
 
     def add(self, group: Group, clocks: Mapping[int, Clock]) -> None:
         first_owner = len(self.owners)
         self.owners += [(group, core) for core in group.arguments]
+        store_pipe = group.run.task.core.store_pipe
         for position, clock in clocks.items():
             step = group.steps[position]
-            reach = step.reach
-            assert reach
+            if not (reach := step.reach):
+                continue
             kind, size = _kind(step), self.sizes[reach.tensor]
+            if kind == _SCALAR_READ and reach.tensor in self.stored_in_launch:
+                problem = f"reads '{reach.tensor.title}', which an earlier phase wrote, and {_STALE}"
+                raise Fault("race", step, problem)
             read_only, highest = reach.tensor.role == "in", size - reach.span
             shape = (reach.length, reach.bursts, reach.pitch)
             if reach.pitch == reach.length:
@@ -91,26 +103,27 @@ class Traffic:
                         raise Fault("input modified", step, f"{problem}, an input").error(group.run, core)
                     raise Fault("out of bounds", step, f"{problem}, which has {size}").error(group.run, core)
                 if not read_only:
-                    rows.append((start, *shape, owner, position, clock["MTE2"], clock["MTE3"], kind))
+                    rows.append((start, *shape, owner, position, clock["MTE2"], clock[store_pipe], kind))
 
-    def end_launch(self) -> None:
-        self.stored = {}
+    def end_phase(self, handovers: Handovers) -> None:
+        self.stored, self.handovers = {}, handovers
         for tensor, rows in self.rows.items():
             if not rows:
                 continue
-            stores = _Bursts([row for row in rows if row[-1] >= _STORE])
+            stores = _Bursts([row for row in rows if row[-1] >= _STORE], self._times)
             if tensor in self.gaps:
                 self._check_gaps(tensor, stores)
             if not stores.intervals.disjoint():
-                in_order = _Bursts([row for row in rows if row[-1] in (_STORE, _LAST_WINS)])
+                in_order = _Bursts([row for row in rows if row[-1] in (_STORE, _LAST_WINS)], self._times)
                 self._check_races(tensor, in_order, stores)
             if read_rows := [row for row in rows if row[-1] < _STORE]:
-                reads = _Bursts(read_rows)
+                reads = _Bursts(read_rows, self._times)
                 self._check_races(tensor, reads, stores)
                 if self.complete and tensor.role != "inout":
                     self._check_written_first(tensor, reads, stores)
             self.written[tensor] |= stores.intervals
             self.stored[tensor] = stores.intervals
+            self.stored_in_launch.update([tensor] * bool(len(stores.row)))
         self.owners.clear()
         self.rows.clear()
 
@@ -130,6 +143,26 @@ class Traffic:
             problem = f"writes {where}, and some of them lie between its rows"
             raise Fault("gap modified", step, problem).error(group.run, core)
 
+    def _times(self, owners: Array, positions: Array) -> Array:
+        """They put all steps in an order in which the chip may run them."""
+        depths = np.zeros_like(owners)
+        for number, (group, core) in enumerate(self.owners if self.handovers.waits else ()):
+            starts, levels = zip((0, 0), *self.handovers.depths((group.run.task, core)), strict=True)
+            own = owners == number
+            depths[own] = np.array(levels)[np.searchsorted(starts, positions[own], "right") - 1]
+        return np.asarray(depths * len(self.owners) + owners << 32 | positions)
+
+    def _is_handed_over(self, first: Row, second: Row) -> bool:
+        """Whether cross-core flags order two steps, each given by its owner and its position."""
+        for (early, at), (late, later_at) in ((first, second), (second, first)):
+            (group, core), (other, other_core) = self.owners[early], self.owners[late]
+            known = self.handovers.finished_before(
+                (other.run.task, other_core), later_at, (group.run.task, core), group.steps[at].pipe
+            )
+            if at < known:
+                return True
+        return False
+
     def _party(self, bursts: _Bursts, index: int) -> tuple[Step, Group, int]:
         group, core = self.owners[int(bursts.get("owner", index))]
         return group.steps[int(bursts.get("position", index))], group, core
@@ -142,6 +175,17 @@ class Traffic:
         safe = ordered & (some.get("owner", i) == stores.get("owner", j)) & (kind != _SCALAR_READ)
         # Where an index repeats a row, an update of that row in place gives no particular result.
         safe |= (kind == _INDEXED_LOAD) & (stores.get("kind", j) > _STORE)
+        if self.handovers.waits and (doubtful := ~safe & (kind != _SCALAR_READ)).any():
+            pairs, back = np.unique(
+                some.row[i[doubtful]] << 32 | stores.row[j[doubtful]], return_inverse=True
+            )
+            steps = (
+                zip(
+                    each.columns["owner"][rows].tolist(), each.columns["position"][rows].tolist(), strict=True
+                )
+                for each, rows in ((some, pairs >> 32), (stores, pairs & 2**32 - 1))
+            )
+            safe[doubtful] = np.array(list(map(self._is_handed_over, *steps)))[back]
         if safe.all():
             return
         pair = int(safe.argmin())
@@ -152,11 +196,15 @@ class Traffic:
             min(some.intervals.stops[a], stores.intervals.stops[b]),
         )
         if isinstance(step.op, flow.Read):
-            why = "the scalar unit's cache does not see what copies write"
+            why = _STALE
+        elif group.run.task.has_partner and group.run.task.on != store_group.run.task.on:
+            why = "no cross-core flag orders them"
         elif group is not store_group or core != store_core:
             why = "nothing orders the cores and tasks of one launch"
         else:
-            why = missing_order(*((step.pipe, "MTE3") if mine[pair] < theirs[pair] else ("MTE3", step.pipe)))
+            why = missing_order(
+                *((step.pipe, store.pipe) if mine[pair] < theirs[pair] else (store.pipe, step.pipe))
+            )
         problem = (
             f"{_verb(step)} {in_memory(tensor, shared)}, which {instruction(store.op)} "
             f"on {core_name(store_group.run, store_core)} writes, and {why}"
@@ -175,7 +223,7 @@ class Traffic:
 
         before = self.written[tensor]
         i, j = stores.met_by(reads)
-        earlier = stores.get("position", j) < reads.get("position", i)
+        earlier = stores.get("time", j) < reads.get("time", i)
         covered = clipped(before, *reads.intervals.meetings(before))
         covered |= clipped(stores.intervals, i[earlier], j[earlier])
         if gap := covered.first_gap(int(ends[-1])):
@@ -191,8 +239,10 @@ def _kind(step: Step) -> int:
         return _STORE if not step.op.indexed else _LAST_WINS if step.op.last_wins else _INDEXED_STORE
     if isinstance(step.op, vec.Load):
         return _INDEXED_LOAD if step.op.indexed and not step.op.fresh else _LOAD
+    if isinstance(step.op, cube.Transfer):
+        return _STORE if isinstance(step.op, cube.Fixpipe) else _LOAD
     return _SCALAR_READ
 
 
 def _verb(step: Step) -> str:
-    return "writes" if isinstance(step.op, vec.Store) else "reads"
+    return "writes" if isinstance(step.op, cube.STORES) else "reads"

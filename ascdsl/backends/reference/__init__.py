@@ -7,7 +7,7 @@ before or after any pass.
 from collections.abc import Callable, Mapping
 
 from ascdsl.backends.program import Numbers, TilingFunction
-from ascdsl.backends.reference.casts import convert, overflowed, widened
+from ascdsl.backends.reference.casts import convert, multiplied, overflowed, widened
 from ascdsl.backends.reference.interpreter import Axes, Interpreter
 from ascdsl.backends.runner import NUMPY_TYPES, Array, Runner
 from ascdsl.builtins import ELEMENTWISE, REDUCTIONS
@@ -47,6 +47,9 @@ class Reference(Interpreter[Array]):
 
     def search(self, table: Array, values: Array, right: bool) -> Array:
         return leading(widened(table), widened(values), right)
+
+    def matmul(self, left: Array, right: Array) -> Array:
+        return overflowed(multiplied(left, right))
 
 
 def fold(function: str, x: Array, axes: Axes) -> Array:

@@ -42,3 +42,9 @@ def convert(x: Array, dtype: str) -> Array:
     x = widened(x)
     whole = np.asarray(np.clip(np.nan_to_num(x), low, np.nextafter(high + 1, 0))).astype(target)
     return np.where(x >= high, np.array(high, target), whole)  # float64 cannot hold the largest i64
+
+
+def multiplied(left: Array, right: Array) -> Array:
+    """A matrix product in float64, which is exact for i8."""
+    result = left.astype(np.float64) @ right.astype(np.float64)
+    return result if is_float(left) else result.astype(np.int32)

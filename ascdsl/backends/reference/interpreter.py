@@ -76,6 +76,9 @@ class Interpreter(ABC, Generic[V]):
     @abstractmethod
     def search(self, table: V, values: V, right: bool) -> V: ...
 
+    @abstractmethod
+    def matmul(self, left: V, right: V) -> V: ...
+
     def run(self) -> dict[str, V]:
         """What each written tensor holds afterwards."""
         self.exact, self.memory = feeding_decisions(self.kernel), Memory(self)
@@ -251,6 +254,8 @@ class Interpreter(ABC, Generic[V]):
                 result = self.scan(op.function, terms, op.axis)
             case tensor.Search():
                 result = self.search(operands[0], operands[1], op.right)
+            case tensor.Matmul():
+                result = self.matmul(*operands)
             case tensor.Sort():
                 result = self.sort(op, operands[0])
             case tensor.Take():

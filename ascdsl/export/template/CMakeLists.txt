@@ -16,16 +16,16 @@ project(@LIBRARY@ LANGUAGES ${ASCDSL_LANGUAGES})
 
 if(ASCDSL_HOST)
     find_package(Threads REQUIRED)
-    add_library(@LIBRARY@ SHARED @LIBRARY@.cpp
+    add_library(@LIBRARY@ SHARED @SOURCES@
         @RUNTIME_SOURCES@)
     target_compile_features(@LIBRARY@ PRIVATE cxx_std_17)
     target_compile_options(@LIBRARY@ PRIVATE @RUNTIME_FLAGS@)
     target_include_directories(@LIBRARY@ PUBLIC host)
     target_link_libraries(@LIBRARY@ PRIVATE Threads::Threads)
     # The time goes into the runtime, so optimising the kernels would only slow the build.
-    set_source_files_properties(@LIBRARY@.cpp PROPERTIES COMPILE_OPTIONS -O0)
+    set_source_files_properties(@SOURCES@ PROPERTIES COMPILE_OPTIONS -O0)
 else()
-    ascdsl_add_kernels(@LIBRARY@ @LIBRARY@.cpp)
+    ascdsl_add_kernels(@LIBRARY@ @SOURCES@)
 endif()
 target_include_directories(@LIBRARY@ INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
 

@@ -13,6 +13,7 @@ from ascdsl.analysis.nests import Nest, memory_order, nests_in, stride
 from ascdsl.dialects import flow, nest
 from ascdsl.dialects.base import dtype_of
 from ascdsl.dialects.nest_builder import NestBuilder, declare, workspace
+from ascdsl.dialects.products import product_in
 from ascdsl.dialects.strides import span_of
 from ascdsl.dtypes import BYTES
 from ascdsl.passes.kernel_pass import KernelPass
@@ -30,6 +31,9 @@ class Arrange(KernelPass):
         names = Names.outside(kernel.body)
         unpacking: dict[int, list[nest.Generic]] = {}  # by the launch that it is for
         for generic in nests_in(kernel):
+            if product_in(generic):  # a batch that only the left operand has may become more rows
+                merge_iterators(generic)
+                continue
             if not Nest(generic).scatter and not generic.has_loop:
                 form_windows(generic, names, interleaved=True)
             reorder_iterators(generic, _order(Nest(generic)))

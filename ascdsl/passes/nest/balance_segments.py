@@ -35,7 +35,7 @@ class BalanceSegments(KernelPass):
     def rewrite(self, kernel: flow.Kernel) -> None:
         binders, names = segments.binders(kernel), Names.outside(kernel.body)
         for generic in nests_in(kernel):
-            if (loop := loop_of(generic)) is None:
+            if (loop := loop_of(generic)) is None or generic.panels:
                 continue
             structure = Nest(generic)
             for op, address in _addresses(structure):

@@ -64,6 +64,7 @@ def _choose(choice: nest.Choice, names: Names) -> None:
     variants, instead = [Variant(op) for op in choice.variants], ops(choice.otherwise)
     general = variants[-1]  # an earlier one may lack an axis that it takes to be 1
     has_work = either(*(lt(0, general.count(general.axes(store))) for store in general.stores))
+    has_work = every(has_work, general.op.when)
     if (loop := variants[0].loop) and variants[0].op.takes == "long":
         has_work = every(has_work, lt(variants[0].op.chunk_rows, loop.limit))
     block = Builder(choice).add(flow.If(condition=has_work)).body

@@ -15,6 +15,7 @@ from ascdsl.dialects import flow, nest
 from ascdsl.dialects.base import dtype_of, erase, ops, producer
 from ascdsl.dialects.nest import axes_of
 from ascdsl.dialects.nest_builder import NestBuilder, declare
+from ascdsl.dialects.products import product_in
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.nest.rewriting import clean_up, rename_iterators
 from ascdsl.passes.scope import Names
@@ -43,6 +44,8 @@ def _try_forwarding(writer: Nest, names: Names) -> None:
     if not along or not loads or len(loads) < len(users) or not all(map(_is_plain_copy, loads)):
         return
     reader = Nest(nest.nest_of(loads[0]))
+    if product_in(writer.op) or product_in(reader.op):
+        return
     if writer.scatter or reader.scatter or writer.op.segments or reader.op.segments:
         return
     if reader.sorts and any(stride(load.at, along) not in (0, 1) for load in writer.loads):

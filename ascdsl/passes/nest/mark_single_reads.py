@@ -26,7 +26,11 @@ class MarkSingleReads(KernelPass):
                 readers[load.tensor].setdefault(structure, []).append(load)
         for tensor, by_nest in readers.items():
             (structure, loads), *others = by_nest.items()
-            once = flow.role_of(tensor) == "in" and not others and _never_repeat(structure, loads)
+            once = (
+                flow.role_of(tensor) == "in"
+                and not (others or structure.op.panels)
+                and _never_repeat(structure, loads)
+            )
             for load in chain(*by_nest.values()):
                 load.once = once
 

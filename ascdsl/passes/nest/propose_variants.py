@@ -33,6 +33,7 @@ from ascdsl.dialects import flow, nest
 from ascdsl.dialects.base import dtype_of, erase
 from ascdsl.dialects.builder import Builder
 from ascdsl.dialects.nest import Axes, axes_of
+from ascdsl.dialects.products import Panels, panels_of
 from ascdsl.dialects.segments import Loop
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.nest.gaps import with_gaps_between_rows, with_gaps_in_rows
@@ -41,6 +42,7 @@ from ascdsl.passes.nest.loop_variants import with_single_planes
 from ascdsl.passes.nest.owners import by_owner
 from ascdsl.passes.nest.rewriting import merge_iterators, remove_iterator
 from ascdsl.passes.nest.scatters import scatter_variants
+from ascdsl.passes.nest.separate_launches import is_usual
 from ascdsl.passes.nest.tables import tables_on_chip
 from ascdsl.passes.nest.windows import form_windows
 from ascdsl.passes.scope import Names
@@ -60,7 +62,9 @@ class ProposeVariants(KernelPass):
     def rewrite(self, kernel: flow.Kernel) -> None:
         names = Names.outside(kernel.body)
         sharing = Counter(generic.launch for generic in nests_in(kernel))
-        for generic, is_alone in [(each, sharing[each.launch] == 1) for each in nests_in(kernel)]:
+        for generic, is_alone in [
+            (each, sharing[each.launch] == 1) for each in nests_in(kernel) if each.crossing != "cube"
+        ]:
             _propose(generic, names, is_alone)
 
 
@@ -68,9 +72,17 @@ def _propose(generic: nest.Generic, names: Names, is_alone: bool) -> None:
     kernel, structure = flow.kernel_of(generic), Nest(generic)
     choice = Builder(generic).add(nest.Choice())
     for variant in _variants(structure, names, kernel.chip):
-        if is_alone:  # a shared entry would need the arguments of both
+        if generic.usual and not is_usual(variant):
+            variant.drop_all_references()
+            continue
+        if is_alone and not (
+            generic.usual or generic.panels
+        ):  # a shared entry would need the arguments of both
             choice.body.add_ops(_long_rows(variant))
-        choice.body.add_ops([*with_gaps_in_rows(variant), variant, *by_owner(variant)])
+        only_itself = generic.usual or generic.panels
+        choice.body.add_ops(
+            [variant] if only_itself else [*with_gaps_in_rows(variant), variant, *by_owner(variant)]
+        )
     if structure.sorts and may_have_long_rows(structure, kernel):
         add_nests_for_long_rows(generic, choice.otherwise, names)
         for other in nests_in(choice):
@@ -83,6 +95,9 @@ def _variants(structure: Nest, names: Names, chip: Chip) -> Iterator[nest.Generi
     geometry = chip.geometry
     if structure.scatter:
         yield from scatter_variants(structure, structure.scatter)
+        return
+    if panels := panels_of(structure.op):
+        yield from _on_panels(structure, panels, geometry)
         return
     if loop := loop_of(structure.op):
         yield from _over_segments(structure, loop, names, geometry)
@@ -144,6 +159,19 @@ def _over_segments(structure: Nest, loop: Loop, names: Names, geometry: Geometry
                 rows = each.parallel.difference(variant.held, variant.lanes, variant.on_chip[-1:])
                 ones = (axis for axis in rows if growth_of(loop, each.extents[axis]) == (0, 1))
                 variant.single = tuple(sorted({*variant.single, *ones}))
+            yield variant
+
+
+def _on_panels(structure: Nest, panels: Panels, geometry: Geometry) -> Iterator[nest.Generic]:
+    """Only those for one core, for which the host need not know the size of a panel."""
+    for variant in _Proposals(structure, geometry).arranged(1, may_gather=False):
+        needed = symbols(variant.condition).union(
+            *(symbols(structure.extents[axis]) for axis in variant.held)
+        )
+        if variant.crossing == "split" or needed.intersection(panels.names):
+            variant.drop_all_references()
+        else:
+            variant.variant += " on panels"
             yield variant
 
 
@@ -333,7 +361,9 @@ class _Proposals:
             noun = "rows" if structure.order[-1] in structure.inner else "columns"
             yield noun, "resident", structure.inner
             if not structure.inner <= held:
-                may_stream = structure.op.segments or readings(structure, held) <= MOST_READINGS
+                may_stream = (
+                    structure.op.segments or structure.op.panels or readings(structure, held) <= MOST_READINGS
+                )
                 if (arrangement != "transposed" or structure.scans) and may_stream:
                     yield f"streamed {noun}", "streamed", frozenset()
                 yield f"{noun} across cores", "split", frozenset()

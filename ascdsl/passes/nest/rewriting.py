@@ -17,6 +17,7 @@ from ascdsl.dialects import flow, nest
 from ascdsl.dialects.base import dtype_of, erase, erase_unused, ops, shape_of, walk
 from ascdsl.dialects.nest import axes_of, over
 from ascdsl.dialects.nest_builder import NestBuilder
+from ascdsl.dialects.products import Product
 from ascdsl.passes.scope import Names, Scope
 from ascdsl.symbolic.expr import Int, substitute, symbol, symbols
 
@@ -67,7 +68,7 @@ def reorder_iterators(generic: nest.Generic, order: Iterable[str]) -> None:
 def rename_iterators(generic: nest.Generic, new_names: Mapping[str, str]) -> None:
     _substitute(generic, {old: symbol(new) for old, new in new_names.items()})
     for op in walk(generic.body):
-        for field in ("var", "along"):
+        for field in ("var", "along", *("rows", "columns") * isinstance(op, Product)):
             if (old := getattr(op, field, "")) in new_names:
                 setattr(op, field, new_names[old])
 
@@ -132,6 +133,11 @@ def _act_as_one(structure: Nest, outer: str, inner: str) -> bool:
     for op in structure.ops:
         addresses += [op.at] if isinstance(op, nest.Iota | nest.Reindex) else []
         if isinstance(op, nest.Reindex | nest.Scatter | nest.Scan | nest.Sort) and op.along in (outer, inner):
+            return False
+        if isinstance(op, Product) and (
+            outer in (op.rows, op.columns)
+            or any(load.strip for load in op.loads if inner in axes_of(load.result))
+        ):
             return False
     together = all((outer in axes) == (inner in axes) for axes in map(axes_of, structure.values))
     extent = structure.extents[inner]

@@ -35,7 +35,7 @@ class SeparateLaunches(KernelPass):
         places = {
             variant: (
                 variant.launch,
-                owner if len(sharing[variant.launch]) > 1 and not _is_usual(variant) else 0,
+                owner if len(sharing[variant.launch]) > 1 and not is_usual(variant) else 0,
             )
             for variant, owner in owners.items()
         }
@@ -44,7 +44,9 @@ class SeparateLaunches(KernelPass):
             variant.launch, variant.why = order.index(place), variant.why or (UNUSUAL if place[1] else "")
 
 
-def _is_usual(variant: nest.Generic) -> bool:
+def is_usual(variant: nest.Generic) -> bool:
+    if variant.panels:  # it must run beside the others on its panels
+        return True
     if variant.segments:  # their rows are never resident
         return variant.arrangement == "padded"
     return (variant.arrangement, variant.crossing) == ("padded", "resident") and not variant.owned

@@ -42,6 +42,7 @@ from ascdsl.symbolic.expr import (
     select,
     symbol,
 )
+from ascdsl.targets.atlas_a2 import VECTOR_CORES
 
 FEWEST_ROWS = 8  # of a tile that reduces across rows, or loads much that they share
 LONGEST_SIDE = 4096  # elements in each burst of a square tile
@@ -56,7 +57,7 @@ class SizeTiles(KernelPass):
     def rewrite(self, kernel: flow.Kernel) -> None:
         functions = {op.title: op for op in walk(kernel.body) if isinstance(op, flow.Define)}
         for generic, scope in with_host_scopes(kernel):
-            if generic.crossing != "sorted":  # whose tiles have fixed sizes
+            if generic.crossing not in ("sorted", "cube"):  # whose tiles have their sizes
                 _Sizer(Variant(generic), scope).size(functions[generic.fits])
 
 
@@ -271,6 +272,8 @@ class _Sizer:
 
     def cores_and_rounds(self, tiles: Int) -> tuple[Int, Int]:
         """The numbers of cores, and of tiles on each, beyond which more are estimated to be slower."""
+        if self.variant.panels:  # the next panel's copies overlap this one's arithmetic
+            return VECTOR_CORES, 1
         effort, (cycles, missed), let = effort_of(self.variant), self.variant.op.effort, self.scope.let
         work = cost.Work(cycles, effort.loaded, effort.stored)
         best = cost.best_cores(work, missed, effort.code_lines, effort.tile_cycles, tiles)

@@ -22,6 +22,7 @@ from xdsl.passes import ModulePass
 from ascdsl.dialects import flow, tile
 from ascdsl.dialects.base import Op, erase, ops, walk
 from ascdsl.dialects.structure import tensors_around
+from ascdsl.passes.vec.fold.dead_code import names_in
 
 BESIDE_A_LOOP = "a loop shares its launch only with what starts and ends its carried values"
 
@@ -56,11 +57,15 @@ def _number_launches(parts: Sequence[flow.Kernel]) -> None:
 
 
 def _share_functions(kernel: flow.Kernel, parts: Sequence[flow.Kernel]) -> None:
-    """Each part has the same functions to estimate times with."""
+    """Each part has the same functions to estimate times with. Those that use its own names stay."""
     shared: dict[str, flow.Define] = {}
-    for op in (op for part in parts for op in ops(part.body) if isinstance(op, flow.Define)):
-        if shared.setdefault(op.title, op) is not op:
-            erase(op)
+    for part in parts:
+        own = {op.var for op in ops(part.body) if isinstance(op, flow.Let)}
+        for op in (op for op in ops(part.body) if isinstance(op, flow.Define)):
+            if any(own & names_in(value) for each in (op, *walk(op.body)) for value in each.expressions()):
+                own.add(op.title)
+            elif shared.setdefault(op.title, op) is not op:
+                erase(op)
     kernel.body.insert_ops_before(
         _detached(list(shared.values())), cast(Op, kernel.body.find_ancestor_op_in_block(parts[0]))
     )

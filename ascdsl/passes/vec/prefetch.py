@@ -22,7 +22,7 @@ from typing import cast
 from xdsl.ir import SSAValue
 
 from ascdsl.analysis.ranges import Range, range_of
-from ascdsl.dialects import flow, vec
+from ascdsl.dialects import cube, flow, vec
 from ascdsl.dialects.base import Op, erase, ops, walk
 from ascdsl.dialects.builder import Builder
 from ascdsl.passes.kernel_pass import KernelPass
@@ -179,14 +179,16 @@ def _earliest_place(loop: flow.For, loads: list[Op]) -> Op:
             and any(map(vec.reads_on_chip, (*inside, *declarations)))
         ):
             return True
-        if type(op) in (vec.WaitFlag, vec.Barrier) and _is_for_load_pipe(op):
+        if isinstance(op, cube.CrossCoreFlag) or (
+            type(op) in (vec.WaitFlag, vec.Barrier) and _is_for_load_pipe(op)
+        ):
             return True
         if isinstance(op, vec.Flag):
             return any(op.event == event and not _is_outside(op.id, within) for event, within in ids)
         if isinstance(op, vec.Work):
             touched = {_partition(operand) for operand in op.operands}
             return type(op) is vec.Store or bool(touched & filled) or None in touched | filled
-        if isinstance(op, flow.Let | flow.Read):
+        if isinstance(op, flow.Let | flow.Read | flow.Running):
             return op.var in names or vec.reads_on_chip(op)
         return type(op) is vec.BypassL2 or not values.isdisjoint(op.results)
 

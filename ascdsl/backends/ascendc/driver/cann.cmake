@@ -36,12 +36,12 @@ function(ascdsl_check_legacy_build)
     endforeach()
 endfunction()
 
-# A shared library of the file's kernels. Whatever links to it can also call ACL.
+# A shared library of the kernels in the files that follow its name. Whatever links to it can also call ACL.
 # The kernels hold all their flags and barriers, and the vendor warns against a sync that its compiler repeats.
-macro(ascdsl_add_kernels target source)
+macro(ascdsl_add_kernels target)
     if(ASC_FOUND)
-        set_source_files_properties(${source} PROPERTIES LANGUAGE ASC)
-        add_library(${target} SHARED ${source})
+        set_source_files_properties(${ARGN} PROPERTIES LANGUAGE ASC)
+        add_library(${target} SHARED ${ARGN})
         target_compile_options(${target} PRIVATE
             $<$<COMPILE_LANGUAGE:ASC>:--npu-arch=${CMAKE_ASC_ARCHITECTURES}>
             $<$<COMPILE_LANGUAGE:ASC>:--cce-auto-sync=off>)
@@ -54,7 +54,7 @@ macro(ascdsl_add_kernels target source)
         # The name is pasted into a C identifier. An Ascend910B4-1 runs what is built for an Ascend910B4.
         string(REGEX REPLACE "-.*" "" SOC_VERSION "${SOC_VERSION}")
         include("${ASCDSL_ASCENDC_CMAKE}")
-        ascendc_library(${target} SHARED ${source})
+        ascendc_library(${target} SHARED ${ARGN})
         ascendc_compile_options(${target} PRIVATE --cce-auto-sync=off)  # it follows CANN's own options
         ascendc_include_directories(${target} PRIVATE "${ASCEND_CANN_PACKAGE_PATH}/include")
         set(CMAKE_SKIP_RPATH FALSE)  # which that file turns on

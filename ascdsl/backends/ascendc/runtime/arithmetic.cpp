@@ -98,7 +98,7 @@ void compare(void*, const void* first, const void* second, size_t count, size_t 
             const auto x = widen(a[i]), y = widen(b[i]);
             word |= ((x < y ? if_less : 0) | (x > y ? if_more : 0) | (x == y ? if_same : 0)) << i;
         }
-        memcpy(core->ub + call.bits + (start + done) / 8, &word, sizeof word);
+        memcpy(core->on_chip + call.bits + (start + done) / 8, &word, sizeof word);
     }
 }
 
@@ -112,7 +112,7 @@ void select(void* dst, const void* first, const void* second, size_t count, size
         const Bits* a = static_cast<const Bits*>(first) + done;
         const Bits* b = call.scalar ? scalars : static_cast<const Bits*>(second) + done;
         uint32_t word;
-        memcpy(&word, core->ub + call.bits + (start + done) / 8, sizeof word);
+        memcpy(&word, core->on_chip + call.bits + (start + done) / 8, sizeof word);
         const uint32_t lanes = minimum<size_t>(count - done, 32);
 #pragma GCC unroll 1
         for (uint32_t i = 0; i < lanes; ++i) {

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include <algorithm>
-#include <atomic>
 #include <chrono>
 #include <thread>
 
@@ -31,46 +30,50 @@ struct Garbage {
     uint16_t words[8191];
 };
 
-struct Launch {
-    uint32_t cores;
-    void (*body)(const void*);
-    const void* closure;
-    std::atomic<uint32_t> next{0};
-
-    // Run cores, one after another, until this many have been started.
-    void work(uint32_t limit)
-    {
-        core = new Core;
-        while (next < limit && (core->index = next++) < cores) run_core();
-        delete core;
-        core = nullptr;
-    }
-
-    void run_core() const
-    {
-        fill_with_garbage(core->ub, kUbBytes);
-        core->counter_mode = true;  // as an earlier kernel may have left it
-        set_mask(0, 3);
-        memset(core->raised, 0, sizeof core->raised);
-        body(closure);
-        for (int event = 0; event < int(HardEvent::MAX); ++event) {
-            if (core->raised[event]) fault("a %s flag is still set when the kernel ends", kEventNames[event]);
-        }
-    }
-};
-
 uint64_t whole_blocks(uint64_t bytes) { return (bytes + kBlock - 1) / kBlock * kBlock; }
 
 uint64_t span(const Bursts& bursts, uint64_t pitch, uint64_t last) { return (bursts.count - 1) * pitch + last; }
 
 }  // namespace
 
+// Run cores, one after another, until this many have been started.
+void Launch::work(uint32_t limit)
+{
+    core = new Core;
+    for (uint32_t index; next < limit && (index = next++) < cores;) run_core(index, false);
+    delete core;
+    core = nullptr;
+}
+
+void Launch::run_core(uint32_t index, bool is_cube)
+{
+    core->launch = this, core->index = index, core->is_cube = is_cube;
+    fill_with_garbage(core->on_chip, is_cube ? kCubeBytes : kUbBytes);
+    core->counter_mode = core->shortens_f32 = true;  // as an earlier kernel may have left them
+    set_mask(0, 3);
+    memset(core->raised, 0, sizeof core->raised);
+    body(closure);
+    for (int event = 0; event < int(HardEvent::MAX); ++event) {
+        if (core->raised[event]) fault("a %s flag is still set when the kernel ends", kEventNames[event]);
+    }
+}
+
+void declare(KernelType type)
+{
+    if (type == KERNEL_TYPE_AIV_ONLY || core->launch->blocks) return;
+    core->is_cube = true;
+    fill_with_garbage(core->on_chip, kCubeBytes);
+    if (type == KERNEL_TYPE_MIX_AIC_1_2) start_blocks(*core->launch);
+}
+
+void refuse(const char* why) { fault("%s", why); }
+
 void fault(const char* format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     flockfile(stderr);
-    if (core) fprintf(stderr, "core %u: ", core->index);
+    if (core) fprintf(stderr, "%score %u: ", core->is_cube ? "cube " : "", core->index);
     vfprintf(stderr, format, arguments);
     fputc('\n', stderr);
     va_end(arguments);
@@ -91,6 +94,7 @@ void run_cores(uint32_t cores, void (*body)(const void*), const void* closure)
     Launch launch{cores, body, closure};
     const auto start = std::chrono::steady_clock::now();
     launch.work(1);
+    if (launch.blocks) return finish_blocks(launch);
     const bool worth_threads = std::chrono::steady_clock::now() - start > std::chrono::microseconds(500);
 
     std::thread helpers[kMostThreads];
@@ -105,6 +109,7 @@ void run_cores(uint32_t cores, void (*body)(const void*), const void* closure)
 }
 
 int64_t core_index() { return core->index; }
+bool is_cube() { return core->is_cube; }
 
 void move_flag(HardEvent event, int32_t id, bool up)
 {
@@ -133,6 +138,7 @@ void reset_mask() { set_mask(~0ULL, ~0ULL); }
 
 uint8_t* on_chip(const char* user, uint32_t address, uint64_t bytes, uint32_t alignment)
 {
+    if (core->is_cube) fault("%s runs only on a vector core", user);
     if (address & (alignment - 1)) {
         fault("%s: on-chip address %u is not a multiple of %u", user, address, alignment);
     }
@@ -140,7 +146,7 @@ uint8_t* on_chip(const char* user, uint32_t address, uint64_t bytes, uint32_t al
         fault("%s: on-chip bytes %u to %llu pass the usable %u", user, address,
             static_cast<unsigned long long>(address + bytes), kUbUsable);
     }
-    return core->ub + address;
+    return core->on_chip + address;
 }
 
 uint32_t offset_within(uint64_t offset, uint32_t bytes)

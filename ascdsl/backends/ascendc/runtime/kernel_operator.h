@@ -11,11 +11,11 @@
 #define __aicore__
 #define __gm__
 #define GM_ADDR uint8_t*
-#define KERNEL_TASK_TYPE_DEFAULT(type)
+#define KERNEL_TASK_TYPE_DEFAULT(type) ::ascdsl_machine::declare(type)
 #define ASCDSL_LAUNCH(kernel, cores, stream, ...) \
     ((void)(stream), ::ascdsl_machine::launch(cores, [&] { kernel(__VA_ARGS__); }))
 
-enum pipe_t { PIPE_V = 1, PIPE_MTE2 = 4, PIPE_MTE3, PIPE_ALL };
+enum pipe_t { PIPE_V = 1, PIPE_M, PIPE_MTE1, PIPE_MTE2, PIPE_MTE3, PIPE_ALL, PIPE_FIX = 10 };
 
 namespace AscendC {
 
@@ -25,7 +25,7 @@ using machine::HardEvent;
 using machine::RoundMode;
 using machine::ToBfloat16;
 
-enum class TPosition { VECCALC };
+enum class TPosition { VECCALC, A1, A2, B2, CO1 };  // in the order of machine::Memory
 enum class CacheMode { CACHE_MODE_DISABLE, CACHE_MODE_NORMAL };
 enum class MaskMode { NORMAL, COUNTER };
 enum class SELMODE { VSEL_TENSOR_SCALAR_MODE = 1, VSEL_TENSOR_TENSOR_MODE };
@@ -321,3 +321,5 @@ ASCDSL_WITH_EITHER_MASK(ASCDSL_EXTREME, WholeReduceMax, int32_t)
 ASCDSL_WITH_EITHER_MASK(ASCDSL_EXTREME, WholeReduceMin, int32_t)
 
 }  // namespace AscendC
+
+#include "cube_operator.h"

@@ -1,4 +1,4 @@
-// A vector core without templates: what kernel_operator.h calls.
+// The cores without templates: what kernel_operator.h calls.
 // Whatever would hang or fault on the chip ends the process here, with a message.
 #pragma once
 
@@ -16,7 +16,14 @@ struct bfloat16_t {
     uint16_t bits;
 };
 
+enum KernelType { KERNEL_TYPE_AIV_ONLY, KERNEL_TYPE_AIC_ONLY, KERNEL_TYPE_MIX_AIC_1_2 };
+enum QuantMode_t { NoQuant, F322F16, F322BF16 };
+
 namespace ascdsl_machine {
+
+// An on-chip address is a memory's number times the pitch, plus a byte of that memory.
+enum class Memory { UB, L1, L0A, L0B, L0C };
+constexpr uint32_t kMemoryPitch = 1 << 24;
 
 // kernel_operator.h declares the calls of the first three lists by itself.
 #define ASCDSL_UNARY_OPS(X) X(Not) X(Exp) X(Ln) X(Sqrt) X(Abs) X(Relu) X(Reciprocal) X(Rsqrt)
@@ -30,7 +37,8 @@ namespace ascdsl_machine {
     X(WholeReduceMin)
 #define ASCDSL_EVENTS(X)                                                                                   \
     X(S_V) X(S_MTE2) X(S_MTE3) X(V_S) X(V_MTE2) X(V_MTE3) X(MTE2_S) X(MTE2_V) X(MTE2_MTE3) X(MTE3_S)       \
-    X(MTE3_V) X(MTE3_MTE2)
+    X(MTE3_V) X(MTE3_MTE2) X(MTE2_MTE1) X(MTE1_MTE2) X(MTE1_M) X(M_MTE1) X(M_FIX) X(FIX_M) X(MTE2_FIX)     \
+    X(FIX_MTE2) X(MTE2_M) X(M_MTE2) X(MTE1_FIX) X(FIX_MTE1)
 #define ASCDSL_ENUMERATOR(name) name,
 
 enum class Op { ASCDSL_OPS(ASCDSL_ENUMERATOR) };
@@ -97,13 +105,32 @@ struct Padding {
     const void* value;
 };
 
+// A row-major matrix in device memory, and how many lines each of its strips has room for on chip.
+struct Matrix {
+    uint32_t rows, columns, pitch, strip_rows;
+};
+
+// A matrix in L1, and the part of it that a convolution load takes.
+struct Window {
+    uint32_t strip_rows, width, first_row, rows, first_column, columns;
+    bool transpose;
+};
+
+struct Product {
+    uint32_t sums, left, right, m, n, k;
+    bool restart, k_aligned;
+};
+
 void run_cores(uint32_t cores, void (*body)(const void*), const void* closure);
 template <typename Body>
 void launch(uint32_t cores, const Body& body)
 {
     run_cores(cores, [](const void* closure) { (*static_cast<const Body*>(closure))(); }, &body);
 }
+void declare(KernelType type);  // the first core of a launch learns from this which others to start
 int64_t core_index();
+bool is_cube();
+[[noreturn]] void refuse(const char* why);
 bfloat16_t ToBfloat16(const float& value);
 
 void move_flag(HardEvent event, int32_t id, bool up);
@@ -131,5 +158,19 @@ void transpose(Type type, const uint64_t* dst, const uint64_t* src, const Square
 void sort32(uint32_t dst, uint32_t keys, uint32_t payloads, int32_t repeats);
 void merge(uint32_t dst, const Lists& lists);
 void reduce(const Call& call, const Mask& mask, uint32_t repeats, const Strides& strides);
+
+void load_row_major(uint32_t dst, void* tensor, uint64_t start, uint32_t item, const Matrix& matrix);
+void load_blocks(uint32_t dst, void* tensor, uint64_t start, const Bursts& bursts);
+void fill_l1(uint32_t dst, uint32_t repeats, uint32_t blocks, uint32_t gap, uint16_t value);
+void load_fractals(uint32_t dst, uint32_t src, uint32_t repeats, uint32_t stride, uint32_t gap);
+void load_squares(uint32_t dst, uint32_t src, uint32_t repeats, uint32_t stride, uint32_t gap, uint32_t half_gap);
+void load_window(uint32_t dst, uint32_t src, uint32_t item, const Window& window);
+void multiply(Type type, Type sum, const Product& product);
+void set_hf32_mode(bool on);
+void store_sums(void* tensor, uint64_t start, uint32_t src, Type to, Type from, QuantMode_t mode, const Matrix& matrix);
+
+void report(uint32_t mode, uint32_t id);
+void await_report(uint32_t id);
+void meet_all();
 
 }  // namespace ascdsl_machine

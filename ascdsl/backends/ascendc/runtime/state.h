@@ -3,17 +3,39 @@
 
 #include <stddef.h>
 
+#include <atomic>
+
 #include "machine.h"
 
 namespace ascdsl_machine {
 
 constexpr uint32_t kBlock = 32, kRepeat = 256;
 constexpr uint32_t kUbUsable = 188416, kUbBytes = 196608;  // between the two lies the vendor's scratch
+constexpr uint32_t kMemoryBytes[] = {kUbBytes, 512 << 10, 64 << 10, 64 << 10, 128 << 10};  // by Memory
+constexpr uint32_t kCubeBytes = kMemoryBytes[1] + kMemoryBytes[2] + kMemoryBytes[3] + kMemoryBytes[4];
+
+struct Blocks;
+
+struct Launch {
+    uint32_t cores;  // or blocks, if it is mixed
+    void (*body)(const void*);
+    const void* closure;
+    std::atomic<uint32_t> next{0};
+    Blocks* blocks = nullptr;  // if it is mixed
+
+    void work(uint32_t limit);
+    void run_core(uint32_t index, bool is_cube);
+};
+
+// The caller is the first cube core. It starts all other cores, and waits for them once it has ended itself.
+void start_blocks(Launch& launch);
+void finish_blocks(Launch& launch);
 
 struct Core {
-    alignas(64) uint8_t ub[kUbBytes];
+    alignas(64) uint8_t on_chip[kCubeBytes];  // a vector core's UB, or a cube core's memories in turn
+    Launch* launch;
     uint32_t index;
-    bool counter_mode;
+    bool is_cube, shortens_f32, counter_mode;
     uint64_t mask[2];  // in counter mode, the first word is the count
     uint8_t raised[int(HardEvent::MAX)];  // one bit for each id
 };

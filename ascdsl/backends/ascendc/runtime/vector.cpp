@@ -148,7 +148,7 @@ void gather_as(const Call& call, const Sweep& sweep, uint32_t dst_stride)
 {
     const Operand dst(call, sweep, call.dst, call.to, 1, dst_stride);
     const Operand offsets(call, sweep, call.src1, Type::u32, 1, sweep.lanes * 4 / kBlock);
-    const uint8_t* ub = core->ub;
+    const uint8_t* ub = core->on_chip;
     for (uint32_t repeat = 0; repeat < sweep.repeats; ++repeat) {
         T* to = reinterpret_cast<T*>(dst.start(repeat));
         const uint32_t* at = reinterpret_cast<const uint32_t*>(offsets.start(repeat));
@@ -174,7 +174,7 @@ void run(const Call& call, const Mask& mask, uint32_t repeats, const Strides& st
     const Lanes compute = call.op == Op::Cast || call.op == Op::SubReluCast ? conversion(call) : arithmetic(call);
     if (!compute && call.op == Op::Cast) return;  // the chip issues no instruction
     if (!compute) unsupported(call);
-    if (call.op == Op::Select) fill_with_garbage(core->ub + kUbUsable, 128);
+    if (call.op == Op::Select) fill_with_garbage(core->on_chip + kUbUsable, 128);
     if (sweep.repeats == 0) return;
 
     const size_t total = size_t{sweep.repeats - 1} * sweep.lanes + sweep.last_width;

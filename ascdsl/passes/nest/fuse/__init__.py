@@ -21,6 +21,7 @@ from ascdsl.dialects import flow, nest
 from ascdsl.dialects.base import dtype_of, erase, erase_unused, ops, producer
 from ascdsl.dialects.nest import axes_of
 from ascdsl.dialects.nest_builder import NestBuilder, declare, workspace
+from ascdsl.dialects.products import product_in
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.nest.fuse.launches import Fused, Fusion
 from ascdsl.passes.nest.rewriting import clean_up, rename_iterators
@@ -106,5 +107,7 @@ def _declare_iterators(generic: nest.Generic, fused: Fused, source: Nest) -> Non
             group, "sequential" if loops.is_sequential else "reducing" if group & reduced else "inner"
         )
     kinds |= dict.fromkeys(Nest(generic).scanned - loops.whole, "scanning")
+    if product := product_in(generic):
+        used, kinds = used | {product.along}, {product.along: "reducing"}
     declare(generic, {axis: extent for axis, extent in source.extents.items() if axis in used}, kinds)
     clean_up(generic)

@@ -13,6 +13,7 @@ from ascdsl.dialects import flow, nest
 from ascdsl.dialects.base import dtype_of, producer
 from ascdsl.dialects.flow import role_of
 from ascdsl.dialects.nest import axes_of
+from ascdsl.dialects.products import Product
 from ascdsl.dialects.segments import holds_bounds
 from ascdsl.errors import AscError
 from ascdsl.passes.nest.fuse.loops import NONE, Loops, Output, Planner
@@ -137,6 +138,8 @@ class Fusion:
         loops, own = fused.loops, output.loops
         if self.segmentation.loop_of(fused.outputs[0].op) is not self.segmentation.loop_of(output.op):
             return None
+        if any(isinstance(each.value.owner, Product) for each in (output, fused.outputs[0])):
+            return None
         if scatters := fused.outputs[0].scatters + output.scatters:
             return loops if len(scatters) == 2 and scatters[0] is scatters[1] else None
         is_map = not any(map(_needs_rows, fused.outputs))
@@ -247,6 +250,8 @@ class Fusion:
 def _why_needed(output: Output) -> str:
     if not output.store:
         return output.why
+    if isinstance(output.value.owner, Product):
+        return f"it needs a matrix product first (line {output.store.line})"
     what = (
         "the offsets raised and clipped"
         if holds_bounds(output.store.tensor)

@@ -8,6 +8,7 @@ from ascdsl.analysis.nests import Nest, dense_address, inputs_of
 from ascdsl.analysis.segments import room_for
 from ascdsl.dialects import flow, nest, segments
 from ascdsl.dialects.base import Op, Shape, ops, producer, walk
+from ascdsl.dialects.products import Product
 from ascdsl.dialects.segments import Loop
 from ascdsl.symbolic.expr import Int, symbol, symbols
 
@@ -25,6 +26,7 @@ class Segmentation:
             inside = (op, *(inner for region in op.regions for inner in walk(region.block)))
             used = [*(value for each in inside for value in each.expressions())]
             axes = source.axes_in(*used).union(*map(nest.axes_of, op.results)) & source.extents.keys()
+            axes |= {op.along} if isinstance(op, Product) else set()
             own = frozenset().union(*map(symbols, (*used, *map(source.extents.__getitem__, axes))))
             before = (self.names[producer(value)] for value in inputs_of(op))
             self.names[op] = own.intersection(self.loops).union(*before)

@@ -22,11 +22,14 @@ from ascdsl.analysis.variants import Variant
 from ascdsl.dialects import flow, nest, tile
 from ascdsl.dialects.base import erase, type_of
 from ascdsl.dialects.nest import Axes, axes_of
+from ascdsl.dialects.products import Panels
 from ascdsl.dialects.segments import NestLoop, binders
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.nest.rewriting import with_host_scopes
 from ascdsl.passes.nest.tile.loops import write_in_order
 from ascdsl.passes.nest.tile.owners import OwnedRows
+from ascdsl.passes.nest.tile.panels import PanelLoops
+from ascdsl.passes.nest.tile.products import ProductTask
 from ascdsl.passes.nest.tile.readings import Reading, readings_of
 from ascdsl.passes.nest.tile.segments import SegmentLoops
 from ascdsl.passes.nest.tile.updates import RowScatter, scatter_elements
@@ -46,6 +49,7 @@ from ascdsl.symbolic.expr import (
     symbol,
     total,
 )
+from ascdsl.targets.atlas_a2 import VECTOR_CORES
 
 
 class Tile(KernelPass):
@@ -53,7 +57,10 @@ class Tile(KernelPass):
 
     def rewrite(self, kernel: flow.Kernel) -> None:
         for generic, scope in with_host_scopes(kernel):
-            _Task(Variant(generic), scope).write()
+            (
+                ProductTask(generic, scope) if generic.crossing == "cube" else _Task(Variant(generic), scope)
+            ).write()
+            scope.names.taken.update(binders(kernel))  # a later task binds them again
         for op in (*nests_in(kernel), *dict.fromkeys(binders(kernel).values())):
             erase(op)
 
@@ -77,6 +84,8 @@ class _Task:
         own = op.task.replace(" ", "_") + "_" if op.task else ""  # a variant may have several tasks
         if variant.loop:
             return self.write_over_segments(variant.loop, own)
+        if variant.panels:
+            return self.write_on_panels(variant.panels, own)
         rows = RowScatter(self, variant.scatter) if variant.scatter and variant.scatters_rows else None
         spread = variant.parallel - {rows.op.along} if rows else variant.parallel
         items = scope.let(own + "items", product(map(self.tiles, self.tiled(spread))) * op.chunks)
@@ -140,7 +149,31 @@ class _Task:
                     scope.add(flow.Let(var=self.writer.counts[axis], value=self.extents[axis]))
                 self.go_to_tile(variant.parallel, item // op.chunks)
                 self.write_item(item, turn, readings, stores)
-        scope.names.taken.update(binders(variant.kernel))  # a later task binds them again
+
+    def write_on_panels(self, panels: Panels, own: str) -> None:
+        """The vector cores of a block take the items of each panel in turn."""
+        variant, scope, writer = self.variant, self.scope, self.writer
+        with scope.inside(task := self.new_task(own, VECTOR_CORES * panels.blocks)):
+            for axis in writer.axes:
+                self.declare(axis)
+            readings, stores = readings_of(variant, writer.counts)
+            if variant.is_resident and variant.tiled:
+                roots = [store.value for store in stores]
+                writer.compute(
+                    roots, only=lambda v: writer.touched(v) <= variant.held and not writer.varies(v)
+                )
+            loops = PanelLoops(panels, scope, task)
+            with loops.each_slot() as before:
+                items = scope.let("items", product(map(self.tiles, self.tiled(variant.parallel))))
+                first = scope.let("first_item", CORE % VECTOR_CORES)
+                turns = scope.let("turns", (items + VECTOR_CORES - 1 - first) // VECTOR_CORES)
+                loop = flow.For(var=scope.names.fresh("turn"), stop=turns)
+                turn = symbol(loop.var) + scope.let("turns_before", before * turns)
+                with self.trip(loop, *((turn, self.op.slots) if variant.is_resident else (0, (1, 1)))):
+                    self.go_to_tile(
+                        variant.parallel, item := scope.let("item", first + VECTOR_CORES * symbol(loop.var))
+                    )
+                    self.write_item(item, turn, readings, stores)
 
     def new_task(self, own: str, cores: Int) -> flow.Task:
         op = self.op
@@ -148,6 +181,7 @@ class _Task:
             title=self.scope.names.fresh((op.task or op.variant).replace(" ", "_")),
             variant=op.variant,
             launch=op.launch,
+            phase=op.phase,
             cores=self.scope.let(own + "cores", cores),
             why=op.why,
             tile=tuple(self.sizes[axis] for axis in self.writer.axes),
@@ -170,6 +204,7 @@ class _Task:
         is_full = 0 if axis in variant.lengths else eq(size, variant.extents[axis])
         op = self.scope.add(tile.Axis(var=count, size=size, whole=is_whole, lanes=axis in self.op.lanes))
         op.mostly_full = bool(variant.loop) and axis in variant.parallel.difference(variant.lengths)
+        op.mostly_full |= bool(variant.panels) and axis in variant.parallel
         op.contiguous = axis == self.op.rows
         if axis == variant.lane:
             op.aligned = every(self.op.aligned, is_full)

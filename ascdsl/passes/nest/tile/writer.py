@@ -59,7 +59,9 @@ class Writer:
 
     def varies(self, value: SSAValue) -> bool:
         """Whether it differs from segment to segment."""
-        names = binders(self.variant.kernel).keys() if self.variant.loop else frozenset()
+        names = (
+            binders(self.variant.kernel).keys() if self.variant.loop or self.variant.panels else frozenset()
+        )
         needs = (each.owner for each in needed_for([value], operands_in_loop))
         return any(isinstance(op, Op) and not names.isdisjoint(names_in(op)) for op in needs)
 
@@ -158,7 +160,9 @@ class Writer:
             dtype_of(load.result) == dtype_of(load.tensor) in ("i32", "i64"),
         )
         is_own = bool(axes) or self.varies(load.result)
-        is_ready = flow.role_of(load.tensor) in (("in", "workspace") if self.variant.loop else ("in",))
+        is_ready = flow.role_of(load.tensor) in (
+            ("in", "workspace") if self.variant.loop and not self.variant.op.phase else ("in",)
+        )
         return is_own and axes <= self.variant.single and is_integer and is_plain(load) and is_ready
 
     def _affine(self, address: Int, axes: Axes) -> tuple[Int, Shape]:

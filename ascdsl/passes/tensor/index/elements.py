@@ -31,6 +31,7 @@ from ascdsl.passes.nest.states import high_word_of_sum, identity
 from ascdsl.passes.scope import Names
 from ascdsl.passes.tensor.index.look_ups import LookUps
 from ascdsl.passes.tensor.index.padding import Mask, Padding
+from ascdsl.passes.tensor.index.products import product_of
 from ascdsl.passes.tensor.index.requests import Request, Steps, T, broadcast_position, element_at, plain_load
 from ascdsl.passes.tensor.index.segments import Segments
 from ascdsl.passes.tensor.index.sorts import sorted_element
@@ -179,6 +180,9 @@ class Indexer:
     def _store(self, write: _Write) -> Steps[list[Stored]]:
         """One store for each box."""
         stored, index, source = shape_of(write.target), write.rows, producer(write.value)
+        if self.keeping and isinstance(source, tensor.Matmul):
+            value, address = yield from product_of(self, source)
+            return [([value], {"at": address})]
         if self.keeping and isinstance(source, tensor.Concat):
             return (yield from self._store_parts(source))
         region = write.region or whole(stored)
@@ -253,7 +257,7 @@ class Indexer:
         is_kept = (
             value in self.workspaces or value in self.kept or self.segments.is_computed_before(op, position)
         )
-        if is_kept and value is not self.keeping:
+        if (is_kept and value is not self.keeping) or isinstance(op, tensor.Matmul):
             return self.from_workspace(value, position)
         match op:
             case tensor.Read():

@@ -29,7 +29,7 @@ def surely_fits(structure: Nest, kernel: flow.Kernel) -> bool:
     least = {axis: int(ranges[axis].high) if axis in ranges else 1 for axis in order}
     least[order[-1]] += -least[order[-1]] % lanes
     sizes = [math.prod(least[axis] for axis in axes_of(value)) + 2 * lanes for value in structure.values]
-    usable = kernel.chip.vector_core.memories[vec.Buffer.MEMORY].usable
+    usable = kernel.chip.vector_core.memories[vec.UB].usable
     return (
         math.prod(least.values()) <= geometry.max_tile // 2
         and BUFFERS_FOR_A_VALUE * BYTES["f32"] * sum(sizes) <= usable

@@ -30,7 +30,7 @@ class Allocate(KernelPass):
     name = "allocate"
 
     def rewrite(self, kernel: flow.Kernel) -> None:
-        memory = kernel.chip.vector_core.memories[vec.Buffer.MEMORY]
+        memory = kernel.chip.vector_core.memories[vec.UB]
         for cursor in Cursor.over(kernel):
             if any(type(op) is vec.Buffer and op.address is None for op in walk(cursor.task.body)):
                 _allocate(cursor, memory)

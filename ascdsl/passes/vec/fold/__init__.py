@@ -37,7 +37,7 @@ from ascdsl.symbolic.expr import (
 )
 
 MASK_WORD = 64  # lanes
-_BINDINGS = (flow.Let, flow.Largest, flow.Read, flow.For, flow.Repeat)
+_BINDINGS = (flow.Let, flow.Largest, flow.Read, flow.Running, flow.For, flow.Repeat)
 
 
 class Fold(KernelPass):

@@ -8,7 +8,7 @@ from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import Op, erase, erase_unused, ops, shape_of, walk
 from ascdsl.symbolic.expr import Int, calls_in, symbols
 
-_BINDINGS = (flow.Let, flow.Largest, flow.Read)
+_BINDINGS = (flow.Let, flow.Largest, flow.Read, flow.Running)
 
 
 def erase_dead_code(kernel: flow.Kernel) -> None:

@@ -32,7 +32,7 @@ class Synchronize(KernelPass):
     def rewrite(self, kernel: flow.Kernel) -> None:
         for task in kernel.tasks:
             if not any(type(op) in (vec.SetFlag, vec.WaitFlag) for op in walk(task.body)):
-                synchronize(task, kernel.chip.vector_core, kernel.chip.geometry)
+                synchronize(task, task.core, kernel.chip.geometry)
 
 
 def synchronize(task: flow.Task, core: Core, geometry: Geometry) -> None:

@@ -1,0 +1,129 @@
+"""Matrix products: `a @ b`, and `einsum`."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from xdsl.ir import SSAValue
+
+from ascdsl.dialects import tensor
+from ascdsl.dialects.base import dtype_of, shape_of, value_type
+from ascdsl.dtypes import FLOATS, SUMMED_IN
+from ascdsl.grammar.emitter import Emitter
+from ascdsl.grammar.source import Mistake
+from ascdsl.grammar.values import Text, Value, describe
+from ascdsl.grammar.views import transposed
+from ascdsl.symbolic.expr import Int, le, product
+
+MOST_I8_TERMS = 2**17 - 1  # so that no sum of products of -128 by -128 can overflow
+_EQUATION = re.compile(r"((?:\.\.\.)?[a-zA-Z]*),((?:\.\.\.)?[a-zA-Z]*)->((?:\.\.\.)?[a-zA-Z]*)")
+
+
+def matmul(b: Emitter, left: Value, right: Value) -> SSAValue:
+    """As in NumPy: a vector is a row on the left and a column on the right, and loses that axis again."""
+    x, y = _operands(b, "'@'", left, right)
+    first, second = shape_of(x), shape_of(y)
+    if not first or not second:
+        raise Mistake("'@' takes tensors with at least one axis; to scale by a number, use '*'")
+    rows, columns = first[-2:-1], second[-1:] * (len(second) > 1)
+    if first[-1] != (depth := second[-len(columns) - 1]):
+        is_turned = len(second) > 1 and first[-1] == second[-1]
+        raise Mistake(
+            f"in {b.show(first)} @ {b.show(second)}, the summed axes {b.show(first[-1])} and {b.show(depth)} differ"
+            + "; to sum along the last axis of both, write a @ swapaxes(b, -1, -2)" * is_turned
+        )
+    batch = b.common_shape([first[:-2], second[:-2]])
+    x = b.reshape(x, (1,) * (len(batch) + 2 - len(first)) + first)
+    y = b.reshape(y, ((1,) * (len(batch) + 2) + second + (1,) * (not columns))[-len(batch) - 2 :])
+    return b.reshape(_product(b, x, y), batch + rows + columns)
+
+
+def _operands(b: Emitter, what: str, left: Value, right: Value) -> tuple[SSAValue, SSAValue]:
+    if not isinstance(left, SSAValue) or not isinstance(right, SSAValue):
+        other = right if isinstance(left, SSAValue) else left
+        raise Mistake(f"{what} multiplies two tensors, not {describe(other)}")
+    types = dtype_of(left), dtype_of(right)
+    if types[0] == types[1] in SUMMED_IN:
+        return left, right
+    wanted = next((each for each in (*FLOATS, "i8") if each in types), "f32")
+    casts = [f"{wanted}({name})" for name, dtype in zip("ab", types, strict=True) if dtype != wanted]
+    note = ", as arithmetic on 16-bit floats gives f32" * ("f32" in types and wanted != "f32")
+    raise Mistake(
+        f"the operands of {what} must both be f16, bf16, f32 or i8, not {' and '.join(types)}; "
+        f"write {' and '.join(casts)}{note}"
+    )
+
+
+def _product(b: Emitter, x: SSAValue, y: SSAValue) -> SSAValue:
+    (*first, rows, depth), (*second, _, columns) = shape_of(x), shape_of(y)
+    if dtype_of(x) == "i8":
+        b.require(
+            le(depth, MOST_I8_TERMS),
+            f"a product of i8 sums at most {MOST_I8_TERMS:,} terms, or i32 might overflow",
+        )
+    b.check_shape(shape := (*b.common_shape([tuple(first), tuple(second)]), rows, columns))
+    return b.add(tensor.Matmul(x, y, type=value_type(SUMMED_IN[dtype_of(x)], shape))).result
+
+
+def _einsum(emitter: Emitter, equation: Value, a: Value, b: Value) -> Value:
+    x, y = _operands(emitter, "einsum", a, b)
+    first, second, result = _labels(equation, len(shape_of(x)), len(shape_of(y)))
+    extents: dict[str, Int] = {}
+    for label, extent in zip(first + second, shape_of(x) + shape_of(y), strict=True):
+        if (known := extents.setdefault(label, extent)) != extent:
+            if 1 not in (known, extent) or label not in result:
+                axis = f"'{label}'" if label.isalpha() else "of '...'"
+                raise Mistake(f"the axis {axis} is both {emitter.show(known)} and {emitter.show(extent)}")
+            extents[label] = known * extent
+    # All but the last of an operand's own axes are batches, which the compiler merges where memory allows.
+    summed = [label for label in first if label not in result]
+    rows = [label for label in result if label not in second][-1:]
+    columns = [label for label in result if label not in first][-1:]
+    batches = sorted(
+        (label for label in result if label not in rows + columns), key=lambda each: each not in second
+    )
+
+    def arranged(value: SSAValue, labels: list[str], groups: Sequence[Sequence[str]]) -> SSAValue:
+        own = dict(zip(labels, shape_of(value), strict=True))
+        order = tuple(labels.index(label) for group in groups for label in group if label in own)
+        shape = [product(own.get(label, 1) for label in group) for group in groups]
+        return emitter.reshape(transposed(emitter, value, order), shape)
+
+    each = [[label] for label in batches]
+    value = _product(
+        emitter, arranged(x, first, [*each, rows, summed]), arranged(y, second, [*each, summed, columns])
+    )
+    kept = batches + rows + columns
+    value = emitter.reshape(value, [extents[label] for label in kept])
+    return transposed(emitter, value, tuple(map(kept.index, result)))
+
+
+def _labels(equation: Value, *ranks: int) -> list[list[str]]:
+    """Those of both operands and of the result. The axes of an ellipsis are numbered from its end."""
+    if not isinstance(equation, Text) or not (terms := _EQUATION.fullmatch(equation.text.replace(" ", ""))):
+        raise Mistake(
+            'einsum takes an equation for two operands, with its result, as in einsum("mk,kn->mn", a, b)'
+        )
+    labels, more = [], 0
+    for term, rank in zip(terms.groups(), (*ranks, None), strict=True):
+        letters = list(term.lstrip("."))
+        count = more if rank is None else rank - len(letters)
+        if count < 0 or (count and not term.startswith(".")):
+            raise Mistake(
+                f"'{term}' does not name {'the axes of the ellipsis' if rank is None else f'{rank} axes'}"
+            )
+        if len(set(letters)) < len(letters):
+            raise Mistake(f"'{term}' repeats an axis; einsum takes no diagonals")
+        labels.append([*map(str, reversed(range(count))), *letters])
+        more = max(more, count)
+    for label in dict.fromkeys(labels[0] + labels[1] + labels[2]):
+        if sum(label in each for each in labels) < 2:
+            fix = (
+                "no operand has it"
+                if label in labels[2]
+                else "to sum along it in one operand, use sum() first"
+            )
+            raise Mistake(f"the axis '{label}' stands only once in the equation; {fix}")
+    return labels
+
+
+BUILTINS: dict[str, Callable[..., Value]] = {"einsum": _einsum}

@@ -1,0 +1,153 @@
+"""The nests that may run on a product's panels: the only reader of its result, the only writer of an operand."""
+
+from xdsl.ir import SSAValue
+
+from ascdsl.analysis.nests import Nest, descends, is_map, is_plain, nests_in, stride
+from ascdsl.analysis.products import Operand, Shapes
+from ascdsl.analysis.segments import is_ragged, names_in
+from ascdsl.analysis.stages import MOST_READINGS, readings
+from ascdsl.dialects import cube, flow, nest, segments
+from ascdsl.dialects.base import dtype_of, erase, producer
+from ascdsl.dialects.nest import axes_of
+from ascdsl.dialects.nest_builder import NestBuilder
+from ascdsl.dialects.products import product_in
+from ascdsl.passes.nest.plan_products.matching import Match
+from ascdsl.passes.scope import Names
+from ascdsl.symbolic.expr import Int, substitute, symbol, total
+
+
+def consumer_of(generic: nest.Generic, names: Names) -> Match | None:
+    """On tiles if it can, and else on whole rows."""
+    shapes, (store,) = Shapes(generic), generic.stores
+    if (
+        not (other := _only_other_user(generic, store.tensor))
+        or (launch := _earliest_launch(generic, other)) is None
+    ):
+        return None
+    axes = list(zip(shapes.order[:-1], shapes.extents, strict=False))[::-1]
+    for whole in ("", *[shapes.op.columns] * (not shapes.is_ragged(shapes.extents[-2]))):
+        if match := _match(shapes, other, store, axes, names, whole):
+            match.launch = launch
+            return match
+    return None
+
+
+def producer_of(generic: nest.Generic, names: Names) -> tuple[Operand, Match] | None:
+    """Of the right operand if it can, as that is where weights usually are."""
+    shapes = Shapes(generic)
+    left, right = shapes.operands
+    for operand in (
+        (right, left)
+        if left.load.tensor is not right.load.tensor and not shapes.is_ragged(shapes.extents[-1])
+        else ()
+    ):
+        load = operand.load
+        if not is_plain(load) or not (other := _only_other_user(generic, load.tensor)):
+            continue
+        if len(other.stores) == 1 and not _inouts(Nest(other).loads):
+            own = [
+                axis
+                for axis in (operand.inner, operand.outer, *shapes.batches[::-1])
+                if axis in axes_of(load.result)
+            ]
+            axes = [(axis, shapes.extents[shapes.order.index(axis)]) for axis in own]
+            if {operand.inner, operand.outer} <= {*own} and (
+                match := _match(shapes, other, load, axes, names)
+            ):
+                return operand, match
+    return None
+
+
+def store_directly(generic: nest.Generic, match: Match) -> bool:
+    """Let the product store what the nest would, if that only copies or rounds its result."""
+    shapes, structure, (old,) = Shapes(generic), Nest(match.copy), generic.stores
+    store, *others = structure.stores
+    source = producer(store.value).operands[0] if is_map(store.value, "cast") else store.value
+    if others or match.whole or source.owner not in match.accesses or not is_plain(store):
+        return False
+    own = {chain[0]: symbol(axis) for axis, chain in match.chains.items() if len(chain) == 1}
+    at = substitute(store.at, own) + total(symbol(axis) for axis, chain in match.chains.items() if not chain)
+    if (
+        (dtype_of(source), dtype_of(store.tensor)) not in cube.CONVERSIONS
+        or dtype_of(store.value) != dtype_of(store.tensor)
+        or own.keys() != structure.axes(store)
+        or any(len(chain) > 1 for chain in match.chains.values())
+        or stride(at, shapes.op.columns) != 1
+        or descends(stride(at, shapes.op.rows))
+    ):
+        return False
+    build = NestBuilder(old, store.line)
+    build.add(nest.Store(store.tensor, build.cast(shapes.op.result, dtype_of(store.tensor)), at=at))
+    generic.launch = match.launch
+    match.copy.drop_all_references()
+    for op in (old, match.original, match.tensor):
+        erase(op)
+    return True
+
+
+def _match(
+    shapes: Shapes,
+    other: nest.Generic,
+    access: nest.Access,
+    axes: list[tuple[str, Int]],
+    names: Names,
+    whole: str = "",
+) -> Match | None:
+    assert isinstance(tensor := access.operands[0].owner, flow.Tensor)
+    match = Match(other, tensor, access.at)
+    if match.find(axes, names, whole):
+        cut = {chain[-1] for chain in match.chains.values() if chain}
+        extents = [extent for axis, extent in Nest(match.copy).extents.items() if axis not in cut]
+        if not (shapes.loop and is_ragged(shapes.loop, *extents, *map(match.within, match.accesses))):
+            return match
+    match.copy.drop_all_references()
+    return None
+
+
+def _only_other_user(generic: nest.Generic, tensor: SSAValue) -> nest.Generic | None:
+    """If it can run on panels: the host must not plan for data, and the scalar unit must read none on chip."""
+    users = {use.operation.parent_op() for use in tensor.uses} - {generic}
+    if (
+        flow.role_of(tensor) != "workspace"
+        or len(users) != 1
+        or not isinstance(other := users.pop(), nest.Generic)
+    ):
+        return None
+    structure, binders = Nest(other), segments.binders(flow.kernel_of(generic))
+    is_simple = not (
+        structure.scatter or structure.sorts or structure.searches or structure.sequential or structure.loops
+    )
+    is_simple &= not any(
+        getattr(each, "bits", "") or getattr(each, "last_of", None) is not None for each in structure.accesses
+    )
+    is_simple &= all(
+        flow.role_of(load.index) and load.index is not tensor for load in structure.accesses if load.index
+    )
+    is_simple &= not any(
+        isinstance(binders.get(name), segments.Read) for op in structure.ops for name in names_in(op)
+    )
+    is_free = (
+        other.when == 1 and not other.panels and not product_in(other) and other.segments == generic.segments
+    )
+    return other if is_simple and is_free and readings(structure, structure.whole) <= MOST_READINGS else None
+
+
+def _earliest_launch(generic: nest.Generic, consumer: nest.Generic) -> int | None:
+    """In which the consumer has all else that it needs, and overwrites nothing too soon."""
+    own, product = Nest(consumer), Nest(generic)
+    needed = {tensor for access in own.accesses for tensor in access.operands if flow.role_of(tensor)}
+    updated, launch = _inouts(own.stores), generic.launch
+    for other in map(Nest, nests_in(flow.kernel_of(generic))):
+        stored = {store.tensor for store in other.stores if flow.role_of(store.tensor) != "out"}
+        if (
+            other.op is not generic
+            and other.op.launch < consumer.launch
+            and (stored & needed or _inouts(other.loads) & updated)
+        ):
+            launch = max(launch, other.op.launch // 2 * 2 + 2)
+    read = _inouts(product.loads)
+    return None if read & updated or (read and launch > generic.launch) else launch
+
+
+def _inouts(accesses: list[nest.Load] | list[nest.Store]) -> set[SSAValue]:
+    return {access.operands[0] for access in accesses if flow.role_of(access.operands[0]) == "inout"}

@@ -1,0 +1,155 @@
+"""The loops by which a block's cores go through its panels together, and the flags that guard their ring.
+
+The side that empties the ring first reports every slot free. After that, for each panel:
+
+    fills     wait until a slot is free;   write it;   report it ready
+    empties   wait until a slot is ready;  read it;    report it free
+
+At the end, the side that fills takes the last reports, so that no counter is left above 0.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ascdsl.dialects import cube, flow, segments
+from ascdsl.dialects.products import PanelAxis, Panels
+from ascdsl.passes.nest.plan_products.sizes import SPLIT_UNIT
+from ascdsl.passes.scope import Scope
+from ascdsl.symbolic.expr import CORE, Int, align, ceildiv, maximum, minimum, product, symbol
+from ascdsl.targets.atlas_a2 import VECTOR_CORES
+
+_FLAGS = {"result": (0, 1), "operand": (2, 3)}  # the ids for "ready" and for "free"
+
+
+class PanelLoops:
+    def __init__(self, panels: Panels, scope: Scope, task: flow.Task) -> None:
+        self.panels, self.scope = panels, scope
+        self.block = CORE if task.is_cube else scope.let("block", CORE // VECTOR_CORES)
+        self.fills = (panels.ring == "result") == task.is_cube
+        core = getattr(flow.kernel_of(panels).chip, f"{task.on}_core")
+        self.pipe = core.store_pipe if self.fills else "MTE2"
+        self.part: Int = 0  # of the summed axis
+
+    @contextmanager
+    def each_panel(self) -> Iterator[Int]:
+        """Of the result. Gives how many the block has had before."""
+        panels, scope = self.panels, self.scope
+        *batches, rows, columns, _ = panels.cuts
+        self._for_every_slot(not self.fills)
+        with self._each_segment():
+            down, across = (
+                scope.let(f"{cut.start}_panels", ceildiv(cut.extent, cut.size)) for cut in (rows, columns)
+            )
+            items = scope.let(
+                "panels", product(cut.extent for cut in batches) * down * across * panels.splits
+            )
+            first = self.block
+            if panels.segments:  # the blocks go on taking turns from one segment to the next
+                dealt = self._running("panels_before", items)
+                first = scope.let(
+                    "first_panel", (self.block + panels.blocks - dealt % panels.blocks) % panels.blocks
+                )
+            loop = flow.For(var=scope.names.fresh("panel"), start=first, stop=items, step=panels.blocks)
+            with scope.inside(loop):
+                turn = self._running("panels_done", 1)
+                self.part = scope.let("part", symbol(loop.var) % panels.splits)
+                self._go_to(
+                    scope.let("tile", symbol(loop.var) // panels.splits), maximum(down, 1), maximum(across, 1)
+                )
+                with self.slot("result", turn):
+                    yield turn
+        self._for_every_slot(self.fills)
+
+    @contextmanager
+    def each_depth(self) -> Iterator[tuple[Int, Int]]:
+        """Along the block's part of the summed axis, at least once. Gives the number, and the count so far."""
+        panels, scope, summed = self.panels, self.scope, self.panels.cuts[-1]
+        first: Int = 0
+        length = summed.extent
+        if panels.splits != 1:
+            each = scope.let("part_depth", align(ceildiv(summed.extent, panels.splits), SPLIT_UNIT))
+            first = scope.let("part_start", minimum(self.part * each, summed.extent))
+            length = scope.let("part_length", minimum(each, summed.extent - first))
+        loop = flow.For(
+            var=scope.names.fresh("load"), stop=scope.let("loads", maximum(ceildiv(length, summed.size), 1))
+        )
+        with scope.inside(loop):
+            turn, done = self._running("loads_done", 1), symbol(loop.var) * summed.size
+            scope.add(flow.Let(var=summed.start, value=first + done))
+            scope.add(flow.Let(var=summed.length, value=minimum(summed.size, length - done)))
+            yield symbol(loop.var), turn
+
+    @contextmanager
+    def each_slot(self) -> Iterator[Int]:
+        """Whichever panels pass through the ring. Gives how many have before."""
+        with self.each_panel() as turn:
+            if self.panels.ring == "result":
+                yield turn
+                return
+            with self.each_depth() as (_, turn), self.slot("operand", turn):
+                yield turn
+
+    @contextmanager
+    def slot(self, ring: str, turn: Int) -> Iterator[None]:
+        """Around a core's use of its next slot, if the ring is of this kind."""
+        panels, scope = self.panels, self.scope
+        if ring != panels.ring:
+            yield
+            return
+        ready, free = _FLAGS[ring]
+        scope.add(flow.Let(var=panels.var, value=self.block * panels.slots + turn % panels.slots))
+        scope.add(cube.CrossCoreWait(id=free if self.fills else ready))
+        yield
+        scope.add(cube.CrossCoreSet(id=ready if self.fills else free, pipe=self.pipe))
+
+    def _for_every_slot(self, is_due: bool) -> None:
+        for _ in range(self.panels.slots * is_due):
+            _, free = _FLAGS[self.panels.ring]
+            self.scope.add(
+                cube.CrossCoreWait(id=free) if self.fills else cube.CrossCoreSet(id=free, pipe=self.pipe)
+            )
+
+    def _running(self, name: str, value: Int) -> Int:
+        return symbol(self.scope.add(flow.Running(var=self.scope.names.fresh(name), value=value)).var)
+
+    @contextmanager
+    def _each_segment(self) -> Iterator[None]:
+        scope = self.scope
+        if not isinstance(
+            loop := segments.binders(flow.kernel_of(self.panels)).get(self.panels.segments), segments.Loop
+        ):
+            yield
+            return
+        with scope.inside(flow.For(var=loop.var, stop=loop.count)):
+            scope.add(flow.Read(loop.offsets, var=loop.start, at=symbol(loop.var)))
+            end = scope.add(
+                flow.Read(loop.offsets, var=scope.names.fresh("next_start"), at=symbol(loop.var) + 1)
+            )
+            scope.add(flow.Let(var=loop.length, value=symbol(end.var) - symbol(loop.start)))
+            yield
+
+    def _go_to(self, tile: Int, down: Int, across: Int) -> None:
+        """Stripe by stripe, and within a stripe row by row."""
+        let, (*batches, rows, columns, _) = self.scope.let, self.panels.cuts
+        down, across = let("down", down), let("across", across)
+        stripe = let("stripe_panels", minimum(self.panels.stripe, across))
+        matrix, within = (
+            (let("matrix", tile // (down * across)), let("in_matrix", tile % (down * across)))
+            if batches
+            else (0, tile)
+        )
+        first = let("stripe_start", within // (down * stripe) * stripe)
+        width, place = (
+            let("stripe_width", maximum(minimum(stripe, across - first), 1)),
+            let("in_stripe", within % (down * stripe)),
+        )
+        self._bind(rows, place // width)
+        self._bind(columns, first + place % width)
+        for cut in reversed(batches):
+            count = maximum(cut.extent, 1)
+            matrix, place = (0, matrix) if cut is batches[0] else (matrix // count, matrix % count)
+            self._bind(cut, place)
+
+    def _bind(self, cut: PanelAxis, place: Int) -> None:
+        self.scope.add(flow.Let(var=cut.start, value=place * cut.size))
+        self.scope.add(flow.Let(var=cut.length, value=minimum(cut.size, cut.extent - symbol(cut.start))))
