@@ -71,11 +71,12 @@ def estimate(kernel: ascdsl.Kernel, case: Case) -> Result:
     estimates = []
     for call in case.calls():
         tensors = [name for name, dtype in kernel.definition.inputs.items() if dtype]
-        inputs = dict(zip(tensors, call.inputs, strict=False))  # optional tensors come last
-        types = infer_types(kernel.definition, {name: each.dtype for name, each in inputs.items()}, {})
-        variant = kernel.variant(types | call.arguments | dict.fromkeys(tensors[len(inputs) :]))
+        inputs = {name: each for name, each in zip(tensors, call.inputs, strict=False) if each}
+        types = infer_types(kernel.definition, {name: each.dtype for name, each in inputs.items()}, call.arguments)
+        variant = kernel.variant(types | call.arguments | dict.fromkeys(set(tensors) - inputs.keys()))
         numbers = variant.numbers(call.arguments, {name: each.shape for name, each in inputs.items()})
-        estimates.append(Estimate(variant.lowered(), numbers))
+        offsets = next((each.values for each in inputs.values() if each.values), None)
+        estimates.append(Estimate(variant.lowered(), numbers, offsets=offsets))
     pessimistic_us = sum(each.report(PESSIMISTIC).time_us for each in estimates)
     return Result(case, [each.report() for each in estimates], pessimistic_us)
 
@@ -169,6 +170,7 @@ def row_slices(call: Invocation) -> Iterator[dict[str, slice]]:
     are_apart = shapes.keys() - call.inputs.keys() <= by_rows and not any(
         symbols(rows) & symbols(n) for n in others
     )
+    are_apart &= "offsets" not in shapes
     step = max(1, CHUNK * len(first) // first.size) if are_apart else len(first)
     for start in range(0, len(first), step):
         yield dict.fromkeys(by_rows if are_apart else (), slice(start, start + step))
@@ -184,9 +186,10 @@ def judge(case: Case, call: Call, bound: Invocation, results: dict[str, dict[str
         for backend, outputs in results.items()
     }
     for rows in row_slices(bound):
-        chunk = [array[rows.get(name, ...)] for name, array in bound.inputs.items()]
+        given = (array[rows.get(name, ...)] for name, array in bound.inputs.items())
+        chunk = [each and next(given) for each in call.inputs]
         both = (
-            formula(*(a if a.dtype.kind in "iu" else a.astype(t) for a in chunk), **call.arguments)
+            formula(*(a if a is None or a.dtype.kind in "iu" else a.astype(t) for a in chunk), **call.arguments)
             for t in (np.float64, np.float32)
         )
         exact, plain = (found if isinstance(found, tuple) else (found,) for found in both)
@@ -203,7 +206,10 @@ def judge(case: Case, call: Call, bound: Invocation, results: dict[str, dict[str
 
 
 def draw_inputs(call: Call, rng: np.random.Generator) -> list[Array]:
-    inputs = [draw(rng, shape, dtype, *bounds) for shape, dtype, bounds in call.inputs]
+    inputs = [
+        each and (np.array(each.values, np.int32) if each.values else draw(rng, each.shape, each.dtype, *each.bounds))
+        for each in call.inputs
+    ]
     if call.kernel == "moe_re_routing":  # the benchmark shares the tokens out, and the last run gets the rest
         tokens, counts = inputs[:2]
         counts[:], rest = divmod(len(tokens), counts.size)

@@ -39,13 +39,14 @@ class Input(NamedTuple):
     shape: Shape
     dtype: str
     bounds: Sequence[float] = (0, 0)  # of its values
+    values: Sequence[int] = ()  # if they are not drawn
 
 
 class Call(NamedTuple):
     """What a caller passes to a kernel of operators.asc."""
 
     kernel: str
-    inputs: list[Input]
+    inputs: list[Input | None]
     arguments: dict[str, Any]  # scalars, constants and dims
 
 
@@ -165,9 +166,26 @@ def _call(operator: str, inputs: Sequence[Input | None], attributes: dict[str, A
             return Call(operator, given, arguments)
         case "engram_gate_fusion":
             return _engram(given, **attributes)
+        case "quant_matmul":
+            x1, x2 = (each._replace(shape=(1, *each.shape)[-3:]) for each in given[:2])
+            stored = type_name(attributes["output_dtype"])
+            return Call(operator, [x1, x2, *inputs[2:]], {"T": stored, "per_column": int(given[2].shape != (1,))})
+        case "weight_quant_batch_matmul":
+            return Call(operator, list(inputs), {"T": x.dtype})
+        case "grouped_matmul" | "grouped_matmul_swiglu_quant":
+            return _grouped(operator, given, **attributes)
         case "moe_finalize_routing":
             return _finalize(x, given[1], [*inputs, *[None] * 5][2:7], **attributes)
     return Call(operator, folded(before * length), arguments)
+
+
+def _grouped(operator: str, inputs: list[Input], group_list: list[int], **attributes: Any) -> Call:
+    """`split_item` only says how the caller sees the one result."""
+    x, weight, *others = inputs
+    tensors = [x, weight, Input((len(group_list) + 1,), "i32", values=(0, *group_list)), *others]
+    if (is_turned := attributes.get("transpose_weight")) is None:
+        return Call(operator, tensors, {})
+    return Call(operator, tensors, {"N": weight.shape[1 if is_turned else 2], "transpose_weight": is_turned})
 
 
 def _broadcast_maximum(*inputs: Input) -> Call:

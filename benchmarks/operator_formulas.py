@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from ascdsl.backends.runner import NUMPY_TYPES
+
 
 def exp(x, base, scale, shift):
     t = scale * x + shift
@@ -222,3 +224,39 @@ top_k_last = top_k
 def moe_gating_top_k_softmax(x, finished=None, *, K):
     """The standard does not compare the two outputs of indices."""
     return top_k(softmax(x), K, largest=True)[0], None, None
+
+
+def _integer_product(a, b):
+    return a.astype(np.float64) @ b.astype(np.float64)
+
+
+def quant_matmul(x1, x2, scale, offset=None, pertoken_scale=None, bias=None, **_):
+    is_early = bias is not None and bias.dtype.kind == "i"
+    y = (_integer_product(x1, x2) + (bias if is_early else 0)).astype(scale.dtype) * scale
+    y = y if offset is None else y + offset
+    y = y if pertoken_scale is None else y * pertoken_scale[:, None]
+    return y if bias is None or is_early else y + bias
+
+
+def weight_quant_batch_matmul(x, weight, scale, offset=None, bias=None, *, T):
+    def rounded(values):
+        return values.astype(NUMPY_TYPES[T]).astype(x.dtype)
+
+    w = weight.astype(x.dtype)
+    y = x @ rounded((w if offset is None else rounded(w + offset)) * scale)
+    return y if bias is None else y + bias
+
+
+def grouped_matmul(x, weight, offsets, bias=None, *, N, transpose_weight):
+    weights = weight.swapaxes(1, 2) if transpose_weight else weight
+    groups = enumerate(np.split(x, offsets[1:-1]))
+    return np.concatenate([rows @ weights[e] + (0 if bias is None else bias[e]) for e, rows in groups])
+
+
+def grouped_matmul_swiglu_quant(x, weight, offsets, weight_scale, x_scale):
+    groups = zip(np.split(x, offsets[1:-1]), np.split(x_scale, offsets[1:-1]), weight, weight_scale, strict=True)
+    z = np.concatenate([_integer_product(a, w).astype(s.dtype) * s[:, None] * t for a, s, w, t in groups])
+    left, right = np.split(z, 2, axis=1)
+    g = left / (1 + np.exp(-left)) * right
+    scale = np.abs(g).max(axis=1) / 127
+    return np.rint(g / scale[:, None]), scale

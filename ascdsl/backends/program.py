@@ -289,6 +289,9 @@ class _Writer:
             case flow.For():
                 bounds = ", ".join(map(text, (op.start, op.stop, op.step)))
                 return f"for {var} in loop(trips, {self.constant(op)}, {bounds}):"
+            case flow.Read(highest=True):
+                positions = f"range({text(op.at)}, {text(op.last)} + 1)"
+                return f"{var} = max(read({self.constant(op)}, at) for at in {positions})"
             case flow.Read() if op.last is not None:
                 fields = ", ".join(map(text, (op.at, op.last, op.slope, op.most)))
                 return f"{var} = search(read, {self.constant(op)}, {fields})"

@@ -330,7 +330,8 @@ class Read(Binding):
     The profiler has no data, and takes it to be `typical`.
 
     With `last`, it searches by bisection instead. It binds the last position `p` in `at..last` where
-    `tensor[p] + slope * p <= most`, or else `at`. Those sums must ascend.
+    `tensor[p] + slope * p <= most`, or else `at`. Those sums must ascend. With `highest` too, it binds the
+    highest of the integers at those positions.
     """
 
     name = "flow.read"
@@ -340,9 +341,11 @@ class Read(Binding):
     last = Field[Int | None](None)
     slope = Field[Int](0)
     most = Field[Int](0)
+    highest = Field[bool](False)
 
     def check(self) -> None:
-        is_searchable = role_of(self.tensor) and dtype_of(self.tensor) == "i32"
+        is_searchable = role_of(self.tensor) and (self.highest or dtype_of(self.tensor) == "i32")
+        self.expect(self.last is not None or not self.highest, "'highest' needs 'last'")
         self.expect(self.last is None or is_searchable, "searches only a flow.tensor of i32")
         source = self.tensor
         while getattr(source.owner, "name", "") == "vec.view":

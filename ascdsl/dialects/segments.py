@@ -39,6 +39,16 @@ class Loop(flow.Binding):
     length = Field[str]()
     limit = Field[Int]()
     outside = Field[bool](False)
+    given = Field[str]("")  # the title of an input that holds the offsets before they are raised and clipped
+
+    @property
+    def given_offsets(self) -> SSAValue | None:
+        tensors = (
+            op for op in ops(flow.kernel_of(self).body) if isinstance(op, flow.Tensor) and op.role == "in"
+        )
+        return next(
+            (op.result for op in tensors if op.title == self.given and len(shape_of(op.result)) == 1), None
+        )
 
     @property
     def names(self) -> tuple[str, ...]:

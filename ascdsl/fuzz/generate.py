@@ -11,6 +11,7 @@ from ascdsl.fuzz import (
     maths,
     movement,
     parameters,
+    products,
     scans,
     segments,
     sorting,
@@ -22,7 +23,7 @@ from ascdsl.fuzz.sizes import choose_sizes, with_fixed_extents
 
 _STATEMENTS = {
     statement: weight
-    for module in (maths, integers, movement, views, parameters, indexing, scans, loops, segments, sorting)
+    for module in (maths, integers, movement, views, parameters, indexing, scans, loops, segments, sorting, products)
     for statement, weight in module.STATEMENTS.items()
 }
 # With few cores, a small tensor already takes several trips of each loop.

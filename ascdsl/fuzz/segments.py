@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ascdsl.dialects.base import Shape
 from ascdsl.dtypes import FLOATS, LANGUAGE_TYPES
-from ascdsl.fuzz import indexing, integers, maths, movement, scans, views
+from ascdsl.fuzz import indexing, integers, maths, movement, products, scans, views
 from ascdsl.fuzz.case import Value
 from ascdsl.fuzz.draft import NUMBERS, Draft
 from ascdsl.fuzz.movement import subscript, with_extents
@@ -17,7 +17,7 @@ _LEFT_OUT = (
     *(movement.store, movement.unrelated, views.stored_in_part, views.stored_in_slices),
     *(indexing.updated, indexing.scattered, movement.reshaped, scans.search),
 )
-_REDUCING = (maths.reduction, integers.wide_reduction)  # which take an empty segment too
+_REDUCING = (maths.reduction, integers.wide_reduction, products.matmul)  # which take an empty segment too
 _IN_BODY = {
     statement: weight
     for module in (maths, integers, movement, views, indexing, scans)
@@ -209,7 +209,20 @@ def _run_of_rows(d: _Body) -> None:
     d.let(f"take({table.name}, {index}, axis={axis})", x.dtype, x.shape)
 
 
+def _by_adapter(d: _Body) -> None:
+    """A product with the matrix that an index names for the segment."""
+    x, axis = _own_rows(d)
+    if axis == len(x.shape) - 1:
+        raise _UnfitError
+    dtype, columns = d.dtype(FLOATS), d.random.choice((4, 16, 24))
+    table = d.parameter_tensor(dtype, (d.random.choice((1, 3)), x.shape[-1], columns))
+    index = d.parameter_tensor(d.random.choice(("i32", "i64")), (d.count,))
+    d.require(expr.le(expr.product(x.shape[:-2]) * d.count, products.MOST_MATRICES))
+    d.let(f"{dtype}({x.name}) @ {table.name}[{index.name}[{d.number}]]", "f32", (*x.shape[:-1], columns))
+
+
 _OF_SEGMENTS: dict[Callable[[_Body], object], float] = {
     _reshaped: 6, _with_numbers: 20, _along_rows: 35, _after_state: 20, _run_of_rows: 10,
+    products.matmul: 30, _by_adapter: 6,
 }  # fmt: skip
 STATEMENTS: dict[Callable[[Draft], object], float] = {segmented: 4}

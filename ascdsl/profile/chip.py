@@ -112,7 +112,10 @@ def _through_l2(launches: Sequence[Traffic], chip: Chip) -> Memory:
         stream.misaligned_rows * (1 - memory.hit_shares[tensor]) for tensor, stream in launch.loads.items()
     )
     memory.misaligned = chip.costs.misaligned_bytes * (rows + sum(stream.misaligned for stream in streams))
-    memory.written = sum(stream.moved for stream in launch.stores.values())
+    # A ring is overwritten in L2, long before it could be pushed out.
+    memory.written = sum(
+        min(s.moved, s.size) if t.role == "workspace" else s.moved for t, s in launch.stores.items()
+    )
     return memory
 
 

@@ -21,7 +21,8 @@ def price(op: cube.Work, f: dict[str, int], chip: Chip, at: int, hits: float) ->
     `f` has its fields. A load reads at the element `at`, and finds this share of its bytes in L2.
     """
     costs, clock, item = chip.costs.cube, chip.clock_mhz, BYTES[dtype_of(op.operands[-1])]
-    us_per_byte = hits / costs.load_rate_from_l2 + (1 - hits) / chip.costs.load_rate
+    miss_rate = costs.nd2nz_rate if isinstance(op, cube.Nd2Nz) else chip.costs.load_rate
+    us_per_byte = hits / costs.load_rate_from_l2 + (1 - hits) / miss_rate
     match op:
         case cube.Nd2Nz():
             start, rows, length, pitch = at * item, f["rows"], f["columns"] * item, f["pitch"] * item

@@ -124,7 +124,11 @@ class Estimate:
         memory: Memory,
         assumptions: Assumptions,
     ) -> Launch:
-        """One phase of it. Each kind of core fetches its own code, and the slower kind delays both."""
+        """One phase of it.
+
+        Each kind of core fetches its own code. One that waits for the other's first panel can do so only then,
+        which delays the launch unless it has time to spare afterwards.
+        """
         chip, costs, cores = self.kernel.chip, self.kernel.chip.costs, _cores_of(launch)
         is_first = runs[0].task.phase == min(run.task.phase for run in launch)
         slowest, cold_starts = [], []
@@ -134,18 +138,25 @@ class Estimate:
             has_tpipe = self.cann_8_1 or kind == flow.CUBE
             lines = max(core.code_lines for core in own.values()) + costs.tpipe_lines * has_tpipe
             fetching = max(run.cores for run in runs if run.task.on == kind)
+            more = costs.tpipe_us * has_tpipe + costs.cube.start_us_per_core * fetching * (kind == flow.CUBE)
             cold_starts.append(
-                (assumptions.cold_start_us(costs, lines, fetching) + costs.tpipe_us * has_tpipe, lines)
+                (assumptions.cold_start_us(costs, lines, fetching) + more, lines, slowest[-1][1])
             )
+        (cold_start_us, lines, _), *later = sorted(
+            cold_starts, key=lambda each: (each[2].first_report, -each[0])
+        )
+        for us, _, core in later:
+            cold_start_us += max(us - core.spare_cycles / chip.clock_mhz, 0) if core.first_report else 0
         slowest.sort(key=lambda item: -item[1].cycles)
-        mixed_us = costs.cube.mixed_launch_us * (type_of(self.kernel) == MIXED)
+        mixed_us = costs.cube.mixed_launch_us + costs.cube.mixed_launch_us_per_block * cores / VECTOR_CORES
+        mixed_us *= type_of(self.kernel) == MIXED
         return Launch(
             tasks=[_task(run, timed[run.task.on, 0]) for run in runs],
             launch_us=launch_us(costs, cores) + mixed_us
             if is_first
             else costs.cube.barrier_cycles / chip.clock_mhz,
-            cold_start_us=max(cold_starts)[0],
-            code_lines=max(cold_starts)[1],
+            cold_start_us=cold_start_us,
+            code_lines=lines,
             memory=memory,
             memory_us=memory.time_us(costs),
             slowest_core=slowest[0][0],

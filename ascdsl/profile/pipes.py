@@ -116,6 +116,7 @@ class Core(Sampler):
         self.buffers: dict[tuple[vec.Buffer, int], int] = {}  # the size at each address of each vec.buffer
         self.scalar_cycles = 0.0  # issuing and looping, which no tally holds
         self.stalled_cycles = 0.0  # of the scalar unit, at full queues
+        self.first_report = 0.0  # when it first passed a cross-core flag
         self.reached: dict[Site, Work] = {}
         self._scalar_work: dict[Site, Work] = {}
         # When each of the latest entries leaves its pipe's queue.
@@ -140,6 +141,11 @@ class Core(Sampler):
     def code_instructions(self) -> float:
         """Each counted once, however often it ran."""
         return sum(work.instructions for work in self.reached.values())
+
+    @property
+    def spare_cycles(self) -> float:
+        """For which even its busiest pipe is idle, once another core has let it begin."""
+        return max(self.cycles - self.first_report - max(self.busy().values()), 0)
 
     def busy(self) -> dict[str, float]:
         busy: dict[str, float] = defaultdict(float, S=self.scalar_cycles)
@@ -212,6 +218,7 @@ class Core(Sampler):
     def await_report(self, op: cube.CrossCoreWait, values: Any) -> None:
         self._reach(op)
         self.times["S"] = max(self.times["S"], *self.block.receive(self.member, op.id))
+        self.first_report = self.first_report or self.times["S"]
 
     def _done(self, pipe: str) -> float:
         return max(self.times[pipe], self.times["S"], self._arrives[pipe])

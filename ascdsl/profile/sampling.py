@@ -7,7 +7,6 @@ from typing import Any
 from ascdsl.backends.program import Describe, Run, TaskFunction, typical_bounds
 from ascdsl.dialects import cube, flow
 from ascdsl.dialects.base import Op, walk
-from ascdsl.symbolic.expr import Expr
 
 _GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples fall in step with no period that a loop may have
 _FEWEST_SAMPLES = 4
@@ -24,9 +23,10 @@ class Code:
         self.function = TaskFunction(run.task, describe, has_data=False)
         self.period = period  # trips are run and skipped in multiples of this
         inside = list(walk(run.task.body))
-        self.dealing = {
-            op.parent_op() for op in inside if isinstance(op, flow.Running) and isinstance(op.value, Expr)
-        }
+        sums = {op.parent_op() for op in inside if isinstance(op, flow.Running)}
+        self.dealing = sums.intersection(
+            op.parent_op() for op in inside if isinstance(op, flow.For) and op.step != 1
+        )
         flags = [op for op in inside if isinstance(op, cube.CrossCoreFlag)]
         self.shared = {op for op in inside if isinstance(op, flow.For) and any(map(op.is_ancestor, flags))}
 

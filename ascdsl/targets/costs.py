@@ -32,10 +32,14 @@ class CodeSizes:
 
 @dataclass(frozen=True)
 class CubeCosts:
-    """Of one cube core. A load that misses L2 goes at the vector cores' `load_rate`."""
+    """Of one cube core."""
 
-    load_rate_from_l2: int = 155_000  # bytes a microsecond
-    row_us: float = 0.0021  # the least for each row of Nd2Nz
+    start_us_per_core: float = 0.2  # added to the cold start; fitted, and its cause is unknown
+
+    # Bytes a microsecond. A plain copy that misses L2 goes at the vector cores' rate.
+    load_rate_from_l2: int = 155_000
+    nd2nz_rate: int = 75_000  # from HBM
+    row_us: float = 0.0024  # the least for each row of Nd2Nz
     odd_row_us: float = 0.0173  # the same, for rows that do not start on a block
     nd2nz_latency_us: float = 0.43
 
@@ -53,7 +57,9 @@ class CubeCosts:
     fixpipe_us: float = 0.05  # the least for a call
 
     cross_core_cycles: int = 500  # for a report to arrive; a guess
-    mixed_launch_us: float = 2.0  # more than a launch of the vector cores alone
+    # What a launch of both kinds of core takes more: 1 to 5 us, says the vendor.
+    mixed_launch_us: float = 1.0
+    mixed_launch_us_per_block: float = 4 / 24
 
     @property
     def barrier_cycles(self) -> int:

@@ -131,6 +131,9 @@ class TaskCode:
                 return Statement(f"{operands[0]}.SetL2CacheHint(CacheMode::CACHE_MODE_DISABLE);")
             case flow.Let():
                 return scope.let(op.var, op.value)
+            case flow.Read(highest=True) if op.last is not None:
+                value = f"highest_of({operands[0]}, {scope(op.at)}, {scope(op.last)})"
+                return Statement.of(scope.bind(op.var), "int64_t", value)
             case flow.Read() if op.last is not None:
                 fields = ", ".join(map(scope, (op.at, op.last, op.slope, op.most)))
                 return Statement.of(scope.bind(op.var), "int64_t", f"search({operands[0]}, {fields})")

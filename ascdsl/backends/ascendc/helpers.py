@@ -167,6 +167,14 @@ INLINE int64_t search(const GlobalTensor<int32_t>& offsets, int64_t first, int64
     }
     return first;
 }""",
+    "highest_of": """\
+template <typename T>
+INLINE int64_t highest_of(const GlobalTensor<T>& offsets, int64_t first, int64_t last)
+{
+    int64_t highest = offsets.GetValue(first);
+    while (first < last) highest = imax(highest, offsets.GetValue(++first));
+    return highest;
+}""",
     "address": "INLINE uint8_t* address(const void* base, int64_t bytes = 0) "
     "{ return (uint8_t*)base + bytes; }",
     "most": """\

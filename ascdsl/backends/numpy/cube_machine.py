@@ -109,7 +109,9 @@ class CubeMachine:
         )
         used, dtype = fields["k"] * BYTES[dtype_of(op.left)], NUMPY_TYPES[dtype_of(op.left)]
         # The chip may sum the padding after k too, so that must be zero.
-        is_real = [(each[cores:].min(axis=2) == _REAL) & ~each[:cores, :, used:].any(axis=2) for each in lines]
+        is_real = [
+            (each[cores:].min(axis=2) == _REAL) & ~each[:cores, :, used:].any(axis=2) for each in lines
+        ]
         a, b = (each[:cores, :, :used].view(dtype).astype(np.float64) for each in lines)
         totals = sums.view(NUMPY_TYPES[dtype_of(op.sums)]).reshape(-1, n, m * SQUARE, SQUARE)
         products = (a @ b.swapaxes(1, 2)).reshape(cores, -1, n, SQUARE).swapaxes(1, 2)

@@ -1,7 +1,8 @@
 """Spell out what a loop over segments does with bad offsets, and with the rows that are in no segment.
 
 Needs the tensor level. Guarantees that each loop's offsets ascend within its limit, and that a second loop
-writes the zeros of each output that is stored by rows.
+writes the zeros of each output that is stored by rows. Beside a matrix product, whose launches are dear, a
+loop remembers the input that its offsets come from.
 
                                                    %bounds = clamp(cummax(i32(%offsets)), 0, M)
     tensor.segments %offsets (limit=M, ...)   =>   tensor.segments %bounds (bounded=true, ...)
@@ -10,7 +11,7 @@ writes the zeros of each output that is stored by rows.
                                                    tensor.write_slice %y, %zeros (...)
 """
 
-from typing import Any
+from typing import Any, cast
 
 from xdsl.ir import SSAValue
 
@@ -28,8 +29,11 @@ class BoundSegments(KernelPass):
     name = "bound-segments"
 
     def rewrite(self, kernel: flow.Kernel) -> None:
+        has_products = any(isinstance(op, tensor.Matmul) for op in ops(kernel.body))
         for loop in ops(kernel.body):
             if isinstance(loop, TensorLoop) and not loop.bounded:
+                if has_products and isinstance(read := loop.offsets.owner, tensor.Read):
+                    loop.given = cast(flow.Tensor, read.input.owner).title
                 loop.operands[0], loop.bounded = _bounds(loop), True
                 if not loop.outside:
                     _write_zeros(kernel, loop)

@@ -13,6 +13,9 @@ a trip goes on to an inner loop of that kind, only the loads before that move, t
       <compute and store it>            flow.if (condition=turn + 1 < turns) { <load the next tile> }
     }                                   <compute and store this turn's>
                                       }
+
+On a cube core nothing comes before the loop that the first loads could pass. So it gets one more trip instead,
+and each trip multiplies what the one before has loaded.
 """
 
 from collections.abc import Mapping, Sequence
@@ -40,7 +43,9 @@ class Prefetch(KernelPass):
     def rewrite(self, kernel: flow.Kernel) -> None:
         started: dict[Op, flow.If] = {}  # for each loop that is done, the loads of its first trip
         for loop in reversed([op for op in walk(kernel.body) if type(op) is flow.For and _alternates(op)]):
-            if loads := _loads_of(loop, started):
+            if flow.task_of(loop).is_cube:
+                _rotate(loop)
+            elif loads := _loads_of(loop, started):
                 started[loop] = _move_ahead(loop, loads, started)
         erase_dead_code(kernel)
 
@@ -64,7 +69,7 @@ def _alternates(loop: flow.For) -> bool:
 def _is_for_load_pipe(op: Op) -> bool:
     if isinstance(op, vec.Flag):
         return op.pipes[type(op) is vec.WaitFlag] == _LOADS
-    return type(op) is vec.Load or (type(op) is vec.Barrier and op.pipe in (_LOADS, "ALL"))
+    return getattr(op, "PIPE", "") == _LOADS or (type(op) is vec.Barrier and op.pipe in (_LOADS, "ALL"))
 
 
 def _inside(statements: Sequence[Op]) -> list[Op]:
@@ -136,6 +141,28 @@ def _move_ahead(loop: flow.For, loads: list[Op], started: Mapping[Op, flow.If]) 
     else:
         Builder(ops(loop.body)[0]).add(following)
     return first
+
+
+def _rotate(loop: flow.For) -> None:
+    statements, trip = [op for op in ops(loop.body) if type(op) not in _DECLARATIONS], symbol(loop.var)
+    # Its cross-core flags guard the slot that it loads from.
+    loads = [
+        op
+        for op in statements
+        if isinstance(op, cube.CrossCoreFlag) or any(map(_is_for_load_pipe, _inside([op])))
+    ]
+    if loads != statements[: len(loads)] or any(
+        getattr(op, "PIPE", _LOADS) != _LOADS for op in _inside(loads)
+    ):
+        return
+    branches = [
+        _copied(loop, loads, trip, lt(trip, loop.stop)),
+        _copied(loop, statements[len(loads) :], trip - loop.step, lt(loop.start, trip)),
+    ]
+    for op in reversed(ops(loop.body)):
+        erase(op)
+    loop.body.add_ops(branches)
+    loop.stop += loop.step
 
 
 def _rename_bindings(branch: flow.If) -> None:

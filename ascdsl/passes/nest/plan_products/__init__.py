@@ -29,13 +29,14 @@ from ascdsl.dialects.base import dtype_of, erase, ops, producer, shape_of, value
 from ascdsl.dialects.nest import axes_of
 from ascdsl.dialects.nest_builder import NestBuilder, declare, workspace
 from ascdsl.dialects.products import Panels, Product, product_in
+from ascdsl.dialects.segments import NestLoop
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.nest.plan_products.matching import Match, on_panels
 from ascdsl.passes.nest.plan_products.partners import consumer_of, producer_of, store_directly
 from ascdsl.passes.nest.plan_products.sizes import Sizer, Sizes
 from ascdsl.passes.nest.rewriting import merge_iterators
 from ascdsl.passes.scope import Names, Scope
-from ascdsl.symbolic.expr import Int, align, every, lt, negate, product, select, symbol, total
+from ascdsl.symbolic.expr import Int, align, either, every, lt, negate, product, select, symbol, total
 
 SHARED_SUM = "cube cores share the summed axis, and their sums are added in order"
 SLOTS = 3  # in a block's ring: one for each side, and one that covers the time for which a flag is under way
@@ -52,10 +53,30 @@ class PlanProducts(KernelPass):
             generic.launch *= 2  # with room for the sum of each product
         for generic in sorted(products, key=lambda each: each.launch):
             _Planner(generic, names).plan()
+        _skip_unread_bounds(kernel)
         launches = sorted({generic.launch for generic in nests_in(kernel)})
         for generic in nests_in(kernel):  # behind all the host code, which any of them may now use
             generic.launch = launches.index(generic.launch)
             kernel.body.add_op(kernel.body.detach_op(generic))
+
+
+def _skip_unread_bounds(kernel: flow.Kernel) -> None:
+    """Nests on panels, and those outside all segments, raise and clip for themselves the offsets of an input."""
+    for loop in (op for op in ops(kernel.body) if isinstance(op, NestLoop) and not op.outside):
+        if given := loop.given_offsets:
+            cast(flow.Tensor, given.owner).bounds_of = loop.limit
+            users = [use.operation for use in loop.offsets.uses]
+            names = {
+                op.var for op in users if isinstance(op, NestLoop) and not (op.outside and op.given_offsets)
+            }
+            readers = [each for each in nests_in(kernel) if each.segments in names and not each.panels]
+            (writer, *others) = (nest.nest_of(op) for op in users if isinstance(op, nest.Access))
+            if (
+                not others
+                and len(writer.stores) == 1
+                and all(getattr(op, "given", loop.given) == loop.given for op in users)
+            ):
+                writer.when = either(*(each.when for each in readers))
 
 
 class _Planner:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ascdsl.analysis.cost import FILL_US
 from ascdsl.analysis.nests import Nest
 from ascdsl.analysis.products import STEPS, Operand, Shapes, unit_of
 from ascdsl.dialects import flow, nest
@@ -17,6 +18,7 @@ from ascdsl.symbolic.expr import (
     align,
     call,
     ceildiv,
+    either,
     eq,
     every,
     le,
@@ -40,7 +42,7 @@ WHOLE_ROWS = 128, 256
 SPLIT_UNIT = 256  # each part of a split summed axis is a multiple of this
 LONGEST_STEP = 1024
 MOST_REUSE = 256  # rows that share an operand, up to which each block computes its own panels of that
-CODE_LINES = 30  # of the instruction cache, that a task typically runs
+CODE_LINES = 15  # of the instruction cache, that a task typically runs
 _CODE = 64  # a side of a tile, in fractals, is below this
 
 
@@ -173,11 +175,8 @@ class Sizer:
         step = let("step", minimum(room // self.item // longer, LONGEST_STEP))
         items = division.tiles // division.across if whole_rows else division.tiles * splits
         blocks = self._blocks(items)[0]
-        if any(map(shapes.is_ragged, shapes.extents[:-1])):  # segments of other lengths have more tiles
-            blocks = let(
-                "blocks_for_segments",
-                minimum(items + items // 2 * lt(self.geometry.square, self.m), self.most_blocks),
-            )
+        if any(map(shapes.is_ragged, shapes.extents[:-1])):  # which may have more tiles than that
+            blocks = let("blocks_for_segments", minimum(items, self.most_blocks))
         stripe = let("stripe", maximum(self.chip.l2_bytes // 3 // (self.item * self.k * division.columns), 1))
         panel = let("whole_columns", align(self.n, self.geometry.square)) if whole_rows else division.columns
         return Sizes(division.rows, division.columns, panel, step, splits, blocks, stripe)
@@ -243,15 +242,18 @@ class Sizer:
         )
         return elements * (wide + 1) * 1000 // (VECTOR_CORES * self.geometry.lanes() * self.chip.clock_mhz)
 
-    def _start_ns(self, cores: Int) -> Int:
+    def _blocks_ns(self, blocks: Int) -> Int:
+        """What launching them costs, and the cold start of their cube cores."""
         costs = self.chip.costs
-        return cores * round(1000 * (costs.launch_us_per_core + CODE_LINES * costs.cold_line_us_per_core))
+        each = VECTOR_CORES * costs.launch_us_per_core + costs.cube.mixed_launch_us_per_block
+        return blocks * round(
+            1000 * (each + costs.cube.start_us_per_core + CODE_LINES * costs.cold_line_us_per_core)
+        )
 
     def _phase_ns(self, cores: Int) -> Int:
         costs = self.chip.costs
-        return round(
-            1000 * (costs.cube.barrier_cycles / self.chip.clock_mhz + CODE_LINES * costs.cold_line_us)
-        ) + self._start_ns(cores)
+        fixed = costs.cube.barrier_cycles / self.chip.clock_mhz + CODE_LINES * costs.cold_line_us + FILL_US
+        return round(1000 * fixed) + cores * round(1000 * CODE_LINES * costs.cold_line_us_per_core)
 
     def _define_time(self) -> str:
         """The longest of: a block's loads, its two steps to the sums, its vector cores, and HBM."""
@@ -290,7 +292,7 @@ class Sizer:
             )
             cycles = maximum(multiplying, unpacking) + m * n // cube.fixpipe_elements
             tiles = turns * in_turn
-            slower = first_reads * (cube.load_rate_from_l2 - costs.load_rate) // (costs.load_rate * blocks)
+            slower = first_reads * (cube.load_rate_from_l2 - cube.nd2nz_rate) // (cube.nd2nz_rate * blocks)
             times = [
                 tiles * cycles * 1000 // clock,
                 (tiles * depth * total(loads) + slower) * 1000 // cube.load_rate_from_l2,
@@ -302,9 +304,7 @@ class Sizer:
                     self.converts * self._vector_ns(match, tiles * depth * (n if operand.is_right else m))
                 )
             adding = self._phase_ns(minimum(ceildiv(division.tiles * m * n, 1024), VECTOR_CORES * blocks))
-            function.value = (
-                maximum(*times) + self._start_ns(VECTOR_CORES * blocks) + select(eq(splits, 1), 0, adding)
-            )
+            function.value = maximum(*times) + self._blocks_ns(blocks) + select(eq(splits, 1), 0, adding)
         return function.title
 
     def _bytes(self, operand: Operand, side: Int, extent: Int) -> tuple[Int, Int]:
@@ -328,6 +328,10 @@ class Sizer:
         is_odd = (
             0 if shapes.is_ragged(operand.pitch) else lt(0, operand.pitch * self.item % self.geometry.block)
         )
-        is_off_lines = every(lt(side, extent), lt(0, side * source % costs.short_burst_alignment))
+        burst, line = side * source, self.geometry.line
+        fills_lines = either(
+            eq(burst % line, 0), every(eq(line % burst, 0), le(costs.short_burst_alignment, burst))
+        )
+        is_off_lines = every(lt(side, extent), negate(fills_lines))
         wasted = select(is_off_lines, elements // side * costs.misaligned_bytes, 0)
         return maximum(side * self.item, select(is_odd, odd, least)), elements * source + wasted

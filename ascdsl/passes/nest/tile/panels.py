@@ -15,7 +15,7 @@ from ascdsl.dialects import cube, flow, segments
 from ascdsl.dialects.products import PanelAxis, Panels
 from ascdsl.passes.nest.plan_products.sizes import SPLIT_UNIT
 from ascdsl.passes.scope import Scope
-from ascdsl.symbolic.expr import CORE, Int, align, ceildiv, maximum, minimum, product, symbol
+from ascdsl.symbolic.expr import CORE, Int, align, call, ceildiv, maximum, minimum, product, symbol
 from ascdsl.targets.atlas_a2 import VECTOR_CORES
 
 _FLAGS = {"result": (0, 1), "operand": (2, 3)}  # the ids for "ready" and for "free"
@@ -23,7 +23,7 @@ _FLAGS = {"result": (0, 1), "operand": (2, 3)}  # the ids for "ready" and for "f
 
 class PanelLoops:
     def __init__(self, panels: Panels, scope: Scope, task: flow.Task) -> None:
-        self.panels, self.scope = panels, scope
+        self.panels, self.scope, self.is_cube = panels, scope, task.is_cube
         self.block = CORE if task.is_cube else scope.let("block", CORE // VECTOR_CORES)
         self.fills = (panels.ring == "result") == task.is_cube
         core = getattr(flow.kernel_of(panels).chip, f"{task.on}_core")
@@ -70,11 +70,12 @@ class PanelLoops:
             each = scope.let("part_depth", align(ceildiv(summed.extent, panels.splits), SPLIT_UNIT))
             first = scope.let("part_start", minimum(self.part * each, summed.extent))
             length = scope.let("part_length", minimum(each, summed.extent - first))
-        loop = flow.For(
-            var=scope.names.fresh("load"), stop=scope.let("loads", maximum(ceildiv(length, summed.size), 1))
-        )
+        count = scope.let("loads", maximum(ceildiv(length, summed.size), 1))
+        loop = flow.For(var=scope.names.fresh("load"), stop=count)
+        turn, done = symbol(loop.var) + self._running("loads_before", count), symbol(loop.var) * summed.size
+        if self.is_cube:
+            loop.slot, loop.slots, loop.load_slots = turn % flow.MAX_SLOTS, flow.MAX_SLOTS, flow.MAX_SLOTS
         with scope.inside(loop):
-            turn, done = self._running("loads_done", 1), symbol(loop.var) * summed.size
             scope.add(flow.Let(var=summed.start, value=first + done))
             scope.add(flow.Let(var=summed.length, value=minimum(summed.size, length - done)))
             yield symbol(loop.var), turn
@@ -109,8 +110,10 @@ class PanelLoops:
                 cube.CrossCoreWait(id=free) if self.fills else cube.CrossCoreSet(id=free, pipe=self.pipe)
             )
 
-    def _running(self, name: str, value: Int) -> Int:
-        return symbol(self.scope.add(flow.Running(var=self.scope.names.fresh(name), value=value)).var)
+    def _running(self, name: str, value: Int, function: str = "sum") -> Int:
+        return symbol(
+            self.scope.add(flow.Running(var=self.scope.names.fresh(name), value=value, function=function)).var
+        )
 
     @contextmanager
     def _each_segment(self) -> Iterator[None]:
@@ -121,11 +124,16 @@ class PanelLoops:
             yield
             return
         with scope.inside(flow.For(var=loop.var, stop=loop.count)):
-            scope.add(flow.Read(loop.offsets, var=loop.start, at=symbol(loop.var)))
-            end = scope.add(
-                flow.Read(loop.offsets, var=scope.names.fresh("next_start"), at=symbol(loop.var) + 1)
+            tensor, number = loop.given_offsets or loop.offsets, symbol(loop.var)
+            start, end = (
+                call("signed", symbol(scope.add(flow.Read(tensor, var=scope.names.fresh(name), at=at)).var))
+                for name, at in (("offset", number), ("next_offset", number + 1))
             )
-            scope.add(flow.Let(var=loop.length, value=symbol(end.var) - symbol(loop.start)))
+            if loop.given_offsets:  # raising and clipping them here saves a launch
+                start = minimum(maximum(self._running("highest_offset", start, "max"), start), loop.limit)
+            scope.add(flow.Let(var=loop.start, value=start))
+            end = minimum(maximum(end, symbol(loop.start)), loop.limit) if loop.given_offsets else end
+            scope.add(flow.Let(var=loop.length, value=end - symbol(loop.start)))
             yield
 
     def _go_to(self, tile: Int, down: Int, across: Int) -> None:

@@ -107,7 +107,14 @@ class SegmentLoops:
 
     def _share_outside(self, items: Int) -> tuple[Int, Int]:
         """The rows before the first offset, and then those from the last on."""
-        bound = self._bound(self.scope.names.fresh("bound"), self.number * self.loop.last_offset)
+        name, at = self.scope.names.fresh("bound"), self.number * self.loop.last_offset
+        if given := self.loop.given_offsets:
+            self.scope.add(flow.Read(given, var=name, at=0, last=at, highest=True))
+            bound = self.scope.let(
+                "clipped", minimum(maximum(call("signed", symbol(name)), 0), self.loop.limit)
+            )
+        else:
+            bound = self._bound(name, at)
         self._let(self.loop.start, self.number * bound)
         self._let(self.loop.length, select(eq(self.number, 0), bound, self.loop.limit - bound))
         return self._equal_share(items)
