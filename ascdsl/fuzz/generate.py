@@ -23,7 +23,19 @@ from ascdsl.fuzz.sizes import choose_sizes, with_fixed_extents
 
 _STATEMENTS = {
     statement: weight
-    for module in (maths, integers, movement, views, parameters, indexing, scans, loops, segments, sorting, products)
+    for module in (
+        maths,
+        integers,
+        movement,
+        views,
+        parameters,
+        indexing,
+        scans,
+        loops,
+        segments,
+        sorting,
+        products,
+    )
     for statement, weight in module.STATEMENTS.items()
 }
 # With few cores, a small tensor already takes several trips of each loop.

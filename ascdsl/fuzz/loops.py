@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ascdsl.dialects.base import Shape
 from ascdsl.dialects.tensor import broadcast_shapes
 from ascdsl.dtypes import FLOATS, LANGUAGE_TYPES
-from ascdsl.fuzz import indexing, integers, maths, movement, scans, views
+from ascdsl.fuzz import indexing, integers, maths, movement, products, scans, views
 from ascdsl.fuzz.case import Value
 from ascdsl.fuzz.draft import NUMBERS, Draft
 from ascdsl.symbolic import expr
@@ -30,6 +30,7 @@ _IN_BODY = {
         (views, 0.3),
         (indexing, 0.3),
         (scans, 0.6),
+        (products, 0.3),
     )
     for statement, weight in module.STATEMENTS.items()
     if statement not in _STORING

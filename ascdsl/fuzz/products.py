@@ -52,7 +52,9 @@ def matmul(d: Draft) -> None:
         other, kept = f"swapaxes({text}, -1, -2)", own
     else:
         kept = () if d.chance(0.08) else (d.extent(),)
-        theirs = (d.thinned(batch) if batch or d.chance(0.9) else d.shape(1)) if kept and d.chance(0.6) else ()
+        theirs = (
+            (d.thinned(batch) if batch or d.chance(0.9) else d.shape(1)) if kept and d.chance(0.6) else ()
+        )
         other = _new_operand(d, dtype, (*theirs, depth, *kept) if is_left else (*theirs, *kept, depth))
         batch = broadcast_shapes([batch, theirs]) or ()
     _limit(d, dtype, batch, expr.product(own), expr.product(kept), depth)
@@ -63,8 +65,12 @@ def matmul(d: Draft) -> None:
 def einsum(d: Draft) -> None:
     x, text, dtype = _first_operand(d, 2)
     first = "abcd"[: len(x.shape)]
-    extents = dict(zip(first, x.shape, strict=True)) | {label: d.extent() for label in "pq"[: d.random.randint(0, 2)]}
-    roles = {label: d.random.choice(("summed", "both", "own")) if label in first else "new" for label in extents}
+    extents = dict(zip(first, x.shape, strict=True)) | {
+        label: d.extent() for label in "pq"[: d.random.randint(0, 2)]
+    }
+    roles = {
+        label: d.random.choice(("summed", "both", "own")) if label in first else "new" for label in extents
+    }
     second, result = ([label for label in extents if roles[label] != absent] for absent in ("own", "summed"))
     if not second:
         return

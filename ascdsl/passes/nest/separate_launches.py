@@ -27,7 +27,9 @@ class SeparateLaunches(KernelPass):
     def rewrite(self, kernel: flow.Kernel) -> None:
         # The variants of one nest are in one branch of the kernel's body.
         owners = {
-            variant: number for number, op in enumerate(ops(kernel.body), 1) for variant in nests_in(op)
+            variant: number
+            for number, op in enumerate(ops(kernel.body), 1)
+            for variant in ([op] if isinstance(op, nest.Generic) else nests_in(op))
         }
         sharing: dict[int, set[int]] = defaultdict(set)
         for variant, owner in owners.items():

@@ -21,7 +21,7 @@ from ascdsl.dialects.base import dtype_of, erase, shape_of, value_type, walk
 from ascdsl.dtypes import BYTES
 from ascdsl.passes.cursor import Cursor
 from ascdsl.passes.kernel_pass import KernelPass
-from ascdsl.symbolic.expr import Int, align, ceildiv, eq, every, le, lt, minimum, product, select
+from ascdsl.symbolic.expr import Int, align, ceildiv, eq, every, le, lt, maximum, minimum, product, select
 from ascdsl.targets.atlas_a2 import SMALL_MMAD
 
 SLOTS = flow.MAX_SLOTS
@@ -146,7 +146,7 @@ class _Lowering:
         at, (rows, columns), width, strip = self.at, shape_of(op.result), cast(int, op.pitch), op.strip or 0
         whole = at.let("whole_strips", columns // width) if width == per_block else 0
         if whole != 0:
-            gap = strip // per_block - rows
+            gap = maximum(strip // per_block - rows, 0)  # a single strip may have any stride
             fields = {"rows": rows, "gap": matrix.rows - rows, "disjoint": 1}
             for in_one_call in at.branches(
                 at.let("strip_gap_fits", le(strip // per_block, cube.LoadStrips.LIMITS["source_gap"]))

@@ -123,16 +123,24 @@ def on_panels(
         first + match.within(access) + total(match.position(axis) * step for axis, step in strides.items())
         for access in accesses
     ]
-    granules = {axis: maximum(match.granule(axis), 1) for axis, chain in match.chains.items() if chain}
-    outermost = {match.chains[axis][-1]: axis for axis in granules}
-    moved = {own: symbol(own) + symbol(cuts[axis].start) // granules[axis] for own, axis in outermost.items()}
+    structure = Nest(generic)
+    starts: dict[str, Int] = {}
+    lengths: dict[str, Int] = {}
+    for axis, chain in match.chains.items():
+        for place, own in enumerate(chain):
+            inside, is_outermost = maximum(structure.count(chain[:place]), 1), own == chain[-1]
+            position = symbol(cuts[axis].start) // inside
+            if axis not in strides:  # a batch, of which a panel has one position
+                starts[own] = position if is_outermost else position % maximum(structure.extents[own], 1)
+            elif is_outermost:
+                starts[own], lengths[own] = position, symbol(cuts[axis].length) // inside
+    moved = {own: symbol(own) + start for own, start in starts.items()}
     for op in walk(generic.body):
         op.map_expressions(lambda value: substitute(value, moved))
     for access, at in zip(accesses, addresses, strict=True):
         access.operands[0], access.at = ring, at
     for iterator in generic.iterators:
-        if (axis := outermost.get(iterator.var)) in strides:
-            iterator.extent = symbol(cuts[axis].length) // granules[axis]
-        elif axis:  # a batch
-            remove_iterator(generic, iterator.var, {})
+        iterator.extent = lengths.get(iterator.var, iterator.extent)
+    for own in sorted(starts.keys() - lengths.keys()):
+        remove_iterator(generic, own, {})
     return generic

@@ -98,7 +98,10 @@ def _match(
     if match.find(axes, names, whole):
         cut = {chain[-1] for chain in match.chains.values() if chain}
         extents = [extent for axis, extent in Nest(match.copy).extents.items() if axis not in cut]
-        if not (shapes.loop and is_ragged(shapes.loop, *extents, *map(match.within, match.accesses))):
+        batches = {own for axis in shapes.batches for own in match.chains.get(axis, ())}
+        if batches <= Nest(match.copy).parallel and not (
+            shapes.loop and is_ragged(shapes.loop, *extents, *map(match.within, match.accesses))
+        ):
             return match
     match.copy.drop_all_references()
     return None

@@ -194,16 +194,16 @@ class Sizer:
     def _suits(self, match: Match, sizes: Sizes, more: dict[str, tuple[Int, ...]]) -> Int:
         """Whether a nest has work, and panels cut none of its inner iterators."""
         shapes, structure = self.shapes, Nest(match.copy)
-        cuts = (
-            dict.fromkeys(shapes.batches, (1,))
-            | {shapes.op.rows: (sizes.rows,), shapes.op.columns: (sizes.panel_columns,)}
-            | more
-        )
+        cuts = {shapes.op.rows: (sizes.rows,), shapes.op.columns: (sizes.panel_columns,)} | more
         outermost = {chain[-1] for chain in match.chains.values() if chain}
         has_work = (lt(0, extent) for axis, extent in structure.extents.items() if axis not in outermost)
         return every(
             *has_work,
-            *(eq(size % maximum(match.granule(axis), 1), 0) for axis in match.chains for size in cuts[axis]),
+            *(
+                eq(size % maximum(match.granule(axis), 1), 0)
+                for axis in match.chains
+                for size in cuts.get(axis, ())
+            ),
         )
 
     def _on_whole_rows(self, match: Match, alone_ns: Int) -> tuple[Sizes, Int]:
