@@ -86,13 +86,18 @@ class Product:
         if fewer == 1:
             multiply = multiply.replace("s % 2", f"(i * {more} + j) % 2")
         shorter = room(f"{inner}1", "L1", f"(i * {more // fewer} + j) % 2")
-        shorter += self.load(inner, f"(i * {more} + j * {fewer}) * {step}", fewer * step) + loop(fewer, multiply, "s")
+        shorter += self.load(inner, f"(i * {more} + j * {fewer}) * {step}", fewer * step) + loop(
+            fewer, multiply, "s"
+        )
         longer = room(f"{outer}1", "L1", "(t + i) % 2" if more * step == k else "i % 2")
         longer += self.load(outer, f"i * {more * step}", more * step) + loop(more // fewer, shorter, "j")
         count, names = self.tiles("core()")
-        store = f"vec.Fixpipe %c, %c0 (at=[row * {n} + column, 0], rows=m, columns=n, pitch={n}, strip_rows=m)\n"
+        store = (
+            f"vec.Fixpipe %c, %c0 (at=[row * {n} + column, 0], rows=m, columns=n, pitch={n}, strip_rows=m)\n"
+        )
         if self.vector_ops:
-            store = f"vec.Fixpipe %ring, %c0 (at=[{self.slot('core()')}, 0], rows=m, columns=n, pitch=n, strip_rows=m)"
+            place = f"at=[{self.slot('core()')}, 0]"
+            store = f"vec.Fixpipe %ring, %c0 ({place}, rows=m, columns=n, pitch=n, strip_rows=m)"
             store = f'vec.cross_core_wait (id=1) {store} vec.cross_core_set (id=0, pipe="FIX")\n'
         tile = names + room("c0", "L0C", "0", sums) + loop(k // (more * step), longer) + store
         return f'flow.task (title="cube", on="cube", cores={self.cores}) {{ {loop(count, tile, "t")} }}\n'
@@ -104,9 +109,15 @@ class Product:
         """Each vector core has half of a tile's rows, in two pieces."""
         rows, n = self.tile[0] // 4, self.shape[1]
         piece, size = "(core() % 2 * 2 + i)", rows * self.tile[1]
-        setup = buffer("x", "i32", 4 * size, f"i % 2 * {4 * size}") + buffer("y", "f32", 4 * size, 8 * size + 256)
+        setup = buffer("x", "i32", 4 * size, f"i % 2 * {4 * size}") + buffer(
+            "y", "f32", 4 * size, 8 * size + 256
+        )
         setup += buffer("z", "f16", 2 * size, f"{13 * size} + i % 2 * {2 * size}")
-        steps = ['Cast %y, %x (mode="NONE"', *["Muls %y, %y (scalar=1.0"] * (self.vector_ops - 2), 'Cast %z, %y (mode="RINT"']
+        steps = [
+            'Cast %y, %x (mode="NONE"',
+            *["Muls %y, %y (scalar=1.0"] * (self.vector_ops - 2),
+            'Cast %z, %y (mode="RINT"',
+        ]
         at = f"(row + {piece} * {rows}) * {n} + column"
         pieces = pipelined(
             2,
@@ -128,7 +139,9 @@ class Product:
         if self.vector_ops:
             ring = self.cores * self.slots * self.tile[0] * self.tile[1]
             text += tensor("ring", ring, "workspace", "i32") + self.vector_task()
-        module: ModuleOp = from_text(f'flow.kernel (title="k", soc="{self.soc}") {{ {text} {self.cube_task()} }}')
+        module: ModuleOp = from_text(
+            f'flow.kernel (title="k", soc="{self.soc}") {{ {text} {self.cube_task()} }}'
+        )
         Synchronize().apply(new_context(), module)
         return profile(flow.kernels(module)[0], {})
 
@@ -145,7 +158,11 @@ def task_times() -> Iterator[tuple[str, Product, float]]:
     yield "BEST 10: the basic API", best, 4121
     yield "BEST 12: f32 out", replace(best, out="f32"), 4228
     for side, us in ((1536, 38.8), (3072, 206.7), (6144, 1506), (7680, 3168)):
-        yield f"PTO {side} cubed", Product((side,) * 3, (side // 4, side // 6), b="nk", out="f32", soc="910_9391"), us
+        yield (
+            f"PTO {side} cubed",
+            Product((side,) * 3, (side // 4, side // 6), b="nk", out="f32", soc="910_9391"),
+            us,
+        )
     cat = Product((1024, 576, 6144), b="nk", cores=20, soc="910b3")
     yield "CAT 1024 x 576 x 6144", cat, 72.5
     yield "The same, tiles of 256 x 128", replace(cat, tile=(256, 128, 64)), 48.6

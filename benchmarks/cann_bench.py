@@ -72,7 +72,9 @@ def estimate(kernel: ascdsl.Kernel, case: Case) -> Result:
     for call in case.calls():
         tensors = [name for name, dtype in kernel.definition.inputs.items() if dtype]
         inputs = {name: each for name, each in zip(tensors, call.inputs, strict=False) if each}
-        types = infer_types(kernel.definition, {name: each.dtype for name, each in inputs.items()}, call.arguments)
+        types = infer_types(
+            kernel.definition, {name: each.dtype for name, each in inputs.items()}, call.arguments
+        )
         variant = kernel.variant(types | call.arguments | dict.fromkeys(set(tensors) - inputs.keys()))
         numbers = variant.numbers(call.arguments, {name: each.shape for name, each in inputs.items()})
         offsets = next((each.values for each in inputs.values() if each.values), None)
@@ -189,7 +191,9 @@ def judge(case: Case, call: Call, bound: Invocation, results: dict[str, dict[str
         given = (array[rows.get(name, ...)] for name, array in bound.inputs.items())
         chunk = [each and next(given) for each in call.inputs]
         both = (
-            formula(*(a if a is None or a.dtype.kind in "iu" else a.astype(t) for a in chunk), **call.arguments)
+            formula(
+                *(a if a is None or a.dtype.kind in "iu" else a.astype(t) for a in chunk), **call.arguments
+            )
             for t in (np.float64, np.float32)
         )
         exact, plain = (found if isinstance(found, tuple) else (found,) for found in both)
@@ -207,7 +211,12 @@ def judge(case: Case, call: Call, bound: Invocation, results: dict[str, dict[str
 
 def draw_inputs(call: Call, rng: np.random.Generator) -> list[Array]:
     inputs = [
-        each and (np.array(each.values, np.int32) if each.values else draw(rng, each.shape, each.dtype, *each.bounds))
+        each
+        and (
+            np.array(each.values, np.int32)
+            if each.values
+            else draw(rng, each.shape, each.dtype, *each.bounds)
+        )
         for each in call.inputs
     ]
     if call.kernel == "moe_re_routing":  # the benchmark shares the tokens out, and the last run gets the rest

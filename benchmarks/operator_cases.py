@@ -169,7 +169,9 @@ def _call(operator: str, inputs: Sequence[Input | None], attributes: dict[str, A
         case "quant_matmul":
             x1, x2 = (each._replace(shape=(1, *each.shape)[-3:]) for each in given[:2])
             stored = type_name(attributes["output_dtype"])
-            return Call(operator, [x1, x2, *inputs[2:]], {"T": stored, "per_column": int(given[2].shape != (1,))})
+            return Call(
+                operator, [x1, x2, *inputs[2:]], {"T": stored, "per_column": int(given[2].shape != (1,))}
+            )
         case "weight_quant_batch_matmul":
             return Call(operator, list(inputs), {"T": x.dtype})
         case "grouped_matmul" | "grouped_matmul_swiglu_quant":

@@ -254,7 +254,9 @@ def grouped_matmul(x, weight, offsets, bias=None, *, N, transpose_weight):
 
 
 def grouped_matmul_swiglu_quant(x, weight, offsets, weight_scale, x_scale):
-    groups = zip(np.split(x, offsets[1:-1]), np.split(x_scale, offsets[1:-1]), weight, weight_scale, strict=True)
+    groups = zip(
+        np.split(x, offsets[1:-1]), np.split(x_scale, offsets[1:-1]), weight, weight_scale, strict=True
+    )
     z = np.concatenate([_integer_product(a, w).astype(s.dtype) * s[:, None] * t for a, s, w, t in groups])
     left, right = np.split(z, 2, axis=1)
     g = left / (1 + np.exp(-left)) * right

@@ -35,10 +35,22 @@ def main() -> None:
     module, rows = ascdsl.loads(SOURCE), []
     for name, dtype, extents in CASES:
         report = module[name].profile(T=dtype, **extents)
-        chip, sizes = report.kernel.chip, " x ".join(f"{extents[axis]:,}" for axis in "BMNK" if axis in extents)
+        chip, sizes = (
+            report.kernel.chip,
+            " x ".join(f"{extents[axis]:,}" for axis in "BMNK" if axis in extents),
+        )
         peak = chip.cores // 2 * chip.clock_mhz * (1024 if dtype == "f32" else 4096)  # products a microsecond
         share = np.prod(list(extents.values()), dtype=float) / peak / report.time_us
-        rows.append((f"{name}, {dtype}", sizes, report.time_us, f"{share:.0%}", report.time_us / report.floor_us, report.limit))
+        rows.append(
+            (
+                f"{name}, {dtype}",
+                sizes,
+                report.time_us,
+                f"{share:.0%}",
+                report.time_us / report.floor_us,
+                report.limit,
+            )
+        )
     print("All times are estimates from a model of a 910B2.\n")
     print_table(["Kernel", "M x N x K", "Time us", "Of peak", "Over floor", "Limit"], rows)
 

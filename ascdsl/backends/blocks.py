@@ -9,7 +9,7 @@ from threading import Condition
 from typing import Any
 
 from ascdsl.errors import AscError
-from ascdsl.targets.atlas_a2 import VECTOR_CORES
+from ascdsl.targets.chip import VECTOR_CORES
 
 
 class _DeadlockError(AscError):

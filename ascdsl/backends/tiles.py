@@ -140,7 +140,8 @@ class _Core:
         valid: int,
         restart: int,
     ) -> None:
-        match op, *(self.values[operand] for operand in op.operands):
+        given: tuple[Any, ...] = op, *(self.values[operand] for operand in op.operands)
+        match given:
             case (products.Sums(),):
                 self.values[op.result] = np.zeros(shape, NUMPY_TYPES[dtype_of(op.result)])
             case products.Matrix(), memory:

@@ -272,7 +272,7 @@ class CrossCoreFlag(Op):
 
 @op_definition
 class CrossCoreSet(CrossCoreFlag):
-    """Reports once the work before it on `pipe` is done. A cube core hears only when both vector cores have."""
+    """Reports once the work before it on `pipe` is done. A cube core hears when both vector cores have."""
 
     name = "vec.cross_core_set"
     pipe = Field[str]()

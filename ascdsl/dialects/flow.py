@@ -44,8 +44,7 @@ from ascdsl.symbolic.expr import (
     symbols,
 )
 from ascdsl.targets import DEFAULT_SOC, SOCS
-from ascdsl.targets.atlas_a2 import VECTOR_CORES
-from ascdsl.targets.chip import Chip, Core
+from ascdsl.targets.chip import VECTOR_CORES, Chip, Core
 
 FORMAT_VERSION = 1  # of saved IR; `dialects/migration.py` reads the earlier ones
 MAX_SLOTS = 2

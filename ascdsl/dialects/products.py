@@ -88,10 +88,10 @@ class PanelAxis(NamedTuple):
 class Panels(flow.Binding):
     """A loop on each of so many `blocks`, which take the panels of a product's result in turn.
 
-    Like a loop over segments it has no region, and binds names that only the cores know. The last three `axes`
-    are the rows, the columns and the summed axis. That is cut into `splits` parts, for different blocks, and a
-    block goes through its part in panels too. Columns are dealt in stripes of `stripe` panels, so that their
-    operand stays in L2. With `segments`, each of that loop's segments has panels.
+    Like a loop over segments it has no region, and binds names that only the cores know. The last three
+    `axes` are the rows, the columns and the summed axis. That is cut into `splits` parts, for different
+    blocks, and a block goes through its part in panels too. Columns are dealt in stripes of `stripe` panels,
+    so that their operand stays in L2. With `segments`, each of that loop's segments has panels.
 
     A `ring` has `slots` for each block, and `var` is the number of a panel's own among all of those. It holds
     a panel of the "result", or one of an "operand" along the summed axis.
@@ -182,7 +182,7 @@ class Matrix(CubeTile):
 
 @op_definition
 class Multiply(CubeTile):
-    """`sums += left @ right`, or `=` where `restart` holds, in up to four steps of `step` along the summed axis.
+    """`sums += left @ right`, or `=` where `restart` holds, in up to four steps along the summed axis.
 
     `transposed` says of each operand whether it is the other way round.
     """

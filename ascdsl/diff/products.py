@@ -56,5 +56,5 @@ def _finite_part(x: Interval) -> tuple[Array, Array]:
 
 
 def _each(combine: np.ufunc, along: Callable[..., Array], left: Array, right: Array) -> Array:
-    """For each result, what holds of its row on the left combined with what holds of its column on the right."""
+    """For each result, combines what holds of its row on the left and of its column on the right."""
     return np.asarray(combine(along(left, axis=-1, keepdims=True), along(right, axis=-2, keepdims=True)))

@@ -28,8 +28,10 @@ def matmul(b: Emitter, left: Value, right: Value) -> SSAValue:
     if first[-1] != (depth := second[-len(columns) - 1]):
         is_turned = len(second) > 1 and first[-1] == second[-1]
         raise Mistake(
-            f"in {b.show(first)} @ {b.show(second)}, the summed axes {b.show(first[-1])} and {b.show(depth)} differ"
-            + "; to sum along the last axis of both, write a @ swapaxes(b, -1, -2)" * is_turned
+            f"in {b.show(first)} @ {b.show(second)}, "
+            f"the summed axes {b.show(first[-1])} and {b.show(depth)} differ"
+            + "; to sum along the last axis of both, write a @ swapaxes(b, -1, -2)"
+            * is_turned
         )
     batch = b.common_shape([first[:-2], second[:-2]])
     x = b.reshape(x, (1,) * (len(batch) + 2 - len(first)) + first)

@@ -7,8 +7,7 @@ from ascdsl.dialects import flow
 from ascdsl.profile.assumptions import Assumptions
 from ascdsl.profile.code import fewest_lines
 from ascdsl.profile.traffic import Stream, Traffic
-from ascdsl.targets.atlas_a2 import VECTOR_CORES
-from ascdsl.targets.chip import Chip
+from ascdsl.targets.chip import VECTOR_CORES, Chip
 from ascdsl.targets.costs import Costs
 
 

@@ -18,7 +18,8 @@ from ascdsl.profile.chip import Memory, floor_us, launch_us, price_memory
 from ascdsl.profile.pipes import Core, TimedCode, compile_task
 from ascdsl.profile.report import Buffer, Launch, Report, Task
 from ascdsl.profile.traffic import Share, Traffic, count_traffic
-from ascdsl.targets.atlas_a2 import BLOCK, SQUARE, VECTOR_CORES
+from ascdsl.targets.atlas_a2 import BLOCK, SQUARE
+from ascdsl.targets.chip import VECTOR_CORES
 
 __all__ = ["Estimate", "Report", "profile"]
 
@@ -126,8 +127,8 @@ class Estimate:
     ) -> Launch:
         """One phase of it.
 
-        Each kind of core fetches its own code. One that waits for the other's first panel can do so only then,
-        which delays the launch unless it has time to spare afterwards.
+        Each kind of core fetches its own code. One that waits for the other's first panel can do so only
+        then, which delays the launch unless it has time to spare afterwards.
         """
         chip, costs, cores = self.kernel.chip, self.kernel.chip.costs, _cores_of(launch)
         is_first = runs[0].task.phase == min(run.task.phase for run in launch)

@@ -26,7 +26,7 @@ def trace(report: Report) -> dict[str, Any]:
         add("launch", title, begin, launched, slowest_core=launch.slowest_core)
         add("launch", "cold start", launched, work, code_lines=launch.code_lines)
         add("memory", "HBM and L2, for all cores", work, work + launch.memory_us)
-        for core, span in ((core, span) for core in launch.slowest for span in core.spans):
+        for core, span in [(each, span) for each in launch.slowest for span in each.spans]:
             args = {"line": span.line, "source": source.get(span.line, "").strip()} if span.line else {}
             add(core.names[span.pipe], span.name, work + span.start / clock, work + span.end / clock, **args)
         begin += launch.time_us

@@ -16,14 +16,13 @@ GEOMETRY = Geometry(
     max_gap=2**32 - 1,
     mask_word=64,
     square=16,
+    small_mmad=10,
     line=512,
 )
 UB = Memory(192 << 10, alignment=32, reserved=8 << 10, bank_period=512)  # the vendor's Select writes the top
 EVENT_IDS = 6  # the chip has eight, of which two are reserved
-VECTOR_CORES = 2  # for each cube core
 CROSS_CORE_IDS = 11  # of sixteen; SyncAll takes the others
 COUNTER_LIMIT = 15  # reports that a cross-core counter holds
-SMALL_MMAD = 10  # fractals of sums, below which two Mmads need a barrier between them
 
 BLOCK, REPEAT, MAX_REPEATS, GM_LINE = GEOMETRY.block, GEOMETRY.repeat, GEOMETRY.max_repeats, GEOMETRY.line
 UB_BYTES, UB_USABLE, BANK_PERIOD = UB.size, UB.usable, UB.bank_period
@@ -51,7 +50,7 @@ CUBE_CORE = Core(
         "S": Pipe(reads=("GM",), writes=(), overlaps_itself=False),
         "MTE2": Pipe(reads=("GM",), writes=("L1", "L0A", "L0B")),
         "MTE1": Pipe(reads=("L1",), writes=("L0A", "L0B")),
-        "M": Pipe(reads=("L0A", "L0B", "L0C"), writes=("L0C",), overlaps_itself=False),  # see SMALL_MMAD
+        "M": Pipe(reads=("L0A", "L0B", "L0C"), writes=("L0C",), overlaps_itself=False),  # see small_mmad
         "FIX": Pipe(reads=("L0C",), writes=("GM", "L1"), overlaps_itself=False),
     },
     EVENT_IDS,

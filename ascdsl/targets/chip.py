@@ -10,6 +10,7 @@ from ascdsl.targets.costs import Costs
 from ascdsl.targets.instructions import Instruction
 
 DEVICE_MEMORY = "GM"
+VECTOR_CORES = 2  # in a block, beside its cube core
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class Geometry:
     max_gap: int  # in bytes, between two bursts of a copy
     mask_word: int  # bits in each of the two words of a bitwise mask
     square: int  # the rows that one repeat of TransDataTo5HD turns into columns
+    small_mmad: int  # fractals of sums, below which two Mmads need a barrier between them
     line: int  # bytes: kernel pointers are aligned to this, and copies are fastest on it
 
     @property

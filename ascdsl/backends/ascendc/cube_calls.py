@@ -28,7 +28,8 @@ def instruction(op: cube.Work, tensors: Sequence[str], scope: CoreScope) -> str:
             fields = listed(op.strips, op.rows, op.gap, 0)
             return f"InitConstValue({operands}, InitConstValueParams<uint16_t>({fields}));"
         case cube.LoadData2D():
-            return f"LoadData({operands}, LoadData2DParams({listed(0, op.repeats, op.stride, 0, 0, 'false', 0)}));"
+            fields = listed(0, op.repeats, op.stride, 0, 0, "false", 0)
+            return f"LoadData({operands}, LoadData2DParams({fields}));"
         case cube.LoadDataWithTranspose():
             fields = listed(0, op.repeats, op.stride, op.gap, op.half_gap)
             return f"LoadDataWithTranspose({operands}, LoadData2dTransposeParams({fields}));"

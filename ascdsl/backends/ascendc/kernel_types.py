@@ -15,7 +15,8 @@ STARTS = {flow.VECTOR: "ASCDSL_START(ub);", flow.CUBE: "ASCDSL_START_CUBE(l1, l0
 POOLS = ("ub", *(memory.lower() for memory in _POSITIONS))
 
 _POOLS_ON_A_CUBE = " \\\n".join(
-    f"    TBuf<TPosition::{position}> pool_{position}; pipe.InitBuffer(pool_{position}, {CUBE_CORE.memories[memory].size}); \\\n"
+    f"    TBuf<TPosition::{position}> pool_{position}; "
+    f"pipe.InitBuffer(pool_{position}, {CUBE_CORE.memories[memory].size}); \\\n"
     f"    [[maybe_unused]] const auto {memory.lower()} = pool_{position}.Get<uint8_t>();"
     for memory, position in _POSITIONS.items()
 )
@@ -30,7 +31,7 @@ MACROS = {
     pipe.InitBuffer(pool, {UB_USABLE}); [[maybe_unused]] const auto ub = pool.Get<uint8_t>()
 #endif""",
     flow.CUBE: f"""\
-// Takes the whole of a cube core's memories, and resets its modes. Destroy() lowers the flags that a TPipe raises.
+// Takes all of a cube core's memories, and resets its modes. Destroy() lowers the flags that a TPipe raises.
 #define ASCDSL_START_CUBE(l1, l0a, l0b, l0c) using namespace {DEVICE}; TPipe pipe; \\
 {_POOLS_ON_A_CUBE} \\
     pipe.Destroy(); SetAtomicNone(); SetHF32Mode(false)""",

@@ -20,7 +20,7 @@ from ascdsl.backends.ascendc.scalars import Argument
 from ascdsl.backends.ascendc.statements import Statement, function, mentions
 from ascdsl.dialects import flow
 from ascdsl.targets import cards_for
-from ascdsl.targets.atlas_a2 import VECTOR_CORES
+from ascdsl.targets.chip import VECTOR_CORES
 
 _SIDES = {flow.CUBE: "if ASCEND_IS_AIC", flow.VECTOR: "if ASCEND_IS_AIV"}
 _SUCCESS = Statement("return nullptr;")

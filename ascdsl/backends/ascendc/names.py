@@ -39,8 +39,8 @@ _OURS = """
     TransDataTo5HDParams UnaryRepeatParams WaitFlag ascdsl_device ascdsl_host core pipe pool problem stream t
     ub workspace workspace_bytes MrgSort4Info MrgSortSrcList l1 l0a l0b l0c pool_A1 pool_A2 pool_B2 pool_CO1
     CrossCoreSetFlag CrossCoreWaitFlag DataCopy DataCopyParams InitConstValue InitConstValueParams LoadData
-    LoadData2DParams LoadData2dTransposeParams LoadDataWithTranspose Nd2NzParams SetHF32Mode SyncAll TBuf TPipe
-    TPosition
+    LoadData2DParams LoadData2dTransposeParams LoadDataWithTranspose Nd2NzParams SetHF32Mode SyncAll TBuf
+    TPipe TPosition
     blockDim dumpAddr ffts_addr hold numBlocks overflow_status workspace_param workspace_usr
 """
 _RESERVED = {*f"{_KEYWORDS} {_MACROS} {_OURS}".split(), *HELPERS, *INSTRUCTIONS}

@@ -18,7 +18,8 @@ from ascdsl.backends.numpy.ordering import Clock
 from ascdsl.backends.numpy.stream import Group, Step
 from ascdsl.backends.program import Run
 from ascdsl.dialects import cube, flow
-from ascdsl.targets.atlas_a2 import COUNTER_LIMIT, VECTOR_CORES
+from ascdsl.targets.atlas_a2 import COUNTER_LIMIT
+from ascdsl.targets.chip import VECTOR_CORES
 
 Owner = tuple[flow.Task, int]  # a task, and one of its cores
 Known = dict[Hashable, int]  # for a pipe of an owner, a position; for a counter, how often it was taken

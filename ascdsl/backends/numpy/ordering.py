@@ -12,7 +12,7 @@ from ascdsl.backends.access import Blocks
 from ascdsl.backends.numpy.faults import Fault, instruction, on_chip, verb
 from ascdsl.backends.numpy.stream import Step
 from ascdsl.dialects import cube, vec
-from ascdsl.targets.atlas_a2 import SMALL_MMAD, SQUARE
+from ascdsl.targets.atlas_a2 import GEOMETRY, SQUARE
 
 Clock = dict[str, int]  # never changed in place
 FlagName = tuple[str, str, int]  # source pipe, target pipe, id
@@ -150,7 +150,7 @@ def _is_large_mmad(step: Step) -> bool:
     """The chip keeps those in order by itself."""
     if not isinstance(op := step.op, cube.Mmad):
         return False
-    return (step.number(op.m) // SQUARE) * (step.number(op.n) // SQUARE) >= SMALL_MMAD
+    return (step.number(op.m) // SQUARE) * (step.number(op.n) // SQUARE) >= GEOMETRY.small_mmad
 
 
 def _title(flag: FlagName) -> str:

@@ -42,7 +42,7 @@ from ascdsl.symbolic.expr import (
     select,
     symbol,
 )
-from ascdsl.targets.atlas_a2 import VECTOR_CORES
+from ascdsl.targets.chip import VECTOR_CORES
 
 FEWEST_ROWS = 8  # of a tile that reduces across rows, or loads much that they share
 LONGEST_SIDE = 4096  # elements in each burst of a square tile

@@ -1,8 +1,8 @@
 """Turn a cube task's tile ops into the chip's calls, and give their buffers addresses.
 
 Needs tile IR. Guarantees that the padding of the summed axis is zero in both operands, that only a last step
-is short, and that Mmad never has m = 1. Each memory but L0C has two slots for each operand, which are as large
-as any tile needs. L0C has two if they fit. `synchronize` adds the flags.
+is short, and that Mmad never has m = 1. Each memory but L0C has two slots for each operand, which are as
+large as any tile needs. L0C has two if they fit. `synchronize` adds the flags.
 
     %a = tile.matrix %x ...          vec.Nd2Nz %a_l1, %x; vec.Nd2Nz %b_l1, %w
     %b = tile.matrix %w ...    =>    flow.for (var="step") {
@@ -11,7 +11,7 @@ as any tile needs. L0C has two if they fit. `synchronize` adds the flags.
                                      }
 """
 
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 from xdsl.ir import SSAValue
 
@@ -22,7 +22,6 @@ from ascdsl.dtypes import BYTES
 from ascdsl.passes.cursor import Cursor
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.symbolic.expr import Int, align, ceildiv, eq, every, le, lt, maximum, minimum, product, select
-from ascdsl.targets.atlas_a2 import SMALL_MMAD
 
 SLOTS = flow.MAX_SLOTS
 
@@ -54,6 +53,7 @@ class _Lowering:
     def __init__(self, cursor: Cursor, kernel: flow.Kernel) -> None:
         self.at, self.memories = cursor, kernel.chip.cube_core.memories
         self.side, self.block = kernel.chip.geometry.square, kernel.chip.geometry.block
+        self.small_mmad = kernel.chip.geometry.small_mmad
         self.sums: dict[SSAValue, SSAValue] = {}
         self.strip_rows: dict[SSAValue, Int] = {}  # of the sums
         self.matrices: dict[SSAValue, _InL1] = {}
@@ -70,7 +70,11 @@ class _Lowering:
                     self._multiply(op)
                 case products.StoreSums():
                     rows, columns = shape_of(op.sums)
-                    fields = {"rows": rows, "columns": columns, "strip_rows": self.strip_rows[op.sums]}
+                    fields: dict[str, Any] = {
+                        "rows": rows,
+                        "columns": columns,
+                        "strip_rows": self.strip_rows[op.sums],
+                    }
                     pitch = op.pitch if op.pitch != 0 else 1
                     self.at.add(
                         cube.Fixpipe(op.tensor, self.sums[op.sums], at=(op.offset, 0), pitch=pitch, **fields)
@@ -128,17 +132,23 @@ class _Lowering:
             (self._row_major if op.strip is None else self._fractals)(op, matrix, per_block)
             if sums_rows:  # Nd2Nz pads only the columns
                 with at.when(lt(rows, matrix.rows)):
-                    fields = {"strips": ceildiv(columns, per_block), "rows": matrix.rows - rows, "gap": rows}
+                    fields: dict[str, Any] = {
+                        "strips": ceildiv(columns, per_block),
+                        "rows": matrix.rows - rows,
+                        "gap": rows,
+                    }
                     at.add(cube.Zero(words, at=(rows * self.block // BYTES["u16"],), disjoint=1, **fields))
 
     def _row_major(self, op: products.Matrix, matrix: _InL1, per_block: int) -> None:
         at, (rows, columns) = self.at, shape_of(op.result)
-        fields = {"columns": columns, "strip_rows": matrix.rows, "disjoint": 1}
+        fields: dict[str, Any] = {"columns": columns, "strip_rows": matrix.rows, "disjoint": 1}
         fits = every(lt(0, op.pitch), le(op.pitch, cube.Nd2Nz.LIMITS["pitch"]))
         for in_one_call in at.branches(at.let(f"{op.result.name_hint}_pitch_fits", fits)):
             with at.each("row", 1 if in_one_call else rows) as row:
                 places = (row * per_block, op.offset + row * op.pitch)
-                shape = {"rows": rows, "pitch": op.pitch} if in_one_call else {"rows": 1, "pitch": 1}
+                shape: dict[str, Any] = (
+                    {"rows": rows, "pitch": op.pitch} if in_one_call else {"rows": 1, "pitch": 1}
+                )
                 at.add(cube.Nd2Nz(matrix.buffer, op.tensor, at=places, **shape, **fields))
 
     def _fractals(self, op: products.Matrix, matrix: _InL1, per_block: int) -> None:
@@ -147,13 +157,15 @@ class _Lowering:
         whole = at.let("whole_strips", columns // width) if width == per_block else 0
         if whole != 0:
             gap = maximum(strip // per_block - rows, 0)  # a single strip may have any stride
-            fields = {"rows": rows, "gap": matrix.rows - rows, "disjoint": 1}
+            fields: dict[str, Any] = {"rows": rows, "gap": matrix.rows - rows, "disjoint": 1}
             for in_one_call in at.branches(
                 at.let("strip_gap_fits", le(strip // per_block, cube.LoadStrips.LIMITS["source_gap"]))
             ):
                 with at.each("strip", 1 if in_one_call else whole) as number:
                     places = (number * matrix.rows * width, op.offset + number * strip)
-                    shape = {"strips": whole, "source_gap": gap} if in_one_call else {"strips": 1}
+                    shape: dict[str, Any] = (
+                        {"strips": whole, "source_gap": gap} if in_one_call else {"strips": 1}
+                    )
                     at.add(cube.LoadStrips(matrix.buffer, op.tensor, at=places, **shape, **fields))
         with at.each("strip", ceildiv(columns, width), start=whole, step=1) as number:
             places = (number * matrix.rows * width, op.offset + number * strip)
@@ -166,7 +178,7 @@ class _Lowering:
         at, dtype = self.at, dtype_of(op.left)
         left, right = self.matrices[op.left], self.matrices[op.right]
         depth = shape_of(op.left)[0 if left.sums_rows else 1]
-        is_small = at.let("is_small", lt(left.kept * right.kept, SMALL_MMAD * self.side**2))
+        is_small = at.let("is_small", lt(left.kept * right.kept, self.small_mmad * self.side**2))
         with at.loop("step", at.let("steps", ceildiv(depth, op.step))) as step:
             first, slot = at.let("step_start", step * op.step), at.let("l0_slot", step % SLOTS)
             k = at.let("k", minimum(op.step, depth - first))
@@ -196,9 +208,13 @@ class _Lowering:
         at, source, side = self.at, matrix.buffer, self.side
         is_left, per_block = cube.memory_of(target) == "L0A", self.block // BYTES[dtype_of(source)]
         fractal, along_k = side * per_block, at.let("fractals_along_k", ceildiv(k, per_block))
-        whole = {"strip_rows": matrix.rows, "width": matrix.width}
+        whole: dict[str, Any] = {"strip_rows": matrix.rows, "width": matrix.width}
         if not matrix.sums_rows and is_left:
-            part = {"rows": matrix.rows, "first_column": first, "columns": along_k * per_block}
+            part: dict[str, Any] = {
+                "rows": matrix.rows,
+                "first_column": first,
+                "columns": along_k * per_block,
+            }
             at.add(cube.LoadData3D(target, source, **whole, **part))
         elif not matrix.sums_rows:  # its fractals follow each other as L0B wants them
             at.add(

@@ -14,8 +14,8 @@ a trip goes on to an inner loop of that kind, only the loads before that move, t
     }                                   <compute and store this turn's>
                                       }
 
-On a cube core nothing comes before the loop that the first loads could pass. So it gets one more trip instead,
-and each trip multiplies what the one before has loaded.
+On a cube core nothing comes before the loop that the first loads could pass. So it gets one more trip
+instead, and each trip multiplies what the one before has loaded.
 """
 
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Cut each matrix product into panels for the cube cores, and put the vector work around it on the same panels.
+"""Cut each matrix product into panels for the cube cores, and put the vector work around it on them too.
 
 Needs arranged nests. Guarantees a `nest.panels` for each product nest, and that for any extents one of a
 product's plans runs, `when` the host has chosen it:
@@ -8,10 +8,10 @@ product's plans runs, `when` the host has chosen it:
     operand ring   as alone, while the vector cores compute an operand a few panels ahead
     result ring    the vector cores take each panel of sums from a slot, while the cube core makes the next
 
-    nest.generic { ... nest.store %c, %product }        nest.panels (var="slot", ring="result", ...)
-    nest.generic (launch=1) {                      =>   nest.generic (panels="slot", when=overlaps) { ... %ring }
-      %sums = nest.load %c ...                          nest.generic (panels="slot", when=overlaps) { nest.load %ring ... }
-    }                                                   ... and both nests as they were, when=not(overlaps)
+    nest.generic { nest.store %c, %product }       nest.panels (var="slot", ring="result", ...)
+    nest.generic (launch=1) {                 =>   nest.generic (panels="slot", when=w) { nest.store %ring }
+      %sums = nest.load %c ...                     nest.generic (panels="slot", when=w) { nest.load %ring }
+    }                                              ... and both nests as they were, when=not(w)
 
 `matching` finds a nest's iterators among a product's, `partners` the nests that may share its launch, and
 `sizes` writes the host code that chooses.
@@ -25,7 +25,7 @@ from xdsl.rewriter import Rewriter
 from ascdsl.analysis.nests import nests_in
 from ascdsl.analysis.products import Operand, Shapes
 from ascdsl.dialects import flow, nest
-from ascdsl.dialects.base import dtype_of, erase, ops, producer, shape_of, value_type
+from ascdsl.dialects.base import Op, dtype_of, erase, ops, producer, shape_of, value_type
 from ascdsl.dialects.nest import axes_of
 from ascdsl.dialects.nest_builder import NestBuilder, declare, workspace
 from ascdsl.dialects.products import Panels, Product, product_in
@@ -61,7 +61,7 @@ class PlanProducts(KernelPass):
 
 
 def _skip_unread_bounds(kernel: flow.Kernel) -> None:
-    """Nests on panels, and those outside all segments, raise and clip for themselves the offsets of an input."""
+    """Nests on panels, and those outside all segments, raise and clip an input's offsets themselves."""
     for loop in (op for op in ops(kernel.body) if isinstance(op, NestLoop) and not op.outside):
         if given := loop.given_offsets:
             cast(flow.Tensor, given.owner).bounds_of = loop.limit
@@ -182,7 +182,7 @@ class _Planner:
         panels: Panels,
         places: tuple[int, int],
     ) -> None:
-        """Replace the tensor between the two nests by a ring. `places` are the axes of a slot's rows and columns."""
+        """Replace the tensor between the two nests by a ring. `places` are the two axes of a slot."""
         whole, when, order = producer(access.operands[0]), generic.when, Shapes(self.generic).order
         (down, across), dtype = (panels.cuts[place] for place in places), dtype_of(whole.result)
         pitch = self.scope.let("slot_pitch", align(across.size, self.kernel.chip.geometry.square))
@@ -204,7 +204,7 @@ class _Planner:
         self.scope.add(partner)
         # Where the ring is used, the nest and the tensor that it stands for are not.
         match.original.when = negate(when)
-        self.scope.add(self.kernel.body.detach_op(whole))
+        self.scope.add(cast(Op, self.kernel.body.detach_op(whole)))
         Rewriter.replace_value_with_new_type(
             whole.result, value_type(dtype, (negate(when), *shape_of(whole.result)))
         )

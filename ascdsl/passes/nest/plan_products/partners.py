@@ -1,4 +1,6 @@
-"""The nests that may run on a product's panels: the only reader of its result, the only writer of an operand."""
+"""The nests that may run on a product's panels: its result's only reader, and an operand's only writer."""
+
+from typing import cast
 
 from xdsl.ir import SSAValue
 
@@ -93,8 +95,7 @@ def _match(
     names: Names,
     whole: str = "",
 ) -> Match | None:
-    assert isinstance(tensor := access.operands[0].owner, flow.Tensor)
-    match = Match(other, tensor, access.at)
+    match = Match(other, cast(flow.Tensor, access.operands[0].owner), access.at)
     if match.find(axes, names, whole):
         cut = {chain[-1] for chain in match.chains.values() if chain}
         extents = [extent for axis, extent in Nest(match.copy).extents.items() if axis not in cut]
@@ -108,7 +109,7 @@ def _match(
 
 
 def _only_other_user(generic: nest.Generic, tensor: SSAValue) -> nest.Generic | None:
-    """If it can run on panels: the host must not plan for data, and the scalar unit must read none on chip."""
+    """If it can run on panels: its loops must not depend on data, nor its scalar unit read any on chip."""
     users = {use.operation.parent_op() for use in tensor.uses} - {generic}
     if (
         flow.role_of(tensor) != "workspace"
@@ -123,9 +124,8 @@ def _only_other_user(generic: nest.Generic, tensor: SSAValue) -> nest.Generic | 
     is_simple &= not any(
         getattr(each, "bits", "") or getattr(each, "last_of", None) is not None for each in structure.accesses
     )
-    is_simple &= all(
-        flow.role_of(load.index) and load.index is not tensor for load in structure.accesses if load.index
-    )
+    indices = [getattr(access, "index", None) for access in structure.accesses]
+    is_simple &= all(flow.role_of(index) and index is not tensor for index in indices if index)
     is_simple &= not any(
         isinstance(binders.get(name), segments.Read) for op in structure.ops for name in names_in(op)
     )

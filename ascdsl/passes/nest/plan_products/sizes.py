@@ -1,4 +1,4 @@
-"""The host code that picks a product's tiles, blocks and plan, by an estimate of their time in nanoseconds."""
+"""The host code that picks a product's tiles, blocks and plan, by estimating their times in nanoseconds."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ from ascdsl.symbolic.expr import (
     symbol,
     total,
 )
-from ascdsl.targets.atlas_a2 import VECTOR_CORES
+from ascdsl.targets.chip import VECTOR_CORES
 
 # The most rows and columns of the tiles that are tried. The first of two with equal estimates wins.
 TILES = (

@@ -49,7 +49,7 @@ from ascdsl.symbolic.expr import (
     symbol,
     total,
 )
-from ascdsl.targets.atlas_a2 import VECTOR_CORES
+from ascdsl.targets.chip import VECTOR_CORES
 
 
 class Tile(KernelPass):

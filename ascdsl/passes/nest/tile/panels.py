@@ -16,7 +16,7 @@ from ascdsl.dialects.products import PanelAxis, Panels
 from ascdsl.passes.nest.plan_products.sizes import SPLIT_UNIT
 from ascdsl.passes.scope import Scope
 from ascdsl.symbolic.expr import CORE, Int, align, call, ceildiv, maximum, minimum, product, symbol
-from ascdsl.targets.atlas_a2 import VECTOR_CORES
+from ascdsl.targets.chip import VECTOR_CORES
 
 _FLAGS = {"result": (0, 1), "operand": (2, 3)}  # the ids for "ready" and for "free"
 
@@ -62,7 +62,7 @@ class PanelLoops:
 
     @contextmanager
     def each_depth(self) -> Iterator[tuple[Int, Int]]:
-        """Along the block's part of the summed axis, at least once. Gives the number, and the count so far."""
+        """Along the block's part of the summed axis, at least once. Gives the number here, and in all."""
         panels, scope, summed = self.panels, self.scope, self.panels.cuts[-1]
         first: Int = 0
         length = summed.extent
