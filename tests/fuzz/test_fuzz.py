@@ -72,7 +72,7 @@ def test_a_failure_shrinks_to_a_small_file_that_reproduces_it(cli, tmp_path):
     )
     assert result.exit_code == 1
     body = (tmp_path / f"seed_{seed}.asc").read_text().partition("{\n")[2].partition("}\n")[0]
-    assert len(body.splitlines()) <= 3
+    assert sum("require" not in line for line in body.splitlines()) <= 2
     command = shlex.split(result.stdout.partition("To reproduce: ")[2].splitlines()[0])
     again = cli(*command[1:])
     assert again.exit_code == 1

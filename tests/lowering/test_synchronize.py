@@ -59,8 +59,7 @@ def test_random_programs_have_no_race_and_leave_no_flag(first):
     assert len(events) == 6  # between each two of the three pipes, both ways
 
 
-# The cube core has no dialect yet, so these stand for its buffers and its instructions.
-BUFFERS = {memory: type(memory, (vec.Buffer,), {"MEMORY": memory}) for memory in CHIP.cube_core.memories}
+# These stand for any instruction of a pipe.
 WORK = {pipe: type(pipe, (vec.Work,), {"PIPE": pipe}) for pipe in CHIP.cube_core.pipes}
 
 
@@ -71,7 +70,7 @@ def matrix_product():
 
     def buffer(memory, partition, slot):
         return scope.add(
-            BUFFERS[memory](type=value_type("f16"), size=512, partition=partition, slot=slot)
+            vec.Buffer(type=value_type("f16"), memory=memory, size=512, partition=partition, slot=slot)
         ).result
 
     with scope.loop("tile", 3) as tile:
@@ -102,10 +101,12 @@ def executed(task):
             return events.append((op, numbers))
         pipe = CHIP.cube_core.pipes[op.PIPE]
         target, *sources = (
-            (o.owner.MEMORY, o.owner.partition, n) for o, n in zip(op.operands, numbers, strict=True)
+            (o.owner.memory, o.owner.partition, n) for o, n in zip(op.operands, numbers, strict=True)
         )
         assert target[0] in pipe.writes and all(source[0] in pipe.reads for source in sources)
         events.append([Access(op.PIPE, dict.fromkeys(sources, 1), {target: 1})])
+        if not pipe.overlaps_itself:
+            events.append((vec.Barrier(pipe=op.PIPE), 0))
 
     TaskFunction(task, describe)(Run(task, 1, {}), 0, visit, None)
     return Execution(events)
@@ -122,6 +123,4 @@ def test_it_orders_the_pipes_of_the_cube_core():
     flags = {(event[0].event, event[1]) for event in execution.events if isinstance(event[0], vec.Flag)}
     hops = ("MTE2_MTE1", "MTE1_MTE2", "MTE1_M", "M_MTE1", "M_FIX", "FIX_M")
     assert flags == {(hop, slot) for hop in hops for slot in range(2)}
-    barriers = [op for op in added if isinstance(op, vec.Barrier)]
-    assert [barrier.pipe for barrier in barriers] == ["M", "FIX"]
-    assert all(execution.race(without=barrier) is not None for barrier in barriers)
+    assert not any(isinstance(op, vec.Barrier) for op in added)

@@ -26,11 +26,11 @@ template <HardEvent kEvent> __aicore__ inline void wait_both_slots() { WaitFlag<
 template <HardEvent kEvent> __aicore__ inline void set_and_wait(int id) { SetFlag<kEvent>(id); WaitFlag<kEvent>(id); }
 __aicore__ inline void begin_counter_mode(int64_t n) { SetMaskCount(); SetVectorMask<float, MaskMode::COUNTER>(0, n); }
 __aicore__ inline void end_counter_mode() { SetMaskNorm(); ResetMask(); }
-// The elements from a byte of the Unified Buffer on. Only the vendor's CPU-debug mode needs their number.
+// The elements from a byte of an on-chip memory on. Only the vendor's CPU-debug mode needs their number.
 template <typename T>
-__aicore__ inline LocalTensor<T> buffer(const LocalTensor<uint8_t>& ub, uint32_t at, uint32_t elements = 0)
+__aicore__ inline LocalTensor<T> buffer(const LocalTensor<uint8_t>& memory, uint32_t at, uint32_t elements = 0)
 {
-    auto tensor = ub[at].ReinterpretCast<T>();
+    auto tensor = memory[at].ReinterpretCast<T>();
     if (elements > 0) tensor.SetSize(elements);
     return tensor;
 }
@@ -49,7 +49,11 @@ inline int64_t imax(int64_t a, int64_t b) { return a > b ? a : b; }
 inline int64_t align_to(int64_t a, int64_t power_of_two) { return (a + power_of_two - 1) & -power_of_two; }
 inline uint8_t* address(const void* base, int64_t bytes = 0) { return (uint8_t*)base + bytes; }
 template <typename... Counts>
-inline int64_t most(int64_t first, Counts... others) { return ((first = imax(first, others)), ...); }
+inline int64_t most(int64_t first, Counts... others)
+{
+    ((first = imax(first, others)), ...);
+    return first;
+}
 // The largest value in low..high that `holds`, or else low.
 template <typename Condition>
 inline int64_t largest(int64_t low, int64_t high, Condition holds)
