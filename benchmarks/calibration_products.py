@@ -9,13 +9,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from calibration_programs import Figure, buffer, loop, pipelined, tensor
-from xdsl.dialects.builtin import ModuleOp
 
 from ascdsl.dialects import flow
-from ascdsl.dialects.module import from_text, new_context
-from ascdsl.dtypes import BYTES
-from ascdsl.passes.vec.synchronize import Synchronize
+from ascdsl.dialects.module import from_text
+from ascdsl.dtypes import BYTES, SUMMED_IN
 from ascdsl.profile import Report, profile
+
+
+def flag(op: str, event: str, number: int | str) -> str:
+    return f'vec.{op} (event="{event}", id={number})\n'
+
+
+def when(condition: str, body: str) -> str:
+    return f"flow.if (condition={condition}) {{ {body} }}\n"
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,7 @@ class Product:
     each: tuple[int, int] | None = None  # what a core has of the result; by default they take tiles in turn
     tile: tuple[int, int, int] = (128, 256, 64)
     steps: tuple[int, int] = (4, 4)  # through L0, for each load of A and of B
+    ahead: bool = False  # whether each load is issued before the arithmetic on the one before it
     b: str = "kn"  # or "nk", or "nz"
     dtype: str = "f16"
     out: str = "f16"
@@ -65,32 +72,46 @@ class Product:
         fields = f"rows={depth}, columns=n, pitch={n}, strip_rows={depth}"
         return f"vec.Nd2Nz %b1, %b (at=[0, {first} * {n} + column], {fields})\n"
 
+    def operand(self, name: str, steps: int, number: str) -> tuple[str, str, str]:
+        """Its statements before a tile, before the steps of the load with this number, and in each step."""
+        step, first_id = self.tile[2], 2 * "ab".index(name)
+        count = self.shape[2] // (steps * step)
+
+        def flag_id(index: str) -> str:
+            return f"{first_id} + (t * {count} + {index}) % 2"
+
+        def fill(index: str) -> str:
+            load = self.load(name, f"({index}) * {steps * step}", steps * step)
+            return flag("wait", "MTE1_MTE2", flag_id(index)) + load + flag("set", "MTE2_MTE1", flag_id(index))
+
+        if name == "a":
+            unpack = f"vec.LoadData3D %a0, %a1 (strip_rows=16, width={step}, rows=m, columns={step})\n"
+        else:
+            fractals = f"ceildiv(n, 16) * {step * BYTES[self.dtype] // 32}"
+            unpack = f"vec.LoadData2D %b0, %b1 (repeats={fractals})\n"
+        before = when(f"{number} + 1 < {count}", fill(f"{number} + 1")) if self.ahead else fill(number)
+        in_step = when(f"done % {steps} == 0", flag("wait", "MTE2_MTE1", flag_id(number))) + unpack
+        in_step += when(f"done % {steps} == {steps - 1}", flag("set", "MTE1_MTE2", flag_id(number)))
+        return fill("0") * self.ahead, before, in_step
+
     def cube_task(self) -> str:
-        (_, n, k), step, item = self.shape, self.tile[2], BYTES[self.dtype]
-        (outer, more), (inner, fewer) = sorted(zip("ab", self.steps, strict=True), key=lambda each: -each[1])
-        more, fewer = (min(each, k // step) for each in (more, fewer))
-        sums = "i32" if self.dtype == "i8" else "f32"
-
-        def room(name: str, memory: str, slot: str, dtype: str = self.dtype) -> str:
-            fields = f'memory="{memory}", size=32, address=0, partition={"abc".index(name[0])}, slot={slot}'
-            return f"%{name} = vec.buffer : {dtype} ({fields})\n"
-
-        part = f"strip_rows=16, width={step}, rows={{}}, columns={step}"
+        (_, n, k), step = self.shape, self.tile[2]
+        more, fewer = (min(each, k // step) for each in self.steps)  # A never has fewer than B
+        first_a, before_a, step_a = self.operand("a", more, "i")
+        first_b, before_b, step_b = self.operand("b", fewer, f"i * {more // fewer} + j")
         multiply = (
-            room("a0", "L0A", "s % 2")
-            + room("b0", "L0B", "s % 2")
-            + f"vec.LoadData3D %a0, %a1 ({part.format('m')})\n"
-            + f"vec.LoadData2D %b0, %b1 (repeats=ceildiv(n, 16) * {step * item // 32})\n"
+            f'flow.let (var="done", value=i * {more} + j * {fewer} + s)\n'
+            + flag("wait", "M_MTE1", "done % 2")
+            + step_a
+            + step_b
+            + flag("set", "MTE1_M", "done % 2")
+            + flag("wait", "MTE1_M", "done % 2")
             + f"vec.Mmad %c0, %a0, %b0 (m=m, n=n, k={step})\n"
+            + flag("set", "M_MTE1", "done % 2")
         )
-        if fewer == 1:
-            multiply = multiply.replace("s % 2", f"(i * {more} + j) % 2")
-        shorter = room(f"{inner}1", "L1", f"(i * {more // fewer} + j) % 2")
-        shorter += self.load(inner, f"(i * {more} + j * {fewer}) * {step}", fewer * step) + loop(
-            fewer, multiply, "s"
+        depth = loop(
+            k // (more * step), before_a + loop(more // fewer, before_b + loop(fewer, multiply, "s"), "j")
         )
-        longer = room(f"{outer}1", "L1", "(t + i) % 2" if more * step == k else "i % 2")
-        longer += self.load(outer, f"i * {more * step}", more * step) + loop(more // fewer, shorter, "j")
         count, names = self.tiles("core()")
         store = (
             f"vec.Fixpipe %c, %c0 (at=[row * {n} + column, 0], rows=m, columns=n, pitch={n}, strip_rows=m)\n"
@@ -99,8 +120,21 @@ class Product:
             place = f"at=[{self.slot('core()')}, 0]"
             store = f"vec.Fixpipe %ring, %c0 ({place}, rows=m, columns=n, pitch=n, strip_rows=m)"
             store = f'vec.cross_core_wait (id=1) {store} vec.cross_core_set (id=0, pipe="FIX")\n'
-        tile = names + room("c0", "L0C", "0", sums) + loop(k // (more * step), longer) + store
-        return f'flow.task (title="cube", on="cube", cores={self.cores}) {{ {loop(count, tile, "t")} }}\n'
+        tile = names + first_a + first_b + flag("wait", "FIX_M", 0) + depth
+        tile += flag("set", "M_FIX", 0) + flag("wait", "M_FIX", 0) + store + flag("set", "FIX_M", 0)
+        memories = {"a1": "L1", "b1": "L1", "a0": "L0A", "b0": "L0B", "c0": "L0C"}
+        rooms = "".join(
+            f"%{name} = vec.buffer : {SUMMED_IN[self.dtype] if memory == 'L0C' else self.dtype} "
+            f'(memory="{memory}", size=32, address=0)\n'
+            for name, memory in memories.items()
+        )
+        free = {"MTE1_MTE2": 4, "M_MTE1": 2, "FIX_M": 1}
+        sets, waits = (
+            "".join(flag(op, event, each) for event, ids in free.items() for each in range(ids))
+            for op in ("set", "wait")
+        )
+        body = rooms + sets + loop(count, tile, "t") + waits
+        return f'flow.task (title="cube", on="cube", cores={self.cores}) {{ {body} }}\n'
 
     def slot(self, block: str) -> str:
         return f"({block} * {self.slots} + t % {self.slots}) * {self.tile[0] * self.tile[1]}"
@@ -139,10 +173,7 @@ class Product:
         if self.vector_ops:
             ring = self.cores * self.slots * self.tile[0] * self.tile[1]
             text += tensor("ring", ring, "workspace", "i32") + self.vector_task()
-        module: ModuleOp = from_text(
-            f'flow.kernel (title="k", soc="{self.soc}") {{ {text} {self.cube_task()} }}'
-        )
-        Synchronize().apply(new_context(), module)
+        module = from_text(f'flow.kernel (title="k", soc="{self.soc}") {{ {text} {self.cube_task()} }}')
         return profile(flow.kernels(module)[0], {})
 
 
@@ -155,15 +186,15 @@ def task_times() -> Iterator[tuple[str, Product, float]]:
     yield "BEST 4: 4 by 6 cores, 1 step", replace(best, steps=(1, 1)), 12284
     yield "BEST 5: 2 steps of A", replace(best, steps=(2, 1)), 5040
     yield "BEST 6: 8 and 4 steps", best, 4157
-    yield "BEST 10: the basic API", best, 4121
-    yield "BEST 12: f32 out", replace(best, out="f32"), 4228
+    yield "BEST 10: the basic API", replace(best, ahead=True), 4121
+    yield "BEST 12: f32 out", replace(best, ahead=True, out="f32"), 4228
     for side, us in ((1536, 38.8), (3072, 206.7), (6144, 1506), (7680, 3168)):
         yield (
             f"PTO {side} cubed",
             Product((side,) * 3, (side // 4, side // 6), b="nk", out="f32", soc="910_9391"),
             us,
         )
-    cat = Product((1024, 576, 6144), b="nk", cores=20, soc="910b3")
+    cat = Product((1024, 576, 6144), ahead=True, b="nk", cores=20, soc="910b3")
     yield "CAT 1024 x 576 x 6144", cat, 72.5
     yield "The same, tiles of 256 x 128", replace(cat, tile=(256, 128, 64)), 48.6
     for b, name, times in (("nz", "B as Nz", (181.4, 139.6)), ("kn", "B as [K, N]", (238.8, 252.4))):
@@ -172,17 +203,17 @@ def task_times() -> Iterator[tuple[str, Product, float]]:
         yield "The same, tiles of 32 x 320", replace(thin, tile=(32, 320, 32)), times[1]
     for order, us in (("first", 40.6), ("second", 35.3)):
         yield f"CAT 160 x 6144 x 2048, {order} order", replace(cat, shape=(160, 6144, 2048), b="nz"), us
-    row = Product((1, 768, 5120), tile=(128, 128, 64), b="nk", dtype="f32", out="f32", cores=6)
+    row = Product((1, 768, 5120), tile=(128, 128, 64), ahead=True, b="nk", dtype="f32", out="f32", cores=6)
     yield "CAT f32 1 x 768 x 5120", row, 36.3
     yield "The same, tiles of 16 x 32", replace(row, tile=(16, 32, 256), cores=24), 15.5
-    quantised = Product((0, 0, 0), tile=(128, 256, 128), dtype="i8", soc="910b1", vector_ops=4)
+    quantised = Product((0, 0, 0), tile=(128, 256, 128), ahead=True, dtype="i8", soc="910b1", vector_ops=4)
     for *shape, us in (
         (512, 4096, 1024, 33.3), (1024, 4096, 1024, 42.7), (512, 8192, 1024, 52.4), (128, 16384, 1024, 38.7),
         (128, 16384, 2048, 53.8),
     ):  # fmt: skip
         yield "CAT i8 {} x {} x {}, dequantised".format(*shape), replace(quantised, shape=tuple(shape)), us
     # Its vector cores are busy for 236 us, which is nine instructions for each sum.
-    grouped = replace(quantised, shape=(8192, 8192, 1024), b="nz", vector_ops=18)
+    grouped = replace(quantised, shape=(8192, 8192, 1024), ahead=False, b="nz", vector_ops=18)
     yield "BEST i8 with GELU, 1 slot", replace(grouped, slots=1), 353.9
     yield "The same, 4 slots", grouped, 299.3
     for name, us in (("in step", 98.7), ("staggered", 85.7)):

@@ -41,7 +41,7 @@ VECTOR_CORE = Core(
 )
 CUBE_CORE = Core(
     {
-        "L1": Memory(512 << 10, alignment=32),
+        "L1": Memory(512 << 10, alignment=32, slow_to_fill=True),
         "L0A": Memory(64 << 10, alignment=512),
         "L0B": Memory(64 << 10, alignment=512),
         "L0C": Memory(128 << 10, alignment=1024),

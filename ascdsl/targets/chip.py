@@ -21,6 +21,7 @@ class Memory:
     alignment: int
     reserved: int = 0  # at its top, for the vendor's own calls
     bank_period: int = 0  # addresses this far apart are in the same bank group
+    slow_to_fill: bool = False  # so that each of its buffers should be handed on without waiting for another
 
     @property
     def usable(self) -> int:

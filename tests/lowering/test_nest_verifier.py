@@ -87,7 +87,10 @@ CASES = [
     # Nests, choices and iterators
     (HERE + generic(fields='arrangement="tiled"'),
      "the arrangement is one of padded, contiguous, transposed, square"),
-    (HERE + generic(fields='crossing="over"'), "the crossing is one of resident, streamed, split, sorted, cube"),
+    (
+        HERE + generic(fields='crossing="over"'),
+        "the crossing is one of resident, streamed, split, sorted, cube",
+    ),
     (HERE + generic(fields='on_chip=["q"]'), "'on_chip' lists iterators"),
     (HERE + generic(fields='on_chip=["m"], held=["n"]'), "names an iterator that is not on chip"),
     (HERE + "nest.generic with %a : f32 {}", "its region takes no arguments"),

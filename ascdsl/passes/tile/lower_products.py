@@ -119,7 +119,7 @@ class _Lowering:
         square = max(self.side, per_block)
         size = self.memories["L1"].size // (2 * SLOTS)
         matrix = self.matrices[op.result] = _InL1(
-            self._buffer(name, dtype, "L1", is_right, size, at.let("l1_slot", op.turn % SLOTS)),
+            self._buffer(name, dtype, "L1", int(is_right), size, at.let("l1_slot", op.turn % SLOTS)),
             sums_rows,
             at.let(f"{name}_rows", align(rows, square if sums_rows else self.side)),
             at.let(f"{name}_width", align(columns, square if sums_rows else per_block)),
@@ -179,7 +179,7 @@ class _Lowering:
         left, right = self.matrices[op.left], self.matrices[op.right]
         depth = shape_of(op.left)[0 if left.sums_rows else 1]
         is_small = at.let("is_small", lt(left.kept * right.kept, self.small_mmad * self.side**2))
-        with at.loop("step", at.let("steps", ceildiv(depth, op.step))) as step:
+        with at.loop("step", 1 + at.let("further_steps", maximum(depth - 1, 0) // op.step)) as step:
             first, slot = at.let("step_start", step * op.step), at.let("l0_slot", step % SLOTS)
             k = at.let("k", minimum(op.step, depth - first))
             operands = []

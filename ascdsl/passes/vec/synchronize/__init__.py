@@ -40,3 +40,4 @@ def synchronize(task: flow.Task, core: Core, geometry: Geometry) -> None:
     channels = Channels(task, effects, core)
     channels.insert_flags()
     Hazards(task, effects, core, channels).order_all()
+    channels.return_early()

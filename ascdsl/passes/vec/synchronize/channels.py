@@ -15,7 +15,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple, TypeAlias
 
 from xdsl.ir import Block
@@ -23,7 +23,7 @@ from xdsl.ir import Block
 from ascdsl.analysis.effects import Area, Effect, Effects
 from ascdsl.dialects import flow, vec
 from ascdsl.dialects.base import Op, ops
-from ascdsl.symbolic.expr import Int
+from ascdsl.symbolic.expr import Int, le, nonnegative, symbol
 from ascdsl.targets.chip import DEVICE_MEMORY, Core
 
 Route: TypeAlias = tuple[str, ...]
@@ -88,6 +88,7 @@ def flag(kind: type[vec.Flag], hop: Hop, id: Int) -> vec.Flag:
 class Channels:
     def __init__(self, task: flow.Task, effects: Effects, core: Core) -> None:
         self.task, self.effects = task, effects
+        self.slow_memories = {name for name, memory in core.memories.items() if memory.slow_to_fill}
         self.free_ids = core.event_ids - 1  # one is kept for handshakes
         self.ids_taken: Counter[Hop] = Counter()
         self.channels: list[Channel] = []
@@ -147,7 +148,8 @@ class Channels:
             ):
                 # Two laps in one trip would have the second's first pipe wait for the first's last.
                 one_a_trip = len({lap.loops for lap in both}) == len(both)
-                if one_a_trip and (channel.slots, _depth(channel.laps)) == (slots, _depth(laps)):
+                is_alike = (channel.slots, _depth(channel.laps)) == (slots, _depth(laps))
+                if one_a_trip and is_alike and area[0] not in self.slow_memories:
                     channel.laps, channel.areas = both, channel.areas | {area}
                     return
                 fallback = fallback or (channel, both)
@@ -175,6 +177,27 @@ class Channels:
         if first := self.task.body.first_op:
             self.task.body.insert_ops_before(primes, first)
             self.task.body.add_ops(drains)
+
+    def return_early(self) -> None:
+        """Where a loop ends a slow memory's lap, its last trip returns the token as soon as it can."""
+        for channel in self.channels:
+            for lap in channel.laps if all(area[0] in self.slow_memories for area in channel.areas) else ():
+                pipe = channel.route[-1]
+                loop = lap.turns[pipe].last if pipe in lap.turns else None
+                if type(loop) is not flow.For or not nonnegative(loop.stop - loop.start - 1):
+                    continue
+                working = [
+                    op for op in ops(loop.body) if any(e.pipe == pipe for e in self.effects.get(op, ()))
+                ]
+                *_, last = (op for op in working if any(e.area in channel.areas for e in self.effects[op]))
+                following = takewhile(
+                    self.hands_over.__contains__, ops(lap.block)[ops(lap.block).index(loop) + 1 :]
+                )
+                for token in [op for op in following if self.hands_over[op] == channel.areas]:
+                    if last is not working[-1]:
+                        branch = flow.If(condition=le(loop.stop, symbol(loop.var) + loop.step))
+                        branch.body.add_op(lap.block.detach_op(token))
+                        loop.body.insert_op_after(branch, last)
 
     def _flag_lap(self, channel: Channel, lap: Lap, returns: bool) -> None:
         """With `returns`, the token goes back for a further lap. A pipe with no turn just passes it on."""
