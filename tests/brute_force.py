@@ -2,17 +2,20 @@
 
 It shares no logic with the `numpy` backend's checks or with `synchronize`, and knows no pipe but "S", which
 issues the others' work. Sets of bytes, and sets of positions in the execution, are the bits of integers.
+The three cores of a block, if they report to each other, are one execution.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict, deque
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 from liveness import addresses
 
-from ascdsl.dialects import vec
+from ascdsl.dialects import cube, vec
 from ascdsl.targets.atlas_a2 import BLOCK, UB_BYTES
+
+DRAIN = vec.Barrier(pipe="ALL"), 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +25,7 @@ class Access:
     pipe: str
     reads: dict
     writes: dict
+    queue: str = ""  # the chip itself keeps the accesses of one queue in order
 
     def conflicts(self, other):
         pairs = ((self.writes, other.writes), (self.writes, other.reads), (self.reads, other.writes))
@@ -50,53 +54,109 @@ def _as_bits(positions):
     return int.from_bytes(np.packbits(flags, bitorder="little"), "little")
 
 
-def _on_chip(step):
-    reads, writes = {"bytes": 0}, {}
+def _on_vector_core(step, core):
+    reads, writes = {("bytes", core): 0}, {}
     for operand in step.operands:
         lanes = addresses(operand)
         touched = lanes[lanes >= 0, None] // 8 + np.arange(operand.item)
         if operand.writes:  # two writes to one block conflict, even if they share no byte
-            writes = {"bytes": _as_bits(touched), "blocks": _as_bits(touched // BLOCK)}
+            writes = {("bytes", core): _as_bits(touched), ("blocks", core): _as_bits(touched // BLOCK)}
         else:
-            reads["bytes"] |= _as_bits(touched)
+            reads["bytes", core] |= _as_bits(touched)
     return Access(step.pipe, reads, writes)
+
+
+def _on_cube_core(step):
+    reads, writes, op = {"cube": 0}, {"cube": 0}, step.op
+    for operand in step.operands:
+        for repeat in range(operand.repeats):
+            start = operand.start + repeat * operand.repeat_stride
+            (writes if operand.writes else reads)["cube"] |= (1 << operand.width) - 1 << start
+    is_large = isinstance(op, cube.Mmad) and (step.number(op.m) // 16) * (step.number(op.n) // 16) >= 10
+    return Access(step.pipe, reads, writes, "large Mmad" * is_large)
 
 
 def _in_memory(step, at):
     bursts = {step.reach.tensor: Bursts(at * step.reach.item, step.reach)}
-    return Access(step.pipe, *(({}, bursts) if isinstance(step.op, vec.Store) else (bursts, {})))
+    return Access(step.pipe, *(({}, bursts) if isinstance(step.op, cube.STORES) else (bursts, {})))
+
+
+def _events(steps, arguments, core):
+    in_memory = cache(_in_memory)  # a loop may store the same bytes thousands of times
+    on_chip = {
+        step: _on_cube_core(step) if isinstance(step.op, cube.Work) else _on_vector_core(step, core)
+        for step in set(steps)
+        if step.operands
+    }
+    for step, argument in zip(steps, arguments, strict=True):
+        if isinstance(step.op, vec.Flag | vec.Barrier | cube.CrossCoreFlag):
+            yield step.op, step.number(getattr(step.op, "id", 0))
+        elif step.operands:
+            if isinstance(step.op, cube.Fixpipe):  # the vendor's code for it starts with one
+                yield vec.Barrier(pipe=step.pipe), 0
+            is_shared = step.reach and step.reach.tensor.role != "in"
+            yield [on_chip[step], in_memory(step, argument)] if is_shared else [on_chip[step]]
+
+
+def _partners(core):
+    return (0,) if core else (1, 2)
+
+
+def _interleaved(queues):
+    """Each core goes on until it must wait for another."""
+    counters = Counter()
+    while any(queues.values()):
+        left = sum(map(len, queues.values()))
+        for core, queue in queues.items():
+            while queue:
+                op = queue[0][0]
+                if isinstance(op, cube.CrossCoreSet):
+                    counters.update((core, partner, op.id) for partner in _partners(core))
+                elif isinstance(op, cube.CrossCoreWait):
+                    needed = [(partner, core, op.id) for partner in _partners(core)]
+                    if not all(counters[each] for each in needed):
+                        break
+                    counters.subtract(needed)
+                yield queue.popleft(), core
+        assert sum(map(len, queues.values())) < left, "the cores wait for each other"
 
 
 class Execution:
-    """`events` are in the order of issue: a list of one op's accesses, or a flag or a barrier with its id."""
+    """`events` are in the order of issue: a list of one op's accesses, or a flag or a barrier with its id.
 
-    def __init__(self, events):
-        self.events, self.rivals, places = events, {}, defaultdict(int)
+    `cores` has the core of each: 0 for the cube core of a block, and 1 or 2 for its vector cores.
+    """
+
+    def __init__(self, events, cores=None):
+        self.events, self.cores = events, cores or [0] * len(events)
+        self.rivals, places = {}, defaultdict(int)
         for position, event in enumerate(events):
             for access in event if isinstance(event, list) else ():
                 places[access] |= 1 << position
         for access in places:  # the positions of all that conflict with it
             self.rivals[access] = 0
             for other in filter(access.conflicts, places):
-                self.rivals[access] |= places[other]
+                if not access.queue or access.queue != other.queue:
+                    self.rivals[access] |= places[other]
 
     @classmethod
-    def of_steps(cls, steps, arguments):
-        in_memory = cache(_in_memory)  # a loop may store the same bytes thousands of times
-        on_chip, events = {step: _on_chip(step) for step in set(steps) if step.operands}, []
-        for step, argument in zip(steps, arguments, strict=True):
-            if isinstance(step.op, vec.Flag | vec.Barrier):
-                events.append((step.op, step.number(getattr(step.op, "id", 0))))
-            elif step.operands:
-                events.append([on_chip[step]])
-                if step.reach and step.reach.tensor.role != "in":
-                    events[-1].append(in_memory(step, argument))
-        return cls(events)
+    def of_tasks(cls, tasks):
+        """Each is a core's number, and the steps and the arguments of one task on it."""
+        queues = defaultdict(deque)
+        for core, steps, arguments in tasks:
+            queues[core] += [*_events(steps, arguments, core), DRAIN]
+        return cls(*zip(*_interleaved(queues), strict=True))
 
-    def race(self, without=None):
-        """The position of the first access that may run together with an earlier, conflicting one."""
-        issued, finished, flags = defaultdict(int), defaultdict(int), {}
-        for position, event in enumerate(self.events):
+    def race(self, without=()):
+        """The position of the first access that may run together with an earlier, conflicting one.
+
+        `without` is an op to leave out, or a tuple of them.
+        """
+        without = without if isinstance(without, tuple) else (without,)
+        cores = defaultdict(lambda: (defaultdict(int), defaultdict(int), {}))
+        reports = defaultdict(deque)
+        for position, (event, core) in enumerate(zip(self.events, self.cores, strict=True)):
+            issued, finished, flags = cores[core]
             if isinstance(event, list):
                 pipe = event[0].pipe
                 unfinished = ((1 << position) - 1) & ~(finished[pipe] | finished["S"])
@@ -105,17 +165,24 @@ class Execution:
                 issued[pipe] |= 1 << position
                 continue
             op, id = event
-            if op is without:
+            if op in without:
                 continue
             if isinstance(op, vec.Barrier) and op.pipe == "ALL":
-                finished["S"] = (1 << position) - 1
+                for work in issued.values():
+                    finished["S"] |= work
             elif isinstance(op, vec.Barrier):
                 finished[op.pipe] |= issued[op.pipe]
+            elif isinstance(op, cube.CrossCoreSet):
+                for partner in _partners(core):
+                    reports[core, partner, id].append(finished["S"] | finished[op.pipe] | issued[op.pipe])
+            elif isinstance(op, cube.CrossCoreWait):
+                for partner in _partners(core):
+                    finished["S"] |= reports[partner, core, id].popleft()
             elif isinstance(op, vec.SetFlag):
                 source = op.event.split("_")[0]
                 assert (op.event, id) not in flags, "a flag is set twice"
                 flags[op.event, id] = finished[source] | issued[source]
             else:
                 finished[op.event.split("_")[1]] |= flags.pop((op.event, id))
-        assert not flags, "a flag is left up"
+        assert not any(flags for _, _, flags in cores.values()), "a flag is left up"
         return None

@@ -1,6 +1,7 @@
 """Small changes to a finished vec program, and what the `numpy` backend makes of each."""
 
-from contextlib import contextmanager
+from collections import Counter, defaultdict
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -8,12 +9,12 @@ from brute_force import Execution
 from liveness import reaches_output
 
 from ascdsl.backends.numpy.simulator import Simulator
-from ascdsl.dialects import vec
+from ascdsl.dialects import cube, flow, vec
 from ascdsl.dialects.base import Op, dtype_of, walk
 from ascdsl.diff import Case
 from ascdsl.dtypes import BYTES
 from ascdsl.errors import AscError
-from ascdsl.targets.atlas_a2 import BLOCK
+from ascdsl.targets.atlas_a2 import BLOCK, CUBE_CORE
 
 # Tried in turn, until one shows the mutant up.
 INPUTS = [
@@ -30,6 +31,14 @@ class Mutant:
     field: str = ""  # none: the op is removed
     index: int | None = None
     change: int = 0
+
+    @property
+    def ops(self):
+        return (self.op,)
+
+    @property
+    def may_be_spare(self):
+        return isinstance(self.op, vec.Barrier)
 
     def __str__(self):
         what = (
@@ -60,10 +69,50 @@ class Mutant:
         setattr(op, self.field, before)
 
 
+@dataclass(frozen=True)
+class WholeFlag:
+    """All the sets and waits of one event of a task, or of one cross-core counter, go together.
+
+    None is then left unmatched, so counting them does not show it: only the lost order does.
+    """
+
+    name: str
+    ops: tuple
+    field, may_be_spare = "", True
+
+    def __str__(self):
+        return f"{self.name}: removed whole"
+
+    @contextmanager
+    def applied(self):
+        with ExitStack() as stack:
+            for op in self.ops:
+                stack.enter_context(Mutant(op).applied())
+            yield
+
+
+def has_product(kernel):
+    return flow.CUBE in kernel.kinds_of_core
+
+
+def _cube_mutants(op):
+    if isinstance(op, cube.Zero):  # the bytes that it misses may hold an earlier tile's zeros
+        return
+    yield from (Mutant(op, field, None, -1) for field in ("rows", "columns", "k") if field in op.LIMITS)
+    for index, operand in enumerate(op.operands):
+        memory = CUBE_CORE.memories.get(cube.memory_of(operand))
+        yield Mutant(op, "at", index, memory.alignment // BYTES[dtype_of(operand)] if memory else 1)
+
+
 def mutants_of(op):
     """A mask loses a lane, a stride gains a block, and an offset moves by the least that stays aligned."""
-    if isinstance(op, vec.WaitFlag | vec.Barrier):
+    if isinstance(op, vec.WaitFlag | vec.Barrier | cube.CrossCoreFlag):
         yield Mutant(op)
+    elif isinstance(op, vec.SetFlag):
+        if has_product(flow.kernel_of(op)):
+            yield Mutant(op)
+    elif isinstance(op, cube.Work):
+        yield from _cube_mutants(op)
     elif isinstance(op, vec.Counter):
         yield Mutant(op, "count", None, -1)
     elif isinstance(op, vec.Transfer):
@@ -83,6 +132,22 @@ def mutants_of(op):
             yield Mutant(op, "at", index, BLOCK // BYTES[dtype_of(operand)])
             if op.count is None:
                 yield from (Mutant(op, "blocks", index, 1), Mutant(op, "strides", index, 1))
+
+
+def _teams(groups):
+    """What each core does in one task, or with cross-core flags, what a block's cores do in one phase."""
+    blocks, launched = defaultdict(list), Counter()
+    for group in groups:
+        task = group.run.task
+        for core, arguments in group.arguments.items():
+            if task.has_partner:
+                block, member = task.place_of(core)
+                launched[task, core] += 1
+                team = blocks[task.launch, task.phase, launched[task, core], block]
+                team.append((member, group.steps, arguments))
+            else:
+                yield [(0, group.steps, arguments)]
+    yield from blocks.values()
 
 
 class Subject:
@@ -119,29 +184,41 @@ class Subject:
     @cached_property
     def _executions(self):
         """Inputs that take the same path give the same one."""
-        cores = [
-            (g.steps, at)
-            for inputs in INPUTS[:5]
-            for g in self._groups(*inputs)
-            for at in g.arguments.values()
-        ]
-        paths = {
-            tuple((s.op, *s.values.values(), s.reach and a) for s, a in zip(*core, strict=True)): core
-            for core in cores
-        }
-        return [Execution.of_steps(*core) for core in paths.values()]
+
+        def path(steps, arguments):
+            return tuple(
+                (s.op, *s.values.values(), s.reach and a) for s, a in zip(steps, arguments, strict=True)
+            )
+
+        teams = (team for inputs in INPUTS[:5] for team in _teams(self._groups(*inputs)))
+        paths = {tuple(path(*task[1:]) for task in team): team for team in teams}
+        return list(map(Execution.of_tasks, paths.values()))
 
     @property
     def length(self):
         """The most instructions that a core executes in one task."""
         return max((len(group.steps) for group in self._groups(*INPUTS[0])), default=0)
 
-    def mutants(self):
-        """Those of every op that is executed and does something."""
+    @property
+    def _executed(self):
+        """Every op that is executed and does something."""
         steps = (step for group in self._groups(*INPUTS[0]) for step in group.steps)
         executed = {step.op for step in steps if step.operands or not step.call}
         executed |= {vec.Counter.around(op) for op in executed}
-        return [mutant for op in walk(self.kernel.body) if op in executed for mutant in mutants_of(op)]
+        return [op for op in walk(self.kernel.body) if op in executed]
+
+    def mutants(self):
+        return [mutant for op in self._executed for mutant in mutants_of(op)]
+
+    def whole_flags(self):
+        flags, executed = defaultdict(list), set(self._executed)
+        for task in self.kernel.tasks:
+            for op in walk(task.body):
+                if isinstance(op, vec.Flag):
+                    flags[f"{op.event} of task '{task.title}'", task].append(op)
+                elif isinstance(op, cube.CrossCoreFlag):
+                    flags[f"counter {op.id}", None].append(op)
+        return [WholeFlag(name, tuple(ops)) for (name, _), ops in flags.items() if executed.intersection(ops)]
 
     def _shows(self, mutant, tried):
         with mutant.applied():
@@ -158,12 +235,12 @@ class Subject:
         if not mutant.field:
             if shown := self._shows(mutant, INPUTS[:5]):
                 return REPORTED if shown == REPORTED else SURVIVED
-            is_spare = isinstance(mutant.op, vec.Barrier) and not any(
-                e.race(mutant.op) for e in self._executions
-            )
+            is_spare = mutant.may_be_spare and not any(e.race(mutant.ops) for e in self._executions)
             return REDUNDANT if is_spare else SURVIVED
         if shown := self._shows(mutant, INPUTS[:1]):
             return shown
+        if isinstance(mutant.op, cube.Work):  # nothing excuses these
+            return self._shows(mutant, INPUTS[1:USUAL_INPUTS]) or SURVIVED
         if not reaches_output(self.kernel, mutant, self.call(*INPUTS[0]), by_value=False):
             return PADDING
         if shown := self._shows(mutant, INPUTS[1:USUAL_INPUTS]):

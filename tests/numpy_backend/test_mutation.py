@@ -2,15 +2,17 @@
 
 import random
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 import pytest
 from mutants import CHANGED, INPUTS, PADDING, REDUNDANT, REPORTED, SAME, SURVIVED, Mutant, Subject
+from product_kernels import PLANS, SOURCE, plan_of
 from vec_programs import DRAIN
 
 import ascdsl
 from ascdsl.backends.numpy.simulator import Simulator
-from ascdsl.dialects import vec
+from ascdsl.dialects import cube, vec
 from ascdsl.dialects.base import ops, walk
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -49,6 +51,35 @@ def test_no_mutant_survives_in_a_sort():
     source = "kernel k(x: f16[2, 150]) -> (i: i32[2, 150]) { i = argsort(x) }"
     lowered = Subject(ascdsl.loads(source, cores=1)["k"].variant({}), {})
     assert_none_survives(lowered, lowered.mutants())
+
+
+@cache
+def product(plan):
+    name, cores, numbers = PLANS[plan]
+    lowered = Subject(ascdsl.loads(SOURCE, cores=cores)[name].variant({}), numbers)
+    assert plan_of(lowered.kernel.tasks) == plan
+    return lowered
+
+
+@pytest.mark.parametrize("plan", PLANS)
+def test_no_mutant_survives_in_a_product(plan):
+    lowered = product(plan)
+    assert_none_survives(lowered, lowered.mutants())
+
+
+@pytest.mark.parametrize("plan", ["result ring", "operand ring"])
+def test_a_ring_needs_every_flag(plan, monkeypatch):
+    lowered = product(plan)
+    flags = lowered.whole_flags()
+    assert {lowered.outcome(flag) for flag in flags} == {REPORTED}
+    _, _ = counters = [flag for flag in flags if isinstance(flag.ops[0], cube.CrossCoreFlag)]
+    for counter in counters:
+        with counter.applied(), pytest.raises(ascdsl.AscError, match=r"race: .* no cross-core flag orders"):
+            lowered.call(*INPUTS[0]).run(Simulator(lowered.kernel))
+    # Were the backend blind to races, the brute-force check must not call any redundant.
+    monkeypatch.setattr(lowered, "_shows", lambda mutant, tried: None)
+    assert {lowered.outcome(flag) for flag in flags} == {SURVIVED}
+    assert {execution.race() for execution in lowered._executions} == {None}
 
 
 def assert_none_survives(lowered, mutants):
