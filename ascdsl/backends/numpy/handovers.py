@@ -102,6 +102,7 @@ class _Block:
         # By sender, receiver and id.
         self.reports: dict[tuple[_Core, _Core, int], deque[tuple[int, Known, _Event]]] = defaultdict(deque)
         self.sent: Counter[tuple[_Core, _Core, int]] = Counter()
+        self.latest: dict[tuple[_Core, _Core, int], tuple[_Event, str]] = {}  # a set, and its pipe
 
     def run(self) -> None:
         while sum(map(self._advance, self.cores)):
@@ -132,10 +133,16 @@ class _Block:
     def _send(self, event: _Event, op: cube.CrossCoreSet, counter: tuple[_Core, _Core, int]) -> None:
         core, owner = counter[0], (event.run.task, event.core)
         self.sent[counter] += 1
-        if self.sent[counter] - core.known.get(counter, 0) > COUNTER_LIMIT:
+        if (pending := self.sent[counter] - core.known.get(counter, 0)) > COUNTER_LIMIT:
             problem = f"may raise counter {op.id} above {COUNTER_LIMIT}, as no report comes back in time"
             raise event.error("counter overflow", problem)
         finished = event.clock | {op.pipe: event.position}
+        if pending > 1:  # a wait cannot tell two reports apart, so the later must imply the earlier
+            earlier, pipe = self.latest[counter]
+            if earlier.run is event.run and finished[pipe] < earlier.position:
+                problem = f"reports to counter {op.id} from {op.pipe}, and may overtake"
+                raise event.error("race", f"{problem} an earlier report from {pipe}")
+        self.latest[counter] = event, op.pipe
         news = _joined(core.known, {(owner, pipe): position for pipe, position in finished.items()})
         self.reports[counter].append((core.depth, news, event))
 
