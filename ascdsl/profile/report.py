@@ -62,6 +62,26 @@ class Launch:
         return max(task.cores for task in self.tasks)
 
     @property
+    def who(self) -> str:
+        """Such as "4 cube and 8 vector cores"."""
+        counts = {
+            kind: max(task.cores for task in self.tasks if task.on == kind)
+            for kind in (core.kind for core in self.by_kind)
+        }
+        kinds = " and ".join(f"{count} {kind}" for kind, count in counts.items())
+        return f"{kinds if flow.CUBE in counts else self.cores} core{'s' * (self.cores != 1)}"
+
+    @property
+    def by_kind(self) -> list[Core]:
+        """`slowest`, with a cube core first."""
+        return sorted(self.slowest, key=lambda core: core.kind != flow.CUBE)
+
+    @property
+    def start(self) -> str:
+        """What `launch_us` is spent on."""
+        return "barrier" if self.is_phase else "launch"
+
+    @property
     def core_us(self) -> float:
         return self.core.cycles / self.core.clock_mhz
 
@@ -87,7 +107,7 @@ class Launch:
     def busy_us(self) -> dict[str, float]:
         return {
             pipe: cycles / self.core.clock_mhz
-            for core in self.slowest
+            for core in self.by_kind
             for pipe, cycles in core.busy().items()
         }
 

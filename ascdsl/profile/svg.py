@@ -10,7 +10,7 @@ from ascdsl.profile.report import Buffer, Launch, Report, Task
 from ascdsl.profile.text import headline, size
 from ascdsl.targets.atlas_a2 import CUBE_CORE, VECTOR_CORE
 
-_LEFT, _WIDTH, _ROW, _LETTER = 76, 800, 22, 6.2
+_LEFT, _WIDTH, _ROW, _LETTER = 88, 800, 22, 6.2
 _COLOURS = ("#3b75af", "#e8872b", "#3f9b5c", "#c8504b", "#8d69b8", "#2aa5b0", "#b8962e", "#cf6fae")
 _GREY, _PALE = "#7f8893", "#eef0f3"
 _TILES_SHOWN = 6
@@ -22,7 +22,7 @@ def svg(report: Report) -> str:
     picture.text(12, 24, report.title, 'font-size="15" font-weight="bold"')
     picture.text(12, 43, headline(report))
     for heading, launch in zip(report.headings, report.launches, strict=True):
-        picture.heading(f"{heading.capitalize()}, {launch.cores} cores")
+        picture.heading(f"{heading.capitalize()}, {launch.who}")
         picture.overview(launch)
         picture.timeline(launch)
         for task in launch.tasks:
@@ -76,11 +76,11 @@ class _Picture:
             x = _LEFT + tick * step / end * _WIDTH
             self.parts.append(f'<path d="M{x:.1f} {self.y - 3}v5" stroke="{_GREY}"/>')
             self.text(x, self.y + 13, f"{tick * step:g} {unit}", 'font-size="10" text-anchor="middle"')
-        self.y += 16
+        self.y += 20
 
     def overview(self, launch: Launch) -> None:
         launched, start = launch.launch_us / launch.time_us, launch.fixed_us / launch.time_us
-        self.row("launch")
+        self.row(launch.start)
         self.box(0, launched, _GREY, f"{launch.launch_us:.2f} us")
         self.y += _ROW
         self.row("cold start")
@@ -97,8 +97,9 @@ class _Picture:
         if not (end := _window(launch)):
             return
         part = "" if end == core.cycles else f", the first {end / core.cycles:.0%}"
-        self.heading(f"Pipes of the slowest core{part} (pale: waiting for a result)")
-        for own, pipe in ((each, pipe) for each in launch.slowest for pipe in _FLOW if pipe in each.names):
+        each_kind = " of each kind" * (len(launch.slowest) > 1)
+        self.heading(f"Pipes of the slowest core{each_kind}{part} (pale: waiting for a result)")
+        for own, pipe in ((each, pipe) for each in launch.by_kind for pipe in _FLOW if pipe in each.names):
             self.row(own.names[pipe])
             spans = sorted(span for span in own.spans if span.pipe == pipe and span.start < end)
             for span in _merged(spans, end / _WIDTH):
@@ -119,7 +120,8 @@ class _Picture:
                     start, end = buffer.address / memory.size, (buffer.address + buffer.size) / memory.size
                     self.box(start, min(1, end), self.colours.get(buffer.line, _GREY), buffer.name)
                 self.y += _ROW
-            self.axis(memory.size / 1024, "KiB", self.bank_bytes / 2048 * bool(memory.bank_period))
+            step = self.bank_bytes / 2 if memory.bank_period else memory.size / 8
+            self.axis(memory.size / 1024, "KiB", step / 1024)
 
     def legend(self) -> None:
         self.y += 12

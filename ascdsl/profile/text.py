@@ -49,11 +49,12 @@ def text(report: Report) -> str:
         lines += [
             "",
             f"{heading}: {launch.time_us:.2f} us{times}",
-            *_launch(launch),
+            *_launch(launch, is_first=launch is report.launches[0]),
         ]
     if report.launches:
         source = report.kernel.source
-        widths = {pipe: max(9, len(pipe) + 2) for pipe in report.pipes}
+        used = {pipe for launch in report.launches for pipe in launch.busy_us}
+        widths = {pipe: max(9, len(pipe) + 2) for pipe in report.pipes if pipe in used}
         lines += ["", "cycles on the slowest core", "".join(f"{pipe:>{n}}" for pipe, n in widths.items())]
         for line, cycles in report.lines.items():
             where = f"{line:>4}  {source.get(line, '').strip()}" if line else "      (no line: loops, set-up)"
@@ -64,19 +65,24 @@ def text(report: Report) -> str:
 
 
 def instructions(report: Report) -> str:
-    """Every op of the slowest core, in the order of their first execution."""
+    """Every op of the slowest core of each kind, in the order of their first execution."""
     columns = ("cycles", "latency", "count", "repeats", "partial", "conflict", "line")
     lines = []
-    for number, launch in enumerate(report.launches, 1):
-        lines += ["", f"launch {number}, core {launch.slowest_core}", "".join(f"{c:>9}" for c in columns)]
-        for t in (tally for core in launch.slowest for tally in core.tallies.values()):
+    launches = zip(report.headings, report.launches, strict=True)
+    for heading, launch, core in ((*each, core) for each in launches for core in each[1].by_kind):
+        kind = "cube " * (core.kind == flow.CUBE)
+        which = (
+            f"{kind}core {launch.slowest_core}" if core is launch.core else f"the slowest {core.kind} core"
+        )
+        lines += ["", f"{heading}, {which}", "".join(f"{c:>9}" for c in columns)]
+        for t in core.tallies.values():
             counts = map(round, (t.cycles, t.waiting, t.count, t.repeats, t.partial))
             cells = (*counts, f"x{t.conflict:g}" * (t.conflict != 1), t.line)
             lines.append("".join(f"{cell or '':>9}" for cell in cells) + "  " + t.name)
     return "\n".join(lines)
 
 
-def _launch(launch: Launch) -> list[str]:
+def _launch(launch: Launch, is_first: bool) -> list[str]:
     lines = []
     for task in launch.tasks:
         on_cube = task.on == flow.CUBE
@@ -84,7 +90,7 @@ def _launch(launch: Launch) -> list[str]:
         facts += [f"tile {' x '.join(map(str, task.tile))}"] if task.tile else []
         facts += [f"{size(task.on_chip_bytes)} of {size(CUBE_BYTES if on_cube else UB_USABLE)} on chip"]
         lines.append("  task        " + ", ".join(facts))
-        lines += [f"  why         {task.why}"] if task.why else []
+        lines += [f"  why         {task.why}"] if task.why and not is_first else []
     memory = launch.memory
     moves = {
         "read from HBM": memory.hbm_read,
@@ -99,7 +105,7 @@ def _launch(launch: Launch) -> list[str]:
     busy = ", ".join(f"{pipe} {us:.2f}" for pipe, us in launch.busy_us.items())
     return [
         *lines,
-        f"  {'barrier' if launch.is_phase else 'launch':<12}{launch.launch_us:.2f} us",
+        f"  {launch.start:<12}{launch.launch_us:.2f} us",
         f"  cold start  {launch.cold_start_us:.2f} us for {launch.code_lines:.0f} cache lines of code",
         "  and then the longer of",
         f"  memory      {launch.memory_us:.2f} us: {moved or 'no copies'}",

@@ -22,7 +22,7 @@ def trace(report: Report) -> dict[str, Any]:
     source, clock, begin = report.kernel.source, report.kernel.chip.clock_mhz, 0.0
     for launch in report.launches:
         launched, work = begin + launch.launch_us, begin + launch.fixed_us
-        title = "barrier" if launch.is_phase else f"launch of {launch.cores} cores"
+        title = "barrier" if launch.is_phase else f"launch of {launch.who}"
         add("launch", title, begin, launched, slowest_core=launch.slowest_core)
         add("launch", "cold start", launched, work, code_lines=launch.code_lines)
         add("memory", "HBM and L2, for all cores", work, work + launch.memory_us)

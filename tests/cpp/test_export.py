@@ -1,5 +1,6 @@
 """`ascdsl export`: the project builds and its self-test can fail; the user's files are safe."""
 
+import re
 import subprocess
 
 import numpy as np
@@ -15,6 +16,8 @@ kernel rows(x: strided i8[3, 5], inout z: strided i8[3, 5], b: i8[5] = None) -> 
     y = x > b
 }
 kernel count(inout n: i32[N], on: bool[N], at: i64[N]) { n[at] += i32(on[::-1]) }
+kernel product(a: f16[5, 24], b: f16[24, 7]) -> (y: f32[5, 7]) { y = a @ b }
+kernel scaled(a: i8[5, 24], b: i8[24, 7], s: f32[7]) -> (y: f16[5, 7]) { y = (a @ b) * s }
 """
 SMALL = "kernel twice(x: f32[N]) -> (y: f32[N]) { y = 2 * x }"
 
@@ -27,6 +30,10 @@ def test_the_project_builds_on_the_host_and_its_test_can_fail(cli, tmp_path, mon
     (source := tmp_path / 'my "ops" ${x};.asc').write_text(SOURCE)
     project = tmp_path / "my project [v1]"
     assert cli("export", source, "-o", project).exit_code == 0
+    types = [
+        set(re.findall(r"\(KERNEL_TYPE_(\w+)", path.read_text())) for path in sorted(project.glob("*.cpp"))
+    ]
+    assert types == [{"AIC_ONLY"}, {"AIV_ONLY"}, {"MIX_AIC_1_2"}]
     monkeypatch.delenv("ASCEND_HOME_PATH", raising=False)
     assert "CANN was not found" in tool("cmake", "-S", ".", "-B", "npu", folder=project).stdout
 
@@ -37,7 +44,8 @@ def test_the_project_builds_on_the_host_and_its_test_can_fail(cli, tmp_path, mon
     done = tool("ctest", "-V", folder=project / "build")
     assert done.returncode == 0, done.stdout
     assert all(
-        text in done.stdout for text in ("scale<T=f16>", "scale<T=bf16>", "count", "y_stride0", "us a call")
+        text in done.stdout
+        for text in ("scale<T=f16>", "scale<T=bf16>", "count", "product", "scaled", "y_stride0", "us a call")
     )
 
     stored = project / "self_test/data/1/x.input.bin"

@@ -291,3 +291,11 @@ def test_a_missing_cann_is_named(monkeypatch, tmp_path):
         monkeypatch.setenv("ASCEND_HOME_PATH", str(home))
         with pytest.raises(AscError, match=f"needs Huawei's CANN toolkit, and none was found .*{cause}"):
             ascdsl.load(FILE, backend="npu")["scale_rows"](X, 2.0)
+
+
+def test_a_mixed_kernel_is_one_launch_of_blocks(cann, calls):
+    source = "kernel k(a: i8[5, 20, 24], b: i8[24, 7]) -> (y: f32[5, 20, 7]) { y = (a @ b) * 0.5 }"
+    a, b = (np.random.default_rng(0).integers(-128, 128, s).astype(np.int8) for s in ((5, 20, 24), (24, 7)))
+    y = ascdsl.loads(source, backend="npu", cores=2)["k"](a, b)
+    np.testing.assert_array_equal(y, a.astype(np.int32) @ b / 2)
+    assert launched(calls) == [1] * (1 + npu.DeviceProcess.timed_calls)

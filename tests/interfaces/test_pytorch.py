@@ -44,6 +44,9 @@ kernel moved(x: f32[M, N], i: i64[K], inout sums: f32[N, M]) -> (y: f32[K, M + 1
     sums[i] += rows
 }
 kernel count_up(inout w: nz i8[M, N]) { w = w + iota(N) }
+kernel linear<T: f16 | bf16>(x: T[M, K], w: T[N, K], bias: f32[N]) -> (y: T[M, N]) {
+    y = x @ transpose(w) + bias
+}
 """
 
 
@@ -149,6 +152,13 @@ def test_views_and_indices_mean_what_pytorchs_do(module):
     expected = sums.index_add(0, i, x.T[i])
     assert torch.equal(module["moved"].torch()(x, i, sums), torch.nn.functional.pad(x.T[i].flip(1), (1, 0)))
     torch.testing.assert_close(sums, expected)
+
+
+def test_a_matrix_product(module, device_path):
+    x, w, bias = (torch.randint(-8, 9, shape).float() for shape in ((5, 40), (40, 24), (24,)))
+    y = module["linear"].torch()(x.bfloat16(), w.bfloat16().T, bias)
+    assert torch.equal(y, (x @ w + bias).bfloat16())  # the sums are exact
+    assert device_path is None or len(device_path.launches) == 1
 
 
 def test_optional_tensors_eagerly_and_compiled(module):

@@ -1,11 +1,13 @@
 """`ascdsl profile` and `kernel.profile` on compiled kernels."""
 
 import json
+import re
 from itertools import pairwise
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from product_kernels import SOURCE as PRODUCTS
 from pytest import approx
 
 import ascdsl
@@ -82,6 +84,17 @@ def test_text(cli, source, kernel):
         assert words in result.stdout
 
 
+def busy_tracks(trace, time_us):
+    """Checks that the trace ends when the kernel does, and that nothing overlaps on a track."""
+    events = json.loads(trace.read_text())["traceEvents"]
+    slices = [event for event in events if event["ph"] == "X"]
+    assert max(event["ts"] + event["dur"] for event in slices) == approx(time_us, abs=0.002)
+    slices.sort(key=lambda event: (event["tid"], event["ts"], event["dur"]))
+    assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-6 for a, b in pairwise(slices) if a["tid"] == b["tid"])
+    names = {event["tid"]: event["args"]["name"] for event in events if event["name"] == "thread_name"}
+    return {names[event["tid"]] for event in slices}
+
+
 def test_json_trace_and_picture(cli, source, tmp_path):
     trace, svg = tmp_path / "t.json", tmp_path / "p.svg"
     found = json.loads(cli("profile", source, *SMALL, "--json", "--trace", trace, "--svg", svg).stdout)
@@ -93,13 +106,58 @@ def test_json_trace_and_picture(cli, source, tmp_path):
     (task,) = launch["tasks"]
     assert max(b["address"] + b["size"] for b in task["buffers"]) <= task["on_chip_bytes"] <= 184 << 10
 
-    slices = [event for event in json.loads(trace.read_text())["traceEvents"] if event["ph"] == "X"]
-    assert max(event["ts"] + event["dur"] for event in slices) == approx(found["time_us"], abs=0.002)
-    slices.sort(key=lambda event: (event["tid"], event["ts"], event["dur"]))
-    assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-6 for a, b in pairwise(slices) if a["tid"] == b["tid"])
+    assert "vector" in busy_tracks(trace, found["time_us"])
 
     words = set(ElementTree.parse(svg).getroot().itertext())
     assert {"2: z = where(x < 0, 0, x * scale)", "cold start", f"{found['cold_start_us']:.2f} us"} <= words
+
+
+CUBE_PIPES = {"cube scalar", "L1 load", "L0 load", "matrix", "fixpipe"}
+VECTOR_PIPES = {"scalar", "vector", "load", "store"}
+
+
+@pytest.mark.parametrize(
+    ("name", "extents", "kinds"),
+    [
+        pytest.param("plain", "B=1 M=600 K=64 N=500", [["cube"]], id="cube only"),
+        pytest.param("scaled", "B=9 M=100 K=300 N=100", [["cube", "vector"]], id="mixed"),
+        pytest.param("plain", "B=1 M=9 K=40001 N=24", [["cube"], ["vector"]], id="two phases"),
+    ],
+)
+def test_a_product_shows_the_cubes_pipes_and_buffers(cli, tmp_path, name, extents, kinds):
+    source, trace, svg = tmp_path / "k.asc", tmp_path / "t.json", tmp_path / "p.svg"
+    source.write_text(PRODUCTS)
+    command = ["profile", source, "-k", name, "--cores", 4, *(f"-D{each}" for each in extents.split())]
+    found = json.loads(cli(*command, "--json", "--trace", trace, "--svg", svg).stdout)
+    launches, has_vectors, has_phases = found["launches"], kinds != [["cube"]], len(kinds) > 1
+    pipes = CUBE_PIPES | (VECTOR_PIPES if has_vectors else set())
+    assert [[task["on"] for task in launch["tasks"]] for launch in launches] == kinds
+    assert [launch["is_phase"] for launch in launches] == [False, True][: len(kinds)]
+    assert found["floor_us"] < found["time_us"] == approx(sum(launch["time_us"] for launch in launches))
+    assert {pipe for pipe, us in found["busy_us"].items() if us} == pipes
+    assert {each["memory"] for each in launches[0]["tasks"][0]["buffers"]} == {"L1", "L0A", "L0B", "L0C"}
+    assert busy_tracks(trace, found["time_us"]) == pipes | {"launch", "memory"}
+
+    words = set(ElementTree.parse(svg).getroot().itertext())
+    assert pipes | {"L1", "L0A", "L0B", "L0C"} <= words
+    assert ("barrier" in words) == has_phases
+    assert any(re.fullmatch(r"Launch 1 of 1, \d cube( and \d vector)? cores?", each) for each in words)
+
+    text = cli(*command, "--instructions").stdout
+    columns = text.partition("cycles on the slowest core\n")[2].splitlines()[0]
+    assert set(re.split(" {2,}", columns.strip())) == pipes
+    assert "cube core" in text and "Mmad" in text and "launch 2" not in text
+    assert text.count("launch 1 of 1, after a barrier") == 2 * has_phases
+    assert text.count("   cycles  latency") == 1 + has_vectors
+
+
+@pytest.mark.parametrize(("dtype", "products_a_cycle"), [("f16", 4096), ("f32", 1024), ("i8", 8192)])
+def test_the_floor_of_a_product_includes_its_arithmetic(dtype, products_a_cycle):
+    sums = "i32" if dtype == "i8" else "f32"
+    source = f"kernel k(a: {dtype}[N, N], b: {dtype}[N, N]) -> (y: {sums}[N, N]) {{ y = a @ b }}"
+    report = ascdsl.loads(source)["k"].profile(N=16384)
+    arithmetic_us = 16384**3 / (24 * products_a_cycle * report.kernel.chip.clock_mhz)
+    assert arithmetic_us < report.floor_us < min(arithmetic_us + 20, report.time_us)
 
 
 def test_arrays_may_give_the_types_and_extents(cli, source, tmp_path):
