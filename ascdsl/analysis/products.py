@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
+
+from xdsl.ir import SSAValue
 
 from ascdsl.analysis.nests import dense_address, stride
 from ascdsl.analysis.segments import at_length, at_most, is_ragged, loop_of, room_for
@@ -16,11 +18,16 @@ STEPS = 4  # through L0, for each load into L1; L1 then has room for two loads o
 
 
 class Operand(NamedTuple):
-    load: nest.Load
+    value: SSAValue
     is_right: bool
     kept: str
     summed: str
     inner: str  # the one of those two that runs along its rows in memory
+
+    @property
+    def load(self) -> nest.Load:
+        """Only what `plan-products` adds has operands that are constants."""
+        return cast(nest.Load, self.value.owner)
 
     @property
     def outer(self) -> str:
@@ -48,10 +55,12 @@ class Shapes:
         self.batches = tuple(axis for axis in extents if axis not in own)
         self.order = (*self.batches, *own)
         self.extents = [extents[axis] for axis in self.order]
-        self.operands = [
-            Operand(load, bool(side), own[side], op.along, inner_axis(load, own[side], op.along, extents))
-            for side, load in enumerate(op.loads)
-        ]
+        self.operands: list[Operand] = []
+        for side, value in enumerate(op.operands):
+            inner = op.columns if side else op.along  # as suits a constant, or the rows that ones sum
+            if len(op.loads) == 2:
+                inner = inner_axis(op.loads[side], own[side], op.along, extents)
+            self.operands.append(Operand(value, bool(side), own[side], op.along, inner))
 
     def is_ragged(self, extent: Int) -> bool:
         return self.loop is not None and is_ragged(self.loop, extent)

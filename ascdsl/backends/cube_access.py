@@ -57,7 +57,7 @@ def _stretches(op: cube.Work, f: dict[str, int]) -> list[Stretches]:
     match op:
         case cube.Nd2Nz():
             return [(0, 0, f["rows"] * BLOCK, -(-f["columns"] * item // BLOCK), f["strip_rows"] * BLOCK)]
-        case cube.LoadStrips() | cube.Zero():
+        case cube.LoadStrips() | cube.Fill():
             return [(0, 0, f["rows"] * BLOCK, f["strips"], (f["rows"] + f["gap"]) * BLOCK)]
         case cube.LoadData2D():
             return [

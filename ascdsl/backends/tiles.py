@@ -144,6 +144,8 @@ class _Core:
         match given:
             case (products.Sums(),):
                 self.values[op.result] = np.zeros(shape, NUMPY_TYPES[dtype_of(op.result)])
+            case (products.Filled(value=value),):
+                self.values[op.result] = np.full(shape, value, np.float64)
             case products.Matrix(), memory:
                 rows, columns = np.indices(shape, sparse=True)
                 at = (

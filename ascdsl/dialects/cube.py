@@ -147,19 +147,28 @@ class LoadStrips(Transfer):
         return self.source_gap * BLOCK
 
 
-@op_definition
-class Zero(Work):
-    """InitConstValue: zeros in so many `rows` of each of the `strips`, with a `gap` of lines between them."""
+class Fill(Work):
+    """InitConstValue, in so many `rows` of each of the `strips`, with a `gap` of lines between them."""
 
-    name = "vec.Zero"
     PIPE: ClassVar[str] = "MTE2"
     MEMORIES: ClassVar[tuple[str, ...]] = ("L1",)
     LIMITS: ClassVar[dict[str, int]] = dict.fromkeys(("strips", "rows", "gap"), 32767)
-    TYPES: ClassVar[tuple[str, ...]] = ("u16",)
     destination = operand_def(ValueType)
     strips = Field[Int]()
     rows = Field[Int]()
     gap = Field[Int](0)
+
+
+@op_definition
+class Zero(Fill):
+    name = "vec.Zero"
+    TYPES: ClassVar[tuple[str, ...]] = ("u16",)
+
+
+@op_definition
+class Ones(Fill):
+    name = "vec.Ones"
+    TYPES: ClassVar[tuple[str, ...]] = ("f16", "bf16", "f32")
 
 
 class ToL0(Move):
@@ -293,6 +302,6 @@ AnyTransfer = vec.Transfer | Transfer
 STORES = (vec.Store, Fixpipe)
 
 OPS = (
-    Nd2Nz, LoadStrips, Zero, LoadData2D, LoadDataWithTranspose, LoadData3D, Mmad, Fixpipe,
+    Nd2Nz, LoadStrips, Zero, Ones, LoadData2D, LoadDataWithTranspose, LoadData3D, Mmad, Fixpipe,
     CrossCoreSet, CrossCoreWait,
 )  # fmt: skip

@@ -1,6 +1,8 @@
 """What makes a whole nest legal, beyond each op alone: its iterators must allow for what its ops do."""
 
-from ascdsl.dialects import flow, nest, products, segments
+from typing import cast
+
+from ascdsl.dialects import cube, flow, nest, products, segments
 from ascdsl.dialects.base import dtype_of, ops, walk
 from ascdsl.dialects.nest import Axes, axes_of, over
 from ascdsl.symbolic.expr import divide, symbol, symbols
@@ -56,17 +58,26 @@ def _check_sorted(generic: nest.Generic) -> None:
 
 
 def _check_product(generic: nest.Generic, product: products.Product) -> None:
+    legal, sums = {product, *(operand.owner for operand in product.operands)}, product.result
+    if bias := products.bias_of(product):
+        is_row = product.rows not in axes_of(bias.result) and divide(bias.at, symbol(product.columns))[0] == 1
+        is_plain = bias.rows is None and not bias.masks and dtype_of(bias.result) in cube.Ones.TYPES
+        bias.expect(is_row and is_plain, "a product's bias is a plain row of floats")
+        add = cast(nest.Map, sums.get_user_of_unique_use())
+        product.expect(add, "only its sum with the bias may be used")
+        legal, sums = legal | {bias, add, add.operands[1].owner}, add.result
+    rounded = {
+        op.result
+        for op in ops(generic.body)
+        if isinstance(op, nest.Map) and op.function == "cast" and op.operands[0] is sums
+    }
     for op in ops(generic.body):
-        is_cast = isinstance(op, nest.Map) and op.function == "cast" and op.operands[0] is product.result
         is_store = (
-            isinstance(op, nest.Store)
-            and op.rows is None
-            and not op.masks
-            and op.value.owner not in product.loads
+            isinstance(op, nest.Store) and op.value in {sums, *rounded} and op.rows is None and not op.masks
         )
-        is_legal = is_cast or is_store or op in (product, *product.loads) or isinstance(op, nest.Iterator)
         op.expect(
-            is_legal, "cannot stand in the nest of a product, which only loads, multiplies, rounds and stores"
+            is_store or op in legal or isinstance(op, nest.Iterator) or rounded.intersection(op.results),
+            "cannot stand in the nest of a product, which loads, multiplies, adds a bias, rounds and stores",
         )
 
 

@@ -1,8 +1,9 @@
 """Matrix products at the nest level and at the tile level.
 
-A product's nest has two loads, a `nest.product`, and its stores. `nest.panels` deals its tiles to the blocks,
-each of which is a cube core with its two vector cores. A second nest may run on the same panels, on those
-vector cores, and pass its values to or from the cube core through a ring of slots in the workspace.
+A product's nest has two loads, a `nest.product`, perhaps a bias to add, and its stores. `nest.panels` deals
+its tiles to the blocks, each of which is a cube core with its two vector cores. A second nest may run on the
+same panels, on those vector cores, and pass its values to or from the cube core through a ring of slots in
+the workspace.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from ascdsl.dialects import cube, flow, nest
 from ascdsl.dialects.base import Field, Op, ValueType, Within, dtype_of, op_definition, ops, shape_of
 from ascdsl.dialects.nest import Axes, axes_of
 from ascdsl.dtypes import SUMMED_IN
-from ascdsl.symbolic.expr import Int, divide, symbol
+from ascdsl.symbolic.expr import Int, constant, divide, symbol
 
 RINGS = ("", "operand", "result")
 
@@ -27,6 +28,8 @@ class Product(nest.Value):
 
     The left one may run along `rows`, and the right one along `columns`. Any other iterator is a batch. Each
     load has neighbours in memory along one of its two, or else one of them has a single position.
+
+    The left one may be the constant 1 instead, which sums the other's rows, and the right one the constant 0.
     """
 
     name = "nest.product"
@@ -45,10 +48,10 @@ class Product(nest.Value):
         self.expect(
             left == right and SUMMED_IN.get(left) == dtype_of(self.result), "the element types do not agree"
         )
-        self.expect(
-            len(self.loads) == 2 and not any(op.masks or op.bits for op in self.loads),
-            "takes two loads with no mask",
-        )
+        for operand, number in zip(self.operands, (1, 0), strict=True):
+            is_load = isinstance(op := operand.owner, nest.Load) and not (op.masks or op.bits)
+            is_constant = isinstance(op, nest.Constant) and constant(op.value) == number
+            self.expect(is_load or is_constant, "takes two loads with no mask")
 
     def check_iterators(self, names: Axes) -> None:
         own, result = {self.rows, self.columns, self.along}, axes_of(self.result)
@@ -56,15 +59,14 @@ class Product(nest.Value):
             len(own & names) == 3 and own - result == {self.along}, "needs three iterators, and keeps two"
         )
         extents = {op.var: op.extent for op in nest.nest_of(self).iterators}
-        for load, kept, other in zip(
-            self.loads, (self.rows, self.columns), (self.columns, self.rows), strict=True
-        ):
+        sides = (self.rows, self.columns)
+        for operand, kept, other in zip(self.operands, sides, sides[::-1], strict=True):
             self.expect(
-                axes_of(load.result) <= result - {other} | {self.along}, "an operand has an iterator too many"
+                axes_of(operand) <= result - {other} | {self.along}, "an operand has an iterator too many"
             )
-            self.expect(
-                inner_axis(load, kept, self.along, extents), "an operand must have neighbours in memory"
-            )
+            if isinstance(load := operand.owner, nest.Load):
+                inner = inner_axis(load, kept, self.along, extents)
+                self.expect(inner, "an operand must have neighbours in memory")
 
 
 def inner_axis(load: nest.Load, kept: str, summed: str, extents: dict[str, Int]) -> str:
@@ -75,6 +77,16 @@ def inner_axis(load: nest.Load, kept: str, summed: str, extents: dict[str, Int])
 
 def product_in(generic: nest.Generic) -> Product | None:
     return next((op for op in generic.body.ops if isinstance(op, Product)), None)
+
+
+def bias_of(product: Product) -> nest.Load | None:
+    """The row that its nest adds to each row of the result, perhaps after widening it."""
+    for use in product.result.uses:
+        if isinstance(add := use.operation, nest.Map) and add.function == "add":
+            op = add.operands[1].owner
+            op = op.operands[0].owner if isinstance(op, nest.Map) and op.function == "cast" else op
+            return op if isinstance(op, nest.Load) else None
+    return None
 
 
 class PanelAxis(NamedTuple):
@@ -181,6 +193,26 @@ class Matrix(CubeTile):
 
 
 @op_definition
+class Filled(CubeTile):
+    """An operand in L1 whose elements all are `value`: 1 on the left, or 0 on the right."""
+
+    name = "tile.filled"
+    matrix = result_def(ValueType)
+    value = Field[int]()
+    turn = Field[Int](0)
+
+    def check(self) -> None:
+        is_legal = dtype_of(self.result) in cube.Ones.TYPES and len(shape_of(self.result)) == 2
+        self.expect(is_legal and self.value in (0, 1), "is a matrix of f16, bf16 or f32, all 0 or all 1")
+        user = self.result.get_user_of_unique_use()
+        is_legal = isinstance(user, Multiply) and user.transposed == (0, 0)
+        self.expect(
+            is_legal and user.operands[2 - self.value] is self.result,  # type: ignore[union-attr]
+            "must be used once, on its own side of a tile.multiply that transposes nothing",
+        )
+
+
+@op_definition
 class Multiply(CubeTile):
     """`sums += left @ right`, or `=` where `restart` holds, in up to four steps along the summed axis.
 
@@ -197,8 +229,9 @@ class Multiply(CubeTile):
     step = Field[Int]()
 
     def check(self) -> None:
-        kinds = [type(operand.owner) for operand in self.operands]
-        self.expect(kinds == [Sums, Matrix, Matrix], "takes a tile.sums, and two of tile.matrix")
+        sums, *matrices = (operand.owner for operand in self.operands)
+        is_legal = isinstance(sums, Sums) and all(isinstance(each, Matrix | Filled) for each in matrices)
+        self.expect(is_legal, "takes a tile.sums, and two of tile.matrix")
         (m, k), (depth, n) = (
             shape_of(x)[:: -1 if t else 1] for x, t in zip(self.operands[1:], self.transposed, strict=True)
         )
@@ -228,4 +261,4 @@ class StoreSums(CubeTile):
         )
 
 
-OPS = (Product, Panels, Sums, Matrix, Multiply, StoreSums)
+OPS = (Product, Panels, Sums, Matrix, Filled, Multiply, StoreSums)

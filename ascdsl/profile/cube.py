@@ -35,7 +35,7 @@ def price(op: cube.Work, f: dict[str, int], chip: Chip, at: int, hits: float) ->
             ) * clock, costs.nd2nz_latency_us * clock
         case cube.LoadStrips():
             return f["strips"] * f["rows"] * BLOCK * us_per_byte * clock, chip.costs.load_latency_us * clock
-        case cube.Zero():
+        case cube.Fill():
             return f["strips"] * f["rows"], 0
         case cube.Mmad():
             m, n, k, _ = fractals(op, f["m"], f["n"], f["k"])

@@ -9,6 +9,7 @@ from ascdsl.dialects.base import dtype_of
 from ascdsl.symbolic.expr import Int
 
 _WITHIN_A_BLOCK = 2  # the mode of a flag between a cube core and its vector cores
+_ONES = {"f16": ("uint16_t", "0x3C00"), "bf16": ("uint16_t", "0x3F80"), "f32": ("uint32_t", "0x3F800000")}
 
 
 def instruction(op: cube.Work, tensors: Sequence[str], scope: CoreScope) -> str:
@@ -27,6 +28,10 @@ def instruction(op: cube.Work, tensors: Sequence[str], scope: CoreScope) -> str:
         case cube.Zero():
             fields = listed(op.strips, op.rows, op.gap, 0)
             return f"InitConstValue({operands}, InitConstValueParams<uint16_t>({fields}));"
+        case cube.Ones():  # by its bits, since the scalar unit cannot make a bf16
+            word, bits = _ONES[dtype_of(op.destination)]
+            words, fields = f"{operands}.ReinterpretCast<{word}>()", listed(op.strips, op.rows, op.gap, bits)
+            return f"InitConstValue({words}, InitConstValueParams<{word}>({fields}));"
         case cube.LoadData2D():
             fields = listed(0, op.repeats, op.stride, 0, 0, "false", 0)
             return f"LoadData({operands}, LoadData2DParams({fields}));"

@@ -45,9 +45,10 @@ class CubeMachine:
         match op:
             case cube.Nd2Nz() | cube.LoadStrips():
                 self._load(step, offsets)
-            case cube.Zero():
-                target = self._bytes(operands[0])
-                target[: self.cores], target[self.cores :] = 0, _REAL
+            case cube.Fill():
+                target, dtype = self._bytes(operands[0]), NUMPY_TYPES[dtype_of(op.destination)]
+                target[: self.cores].view(dtype)[...] = isinstance(op, cube.Ones)
+                target[self.cores :] = _REAL
             case cube.LoadData2D():
                 self._bytes(operands[0])[...] = self._bytes(operands[1])
             case cube.LoadDataWithTranspose():

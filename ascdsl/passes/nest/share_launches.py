@@ -30,6 +30,8 @@ class ShareLaunches(KernelPass):
     name = "share-launches"
 
     def rewrite(self, kernel: flow.Kernel) -> None:
+        if all(generic.crossing == "cube" for generic in nests_in(kernel)):  # a barrier needs both kinds
+            return
         launches: dict[int, list[nest.Generic]] = defaultdict(list)
         for generic in sorted(nests_in(kernel), key=lambda each: each.launch):
             launches[generic.launch].append(generic)

@@ -59,13 +59,15 @@ class _Lowering:
         self.matrices: dict[SSAValue, _InL1] = {}
 
     def lower(self) -> None:
-        kinds = products.Sums, products.Matrix, products.Multiply, products.StoreSums
+        kinds = products.Sums, products.Matrix, products.Filled, products.Multiply, products.StoreSums
         for op in self.at.visit(*kinds):
             match op:
                 case products.Sums():
                     self._sums(op)
                 case products.Matrix():
                     self._matrix(op)
+                case products.Filled():
+                    self._filled(op)
                 case products.Multiply():
                     self._multiply(op)
                 case products.StoreSums():
@@ -97,40 +99,52 @@ class _Lowering:
         buffer = self._buffer(
             op.result.name_hint, dtype_of(op.result), "L0C", 0, at.let("sum_bytes", room // slots), slot
         )
-        (multiply, *_) = (
-            use.operation for use in op.result.uses if isinstance(use.operation, products.Multiply)
+        multiplies = (use.operation for use in op.result.uses if isinstance(use.operation, products.Multiply))
+        unit = max(
+            unit_of(dtype_of(m.left), bool(m.transposed[0]), self.side, self.block) for m in multiplies
         )
-        unit = unit_of(dtype_of(multiply.left), bool(multiply.transposed[0]), self.side, self.block)
         self.sums[op.result], self.strip_rows[op.result] = (
             buffer,
             at.let("m", align(shape_of(op.result)[0], unit)),
         )
 
-    def _matrix(self, op: products.Matrix) -> None:
-        at, dtype, name, (rows, columns) = (
-            self.at,
-            dtype_of(op.result),
-            op.result.name_hint,
-            shape_of(op.result),
-        )
+    def _in_l1(self, op: products.Matrix | products.Filled) -> _InL1:
+        at, dtype, name = self.at, dtype_of(op.result), op.result.name_hint
         multiply = cast(products.Multiply, op.result.get_user_of_unique_use())
         is_right, per_block = op.result is multiply.right, self.block // BYTES[dtype]
         sums_rows = bool(multiply.transposed[is_right]) != is_right
-        square = max(self.side, per_block)
+        (rows, columns), square = shape_of(op.result), max(self.side, per_block)
         size = self.memories["L1"].size // (2 * SLOTS)
-        matrix = self.matrices[op.result] = _InL1(
+        self.matrices[op.result] = _InL1(
             self._buffer(name, dtype, "L1", int(is_right), size, at.let("l1_slot", op.turn % SLOTS)),
             sums_rows,
             at.let(f"{name}_rows", align(rows, square if sums_rows else self.side)),
-            at.let(f"{name}_width", align(columns, square if sums_rows else per_block)),
+            at.let(
+                f"{name}_width",
+                align(columns, square if sums_rows or type(op) is products.Filled else per_block),
+            ),
         )
+        return self.matrices[op.result]
+
+    def _filled(self, op: products.Filled) -> None:
+        at, matrix = self.at, self._in_l1(op)
+        strips = matrix.width // (self.block // BYTES[dtype_of(op.result)])
+        if op.value:
+            at.add(cube.Ones(matrix.buffer, strips=strips, rows=matrix.rows))
+        else:
+            words = at.add(vec.View(matrix.buffer, type=value_type("u16"))).result
+            at.add(cube.Zero(words, strips=strips, rows=matrix.rows))
+
+    def _matrix(self, op: products.Matrix) -> None:
+        at, matrix, (rows, columns) = self.at, self._in_l1(op), shape_of(op.result)
+        per_block = self.block // BYTES[dtype_of(op.result)]
         words = at.add(vec.View(matrix.buffer, type=value_type("u16"))).result
         for is_valid in at.branches(op.valid):
             if not is_valid:
                 at.add(cube.Zero(words, strips=matrix.width // per_block, rows=matrix.rows))
                 continue
             (self._row_major if op.strip is None else self._fractals)(op, matrix, per_block)
-            if sums_rows:  # Nd2Nz pads only the columns
+            if matrix.sums_rows:  # Nd2Nz pads only the columns
                 with at.when(lt(rows, matrix.rows)):
                     fields: dict[str, Any] = {
                         "strips": ceildiv(columns, per_block),
@@ -178,6 +192,8 @@ class _Lowering:
         at, dtype = self.at, dtype_of(op.left)
         left, right = self.matrices[op.left], self.matrices[op.right]
         depth = shape_of(op.left)[0 if left.sums_rows else 1]
+        if isinstance(op.left.owner, products.Filled):  # its padding is ones too, and meets the other's zeros
+            depth = right.rows
         is_small = at.let("is_small", lt(left.kept * right.kept, self.small_mmad * self.side**2))
         with at.loop("step", 1 + at.let("further_steps", maximum(depth - 1, 0) // op.step)) as step:
             first, slot = at.let("step_start", step * op.step), at.let("l0_slot", step % SLOTS)

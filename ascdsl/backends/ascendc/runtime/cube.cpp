@@ -138,12 +138,12 @@ void load_blocks(uint32_t dst, void* tensor, uint64_t start, const Bursts& b)
     }
 }
 
-void fill_l1(uint32_t dst, uint32_t repeats, uint32_t blocks, uint32_t gap, uint16_t value)
+void fill_l1(uint32_t dst, uint32_t repeats, uint32_t blocks, uint32_t gap, uint32_t word)
 {
     if (std::max({repeats, blocks, gap}) > 32767) fault("InitConstValue: a count above 32767");
     for (uint32_t repeat = 0; repeat < repeats && blocks > 0; ++repeat) {
         uint8_t* to = in_l1("InitConstValue", dst + repeat * (blocks + gap) * kBlock, blocks * kBlock);
-        std::fill_n(reinterpret_cast<uint16_t*>(to), blocks * kSide, value);
+        std::fill_n(reinterpret_cast<uint32_t*>(to), blocks * kBlock / sizeof word, word);
     }
 }
 

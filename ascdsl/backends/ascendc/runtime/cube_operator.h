@@ -77,9 +77,11 @@ struct InitConstValueParams {
     T value;
 };
 
-inline void InitConstValue(const LocalTensor<uint16_t>& dst, const InitConstValueParams<uint16_t>& p)
+template <typename T>
+void InitConstValue(const LocalTensor<T>& dst, const InitConstValueParams<T>& p)
 {
-    machine::fill_l1(dst.address, p.repeats, p.blocks, p.gap, p.value);
+    static_assert(std::is_same_v<T, uint16_t> || std::is_same_v<T, uint32_t>, "only these are modelled");
+    machine::fill_l1(dst.address, p.repeats, p.blocks, p.gap, sizeof(T) == 2 ? p.value * 0x10001u : p.value);
 }
 
 struct LoadData2DParams {

@@ -161,7 +161,7 @@ void reduce(const Call& call, const Mask& mask, uint32_t repeats, const Strides&
 
 void load_row_major(uint32_t dst, void* tensor, uint64_t start, uint32_t item, const Matrix& matrix);
 void load_blocks(uint32_t dst, void* tensor, uint64_t start, const Bursts& bursts);
-void fill_l1(uint32_t dst, uint32_t repeats, uint32_t blocks, uint32_t gap, uint16_t value);
+void fill_l1(uint32_t dst, uint32_t repeats, uint32_t blocks, uint32_t gap, uint32_t word);
 void load_fractals(uint32_t dst, uint32_t src, uint32_t repeats, uint32_t stride, uint32_t gap);
 void load_squares(uint32_t dst, uint32_t src, uint32_t repeats, uint32_t stride, uint32_t gap, uint32_t half_gap);
 void load_window(uint32_t dst, uint32_t src, uint32_t item, const Window& window);

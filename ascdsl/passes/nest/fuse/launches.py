@@ -255,9 +255,15 @@ def _why_needed(output: Output) -> str:
     what = (
         "the offsets raised and clipped"
         if holds_bounds(output.store.tensor)
+        else "a product's operand"
+        if any(isinstance(user, Product) for user in _users_of_loads(output.store.tensor))
         else "a value that is read out of order, or in many places,"
     )
     return f"it needs {what} first (line {output.store.line})"
+
+
+def _users_of_loads(tensor: SSAValue) -> list[object]:
+    return [each.operation for use in tensor.uses for value in use.operation.results for each in value.uses]
 
 
 def _needs_rows(output: Output) -> bool:

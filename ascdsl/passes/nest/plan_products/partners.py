@@ -1,21 +1,25 @@
 """The nests that may run on a product's panels: its result's only reader, and an operand's only writer."""
 
+from collections.abc import Mapping
+from itertools import permutations
 from typing import cast
 
 from xdsl.ir import SSAValue
 
-from ascdsl.analysis.nests import Nest, descends, is_map, is_plain, nests_in, stride
+from ascdsl.analysis.nests import Nest, descends, is_plain, nests_in, operands_of, stride
 from ascdsl.analysis.products import Operand, Shapes
 from ascdsl.analysis.segments import is_ragged, names_in
 from ascdsl.analysis.stages import MOST_READINGS, readings
 from ascdsl.dialects import cube, flow, nest, segments
-from ascdsl.dialects.base import dtype_of, erase, producer
+from ascdsl.dialects.base import dtype_of, erase
 from ascdsl.dialects.nest import axes_of
 from ascdsl.dialects.nest_builder import NestBuilder
 from ascdsl.dialects.products import product_in
 from ascdsl.passes.nest.plan_products.matching import Match
 from ascdsl.passes.scope import Names
-from ascdsl.symbolic.expr import Int, substitute, symbol, total
+from ascdsl.symbolic.expr import Int, substitute, symbol, symbols, total
+
+STAGES = 3  # numbers that each launch is spread over: for copies of operands, itself, and sums of parts
 
 
 def consumer_of(generic: nest.Generic, names: Names) -> Match | None:
@@ -61,10 +65,13 @@ def producer_of(generic: nest.Generic, names: Names) -> tuple[Operand, Match] | 
 
 
 def store_directly(generic: nest.Generic, match: Match) -> bool:
-    """Let the product store what the nest would, if that only copies or rounds its result."""
+    """Let the product store what the nest would, if that only adds a bias to its result, or rounds it."""
     shapes, structure, (old,) = Shapes(generic), Nest(match.copy), generic.stores
     store, *others = structure.stores
-    source = producer(store.value).operands[0] if is_map(store.value, "cast") else store.value
+    source, bias = without_cast(store.value), None
+    for sums, row in permutations(operands_of(source, "add"), 2):
+        if sums.owner in match.accesses and dtype_of(sums) == "f32":
+            source, bias = sums, without_cast(row).owner
     if others or match.whole or source.owner not in match.accesses or not is_plain(store):
         return False
     own = {chain[0]: symbol(axis) for axis, chain in match.chains.items() if len(chain) == 1}
@@ -76,15 +83,39 @@ def store_directly(generic: nest.Generic, match: Match) -> bool:
         or any(len(chain) > 1 for chain in match.chains.values())
         or stride(at, shapes.op.columns) != 1
         or descends(stride(at, shapes.op.rows))
+        or (bias and not _is_row(bias, own, shapes))
     ):
         return False
-    build = NestBuilder(old, store.line)
-    build.add(nest.Store(store.tensor, build.cast(shapes.op.result, dtype_of(store.tensor)), at=at))
+    build, sums = NestBuilder(old, store.line), shapes.op.result
+    if isinstance(bias, nest.Load):
+        place = substitute(bias.at, own)
+        row = build.value(
+            nest.Load, dtype_of(bias.result), symbols(place) & {*shapes.order}, bias.tensor, at=place
+        )
+        sums = build.map("add", sums, build.cast(row, "f32"))
+    build.add(nest.Store(store.tensor, build.cast(sums, dtype_of(store.tensor)), at=at))
     generic.launch = match.launch
     match.copy.drop_all_references()
     for op in (old, match.original, match.tensor):
         erase(op)
     return True
+
+
+def without_cast(value: SSAValue) -> SSAValue:
+    return next(iter(operands_of(value, "cast")), value)
+
+
+def _is_row(op: object, own: Mapping[str, Int], shapes: Shapes) -> bool:
+    """Whether it loads floats from an input, the same for each of the product's rows."""
+    if not isinstance(op, nest.Load) or not is_plain(op) or op.bits or flow.role_of(op.tensor) != "in":
+        return False
+    at = substitute(op.at, own)
+    return (
+        dtype_of(op.result) in cube.Ones.TYPES
+        and axes_of(op.result) <= own.keys()
+        and shapes.op.rows not in symbols(at)
+        and stride(at, shapes.op.columns) == 1
+    )
 
 
 def _match(
@@ -147,7 +178,7 @@ def _earliest_launch(generic: nest.Generic, consumer: nest.Generic) -> int | Non
             and other.op.launch < consumer.launch
             and (stored & needed or _inouts(other.loads) & updated)
         ):
-            launch = max(launch, other.op.launch // 2 * 2 + 2)
+            launch = max(launch, other.op.launch // STAGES * STAGES + STAGES + 1)
     read = _inouts(product.loads)
     return None if read & updated or (read and launch > generic.launch) else launch
 

@@ -12,6 +12,7 @@ from ascdsl.dialects.base import dtype_of
 from ascdsl.dialects.nest import axes_of
 from ascdsl.dtypes import BYTES
 from ascdsl.passes.nest.plan_products.matching import Match
+from ascdsl.passes.nest.plan_products.realigning import has_odd_rows, movable
 from ascdsl.passes.scope import Scope
 from ascdsl.symbolic.expr import (
     Int,
@@ -39,10 +40,13 @@ TILES = (
     (64, 512), (64, 384), (64, 256), (64, 128), (64, 64), (32, 32), (16, 16),
 )  # fmt: skip
 WHOLE_ROWS = 128, 256
+USUAL_LOAD = 128, 256, 512  # the rows and columns of a tile, and the bytes along the summed axis
 SPLIT_UNIT = 256  # each part of a split summed axis is a multiple of this
 LONGEST_STEP = 1024
 MOST_REUSE = 256  # rows that share an operand, up to which each block computes its own panels of that
 CODE_LINES = 15  # of the instruction cache, that a task typically runs
+ZEROS_EACH = 2**18  # for a block, where cube cores write them
+SUM_COLUMNS, SUMS_EACH, SUM_NS = 512, 2, 500  # where they add parts: a tile, the fewest for a block, its time
 _CODE = 64  # a side of a tile, in fractals, is below this
 
 
@@ -62,9 +66,28 @@ class Sizes(NamedTuple):
 
 class Choice(NamedTuple):
     sizes: Sizes
+    realigned: Int
     operand_ring: Int
     result_ring: Int
     for_result_ring: Sizes
+
+
+def sizes_for_zeros(shapes: Shapes, scope: Scope) -> Sizes:
+    """There usually are no such rows, so it takes more blocks only where there may be very many."""
+    blocks = minimum(ceildiv(product(shapes.most), ZEROS_EACH), shapes.kernel.max_blocks)
+    return Sizes(
+        128, 128, 128, shapes.kernel.chip.geometry.square, 1, scope.let("blocks_for_zeros", blocks), 1
+    )
+
+
+def sizes_for_sum(shapes: Shapes, scope: Scope) -> Sizes:
+    *batches, _, columns, _ = shapes.typical
+    items, side = (
+        shapes.segments * product(batches) * ceildiv(columns, SUM_COLUMNS),
+        shapes.kernel.chip.geometry.square,
+    )
+    blocks = scope.let("blocks_for_sum", minimum(ceildiv(items, SUMS_EACH), shapes.kernel.max_blocks))
+    return Sizes(side, SUM_COLUMNS, SUM_COLUMNS, side, 1, maximum(blocks, 1), 1)
 
 
 class _Division(NamedTuple):
@@ -77,8 +100,14 @@ class _Division(NamedTuple):
 
 class Sizer:
     def __init__(
-        self, shapes: Shapes, scope: Scope, before: tuple[Operand, Match] | None, after: Match | None
+        self,
+        shapes: Shapes,
+        scope: Scope,
+        before: tuple[Operand, Match] | None,
+        after: Match | None,
+        is_cube_only: bool,
     ) -> None:
+        self.is_cube_only = is_cube_only
         self.shapes, self.scope, self.before, self.after = shapes, scope, before, after
         self.chip, self.item = shapes.kernel.chip, BYTES[shapes.dtype]
         self.most_blocks, self.geometry = shapes.kernel.max_blocks, self.chip.geometry
@@ -88,6 +117,7 @@ class Sizer:
         )
         self.matrices = scope.let("matrices", product(batches) * maximum(shapes.segments, 1))
         self.converts = scope.let("converts", self._is_worth_a_ring(*before)) if before else 0
+        self.realigned = scope.let("realigned", every(negate(self.converts), self._is_worth_realigning()))
         self.title = self._define_time()
 
     def choose(self) -> Choice:
@@ -117,9 +147,12 @@ class Sizer:
             if self.after.whole:
                 for_ring, pays = self._on_whole_rows(self.after, best // (2 * _CODE**2))
             result_ring = scope.let(
-                "result_in_ring", every(negate(operand_ring), pays, self._suits(self.after, for_ring, {}))
+                "result_in_ring",
+                every(
+                    negate(operand_ring), negate(self.realigned), pays, self._suits(self.after, for_ring, {})
+                ),
             )
-        return Choice(sizes, operand_ring, result_ring, for_ring._replace(splits=1))
+        return Choice(sizes, self.realigned, operand_ring, result_ring, for_ring._replace(splits=1))
 
     def _function(self, title: str, parameters: tuple[str, ...]) -> flow.Define:
         fresh = self.scope.names.fresh
@@ -191,6 +224,22 @@ class Sizer:
         ]
         return every(lt(0, shapes.extents[-1]), le(product(sharing), MOST_REUSE))
 
+    def _is_worth_realigning(self) -> Int:
+        """Against the time that odd rows would add to the loads of the usual tiles."""
+        shapes, costs, (rows, columns, depth) = self.shapes, self.chip.costs, USUAL_LOAD
+        if self.is_cube_only or not (operands := movable(shapes)):
+            return 0
+        tiles = self.matrices * ceildiv(self.m, rows) * ceildiv(self.n, columns)
+        odd_rows: Int = 0
+        for operand in operands:
+            kept = minimum(self.n, columns) if operand.is_right else minimum(self.m, rows)
+            each = self.k if operand.inner == operand.kept else kept * (self.k * self.item // depth)
+            odd_rows += has_odd_rows(operand, shapes) * tiles * each
+        saved = odd_rows * round(1000 * (costs.cube.odd_row_us - costs.cube.row_us)) // self.most_blocks
+        copied = total(self._elements(each) for each in operands) * self.item
+        phases = (1 + bool(self.after)) * self._phase_ns(VECTOR_CORES * self.most_blocks)
+        return lt(2000 * copied // costs.hbm_rate + phases, saved)
+
     def _suits(self, match: Match, sizes: Sizes, more: dict[str, tuple[Int, ...]]) -> Int:
         """Whether a nest has work, and panels cut none of its inner iterators."""
         shapes, structure = self.shapes, Nest(match.copy)
@@ -245,7 +294,8 @@ class Sizer:
     def _blocks_ns(self, blocks: Int) -> Int:
         """What launching them costs, and the cold start of their cube cores."""
         costs = self.chip.costs
-        each = VECTOR_CORES * costs.launch_us_per_core + costs.cube.mixed_launch_us_per_block
+        mixed = VECTOR_CORES * costs.launch_us_per_core + costs.cube.mixed_launch_us_per_block
+        each = costs.launch_us_per_core if self.is_cube_only else mixed
         return blocks * round(
             1000 * (each + costs.cube.start_us_per_core + CODE_LINES * costs.cold_line_us_per_core)
         )
@@ -303,31 +353,43 @@ class Sizer:
                 times.append(
                     self.converts * self._vector_ns(match, tiles * depth * (n if operand.is_right else m))
                 )
-            adding = self._phase_ns(minimum(ceildiv(division.tiles * m * n, 1024), VECTOR_CORES * blocks))
+            adding = self._adding_ns(division.tiles * m * n, blocks)
             function.value = maximum(*times) + self._blocks_ns(blocks) + select(eq(splits, 1), 0, adding)
         return function.title
 
-    def _bytes(self, operand: Operand, side: Int, extent: Int) -> tuple[Int, Int]:
-        """What a tile's load costs for each position of the summed axis, and what all of it costs HBM."""
-        costs, shapes = self.chip.costs, self.shapes
+    def _adding_ns(self, elements: Int, blocks: Int) -> Int:
+        """For the parts of so many sums."""
+        if not self.is_cube_only:
+            return self._phase_ns(minimum(ceildiv(elements, 1024), VECTOR_CORES * blocks))
+        items = self.scope.let("rows_of_sums", ceildiv(self.matrices * self.m * self.n, SUM_COLUMNS))
+        blocks = self.scope.let("adding_blocks", minimum(ceildiv(items, SUMS_EACH), self.most_blocks))
+        launch = round(1000 * self.chip.costs.launch_us) + self._phase_ns(0)
+        return launch + self._blocks_ns(blocks) + ceildiv(items, blocks) * SUM_NS
+
+    def _elements(self, operand: Operand) -> Int:
+        shapes = self.shapes
         own = [
             n
             for axis, n in zip(shapes.batches, shapes.typical, strict=False)
-            if axis in axes_of(operand.load.result)
+            if axis in axes_of(operand.value)
         ]
         varies = shapes.is_ragged(operand.load.at) or shapes.is_ragged(operand.load.index_at)
-        elements, source = (
-            product(own) * extent * self.k * (shapes.segments if varies else 1),
-            self._source_item(operand),
+        return (
+            product(own)
+            * (self.n if operand.is_right else self.m)
+            * self.k
+            * (shapes.segments if varies else 1)
         )
+
+    def _bytes(self, operand: Operand, side: Int, extent: Int) -> tuple[Int, Int]:
+        """What a tile's load costs for each position of the summed axis, and what all of it costs HBM."""
+        costs, elements, source = self.chip.costs, self._elements(operand), self._source_item(operand)
         if operand.inner == operand.summed or operand.load.strip is not None:
             return side * self.item, elements * source
         least, odd = (
             round(us * costs.cube.load_rate_from_l2) for us in (costs.cube.row_us, costs.cube.odd_row_us)
         )
-        is_odd = (
-            0 if shapes.is_ragged(operand.pitch) else lt(0, operand.pitch * self.item % self.geometry.block)
-        )
+        is_odd = every(has_odd_rows(operand, self.shapes), negate(self.realigned))
         burst, line = side * source, self.geometry.line
         fills_lines = either(
             eq(burst % line, 0), every(eq(line % burst, 0), le(costs.short_burst_alignment, burst))

@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from ascdsl.dialects import cube, flow, segments
 from ascdsl.dialects.products import PanelAxis, Panels
 from ascdsl.passes.nest.plan_products.sizes import SPLIT_UNIT
+from ascdsl.passes.nest.tile.segments import rows_outside
 from ascdsl.passes.scope import Scope
 from ascdsl.symbolic.expr import CORE, Int, align, call, ceildiv, maximum, minimum, product, symbol
 from ascdsl.targets.chip import VECTOR_CORES
@@ -29,6 +30,7 @@ class PanelLoops:
         core = getattr(flow.kernel_of(panels).chip, f"{task.on}_core")
         self.pipe = core.store_pipe if self.fills else "MTE2"
         self.part: Int = 0  # of the summed axis
+        self.next_load: Int = 0  # how many the core has had, once a tile's are done
 
     @contextmanager
     def each_panel(self) -> Iterator[Int]:
@@ -61,8 +63,11 @@ class PanelLoops:
         self._for_every_slot(self.fills)
 
     @contextmanager
-    def each_depth(self) -> Iterator[tuple[Int, Int]]:
-        """Along the block's part of the summed axis, at least once. Gives the number here, and in all."""
+    def each_depth(self, more: int = 0) -> Iterator[tuple[Int, Int]]:
+        """Along the block's part of the summed axis, at least once. Gives the number here, and in all.
+
+        A cube core may have `more` loads after these, which take turns in the same slots of L1.
+        """
         panels, scope, summed = self.panels, self.scope, self.panels.cuts[-1]
         first: Int = 0
         length = summed.extent
@@ -72,7 +77,8 @@ class PanelLoops:
             length = scope.let("part_length", minimum(each, summed.extent - first))
         count = scope.let("loads", maximum(ceildiv(length, summed.size), 1))
         loop = flow.For(var=scope.names.fresh("load"), stop=count)
-        turn, done = symbol(loop.var) + self._running("loads_before", count), symbol(loop.var) * summed.size
+        before, done = self._running("loads_before", count + more), symbol(loop.var) * summed.size
+        turn, self.next_load = symbol(loop.var) + before, count + before
         if self.is_cube:
             loop.slot, loop.slots, loop.load_slots = turn % flow.MAX_SLOTS, flow.MAX_SLOTS, flow.MAX_SLOTS
         with scope.inside(loop):
@@ -124,17 +130,24 @@ class PanelLoops:
             yield
             return
         with scope.inside(flow.For(var=loop.var, stop=loop.count)):
-            tensor, number = loop.given_offsets or loop.offsets, symbol(loop.var)
-            start, end = (
-                call("signed", symbol(scope.add(flow.Read(tensor, var=scope.names.fresh(name), at=at)).var))
-                for name, at in (("offset", number), ("next_offset", number + 1))
-            )
-            if loop.given_offsets:  # raising and clipping them here saves a launch
-                start = minimum(maximum(self._running("highest_offset", start, "max"), start), loop.limit)
-            scope.add(flow.Let(var=loop.start, value=start))
-            end = minimum(maximum(end, symbol(loop.start)), loop.limit) if loop.given_offsets else end
-            scope.add(flow.Let(var=loop.length, value=end - symbol(loop.start)))
+            (self._bind_outside if loop.outside else self._bind_segment)(loop)
             yield
+
+    def _bind_segment(self, loop: segments.Loop) -> None:
+        scope, tensor, number = self.scope, loop.given_offsets or loop.offsets, symbol(loop.var)
+        start, end = (
+            call("signed", symbol(scope.add(flow.Read(tensor, var=scope.names.fresh(name), at=at)).var))
+            for name, at in (("offset", number), ("next_offset", number + 1))
+        )
+        if loop.given_offsets:  # raising and clipping them here saves a launch
+            start = minimum(maximum(self._running("highest_offset", start, "max"), start), loop.limit)
+        scope.add(flow.Let(var=loop.start, value=start))
+        end = minimum(maximum(end, symbol(loop.start)), loop.limit) if loop.given_offsets else end
+        scope.add(flow.Let(var=loop.length, value=end - symbol(loop.start)))
+
+    def _bind_outside(self, loop: segments.Loop) -> None:
+        for name, value in zip((loop.start, loop.length), rows_outside(loop, self.scope), strict=True):
+            self.scope.add(flow.Let(var=name, value=value))
 
     def _go_to(self, tile: Int, down: Int, across: Int) -> None:
         """Stripe by stripe, and within a stripe row by row."""

@@ -5,7 +5,7 @@ from xdsl.ir import SSAValue
 from ascdsl.analysis.nests import stride
 from ascdsl.analysis.products import Operand, Shapes
 from ascdsl.dialects import flow, nest, products
-from ascdsl.dialects.base import dtype_of, value_type
+from ascdsl.dialects.base import dtype_of, shape_of, value_type
 from ascdsl.dialects.cube import Fixpipe
 from ascdsl.passes.nest.tile.panels import PanelLoops
 from ascdsl.passes.scope import Scope
@@ -19,6 +19,7 @@ from ascdsl.symbolic.expr import (
     lt,
     maximum,
     minimum,
+    negate,
     product,
     select,
     substitute,
@@ -48,7 +49,7 @@ class ProductTask:
             cores=scope.let("cube_cores", select(generic.when, self.panels.blocks, 0)),
             why=generic.why,
             tile=tuple(self.sizes[axis] for axis in shapes.order[-3:]),
-            arithmetic=product(shapes.typical) * shapes.segments,
+            arithmetic=product(shapes.typical) * shapes.segments * (len(op.loads) == 2),
         )
         for store in generic.stores:
             if (
@@ -86,8 +87,8 @@ class ProductTask:
             products.Sums(type=value_type(dtype_of(op.result), shape), size=size, turn=turn)
         ).result
         sums.name_hint = "sums"
-        found = [self._look_up(operand.load) for operand in (left, right)]
-        with loops.each_depth() as (number, loads_done):
+        found, bias = [self._look_up(operand.value) for operand in (left, right)], products.bias_of(op)
+        with loops.each_depth(more=int(bias is not None)) as (number, loads_done):
             # With nothing to sum, the operands are a column and a row of zeros.
             depth = self.lengths[op.along]
             lengths = self.lengths | {op.along: scope.let("depth_or_one", maximum(depth, 1))}
@@ -102,23 +103,34 @@ class ProductTask:
                     sums, *matrices, transposed=transposed, restart=eq(number, 0), step=self.sizes[op.along]
                 )
             )
+        if bias:
+            with scope.when(eq(loops.part, self.panels.splits - 1)):
+                self._add_bias(sums, bias, loops.next_load)
         is_whole = eq(self.panels.splits, 1)
         for store in self.generic.stores:
-            with scope.when(
-                1
-                if len(self.generic.stores) == 1
-                else is_whole
-                if store.chunk_stride == 0
-                else lt(1, self.panels.splits)
-            ):
+            is_due = is_whole if store.chunk_stride == 0 else negate(is_whole)
+            with scope.when(is_due if len(self.generic.stores) > 1 else 1):
                 offset = substitute(store.at, self.starts) + store.chunk_stride * loops.part
                 scope.add(
                     products.StoreSums(store.tensor, sums, offset=offset, pitch=stride(store.at, op.rows))
                 )
 
-    def _look_up(self, load: nest.Load) -> tuple[Int, Int]:
-        """What its index adds to its address, and whether that is in range."""
-        if not load.index:
+    def _add_bias(self, sums: SSAValue, bias: nest.Load, turn: Int) -> None:
+        """As a column of ones times the row. It comes last, so that it is rounded only once."""
+        (rows, columns), dtype, add = shape_of(sums), dtype_of(bias.result), self.scope.add
+        ones = add(products.Filled(type=value_type(dtype, (rows, 1)), value=1, turn=turn)).result
+        at = substitute(bias.at, self.starts)
+        row = add(
+            products.Matrix(bias.tensor, type=value_type(dtype, (1, columns)), offset=at, pitch=1, turn=turn)
+        )
+        ones.name_hint, row.result.name_hint = "ones", "bias"
+        add(
+            products.Multiply(sums, ones, row.result, restart=0, step=self.shapes.kernel.chip.geometry.square)
+        )
+
+    def _look_up(self, value: SSAValue) -> tuple[Int, Int]:
+        """What a load's index adds to its address, and whether that is in range."""
+        if not isinstance(load := value.owner, nest.Load) or not load.index:
             return 0, 1
         name = self.scope.names.fresh(f"{load.index.name_hint or 'index'}_read")
         at = substitute(load.index_at, self.starts)
@@ -130,12 +142,17 @@ class ProductTask:
     def _matrix(
         self, operand: Operand, lengths: dict[str, Int], offset: Int, valid: Int, turn: Int
     ) -> SSAValue:
-        load, starts = operand.load, dict(self.starts)
+        load, starts = operand.value.owner, dict(self.starts)
+        kind = value_type(self.shapes.dtype, (lengths[operand.outer], lengths[operand.inner]))
+        if not isinstance(load, nest.Load):
+            filled = self.scope.add(products.Filled(type=kind, value=int(not operand.is_right), turn=turn))
+            filled.result.name_hint = "zeros" if operand.is_right else "ones"
+            return filled.result
         if load.strip is not None:  # a panel starts on a fractal
             offset += starts.pop(operand.inner) // operand.pitch * load.strip
         op = products.Matrix(
             load.tensor,
-            type=value_type(self.shapes.dtype, (lengths[operand.outer], lengths[operand.inner])),
+            type=kind,
             offset=offset + substitute(load.at, {operand.inner: 0} | starts),
             pitch=operand.pitch,
             strip=load.strip,

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from xdsl.ir import SSAValue
 
@@ -21,6 +21,7 @@ from ascdsl.dialects import flow, nest, segments
 from ascdsl.dialects.base import dtype_of, ops
 from ascdsl.dtypes import integer_range
 from ascdsl.passes.nest.tile.updates import Task
+from ascdsl.passes.scope import Scope
 from ascdsl.symbolic.expr import (
     CORE,
     Int,
@@ -47,6 +48,18 @@ class _Line(NamedTuple):
     rows: Int  # in all segments
     fixed: Int  # the further rows that each segment takes
     stretch: Int
+
+
+def rows_outside(loop: segments.Loop, scope: Scope) -> tuple[Int, Int]:
+    """The start and the length of the rows before the first offset, and then of those from the last on."""
+    number, name = symbol(loop.var), scope.names.fresh("bound")
+    at, bound = number * loop.last_offset, cast(Int, symbol(name))
+    if given := loop.given_offsets:
+        scope.add(flow.Read(given, var=name, at=0, last=at, highest=True))
+        bound = scope.let("clipped", minimum(maximum(call("signed", bound), 0), loop.limit))
+    else:
+        scope.add(flow.Read(loop.offsets, var=name, at=at))
+    return number * bound, select(eq(number, 0), bound, loop.limit - bound)
 
 
 class SegmentLoops:
@@ -106,17 +119,10 @@ class SegmentLoops:
         )
 
     def _share_outside(self, items: Int) -> tuple[Int, Int]:
-        """The rows before the first offset, and then those from the last on."""
-        name, at = self.scope.names.fresh("bound"), self.number * self.loop.last_offset
-        if given := self.loop.given_offsets:
-            self.scope.add(flow.Read(given, var=name, at=0, last=at, highest=True))
-            bound = self.scope.let(
-                "clipped", minimum(maximum(call("signed", symbol(name)), 0), self.loop.limit)
-            )
-        else:
-            bound = self._bound(name, at)
-        self._let(self.loop.start, self.number * bound)
-        self._let(self.loop.length, select(eq(self.number, 0), bound, self.loop.limit - bound))
+        for name, value in zip(
+            (self.loop.start, self.loop.length), rows_outside(self.loop, self.scope), strict=True
+        ):
+            self._let(name, value)
         return self._equal_share(items)
 
     def _line(self) -> _Line:
