@@ -15,6 +15,7 @@ from ascdsl.dtypes import BYTES
 from ascdsl.symbolic.expr import Int, ceildiv, maximum, symbol
 
 STEPS = 4  # through L0, for each load into L1; L1 then has room for two loads of both operands
+BIAS_BYTES = 16 << 10, 32 << 10  # at the top of L1, for its column of ones and for itself, with their padding
 
 
 class Operand(NamedTuple):

@@ -20,9 +20,8 @@ class Block:
     """Its members are numbered as in `flow.Task.place_of`. A report may carry something, such as its time."""
 
     def __init__(self) -> None:
-        self.reports: dict[tuple[int, int, int], deque[Any]] = defaultdict(
-            deque
-        )  # by sender, receiver and id
+        # By sender, receiver and id.
+        self.reports: dict[tuple[int, int, int], deque[Any]] = defaultdict(deque)
         self.changed = Condition()
         self.awaited: dict[int, int | None] = {}  # for each member that has not ended
 

@@ -429,6 +429,7 @@ class For(Binding, RegionOp):
     slot = Field[Int | None](None)  # may use the loop's variable
     slots = Field[Int](1)
     load_slots = Field[Int](1)
+    drains = Field[bool](False)  # its last trip only finishes the one before; for the profiler's samples
 
     @property
     def may_repeat(self) -> bool:
@@ -506,9 +507,7 @@ class Task(RegionOp):
     tile = Field[Shape](())  # elements along each axis of a full tile
     fits = Field[str]("")  # the `flow.define` that the allocator adds this task's footprint to
     footprint = Field[Int](0)  # on-chip bytes, once allocated
-    arithmetic = Field[Int](
-        0
-    )  # of a cube task: its multiplications, with no padding, for the profiler's floor
+    arithmetic = Field[Int](0)  # a cube task's multiplications, with no padding, for the profiler's floor
 
     @property
     def is_cube(self) -> bool:

@@ -167,7 +167,8 @@ class Matrix(CubeTile):
     """Loads an operand into L1, with its rows as they lie in memory, `pitch` elements apart.
 
     With `strip`, it is FRACTAL_NZ: the rows are `pitch` long, and each further `pitch` columns lie `strip`
-    elements on. Unless `valid` holds it reads nothing, and is all zeros.
+    elements on. Unless `valid` holds it reads nothing, and is all zeros. Operands take turns in two slots.
+    With no `turn`, it is a bias or its column of ones, which have a place of their own.
     """
 
     name = "tile.matrix"
@@ -178,7 +179,7 @@ class Matrix(CubeTile):
     pitch = Field[Int]()
     strip = Field[Int | None](None)
     valid = Field[Int](1)
-    turn = Field[Int](0)
+    turn = Field[Int | None](0)
 
     def check(self) -> None:
         is_legal = flow.role_of(self.tensor) and dtype_of(self.tensor) == dtype_of(self.result) in SUMMED_IN
@@ -199,7 +200,7 @@ class Filled(CubeTile):
     name = "tile.filled"
     matrix = result_def(ValueType)
     value = Field[int]()
-    turn = Field[Int](0)
+    turn = Field[Int | None](0)
 
     def check(self) -> None:
         is_legal = dtype_of(self.result) in cube.Ones.TYPES and len(shape_of(self.result)) == 2

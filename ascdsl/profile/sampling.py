@@ -78,7 +78,8 @@ class Sampler:
         return lambda sampled, skipped: None
 
     def trips(self, loop: flow.For, values: range) -> Iterable[int]:
-        return self.each(loop, values) if len(values) <= _FEWEST_SAMPLES else self._sample(loop, values)
+        is_short = len(values) - loop.drains <= _FEWEST_SAMPLES
+        return self.each(loop, values) if is_short else self._sample(loop, values)
 
     def _sample(self, loop: flow.For, values: range) -> Iterable[int]:
         period, budget, weight, work = self.period, self.budget, self.weight, self.work
@@ -87,7 +88,7 @@ class Sampler:
         head = _SHARED_HEAD if is_shared else 2 * period  # enough to fill the pipes
         yield from self.each(loop, values[:head])
         rest = values[head:]
-        stretches = len(rest) // period - 1
+        stretches = (len(rest) - loop.drains) // period - 1
         affordable = max(_FEWEST_SAMPLES, 2 * budget / max(self.work - work, head))
         if is_shared and budget < math.inf:
             affordable, phase = _SHARED_SAMPLES, 0

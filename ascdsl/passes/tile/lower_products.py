@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, cast
 
 from xdsl.ir import SSAValue
 
-from ascdsl.analysis.products import unit_of
+from ascdsl.analysis.products import BIAS_BYTES, STEPS, unit_of
 from ascdsl.dialects import cube, flow, products, vec
 from ascdsl.dialects.base import dtype_of, erase, shape_of, value_type, walk
 from ascdsl.dtypes import BYTES
@@ -83,9 +83,16 @@ class _Lowering:
                     )
 
     def _buffer(
-        self, name: str | None, dtype: str, memory: str, partition: int, size: Int, slot: Int
+        self,
+        name: str | None,
+        dtype: str,
+        memory: str,
+        size: Int,
+        slot: Int,
+        start: Int = 0,
+        partition: int = 0,
     ) -> SSAValue:
-        address = size * (SLOTS * partition + slot)
+        address = start + size * slot
         op = vec.Buffer(
             type=value_type(dtype), memory=memory, size=size, address=address, partition=partition, slot=slot
         )
@@ -97,7 +104,7 @@ class _Lowering:
         slots = at.let("sum_slots", select(le(SLOTS * BYTES["f32"] * product(op.size), room), SLOTS, 1))
         slot = at.let("sum_slot", minimum(op.turn % SLOTS, slots - 1))
         buffer = self._buffer(
-            op.result.name_hint, dtype_of(op.result), "L0C", 0, at.let("sum_bytes", room // slots), slot
+            op.result.name_hint, dtype_of(op.result), "L0C", at.let("sum_bytes", room // slots), slot
         )
         multiplies = (use.operation for use in op.result.uses if isinstance(use.operation, products.Multiply))
         unit = max(
@@ -114,9 +121,8 @@ class _Lowering:
         is_right, per_block = op.result is multiply.right, self.block // BYTES[dtype]
         sums_rows = bool(multiply.transposed[is_right]) != is_right
         (rows, columns), square = shape_of(op.result), max(self.side, per_block)
-        size = self.memories["L1"].size // (2 * SLOTS)
         self.matrices[op.result] = _InL1(
-            self._buffer(name, dtype, "L1", int(is_right), size, at.let("l1_slot", op.turn % SLOTS)),
+            self._buffer(name, dtype, "L1", *self._place_in_l1(op, multiply, is_right)),
             sums_rows,
             at.let(f"{name}_rows", align(rows, square if sums_rows else self.side)),
             at.let(
@@ -125,6 +131,22 @@ class _Lowering:
             ),
         )
         return self.matrices[op.result]
+
+    def _place_in_l1(
+        self, op: products.Matrix | products.Filled, multiply: products.Multiply, is_right: bool
+    ) -> tuple[Int, Int, Int, int]:
+        """Its size and slot, the start of its slots, and its partition."""
+        at, room, sums = self.at, self.memories["L1"].size, cast(products.Sums, multiply.sums.owner)
+        if op.turn is None:
+            return BIAS_BYTES[is_right], 0, room - sum(BIAS_BYTES[is_right:]), 2
+        sizes: list[Int] = [room // (2 * SLOTS)] * 2
+        if sum(isinstance(use.operation, products.Multiply) for use in sums.result.uses) > 1:  # leave it room
+            depth = STEPS * multiply.step * BYTES[dtype_of(op.result)]
+            sizes = [
+                at.let(f"{name}_bytes", side * depth)
+                for name, side in zip(("left", "right"), sums.size, strict=True)
+            ]
+        return sizes[is_right], at.let("l1_slot", op.turn % SLOTS), SLOTS * sizes[0] * is_right, int(is_right)
 
     def _filled(self, op: products.Filled) -> None:
         at, matrix = self.at, self._in_l1(op)
@@ -201,7 +223,7 @@ class _Lowering:
             operands = []
             for matrix, memory in ((left, "L0A"), (right, "L0B")):
                 size = self.memories[memory].size // SLOTS
-                operands.append(self._buffer(matrix.buffer.name_hint, dtype, memory, 0, size, slot))
+                operands.append(self._buffer(matrix.buffer.name_hint, dtype, memory, size, slot))
             for matrix, operand in zip((left, right), operands, strict=True):
                 self._into_l0(operand, matrix, first, k)
             with at.when(is_small):

@@ -162,7 +162,7 @@ def _rotate(loop: flow.For) -> None:
     for op in reversed(ops(loop.body)):
         erase(op)
     loop.body.add_ops(branches)
-    loop.stop += loop.step
+    loop.stop, loop.drains = loop.stop + loop.step, True
 
 
 def _rename_bindings(branch: flow.If) -> None:

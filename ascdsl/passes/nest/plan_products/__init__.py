@@ -158,10 +158,12 @@ class _Planner:
         self.kernel.body.detach_op(generic)
         tile = [*[1] * len(shapes.batches), sizes.rows, sizes.columns, sizes.step]
         panel = [*tile[:-2], sizes.panel_columns, sizes.depth]
-        axes = zip(shapes.order, shapes.extents, panel, strict=True)
+        axes = zip(
+            (*["batch"] * len(shapes.batches), "row", "column", "term"), shapes.extents, panel, strict=True
+        )
         panels = Panels(
             var=fresh("slot"),
-            axes=tuple((fresh(f"{name}_first"), fresh(f"{name}_length"), *rest) for name, *rest in axes),
+            axes=tuple((fresh(f"first_{name}"), fresh(f"{name}_count"), *rest) for name, *rest in axes),
             blocks=sizes.blocks,
             splits=sizes.splits,
             stripe=sizes.stripe,

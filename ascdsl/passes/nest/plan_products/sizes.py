@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from ascdsl.analysis.cost import FILL_US
 from ascdsl.analysis.nests import Nest
-from ascdsl.analysis.products import STEPS, Operand, Shapes, unit_of
+from ascdsl.analysis.products import BIAS_BYTES, STEPS, Operand, Shapes, unit_of
 from ascdsl.dialects import flow, nest
 from ascdsl.dialects.base import dtype_of
 from ascdsl.dialects.nest import axes_of
+from ascdsl.dialects.products import bias_of
 from ascdsl.dtypes import BYTES
 from ascdsl.passes.nest.plan_products.matching import Match
 from ascdsl.passes.nest.plan_products.realigning import has_odd_rows, movable
@@ -206,6 +207,10 @@ class Sizer:
         )
         longer = call("shl", 1, call("log2ceil", maximum(division.rows, division.columns)))
         step = let("step", minimum(room // self.item // longer, LONGEST_STEP))
+        if bias_of(shapes.op):
+            slots = flow.MAX_SLOTS * STEPS * step * self.item * (division.rows + division.columns)
+            has_room = le(slots + sum(BIAS_BYTES), self.chip.cube_core.memories["L1"].size)
+            step = let("step_beside_bias", select(has_room, step, step // 2))
         items = division.tiles // division.across if whole_rows else division.tiles * splits
         blocks = self._blocks(items)[0]
         if any(map(shapes.is_ragged, shapes.extents[:-1])):  # which may have more tiles than that

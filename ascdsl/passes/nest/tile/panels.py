@@ -16,7 +16,19 @@ from ascdsl.dialects.products import PanelAxis, Panels
 from ascdsl.passes.nest.plan_products.sizes import SPLIT_UNIT
 from ascdsl.passes.nest.tile.segments import rows_outside
 from ascdsl.passes.scope import Scope
-from ascdsl.symbolic.expr import CORE, Int, align, call, ceildiv, maximum, minimum, product, symbol
+from ascdsl.symbolic.expr import (
+    CORE,
+    Int,
+    align,
+    call,
+    ceildiv,
+    either,
+    lt,
+    maximum,
+    minimum,
+    product,
+    symbol,
+)
 from ascdsl.targets.chip import VECTOR_CORES
 
 _FLAGS = {"result": (0, 1), "operand": (2, 3)}  # the ids for "ready" and for "free"
@@ -30,7 +42,6 @@ class PanelLoops:
         core = getattr(flow.kernel_of(panels).chip, f"{task.on}_core")
         self.pipe = core.store_pipe if self.fills else "MTE2"
         self.part: Int = 0  # of the summed axis
-        self.next_load: Int = 0  # how many the core has had, once a tile's are done
 
     @contextmanager
     def each_panel(self) -> Iterator[Int]:
@@ -39,9 +50,8 @@ class PanelLoops:
         *batches, rows, columns, _ = panels.cuts
         self._for_every_slot(not self.fills)
         with self._each_segment():
-            down, across = (
-                scope.let(f"{cut.start}_panels", ceildiv(cut.extent, cut.size)) for cut in (rows, columns)
-            )
+            down = scope.let("panels_down", ceildiv(rows.extent, rows.size))
+            across = scope.let("panels_across", ceildiv(columns.extent, columns.size))
             items = scope.let(
                 "panels", product(cut.extent for cut in batches) * down * across * panels.splits
             )
@@ -63,11 +73,8 @@ class PanelLoops:
         self._for_every_slot(self.fills)
 
     @contextmanager
-    def each_depth(self, more: int = 0) -> Iterator[tuple[Int, Int]]:
-        """Along the block's part of the summed axis, at least once. Gives the number here, and in all.
-
-        A cube core may have `more` loads after these, which take turns in the same slots of L1.
-        """
+    def each_depth(self) -> Iterator[tuple[Int, Int]]:
+        """Along the block's part of the summed axis, at least once. Gives the number here, and in all."""
         panels, scope, summed = self.panels, self.scope, self.panels.cuts[-1]
         first: Int = 0
         length = summed.extent
@@ -77,8 +84,7 @@ class PanelLoops:
             length = scope.let("part_length", minimum(each, summed.extent - first))
         count = scope.let("loads", maximum(ceildiv(length, summed.size), 1))
         loop = flow.For(var=scope.names.fresh("load"), stop=count)
-        before, done = self._running("loads_before", count + more), symbol(loop.var) * summed.size
-        turn, self.next_load = symbol(loop.var) + before, count + before
+        turn, done = symbol(loop.var) + self._running("loads_before", count), symbol(loop.var) * summed.size
         if self.is_cube:
             loop.slot, loop.slots, loop.load_slots = turn % flow.MAX_SLOTS, flow.MAX_SLOTS, flow.MAX_SLOTS
         with scope.inside(loop):
@@ -129,16 +135,27 @@ class PanelLoops:
         ):
             yield
             return
-        with scope.inside(flow.For(var=loop.var, stop=loop.count)):
+        with (
+            scope.when(self._may_leave_rows(loop) if loop.outside else 1),
+            scope.inside(flow.For(var=loop.var, stop=loop.count)),
+        ):
             (self._bind_outside if loop.outside else self._bind_segment)(loop)
             yield
 
-    def _bind_segment(self, loop: segments.Loop) -> None:
-        scope, tensor, number = self.scope, loop.given_offsets or loop.offsets, symbol(loop.var)
-        start, end = (
-            call("signed", symbol(scope.add(flow.Read(tensor, var=scope.names.fresh(name), at=at)).var))
-            for name, at in (("offset", number), ("next_offset", number + 1))
+    def _may_leave_rows(self, loop: segments.Loop) -> Int:
+        """Usually not, and then the core need not even fetch the code for them."""
+        first, last = (
+            self._offset(loop, *each) for each in (("first_offset", 0), ("last_offset", loop.last_offset))
         )
+        return either(lt(0, first), lt(last, loop.limit))
+
+    def _offset(self, loop: segments.Loop, name: str, at: Int) -> Int:
+        read = flow.Read(loop.given_offsets or loop.offsets, var=self.scope.names.fresh(name), at=at)
+        return call("signed", symbol(self.scope.add(read).var))
+
+    def _bind_segment(self, loop: segments.Loop) -> None:
+        scope, number = self.scope, symbol(loop.var)
+        start, end = self._offset(loop, "offset", number), self._offset(loop, "next_offset", number + 1)
         if loop.given_offsets:  # raising and clipping them here saves a launch
             start = minimum(maximum(self._running("highest_offset", start, "max"), start), loop.limit)
         scope.add(flow.Let(var=loop.start, value=start))

@@ -88,7 +88,7 @@ class ProductTask:
         ).result
         sums.name_hint = "sums"
         found, bias = [self._look_up(operand.value) for operand in (left, right)], products.bias_of(op)
-        with loops.each_depth(more=int(bias is not None)) as (number, loads_done):
+        with loops.each_depth() as (number, loads_done):
             # With nothing to sum, the operands are a column and a row of zeros.
             depth = self.lengths[op.along]
             lengths = self.lengths | {op.along: scope.let("depth_or_one", maximum(depth, 1))}
@@ -105,7 +105,7 @@ class ProductTask:
             )
         if bias:
             with scope.when(eq(loops.part, self.panels.splits - 1)):
-                self._add_bias(sums, bias, loops.next_load)
+                self._add_bias(sums, bias)
         is_whole = eq(self.panels.splits, 1)
         for store in self.generic.stores:
             is_due = is_whole if store.chunk_stride == 0 else negate(is_whole)
@@ -115,13 +115,13 @@ class ProductTask:
                     products.StoreSums(store.tensor, sums, offset=offset, pitch=stride(store.at, op.rows))
                 )
 
-    def _add_bias(self, sums: SSAValue, bias: nest.Load, turn: Int) -> None:
+    def _add_bias(self, sums: SSAValue, bias: nest.Load) -> None:
         """As a column of ones times the row. It comes last, so that it is rounded only once."""
         (rows, columns), dtype, add = shape_of(sums), dtype_of(bias.result), self.scope.add
-        ones = add(products.Filled(type=value_type(dtype, (rows, 1)), value=1, turn=turn)).result
+        ones = add(products.Filled(type=value_type(dtype, (rows, 1)), value=1, turn=None)).result
         at = substitute(bias.at, self.starts)
         row = add(
-            products.Matrix(bias.tensor, type=value_type(dtype, (1, columns)), offset=at, pitch=1, turn=turn)
+            products.Matrix(bias.tensor, type=value_type(dtype, (1, columns)), offset=at, pitch=1, turn=None)
         )
         ones.name_hint, row.result.name_hint = "ones", "bias"
         add(
