@@ -38,13 +38,14 @@ from ascdsl.targets.chip import VECTOR_CORES
 # The most rows and columns of the tiles that are tried. The first of two with equal estimates wins.
 TILES = (
     (256, 128), (256, 64), (192, 128), (128, 256), (128, 192), (128, 128), (128, 64), (128, 32),
-    (64, 512), (64, 384), (64, 256), (64, 128), (64, 64), (32, 32), (16, 16),
+    (96, 256), (64, 512), (64, 384), (64, 256), (64, 128), (64, 64), (32, 32), (16, 16),
 )  # fmt: skip
 WHOLE_ROWS = 128, 256
 USUAL_LOAD = 128, 256, 512  # the rows and columns of a tile, and the bytes along the summed axis
 SPLIT_UNIT = 256  # each part of a split summed axis is a multiple of this
 LONGEST_STEP = 1024
 MOST_REUSE = 256  # rows that share an operand, up to which each block computes its own panels of that
+BRIEF_RING = 10  # panels that pass through it, up to which they are half as deep
 CODE_LINES = 15  # of the instruction cache, that a task typically runs
 ZEROS_EACH = 2**18  # for a block, where cube cores write them
 SUM_COLUMNS, SUMS_EACH, SUM_NS = 512, 2, 500  # where they add parts: a tile, the fewest for a block, its time
@@ -207,6 +208,10 @@ class Sizer:
         )
         longer = call("shl", 1, call("log2ceil", maximum(division.rows, division.columns)))
         step = let("step", minimum(room // self.item // longer, LONGEST_STEP))
+        if self.before:  # the ring should be small beside what passes through it
+            loads = division.tiles * self.k // (STEPS * step * self._blocks(division.tiles * splits)[0])
+            is_brief = every(self.converts, le(loads, BRIEF_RING), lt(32, step))
+            step = let("step_through_ring", select(is_brief, step // 2, step))
         if bias_of(shapes.op):
             slots = flow.MAX_SLOTS * STEPS * step * self.item * (division.rows + division.columns)
             has_room = le(slots + sum(BIAS_BYTES), self.chip.cube_core.memories["L1"].size)
@@ -289,19 +294,20 @@ class Sizer:
         return BYTES[dtype_of(widest.tensor)] if widest else self.item
 
     def _vector_ns(self, match: Match, elements: Int) -> Int:
-        """On the vector cores of one block, at a cycle for each repeat of each wide op."""
+        """On the vector cores of one block, at a cycle for each repeat of each wide op, and two more."""
         structure = Nest(match.copy)
         wide = sum(
             len(axes_of(value)) > 1 for value in structure.values if not isinstance(value.owner, nest.Load)
         )
-        return elements * (wide + 1) * 1000 // (VECTOR_CORES * self.geometry.lanes() * self.chip.clock_mhz)
+        return elements * (wide + 2) * 1000 // (VECTOR_CORES * self.geometry.lanes() * self.chip.clock_mhz)
 
     def _blocks_ns(self, blocks: Int) -> Int:
-        """What launching them costs, and the cold start of their cube cores."""
+        """What launching them costs, and their cold start. Vector cores that go first add theirs."""
         costs = self.chip.costs
         mixed = VECTOR_CORES * costs.launch_us_per_core + costs.cube.mixed_launch_us_per_block
         each = costs.launch_us_per_core if self.is_cube_only else mixed
-        return blocks * round(
+        vector_lines = round(1000 * VECTOR_CORES * CODE_LINES * costs.cold_line_us_per_core)
+        return blocks * self.converts * vector_lines + blocks * round(
             1000 * (each + costs.cube.start_us_per_core + CODE_LINES * costs.cold_line_us_per_core)
         )
 
@@ -399,6 +405,13 @@ class Sizer:
         fills_lines = either(
             eq(burst % line, 0), every(eq(line % burst, 0), le(costs.short_burst_alignment, burst))
         )
-        is_off_lines = every(lt(side, extent), negate(fills_lines))
+        starts_well = (
+            1
+            if self.shapes.is_ragged(operand.pitch)
+            else eq(operand.pitch * source % minimum(burst, line), 0)
+        )
+        is_off_lines = every(
+            lt(side, extent), negate(every(fills_lines, either(starts_well, self.realigned)))
+        )
         wasted = select(is_off_lines, elements // side * costs.misaligned_bytes, 0)
         return maximum(side * self.item, select(is_odd, odd, least)), elements * source + wasted
