@@ -263,6 +263,13 @@ def test_the_scalar_unit_may_not_read_what_an_earlier_phase_wrote():
     assert message.startswith("race: flow.read") and "reads 'ring', which an earlier phase wrote" in message
 
 
+def test_a_read_on_chip_of_sums_needs_a_later_phase():
+    read = f'{DRAIN}\n%integers = vec.view %half : i32\nflow.read %integers (var="k", at=0)'
+    assert "cannot follow a flow.read on chip in task 'vector'" in fault(GIVE, TAKE + read)
+    later = lines(store=TO_RING), f"{LOAD_HALF}\n{STORE_HALF}\n{read}"
+    np.testing.assert_array_equal(result(*later, phase=1), PRODUCT)
+
+
 def test_a_counter_holds_15():
     np.testing.assert_array_equal(result(*reports_ahead(15)), PRODUCT)
     assert fault(*reports_ahead(16)) == (

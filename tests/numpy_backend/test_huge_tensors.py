@@ -10,6 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from product_kernels import SOURCE as PRODUCTS
+from product_kernels import plan_of
 from vec_programs import DRAIN, kernel
 
 import ascdsl
@@ -147,3 +149,11 @@ def test_an_extent_that_must_be_a_multiple_is_given_as_the_author_wrote_it():
     check_addresses(lowered, {"M": 1 << 20, "N": 1 << 13})
     with pytest.raises(AscError, match="N must be a multiple of 32"):
         check_addresses(lowered, {"M": 16, "N": 16})
+
+
+def test_the_two_sides_of_a_ring_stay_in_step():
+    lowered = ascdsl.loads(PRODUCTS, cores=2)["dequantised"].variant({}).lowered()
+    for depth in (5000, 5300, 5600):
+        numbers = {"B": 1, "M": 33, "K": depth, "N": 256}
+        assert plan_of([run.task for run in TilingFunction(lowered)(numbers).runs]) == "operand ring"
+        check_addresses(lowered, numbers)

@@ -16,9 +16,25 @@ from ascdsl.backends.numpy.legality import check_step
 from ascdsl.backends.numpy.machine import bind_copy
 from ascdsl.backends.numpy.stream import Step
 from ascdsl.backends.runner import Array
-from ascdsl.dialects import flow, vec
+from ascdsl.dialects import cube, flow, vec
 from ascdsl.dialects.base import walk
+from ascdsl.errors import AscError
 from ascdsl.targets.atlas_a2 import REPEAT, UB_BYTES
+
+
+def expect_rehearsable(task: flow.Task) -> None:
+    """No cube core has run by then, so a read that may depend on its sums would find something else."""
+    inside, kernel = list(walk(task.body)), flow.kernel_of(task)
+    if not (reads := list(filter(vec.reads_on_chip, inside))):
+        return
+    beside = (each for each in kernel.tasks if (each.launch, each.phase) == (task.launch, task.phase))
+    sums = {tensor_of(op) for each in beside for op in walk(each.body) if isinstance(op, cube.Fixpipe)}
+    if task.has_partner and any(isinstance(op, vec.Load) and tensor_of(op) in sums for op in inside):
+        raise AscError(
+            f"the numpy backend cannot follow a flow.read on chip in task '{task.title}', which takes sums "
+            "from a cube core in the same phase; read them in a later phase",
+            kernel.place(reads[0].line),
+        )
 
 
 class Rehearsal:

@@ -15,7 +15,7 @@ from ascdsl.backends.numpy.lanes import POISON
 from ascdsl.backends.numpy.legality import check_step
 from ascdsl.backends.numpy.machine import Machine
 from ascdsl.backends.numpy.ordering import check_order
-from ascdsl.backends.numpy.rehearsal import Rehearsal
+from ascdsl.backends.numpy.rehearsal import Rehearsal, expect_rehearsable
 from ascdsl.backends.numpy.shadow import Shadow
 from ascdsl.backends.numpy.stream import Group, ReadIndex, ReadOnChip, Step, TaskTracer
 from ascdsl.backends.numpy.traffic import Traffic
@@ -105,6 +105,7 @@ class Simulator:
                 groups: list[Group] = []
                 for run in phase:
                     if run.task not in self.tracers:
+                        expect_rehearsable(run.task)
                         self.tracers[run.task] = TaskTracer(run.task)
                     groups += self.tracers[run.task].trace(run, read, on_chip, trips)
                 yield from _checked(groups, traffic)
