@@ -2,6 +2,7 @@
 
 from ascdsl.dialects import flow
 from ascdsl.dialects.base import walk
+from ascdsl.passes.nest.plan_products import SHARED_SUM
 
 SOURCE = """kernel plain(a: f16[B, M, K], b: f16[B, K, N]) -> (y: f16[B, M, N]) { y = a @ b }
 kernel scaled(a: i8[B, M, K], b: i8[B, K, N], s: f32[N]) -> (y: f16[B, M, N]) { y = (a @ b) * s }
@@ -25,6 +26,6 @@ def plan_of(tasks):
     """The key in `PLANS` of the tasks that a call runs."""
     product = next(task for task in tasks if task.is_cube)
     rings = [f"{ring} ring" for ring in ("result", "operand") if ring in product.variant]
-    is_split = any(task.phase > product.phase for task in tasks)
+    is_split = any(task.why == SHARED_SUM for task in tasks)
     has_segments = any(isinstance(op, flow.Read) for op in walk(product.body))
     return ", ".join(rings + ["split"] * is_split + ["segments"] * has_segments) or "alone"
