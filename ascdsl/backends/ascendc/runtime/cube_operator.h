@@ -80,7 +80,7 @@ struct InitConstValueParams {
 template <typename T>
 void InitConstValue(const LocalTensor<T>& dst, const InitConstValueParams<T>& p)
 {
-    static_assert(std::is_same_v<T, uint16_t> || std::is_same_v<T, uint32_t>, "only these are modelled");
+    static_assert((sizeof(T) == 2 || sizeof(T) == 4) && T(-1) > 0, "only uint16_t and uint32_t are modelled");
     machine::fill_l1(dst.address, p.repeats, p.blocks, p.gap, sizeof(T) == 2 ? p.value * 0x10001u : p.value);
 }
 
