@@ -59,7 +59,11 @@ def matmul(d: Draft) -> None:
         batch = broadcast_shapes([batch, theirs]) or ()
     _limit(d, dtype, batch, expr.product(own), expr.product(kept), depth)
     shape = (*batch, *own, *kept) if is_left else (*batch, *kept, *own)
-    d.let(f"{text} @ {other}" if is_left else f"{other} @ {text}", SUMMED_IN[dtype], shape)
+    formula = f"{text} @ {other}" if is_left else f"{other} @ {text}"
+    if shape and dtype != "i8" and d.chance(0.3):
+        bias = (*d.thinned(shape[:-2]), 1, shape[-1]) if len(shape) > 2 and d.chance(0.5) else shape[-1:]
+        formula += f" + {d.new_input(d.dtype(FLOATS), bias).name}"
+    d.let(formula, SUMMED_IN[dtype], shape)
 
 
 def einsum(d: Draft) -> None:

@@ -119,8 +119,8 @@ def test_it_orders_the_pipes_of_the_cube_core():
     execution, added = executed(task), list(walk(task.body))
     assert execution.race() is None
 
-    # Each memory is handed on and back with a flag for each slot, and no handshake stalls a pipe.
+    # Each memory is handed on and back with a flag for each slot, and L1 for each operand too.
     flags = {(event[0].event, event[1]) for event in execution.events if isinstance(event[0], vec.Flag)}
     hops = ("MTE2_MTE1", "MTE1_MTE2", "MTE1_M", "M_MTE1", "M_FIX", "FIX_M")
-    assert flags == {(hop, slot) for hop in hops for slot in range(2)}
+    assert flags == {(hop, id) for hop in hops for id in range(4 if "MTE2" in hop else 2)}
     assert not any(isinstance(op, vec.Barrier) for op in added)
