@@ -58,7 +58,7 @@ class Estimate:
         offsets: Sequence[int] | None = None,
     ) -> None:
         self.kernel, self.numbers, self.sample, self.cann_8_1 = kernel, dict(numbers), sample, cann_8_1
-        self.tiling = TilingFunction(kernel)(numbers, sample)
+        self.tiling, self.offsets = TilingFunction(kernel)(numbers, sample), offsets
         if offsets is not None:
             _expect_offsets(kernel, self.tiling, offsets)
         self.phases = [(launch, phase) for launch in self.tiling.launches for phase in phases_of(launch)]
@@ -105,6 +105,7 @@ class Estimate:
             floor_us=floor(range(1, kernel.max_cores + 1)),
             floor_with_gaps_us=floor(range(1, kernel.max_cores + 1), with_gaps=True),
             all_cores_floor_us=floor([kernel.max_cores]),
+            offsets=self.offsets,
         )
 
     def _arithmetic_us(self) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import accumulate
@@ -158,6 +159,7 @@ class Report:
     floor_us: float  # no tiling of this kernel can be faster in the model
     all_cores_floor_us: float  # the same, for a launch of every core
     floor_with_gaps_us: float  # the floor, if a slice with a step moves what lies between its elements too
+    offsets: Sequence[int] | None = field(default=None, repr=False)  # of its segments, if they were given
 
     @property
     def time_us(self) -> float:
@@ -181,9 +183,8 @@ class Report:
         """With a TPipe to set up, and no load going around L2."""
         from ascdsl.profile.estimate import Estimate
 
-        return (
-            Estimate(self.kernel, self.numbers, self.sampled, cann_8_1=True).report(self.assumptions).time_us
-        )
+        estimate = Estimate(self.kernel, self.numbers, self.sampled, cann_8_1=True, offsets=self.offsets)
+        return estimate.report(self.assumptions).time_us
 
     @property
     def time_without_bypass_us(self) -> float:

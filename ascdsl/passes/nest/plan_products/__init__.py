@@ -46,7 +46,19 @@ from ascdsl.passes.nest.plan_products.partners import (
 from ascdsl.passes.nest.plan_products.sizes import Sizer, Sizes, sizes_for_sum, sizes_for_zeros
 from ascdsl.passes.nest.rewriting import merge_iterators
 from ascdsl.passes.scope import Names, Scope
-from ascdsl.symbolic.expr import Int, align, either, every, lt, negate, product, select, symbol, total
+from ascdsl.symbolic.expr import (
+    Int,
+    align,
+    either,
+    every,
+    lt,
+    negate,
+    product,
+    select,
+    substitute,
+    symbol,
+    total,
+)
 
 SHARED_SUM = "cube cores share the summed axis, and their sums are added in order"
 SLOTS = 3  # in a block's ring: one for each side, and one that covers the time for which a flag is under way
@@ -96,7 +108,12 @@ def _spare_bounds(kernel: flow.Kernel) -> Iterator[tuple[nest.Generic, set[str]]
     """
     for loop in (op for op in ops(kernel.body) if isinstance(op, NestLoop) and not op.outside):
         if given := loop.given_offsets:
-            cast(flow.Tensor, given.owner).bounds_of = loop.limit
+            limit = loop.limit
+            for let in (
+                op for op in reversed(ops(kernel.body)) if type(op) is flow.Let
+            ):  # which follow inputs
+                limit = substitute(limit, {let.var: let.value})
+            cast(flow.Tensor, given.owner).bounds_of = limit
             users = [use.operation for use in loop.offsets.uses]
             loops = [op for op in users if isinstance(op, NestLoop)]
             writer, *others = (nest.nest_of(op) for op in users if isinstance(op, nest.Access))

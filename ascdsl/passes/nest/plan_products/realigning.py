@@ -30,6 +30,7 @@ def movable(shapes: Shapes) -> list[Operand]:
         if not shapes.loop
         and is_plain(operand.load)
         and {operand.inner, operand.outer} <= axes_of(operand.value)
+        and all(shapes.extents[shapes.order.index(axis)] not in (0, 1) for axis in axes_of(operand.value))
         and has_odd_rows(operand, shapes) != 0
     ]
 

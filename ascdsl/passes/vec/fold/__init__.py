@@ -48,6 +48,10 @@ class Fold(KernelPass):
         fixed: dict[str, Int] = {op.var: op.fixed for op in parameters if op.fixed is not None}
         _Folder([op.var for op in parameters], has_fixed=bool(fixed)).block(kernel.body, fixed, {})
         erase_dead_code(kernel)
+        if flow.CUBE not in kernel.kinds_of_core and any(task.phase for task in kernel.tasks):
+            order = sorted({(task.launch, task.phase) for task in kernel.tasks})
+            for task in kernel.tasks:  # its products are gone, and with them the barriers
+                task.launch, task.phase = order.index((task.launch, task.phase)), 0
 
 
 class _Folder:
