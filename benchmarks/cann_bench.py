@@ -230,7 +230,9 @@ def check(kernel: ascdsl.Kernel, case: Case, call: Call, rng: np.random.Generato
     inputs = draw_inputs(call, rng)
     bound = kernel.bind(kernel.by_name(inputs, call.arguments))
     results, failures, seconds = {}, {}, {}
-    for backend in ("cpu", "numpy") if inputs[0].size <= NUMPY_BACKEND_LIMIT else ("cpu",):
+    # The numpy backend takes seconds for the largest product, as one instruction does a whole tile.
+    is_quick = "matmul" in call.kernel or inputs[0].size <= NUMPY_BACKEND_LIMIT
+    for backend in ("cpu", "numpy") if is_quick else ("cpu",):
         start = time.perf_counter()
         try:
             results[backend] = bound.run(bound.variant.runner(backend))

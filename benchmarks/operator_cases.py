@@ -32,6 +32,7 @@ _UNLIKE: list[tuple[str, tuple[int, ...] | None, str]] = [
     ("gather", None, "three kernels transpose the inputs and the result"),
     ("unsorted_segment_sum", None, "other kernels zero the output, and cast or sort the indices"),
     ("cross_entropy_loss", None, "three or four kernels, of which the first writes the whole log softmax"),
+    ("grouped_matmul_swiglu_quant", None, "a kernel converts all the weights to FRACTAL_NZ first"),
 ]
 
 

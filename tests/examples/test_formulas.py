@@ -34,6 +34,9 @@ class Data:
     def round(self, x, dtype=None):
         return np.asarray(x).astype(dtype or self.T).astype(np.float64)
 
+    def i8(self, *shape):
+        return self.random.integers(-128, 128, shape, np.int8)
+
 
 def lse(x):
     top = x.max(-1, keepdims=True)
@@ -57,13 +60,13 @@ def quantised(y):
     return {"q": y / scale[:, None], "scale": scale}
 
 
-def fractals(x, padding=0.0):
+def fractals(x, padding=0.0, width=16):
     """FRACTAL_NZ by the offset of each element, rather than by reshaping."""
-    rows, columns = (-(-n // 16) * 16 for n in x.shape)
+    rows, columns = (n + -n % side for n, side in zip(x.shape, (16, width), strict=True))
     flat = np.full(rows * columns, padding)
     i, j = np.indices(x.shape)
-    flat[j // 16 * 16 * rows + 16 * i + j % 16] = x
-    return flat.reshape(columns // 16, rows // 16, 16, 16)
+    flat[j // width * width * rows + width * i + j % width] = x
+    return flat.reshape(columns // width, rows // 16, 16, width)
 
 
 def padded(x, value, by=5):
@@ -621,6 +624,62 @@ def gated_delta_rule(d, B, K):
     return given | {"scale": 0.25, "U": f32}, {"state": after, "y": y}
 
 
+@case(f16, [(1, 300), (49, 100)])
+def linear_gelu(d, M, N):
+    x, weight, bias = d(2, M, 70), d(N, 70, scale=0.2), d(N)
+    h = (x[:, :, None] * weight).sum(-1) + bias
+    return {"x": x, "weight": weight, "bias": bias}, {"y": h / 2 * (1 + np.vectorize(math.erf)(h / 2**0.5))}
+
+
+@case(bf16, [(1, 300), (49, 100)])
+def linear_w8a8(d, M, N):
+    x, weight, bias = d.i8(M, 70), d.i8(N, 70), d(N)
+    x_scale, weight_scale = d(M, scale=0.01, dtype=f32), d(N, scale=0.01)
+    given = {"x": x, "x_scale": x_scale, "weight": weight, "weight_scale": weight_scale, "bias": bias}
+    return given, {"y": (x * x_scale[:, None]) @ (weight * weight_scale[:, None]).T + bias}
+
+
+@case(f16, [(1, 300), (49, 100), (300, 7)])
+def linear_w8a16(d, M, N):
+    x, weight, scale, zero, bias = d(M, 384), d.i8(384, N), d(3, N, scale=0.01), d.i8(3, N), d(N)
+    group = np.arange(384) // 128
+    given = {"x": x, "weight": weight, "scale": scale, "zero": zero, "bias": bias}
+    return given, {"y": x @ d.round((weight.astype(int) - zero[group]) * scale[group]) + bias}
+
+
+@case(None, [(2, 16), (49, 112)])
+def grouped_swiglu_quant(d, M, H):
+    x, weight, ends = d.i8(M, 80), d.i8(5, 80, 2 * H), ragged(d, M, 5)[1:].astype(np.int64)
+    x_scale, weight_scale = d(M, scale=0.01, dtype=f32), d(5, 2 * H, scale=0.01, dtype=f32)
+    expected = {"q": np.zeros((M, H)), "scale": np.zeros(M)}
+    for row in range(ends[-1]):
+        e = np.count_nonzero(ends <= row)
+        gate, up = np.split((x[row] * x_scale[row]) @ (weight[e] * weight_scale[e]), 2)
+        new = quantised((gate * sigmoid(gate) * up)[None])
+        expected["q"][row], expected["scale"][row] = new["q"][0], new["scale"][0]
+    stored = np.stack([fractals(each, np.int8(0), width=32) for each in weight])
+    return {
+        "x": x,
+        "x_scale": x_scale,
+        "weight": stored,
+        "weight_scale": weight_scale,
+        "ends": ends,
+    }, expected
+
+
+@case(bf16, [(2, 7), (49, 100)])
+def lora(d, M, N):
+    """Eighths add exactly, so no rounding tie lies between the two products."""
+    x, a, b, y = d.i8(M, 70) // 16 / 8, d.i8(3, 8, 70) // 16 / 8, d(3, N, 8), d(M, N)
+    starts, adapter, expected = ragged(d, M, 6), np.array([2, -1, 0, 2, 1, 0]), y.copy()
+    for chosen, start, end in zip(adapter, starts, starts[1:], strict=False):
+        for row in range(start, end if chosen >= 0 else start):
+            expected[row] += b[chosen] @ d.round(a[chosen] @ x[row] / 2)
+    return {"x": x, "a": a, "b": b, "starts": starts, "adapter": adapter, "y": y, "scale": 0.5}, {
+        "y": expected
+    }
+
+
 def assert_close(got, expected, name, floor):
     """Within the promised 1e-5 of the row's magnitude, and the rounding of the store."""
     expected = np.asarray(expected, np.float64)
@@ -648,7 +707,7 @@ def test_every_example_has_a_formula():
 @pytest.mark.parametrize("name", CASES)
 def test_example(name, backend):
     function, T, shapes = CASES[name]
-    floor = 1e-6 if name == "gelu" else 0  # the absolute part of its stated accuracy
+    floor = 1e-6 if name.endswith("gelu") else 0  # the absolute part of its stated accuracy
     for M, N in shapes:
         given, expected = function(Data(T), M, N)
         results = run(name, backend, **given, **({"T": T} if T else {}))
