@@ -1,6 +1,7 @@
 """What a matrix product may give: the product of its operands' middles, and a radius around that."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from ascdsl.backends.runner import Array
 from ascdsl.builtins import REDUCTIONS
 from ascdsl.diff.intervals import Interval
 from ascdsl.dtypes import F32_MIN_NORMAL
+
+_LEAST = partial(np.min, initial=1)
 
 
 def rounding_error(magnitude: Array, terms: int) -> Array:
@@ -28,11 +31,10 @@ def product(left: Interval, right: Interval) -> Interval:
             np.ceil(middle - radius).astype(np.int32), np.floor(middle + radius).astype(np.int32)
         )
 
-    # f32 holds every partial sum of small whole numbers.
-    is_exact = _each(
-        np.logical_and, np.all, (np.rint(x) == x) & (x_radius == 0), (np.rint(y) == y) & (y_radius == 0)
-    )
-    radius = np.where(is_exact & (magnitude <= 2**24), 0, radius + rounding_error(magnitude, x.shape[-1]))
+    # f32 holds every partial sum of small whole numbers, and of halves and quarters likewise.
+    unit = _each(np.multiply, _LEAST, _unit(x, x_radius), _unit(y, y_radius))
+    is_exact = (unit > 0) & (magnitude <= 2**24 * unit)
+    radius = np.where(is_exact, 0, radius + rounding_error(magnitude, x.shape[-1]))
     low, high = middle - radius, middle + radius
     never_negative = _each(np.logical_and, np.all, a.low >= 0, b.low >= 0)
     low = np.where(never_negative, np.maximum(low, 0), low)
@@ -53,6 +55,12 @@ def _finite_part(x: Interval) -> tuple[Array, Array]:
     is_finite = np.isfinite(x.low) & np.isfinite(x.high)
     low, high = (np.where(is_finite, end, 0).astype(np.float64) for end in (x.low, x.high))
     return (low + high) / 2, (high - low) / 2
+
+
+def _unit(middle: Array, radius: Array) -> Array:
+    """The largest of 1, 1/2 and 1/4 that each element is exactly a multiple of, or else 0."""
+    units = (1, 0.5, 0.25)
+    return np.select([(radius == 0) & (np.rint(middle / unit) * unit == middle) for unit in units], units, 0)
 
 
 def _each(combine: np.ufunc, along: Callable[..., Array], left: Array, right: Array) -> Array:

@@ -8,7 +8,7 @@ from ascdsl.analysis.extents import declared_shapes
 from ascdsl.analysis.segments import loops_of_ops, room_for
 from ascdsl.api.variant import Variant
 from ascdsl.dialects import flow, tensor
-from ascdsl.dialects.base import ops, shape_of, walk
+from ascdsl.dialects.base import Shape, ops, shape_of, walk
 from ascdsl.dialects.segments import Loop
 from ascdsl.dtypes import INTEGERS, integer_range
 from ascdsl.symbolic import expr
@@ -26,6 +26,7 @@ class Requirements:
         shapes = set(declared_shapes(variant.ir).values())
         conditions = [expr.le(0, extent) for shape in sorted(shapes, key=str) for extent in shape]
         loops, trips = loops_of_ops(variant.ir), set[Int]()
+        self.products: list[Shape] = []  # the rows, terms and columns of each matrix product
         for op in walk(variant.ir.body) if variant.level == "tensor" else ops(variant.ir.body):
             if isinstance(op, flow.Counted):
                 trips.add(expr.product(expr.maximum(loop.trips, 0) for loop in (*flow.loops_around(op), op)))
@@ -38,6 +39,10 @@ class Requirements:
                 shapes.add(
                     room_for(loops[op], shape_of(op.result)).shape if op in loops else shape_of(op.result)
                 )
+                if isinstance(op, tensor.Matmul):
+                    longest = lets | ({loops[op].length: loops[op].limit} if op in loops else {})
+                    sides = (*shape_of(op.left)[-2:], shape_of(op.right)[-1])
+                    self.products.append(tuple(expr.substitute(side, longest) for side in sides))
             elif isinstance(op, Loop):
                 shapes.add((op.count, _SEGMENT_ELEMENTS))
         whole = expr.substitute(expr.every(*conditions), lets)

@@ -19,6 +19,18 @@ from ascdsl.symbolic.expr import evaluate, symbols
 
 # (rows, row length), around a block, a repeat, 255 repeats and the number of cores.
 _AWKWARD = ((49, 100), (1, 1), (257, 7), (3, 64), (1, 7), (11, 1000), (12, 2049), (2, 4096), (0, 5), (3, 0))
+# (rows, terms, columns) of a matrix product. No two sides are equal, so that none can stand for another.
+_PRODUCTS = (
+    (49, 100, 70),
+    (3, 0, 5),
+    (1, 300, 530),
+    (32, 512, 64),  # whole fractals
+    (530, 600, 790),  # several tiles, and a tail, on every axis
+    (5, 9000, 19),  # so few tiles that the cores share the terms
+    (2, 70001, 3),  # rows that lie further apart than an instruction can step
+    (3, 2, 70001),
+)
+_MOST_PRODUCTS = 3  # of a kernel, that get those shapes
 _FLOATS = (0.5, 0.9, 0.25, 0.75)  # fit for an epsilon, a probability, a decay or a scale
 _INTEGERS = (3, 1, 2, 7)
 _WIDE = (3, 2**32 + 1, 2, -(2**40) - 7)
@@ -75,6 +87,22 @@ class Shapes:
         return (
             distinct(found) if self.extents or self.variant.strides.keys() - self.given.keys() else found[:1]
         )
+
+    def for_products(self) -> list[Numbers]:
+        """A fixed list for each matrix product. The extents that are none of its sides stay small."""
+        found = []
+        for sides in list(dict.fromkeys(self.requirements.products))[:_MOST_PRODUCTS]:
+            for turn, lengths in enumerate(_PRODUCTS):
+                wanted: dict[str, int] = {}
+                for side, length in zip(sides, lengths, strict=True):
+                    if names := sorted(symbols(side) & set(self.extents) - wanted.keys()):
+                        wanted |= dict.fromkeys(names, 1)
+                        unit = evaluate(side, dict.fromkeys(symbols(side), 1) | self.given)
+                        wanted[names[-1]] = -(-length // max(int(unit), 1))
+                others = {name: 2 + (turn + index) % 2 for index, name in enumerate(self.extents)}
+                if wanted and (numbers := self._accepted(others | wanted, turn, LARGEST // 2)) is not None:
+                    found.append(numbers)
+        return distinct(found)
 
     @cached_property
     def reach(self) -> Reach:

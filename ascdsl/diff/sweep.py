@@ -47,7 +47,8 @@ def sweep(
     Each of a kernel's `parts` variants looks for all of its tasks; they share out the rest of the work.
     """
     shapes = Shapes(variant, given or {}, seed * parts + part)
-    first, *small = shapes.awkward()
+    products = shapes.for_products()
+    first, *small = products[:1] + shapes.awkward()
     plain = "normal" if set(ranges_for(variant, first).values()) <= {"any"} else "domain"
     others = [kind for kind in KINDS if kind not in (plain, "domain")]
     chosen = [(first, kind, 0) for kind in (plain, *others)]
@@ -55,9 +56,14 @@ def sweep(
     for turn, numbers in enumerate(small, part):
         chosen += [(numbers, plain, 0), (numbers, others[-turn % len(others)], 0)][:each]
     if shapes.least > LARGEST // 10:
-        small, chosen = [], [(first, plain, 0), (first, "special", 0)]
-    for_tasks, for_loops = shapes.covering([first, *small])
-    chosen += [(numbers, plain, 0) for numbers in for_tasks]
+        small, chosen, products = [], [(first, plain, 0), (first, "special", 0)], []
+    for_tasks, for_loops = shapes.covering([first, *small, *products])
+    chosen += [(numbers, plain, 0) for numbers in products[1:] + for_tasks]
+    if products:  # halves add exactly, so one wrong term shows among however many
+        chosen += [(numbers, "ties", 0) for numbers in products[1:] + for_tasks]
+        chosen += [
+            (numbers, "special", 0) for numbers in products[1:] if shapes.cost(numbers) < _SECONDS / 20
+        ]
     hard = islice(cycle(_HARD), 3 * part, None)
     chosen += [(numbers, *next(hard)) for numbers in for_tasks if shapes.cost(numbers) < _SECONDS / 40]
     extras = [(numbers, plain, 0) for numbers in distinct(for_loops[part::parts] + for_loops)]

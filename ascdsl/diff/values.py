@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.random import Generator
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from ascdsl.api.invocation import Invocation
 from ascdsl.api.variant import EXTENTS, SIZES, Variant
@@ -119,6 +119,7 @@ class _Kernel:
         self.distinct: set[SSAValue] = set()
         self.ascending: set[SSAValue] = set()  # the tables that are searched
         self.offsets: dict[SSAValue, Source] = {}
+        self.multiplied: dict[SSAValue, int] = {}  # for what feeds a product, the shorter side of its result
         host = Reference(variant.ir, numbers, {})
         if variant.level == "tensor":
             self._study_maths(variant.ir, host)
@@ -136,6 +137,10 @@ class _Kernel:
                 host.numbers |= {op.var: 0, op.start: 0, op.length: rows // max(host.number(op.count), 1)}
             elif isinstance(op, tensor.Constant):
                 self.constants.append(host.number(op.value))
+            elif isinstance(op, tensor.Matmul):
+                for source in _inputs_of(op):
+                    side = min(host.shape(op.result)[-2:])
+                    self.multiplied[source] = min(side, self.multiplied.get(source, side))
             elif isinstance(op, tensor.Search):
                 table = op.table
                 while isinstance(source := producer(table), tensor.Read | tensor.Cast | tensor.View):
@@ -159,6 +164,16 @@ class _Kernel:
             if isinstance(op, flow.Read) or (isinstance(op, tile.Access) and op.rows is not None):
                 self.rows[op.operands[-1]] = min(updated)
                 self.distinct.add(op.operands[-1])
+
+
+def _inputs_of(op: Operation) -> set[SSAValue]:
+    """The tensors from which it is computed."""
+    seen, waiting = set[SSAValue](), list(op.operands)
+    while waiting:
+        if (value := waiting.pop()) not in seen:
+            seen.add(value)
+            waiting += value.owner.operands if isinstance(value.owner, Operation) else ()
+    return {value for value in seen if flow.role_of(value)}
 
 
 def _normal(count: int, random: Generator) -> Array:
@@ -213,6 +228,11 @@ def _floats(case: Case, kernel: _Kernel, op: flow.Tensor, shape: Shape, random: 
             return _normal(count, random) + 1000
         case "extreme":
             return _extreme(count, random, dtype)
+        case "special" if op.result in kernel.multiplied:  # each spoils a whole row or column of the result
+            share = (0.3 + kernel.multiplied[op.result] / 10) / max(count, 1)
+            return _sprinkled(
+                _normal(count, random), np.array([math.nan, math.inf, -math.inf]), share, random
+            )
         case "special":
             return _special(shape, case.seed, random)
         case "ties":
