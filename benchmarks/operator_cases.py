@@ -419,4 +419,37 @@ def own_inputs(
         ("engram_gate_fusion", engram + [floats(batch, 4 * width, 6)] * is_odd, convolution),
         ("moe_re_routing", [floats(tokens, width, dtype=narrow.dtype), counts, *scales], {}),
         ("moe_finalize_routing", routed, {"drop_pad_mode": 1 if is_odd else 3}),
+        *_own_products(min(batch * channels, 2048), min(width, 4096), 2 * channels, dtype, is_odd),
+    ]
+
+
+def _own_products(
+    rows: int, terms: int, columns: int, dtype: str, is_odd: bool
+) -> list[tuple[str, list[Input | None], dict[str, Any]]]:
+    def integers(*shape: int) -> Input:
+        return Input(shape, "i8", (-128, 127))
+
+    def scales(*shape: int, dtype: str = "f32") -> Input:
+        return Input(shape, dtype, (0.001, 0.01))
+
+    narrow = "f16" if dtype == "f32" else dtype
+    q, weight, groups = integers(rows, terms), integers(terms, columns), [rows // 5, rows // 5, rows]
+    by_token = [None, scales(rows), Input((columns,), "i32", (-999, 999))] * is_odd
+    shifts = [Input((columns,), each, (-1, 1)) for each in (narrow, "f32")] * is_odd
+    few_rows = Input((min(rows, 16), terms), narrow, (-1, 1))
+    experts = (3, columns, terms) if is_odd else (3, terms, columns)
+    grouped = [(rows, terms), experts, *[(3, columns)] * is_odd]
+    return [
+        ("quant_matmul", [q, weight, scales(columns), *by_token], {"output_dtype": narrow}),
+        ("weight_quant_batch_matmul", [few_rows, weight, scales(columns, dtype=narrow), *shifts], {}),
+        (
+            "grouped_matmul",
+            [Input(shape, dtype, (-1, 1)) for shape in grouped],
+            {"group_list": groups, "transpose_weight": is_odd},
+        ),
+        (
+            "grouped_matmul_swiglu_quant",
+            [q, integers(3, terms, columns), scales(3, columns), scales(rows)],
+            {"group_list": groups},
+        ),
     ]

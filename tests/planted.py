@@ -11,7 +11,7 @@ from ascdsl.dialects.builder import TensorBuilder
 from ascdsl.diff import sweep
 from ascdsl.diff.report import Session
 from ascdsl.dtypes import FLOATS
-from ascdsl.symbolic.expr import minimum, real
+from ascdsl.symbolic.expr import maximum, minimum, real
 
 OUTCOMES = FAILED, UNJUDGED, HARMLESS, PASSED = "failed", "could not judge", "changed nothing", "passed"
 
@@ -70,6 +70,22 @@ def wrong_pass(fault, turn):
             store.operands[len(store.operands) - 1] = build.cast(spoilt, dtype_of(value))
 
     return Wrong
+
+
+class LoseLastTerm(ModulePass):
+    """Of each matrix product. Unlike the other faults, it gives the vector cores no work."""
+
+    name = "lose-last-term"
+    before = "decompose"
+
+    def apply(self, ctx, module):
+        for op in [op for op in module.walk() if isinstance(op, tensor.Matmul)]:
+            for side, (value, axis) in enumerate(((op.left, -1), (op.right, -2))):
+                shape = list(shape_of(value))
+                shape[axis] = maximum(shape[axis] - 1, 0)
+                whole = {"starts": (0,) * len(shape), "steps": (1,) * len(shape)}
+                shorter = tensor.Slice(value, type=value_type(dtype_of(value), shape), **whole)
+                op.operands[side] = TensorBuilder(op).add(shorter).result
 
 
 def outcome(source, kernel, fault, turn=0, **given):

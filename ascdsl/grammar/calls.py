@@ -38,14 +38,20 @@ OTHER_NAMES = {
     "gather": "take_along_axis", "index_select": "take", "scatter_add": "scatter",
     "permute": "transpose", "expand": "broadcast_to",
 }  # fmt: skip
+_PRODUCTS = {
+    **dict.fromkeys(("matmul", "dot", "mm", "bmm", "mv"), "a matrix product as a @ b"),
+    **dict.fromkeys(("tensordot", "inner"), 'such a product as einsum("mk,nk->mn", a, b)'),
+    "linear": "x @ transpose(weight) + bias",
+    "outer": "a[:, None] * b",
+}
 
 
 def hint_for(name: str, others: Iterable[str]) -> str:
     """The end of the message about an unknown function."""
     if name == "range":
         return "; it stands only in a for loop, and iota(N) is a tensor of the same numbers"
-    if name in ("matmul", "dot", "mm", "bmm", "linear"):
-        return "; a matrix product is written a @ b"
+    if name in _PRODUCTS:
+        return f"; write {_PRODUCTS[name]}"
     return did_you_mean(OTHER_NAMES.get(name, name), [*BUILTINS, *others])
 
 
@@ -56,6 +62,8 @@ def call_builtin(b: Emitter, call: syntax.Application, values: Sequence[Value]) 
         raise Mistake(
             f"{name} reduces one tensor, and takes its axis by keyword: {name}(x, axis=0){pairwise}"
         )
+    if name == "einsum" and len(values) != 3:
+        raise Mistake(products.EINSUM_USAGE)
     return BUILTINS[name](b, **match_arguments(call, values, *_parameters(name)))
 
 

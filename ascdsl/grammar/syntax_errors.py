@@ -20,8 +20,8 @@ _STRINGS = (
 _IMPORTS = 'an import goes at the top of the file, as in import "norms.asc"'
 # What people carry over from Python and C++.
 _HABITS = {
-    ".": "there are no attributes or methods: write exp(x) or sum(x), and name extents in the signature",
-    "@": "there are no decorators, and '@' stands between the operands of a matrix product",
+    ".": "there are no attributes or methods: write exp(x) or transpose(x); the signature names extents",
+    "@": "'@' stands only between two operands, as in a = a @ b; there are no decorators",
     "\\": _CONTINUE,
     **dict.fromkeys(("?", "if"), "choose between values with where(condition, a, b)"),
     "is": "ask for an optional tensor with '== None' or '!= None'",
@@ -29,7 +29,8 @@ _HABITS = {
     "def": "a definition starts with 'kernel' or 'fn'",
     **dict.fromkeys(("and", "or", "not", "!", "&&", "||"), _LOGIC),
     **dict.fromkeys(("for", "while"), _LOOPS),
-    **dict.fromkeys(('"', "'"), _STRINGS),
+    '"': "it is never closed on its line",
+    "'": f"use double quotes; {_STRINGS}",
     **dict.fromkeys(("import", "from"), _IMPORTS),
 }
 _LOOKALIKES = {"\u3002": ".", "\u3001": ",", "\u3010": "[", "\u3011": "]", "\u2212": "-", "\u2013": "-"}

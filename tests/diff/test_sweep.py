@@ -99,3 +99,14 @@ def test_values_include_the_kernels_own_constants():
         "kernel k(x: f32[M, K], m: f16[M]) -> (y: f32[M, K]) { y, _ = adjust_softmax_res(x, m, 0x7C01, 0) }"
     )
     assert 0x7C01 in Case(variant, {"M": 49, "K": 2}, "ties").call().inputs["m"].view(np.uint16)
+
+
+def test_a_product_gets_the_shapes_that_matter_and_results_to_judge():
+    variant = variant_of("kernel k(a: f16[M, K], b: f16[K, N]) -> (y: f32[M, N]) { y = a @ b }")
+    cases, tiling = sweep(variant), TilingFunction(variant.lowered())
+    shapes = {tuple(map(case.numbers.get, "MKN")) for case in cases}
+    for wanted in ("M == 1 < K", "K == 0 < M * N", "K > 65535 > M > 1", "N > 65535", "min(M, K, N) > 512"):
+        assert any(eval(wanted, dict(zip("MKN", shape, strict=True))) for shape in shapes), wanted
+    assert {run.task for case in cases for run in tiling(case.numbers).runs} == set(variant.lowered().tasks)
+    special = Case(variant, {"M": 49, "K": 100, "N": 70}, "special").call()
+    assert 0.5 < np.isfinite(special.run(variant.runner("reference"))["y"]).mean() < 1

@@ -103,3 +103,31 @@ def test_special_values_must_match(y):
 def test_a_row_written_twice_keeps_the_last_value(table, ok):
     inputs = {"t": f32([0, 0, 0]), "i": np.array([0, 0, 2], np.int32), "r": f32([1, 2, 3])}
     assert passes("(inout t: f32[R], i: i32[N], r: f32[N])", "t[i] = r", table, **inputs) == ok
+
+
+PRODUCT = "(a: f32[K], b: f32[K]) -> (y: f32[])", "y = a @ b"
+
+
+@pytest.mark.parametrize(("error", "ok"), [(5e-6, True), (2e-5, False), (2**-11, False)])
+def test_a_product_is_held_to_the_magnitude_of_its_terms(error, ok):
+    a, b = f32(RANDOM.standard_normal((2, 100)))
+    assert passes(*PRODUCT, a @ b + error * (np.abs(a) @ np.abs(b)), a=a, b=b) == ok
+
+
+@pytest.mark.parametrize(("unit", "is_exact"), [(1, True), (0.5, True), (0.1, False), (4097, False)])
+def test_a_product_of_small_halves_is_exact(unit, is_exact):
+    a, b = f32(RANDOM.integers(1, 4, (2, 1000)) * unit)
+    right = f32(a.astype(float) @ b)
+    assert passes(*PRODUCT, right, a=a, b=b)
+    assert passes(*PRODUCT, np.nextafter(right, f32(0)), a=a, b=b) != is_exact
+
+
+def test_a_product_of_i8_is_exact():
+    a, arguments = np.full(9999, 127, np.int8), ("(a: i8[K]) -> (y: i32[])", "y = a @ a")
+    assert [passes(*arguments, 9999 * 127**2 + error, a=a) for error in (-1, 0, 1)] == [False, True, False]
+
+
+@pytest.mark.parametrize(("b", "right"), [([1, 1], "inf"), ([0, 1], "nan"), ([-1, 1], "-inf")])
+def test_an_infinity_in_a_product(b, right):
+    results = ("inf", "-inf", "nan", "0")
+    assert [y for y in results if passes(*PRODUCT, float(y), a=f32([inf, 1]), b=f32(b))] == [right]

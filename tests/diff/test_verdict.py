@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from planted import FAILED, FAULTS, HARMLESS, outcome
+from planted import FAILED, FAULTS, HARMLESS, LoseLastTerm, outcome
 
 import ascdsl
-from ascdsl.diff import Case, Expectation, check
+from ascdsl.diff import Case, Expectation, check, sweep
 
 SOURCE = """
 kernel entropy(p: f32[M, N], t: f32[M, N]) -> (y: f32[M]) {
@@ -23,6 +23,7 @@ kernel sorted_norms(x: f32[M, N]) -> (y: f32[M, N]) {
     require N % 8 == 0
     y = sort(two(two(two(two(two(two(two(x))))))))
 }
+kernel product(a: f16[M, K], b: f16[K, N]) -> (y: f16[M, N]) { y = a @ b }
 kernel total(x: f32[M, N]) -> (y: f32[M]) { y = sum(x, axis=1) }
 kernel hidden(x: f32[N]) -> (y: f32[N], z: f32[]) { y = x; z = log(-1 - sum(x * x)) }
 kernel noise(x: f32[N]) -> (y: f32[N]) { y = exp(x) * exp(-x) - 1 }
@@ -40,6 +41,16 @@ def diff(cli, tmp_path):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_planted_fault_fails(fault):
     assert outcome(SOURCE, "entropy", fault, M=9, N=1000) == FAILED
+
+
+def test_a_planted_fault_in_a_product_fails():
+    assert outcome(SOURCE, "product", "scale by 1.001", M=9, K=100, N=30) == FAILED
+
+
+def test_one_lost_term_of_a_long_product_fails():
+    variant = ascdsl.loads(SOURCE, plugins=[LoseLastTerm])["product"].variant({})
+    long = [case for case in sweep(variant) if case.numbers["K"] > 65535]
+    assert not all(check(case.call(), ["numpy"])[0].ok for case in long)
 
 
 def test_a_fault_that_changes_nothing_is_told_apart():

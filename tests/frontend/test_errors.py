@@ -54,7 +54,6 @@ def test_an_error_shows_its_place():
     y = x * [1, 2] ==> not a list of 2 values; stack([...]) makes a tensor of a list
     y = [x, x][2] ==> index 2 is out of range for a list of 2 values
     y = x ^ 2 ==> a power is written '**'
-    y = x @ x ==> there is no matrix product
     y = x + \\ ==> to continue a statement on the next line, put it in parentheses
     y = gelu(x, approximate="tanh") ==> there are no strings
     // note ==> comments start with '#'
@@ -217,6 +216,67 @@ def test_statement(statement, message):
 
 
 @pytest.mark.parametrize(
+    ("value", "message"),
+    rows("""
+    h @ w ==> the operands of '@' must have one type, of f16, bf16, f32 or i8, not f16 and f32; cast the right
+    (h * 2) @ f16(w) ==> cast the left one with f16(), as arithmetic on 16-bit floats gives f32
+    h @ bf16(w) ==> not f16 and bf16; cast the right one with f16()
+    x @ i8(w) ==> not f32 and i8; cast the right one with f32()
+    (x > 0) @ (w > 0) ==> not bool and bool; cast both with i8()
+    u8(x) @ i8(w) ==> not u8 and i8; cast both with f16(), which holds every byte exactly
+    (i8(x) - 1) @ i8(w) ==> cast the left one with i8() if the values fit, or else both with f32()
+    i64(x) @ i32(w) ==> not i64 and i32; cast both with i8() if the values fit
+    x @ 2 ==> '@' multiplies two tensors, not a constant integer; to scale by a number, use '*'
+    None @ x ==> '@' multiplies two tensors, not None
+    x @ sum(w) ==> '@' takes tensors with at least one axis; to scale by a number, use '*'
+    x @ x ==> in [M, N] @ [M, N], the summed axes N and M differ; to sum along the last axis of both
+    w @ t[0, 0] ==> in [N, K] @ [N], the summed axes K and N differ; to sum along the rows of the left one
+    w @ x ==> the summed axes K and M differ; if they are always equal, first require K == M
+    x[:, :3] @ w[:4] ==> the summed axes 3 and 4 differ; slice or pad one of them
+    t @ stack([w, w]) ==> in [B, M, N] @ [2, N, K], the batches [B] and [2] do not broadcast; they are matched
+    i8(x[0, :131072]) @ i8(w[:131072]) ==> sums at most 131,071 terms, or i32 might overflow; add up
+    x; v @= w ==> '@' stands only between two operands, as in a = a @ b
+    x @ w.T ==> there are no attributes or methods: write exp(x) or transpose(x)
+    matmul(x, w) ==> unknown function 'matmul'; write a matrix product as a @ b
+    dot(x, w) ==> write a matrix product as a @ b
+    linear(x, w) ==> write x @ transpose(weight) + bias
+    outer(x[0], w[0]) ==> write a[:, None] * b
+    tensordot(x, w) ==> write such a product as einsum("mk,nk->mn", a, b)
+    einsum("mn->m", x) ==> einsum takes an equation and two operands, as in einsum("mk,kn->mn", a, b)
+    einsum("mn,nk,jk->mj", x, w, w) ==> einsum takes an equation and two operands
+    einsum("mn,nk,jk->mj", x, w) ==> einsum takes an equation and two operands
+    einsum(x, w, "mn,nk->mk") ==> einsum takes an equation and two operands
+    einsum('mn,nk->mk', x, w) ==> use double quotes
+    einsum("mn,nk->mk, x, w) ==> unexpected '"'; it is never closed on its line
+    "mn,nk->mk" ==> there are no strings but an import's "path" and einsum's "equation"
+    exp("mn") ==> must be a tensor or a number, not a string
+    einsum("mn,nk", x, w) ==> the equation must name the result's axes after '->', as in "mk,kn->mn"
+    einsum("m1,1k->mk", x, w) ==> each axis of an equation is one letter
+    einsum("m...,nk->mk", x, w) ==> '...' stands only in front of a term
+    einsum("mn,nk->mk", h, w) ==> the operands of einsum must have one type
+    einsum("mn,->mn", x, 2) ==> einsum multiplies two tensors, not a constant integer
+    einsum("mn,nk->mk", t, w) ==> 'mn' does not fit an operand of 3 axes; write one letter for each, or '...'
+    einsum("...mn,nk->mk", x[0], w) ==> '...mn' does not fit an operand of 1 axis
+    einsum("...mn,nk->mk", t, w) ==> the result must keep the axes of '...'; write '...mk'
+    einsum("mn,kn->mk", x, w) ==> the axis 'n' is both N and K; if they are always equal, first require N == K
+    einsum("mn,nk->mk", x[:, :1], w) ==> the axis 'n' is both 1 and N; a summed axis never stretches
+    einsum("...n,...k->...nk", x, w) ==> the axis of '...' is both M and N
+    einsum("mn,nk->mm", x, w) ==> 'mm' repeats an axis; einsum takes no diagonals
+    einsum("mn,nk->mj", x, w) ==> the axis 'j' stands only once in the equation; no operand has it
+    einsum("mn,nk->m", x, w) ==> the axis 'k' stands only once in the equation; to sum along it in one operand
+    """),
+)
+def test_product(value, message):
+    header = "kernel k(x: f32[M, N], h: f16[M, N], w: f32[N, K], t: f32[B, M, N]) -> (y: f32[]) {"
+    assert message in refusal(f"{header}\nv = {value}\n}}")
+
+
+def test_the_requirement_that_a_product_asks_for_mends_it():
+    source = "kernel k(a: f32[K], b: f32[L]) -> (y: f32[]) { require K == L; y = a @ b }"
+    assert ascdsl.loads(source, "reference")["k"](np.float32([1, 2]), np.float32([3, 4])) == 11
+
+
+@pytest.mark.parametrize(
     ("source", "message"),
     rows("""
     # nothing ==> a.asc: there is no kernel here
@@ -308,6 +368,7 @@ def test_an_unknown_kernel():
     v = argmax(x, axis=0) ==> argmax of an empty axis has no value: M must not be 0
     v = dropout(x, x > 0, s) ==> keep_prob must be in (0, 1] (s = 2.0)
     v = unpack_bits(u8(x), 9 * N) ==> a mask row of N bytes must hold 9 * N bits
+    w = i8(iota(30000 * N)); v = w @ w ==> a product of i8 sums at most 131,071 terms
     v = iota(N) < N * 10 ** 9 ==> 1000000000 * N must fit in i32
     """),
 )

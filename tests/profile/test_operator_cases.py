@@ -53,6 +53,10 @@ def test_cases_that_are_left_out_or_unlike_are_named_with_their_reasons(benchmar
         "transpose",
         "strided_slice",
         "cummin",
+        "quant_matmul",
+        "weight_quant_batch_matmul",
+        "grouped_matmul",
+        "grouped_matmul_swiglu_quant",
     ],
 )
 @pytest.mark.parametrize("is_odd", [False, True])
