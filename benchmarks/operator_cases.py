@@ -435,7 +435,7 @@ def _own_products(
     narrow = "f16" if dtype == "f32" else dtype
     q, weight, groups = integers(rows, terms), integers(terms, columns), [rows // 5, rows // 5, rows]
     by_token = [None, scales(rows), Input((columns,), "i32", (-999, 999))] * is_odd
-    shifts = [Input((columns,), each, (-1, 1)) for each in (narrow, "f32")] * is_odd
+    shifts = [Input((columns,), each, (-0.1, 0.1)) for each in (narrow, "f32")] * is_odd
     few_rows = Input((min(rows, 16), terms), narrow, (-1, 1))
     experts = (3, columns, terms) if is_odd else (3, terms, columns)
     grouped = [(rows, terms), experts, *[(3, columns)] * is_odd]

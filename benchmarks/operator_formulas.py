@@ -239,8 +239,10 @@ def quant_matmul(x1, x2, scale, offset=None, pertoken_scale=None, bias=None, **_
 
 
 def weight_quant_batch_matmul(x, weight, scale, offset=None, bias=None, *, T):
+    """The benchmark dequantises in the type of `x`, so its exact run rounds no weight."""
+
     def rounded(values):
-        return values.astype(NUMPY_TYPES[T]).astype(x.dtype)
+        return values if x.dtype == np.float64 else values.astype(NUMPY_TYPES[T]).astype(x.dtype)
 
     w = weight.astype(x.dtype)
     y = x @ rounded((w if offset is None else rounded(w + offset)) * scale)

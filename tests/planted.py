@@ -61,7 +61,7 @@ def wrong_pass(fault, turn):
         before = "decompose"
 
         def apply(self, ctx, module):
-            stores = [op for op in module.walk() if isinstance(op, tensor.Write | tensor.Scatter)]
+            stores = [op for op in module.walk() if isinstance(op, tensor.Store)]
             store = stores[turn % len(stores)]
             build, value = TensorBuilder(store), store.operands[-1]
             spoilt = FAULTS[fault](build, value)
@@ -73,7 +73,7 @@ def wrong_pass(fault, turn):
 
 
 class LoseLastTerm(ModulePass):
-    """Of each matrix product. Unlike the other faults, it gives the vector cores no work."""
+    """Of each matrix product. Unlike the other faults, it adds no vector work."""
 
     name = "lose-last-term"
     before = "decompose"
