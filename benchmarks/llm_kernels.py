@@ -88,17 +88,21 @@ def estimate(kernel: ascdsl.Kernel, dtype: str, rows: int, width: int) -> Report
     return kernel.profile(**bindings(kernel, dtype, rows, width))
 
 
+def launches(report: Report) -> int:
+    return sum(not launch.is_phase for launch in report.launches)
+
+
 def row(kernel: ascdsl.Kernel, dtype: str) -> tuple[float, str, int, float, str, float, int, str]:
     prefill = estimate(kernel, dtype, *prefill_shape(kernel))
     decoding = [estimate(kernel, dtype, rows, WIDTH) for rows in range(1, 17)]
     return (
         prefill.time_us / prefill.floor_us,
         kernel.name,
-        len(prefill.launches),
+        launches(prefill),
         prefill.time_us,
         prefill.limit,
         max(report.time_us for report in decoding),
-        max(len(report.launches) for report in decoding),
+        max(map(launches, decoding)),
         tiling(prefill),
     )
 

@@ -12,7 +12,7 @@ from ascdsl.grammar.emitter import Emitter
 from ascdsl.grammar.source import Mistake
 from ascdsl.grammar.values import Scalar, Text, Value, describe
 from ascdsl.grammar.views import transposed
-from ascdsl.symbolic.expr import Int, le, product
+from ascdsl.symbolic.expr import Int, every, le, product, substitute
 
 MOST_I8_TERMS = 2**17 - 1  # so that no sum of products of -128 by -128 can overflow
 _SCALING = "to scale by a number, use '*'"
@@ -84,8 +84,11 @@ def _cast_for(left: str, right: str) -> str:
 def _product(b: Emitter, x: SSAValue, y: SSAValue) -> SSAValue:
     (*first, rows, depth), (*second, _, columns) = shape_of(x), shape_of(y)
     if dtype_of(x) == "i8":
+        depths = [depth]
+        if b.rows and b.rows.limit is not None:  # a segment may have no rows, or all
+            depths = [substitute(depth, {b.rows.loop.length: length}) for length in (0, b.rows.limit)]
         b.require(
-            le(depth, MOST_I8_TERMS),
+            every(*(le(each, MOST_I8_TERMS) for each in depths)),
             f"a product of i8 sums at most {MOST_I8_TERMS:,} terms, or i32 might overflow; "
             "add up the products of shorter slices",
         )

@@ -43,7 +43,7 @@ kernel dequantised(a: f16[M, K], b: i8[K, N], scale: f16[N]) -> (y: f32[M, N]) {
 kernel grouped(a: f16[M, K], b: f16[L, K, N], o: i32[E + 1], index: i32[E]) -> (y: f32[M, N]) {
     for e, rows in segments(o) { y[rows] = a[rows] @ b[index[e]] }
 }
-kernel gradients(a: f16[M, K], b: f16[M, N], o: i32[E + 1]) -> (y: f32[E, K, N]) {
+kernel gradients(a: i8[M, K], b: i8[M, N], o: i32[E + 1]) -> (y: i32[E, K, N]) {
     for e, rows in segments(o) { y[e] = transpose(a[rows]) @ b[rows] }
 }
 kernel powers(a: f32[5, 20], b: f32[20, 20], L: dim) -> (y: f32[5, 20]) {
@@ -261,9 +261,11 @@ def test_each_segment_picks_its_matrix():
 
 
 def test_a_segment_may_be_the_summed_axis():
-    a, b, o = whole(700, 21), whole(700, 37), np.int32([1, 2, 2, 19, 690])
+    a, b, o = whole(700, 21, dtype=i8), whole(700, 37, dtype=i8), np.int32([1, 2, 2, 19, 690])
     expected = [exact(a[start:end].T, b[start:end]) for start, end in pairwise(o)]
     assert_array_equal(run("gradients", a, b, o)[0], expected)
+    with pytest.raises(ascdsl.AscError, match="sums at most 131,071 terms"):
+        run("gradients", *whole(2, 2**17, 1, dtype=i8), o)
 
 
 @pytest.mark.parametrize("trips", [0, 3])
