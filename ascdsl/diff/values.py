@@ -138,9 +138,8 @@ class _Kernel:
             elif isinstance(op, tensor.Constant):
                 self.constants.append(host.number(op.value))
             elif isinstance(op, tensor.Matmul):
-                for source in _inputs_of(op):
-                    side = min(host.shape(op.result)[-2:])
-                    self.multiplied[source] = min(side, self.multiplied.get(source, side))
+                side = min(host.shape(op.result)[-2:])
+                self.multiplied |= {x: min(side, self.multiplied.get(x, side)) for x in _inputs_of(op)}
             elif isinstance(op, tensor.Search):
                 table = op.table
                 while isinstance(source := producer(table), tensor.Read | tensor.Cast | tensor.View):
