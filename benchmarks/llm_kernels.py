@@ -32,6 +32,9 @@ SPECIAL: dict[str, Extents] = {
     "apply_token_bitmask": lambda m, n: {"M": m, "V": n, "W": n // 32},
     "causal_conv": lambda m, n: {"M": m, "D": n, "B": 8 if m > 32 else m, "S": 1024},
     "check_drafts": lambda m, _: {"B": min(m, 256), "K": 3, "N": 3 * min(m, 256)},
+    "grouped_swiglu_quant": lambda m, n: {"M": m, "K": n, "H": n // 2, "E": 8},
+    "linear_w8a16": lambda m, n: {"M": m, "G": n // 128, "N": n},
+    "lora": lambda m, n: {"M": m, "K": n, "N": n, "R": 16, "L": 8, "B": 8 if m > 32 else m},
     "live_swiglu_quant": lambda m, n: {"M": m, "H": n, "E": 8},
     "moe_router": lambda m, _: {"M": m, "E": 256, "K": 8},
     "top_k_top_p": lambda m, n: {"M": m, "V": n, "K": min(n, 1024)},
@@ -85,17 +88,21 @@ def estimate(kernel: ascdsl.Kernel, dtype: str, rows: int, width: int) -> Report
     return kernel.profile(**bindings(kernel, dtype, rows, width))
 
 
+def launches(report: Report) -> int:
+    return sum(not launch.is_phase for launch in report.launches)
+
+
 def row(kernel: ascdsl.Kernel, dtype: str) -> tuple[float, str, int, float, str, float, int, str]:
     prefill = estimate(kernel, dtype, *prefill_shape(kernel))
     decoding = [estimate(kernel, dtype, rows, WIDTH) for rows in range(1, 17)]
     return (
         prefill.time_us / prefill.floor_us,
         kernel.name,
-        len(prefill.launches),
+        launches(prefill),
         prefill.time_us,
         prefill.limit,
         max(report.time_us for report in decoding),
-        max(len(report.launches) for report in decoding),
+        max(map(launches, decoding)),
         tiling(prefill),
     )
 
