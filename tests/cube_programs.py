@@ -33,6 +33,8 @@ LINES = {
     "summed": flag("M_FIX"),
     "store": "vec.Fixpipe %y, %c (rows=20, columns=40, pitch=40, strip_rows=32)",
 }
+ONES = "vec.Ones %a1 (strips=1, rows=20)"  # in place of the first 16 columns of a
+PRODUCT_WITH_ONES = np.where(np.arange(24) < 16, 1, A).astype(np.float32) @ B.astype(np.float32)
 TO_RING = LINES["store"].replace("%y", "%ring")
 # Each vector core passes on half of the rows.
 LOAD_HALF = "vec.load %half, %ring (at=[0, 400 * core()], length=1600)"

@@ -96,7 +96,7 @@ def has_product(kernel):
 
 
 def _cube_mutants(op):
-    if isinstance(op, cube.Zero):  # the bytes that it misses may hold an earlier tile's zeros
+    if isinstance(op, cube.Fill):  # the bytes that it misses may hold the same from an earlier tile
         return
     yield from (Mutant(op, field, None, -1) for field in ("rows", "columns", "k") if field in op.LIMITS)
     for index, operand in enumerate(op.operands):

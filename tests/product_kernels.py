@@ -10,6 +10,10 @@ kernel dequantised(a: f16[B, M, K], b: i8[B, K, N]) -> (y: f16[B, M, N]) { y = a
 kernel grouped(x: f16[M, K], w: f16[B, K, N], offsets: i32[B + 1], bias: f32[B, N]) -> (y: f16[M, N]) {
     for e, rows in segments(offsets) { y[rows] = x[rows] @ w[e] + bias[e] }
 }
+kernel gated(x: f16[M, K], w: f16[B, K, N], offsets: i32[B + 1], gate: f32[B, N]) -> (y: f16[M, N]) {
+    for e, rows in segments(offsets) { y[rows] = x[rows] @ w[e] * gate[e] }
+}
+kernel column_peaks(a: f16[M, K], b: f16[K, N]) -> (y: f32[N]) { y = max(a @ b, axis=0) }
 """
 # For each plan: the kernel, its vector cores and its extents.
 # A batch of small matrices makes the rings and the buffers wrap round.
@@ -18,7 +22,8 @@ PLANS = {
     "split": ("plain", 4, {"B": 1, "M": 9, "K": 40001, "N": 24}),
     "result ring": ("scaled", 2, {"B": 5, "M": 20, "K": 40, "N": 24}),
     "operand ring": ("dequantised", 2, {"B": 5, "M": 20, "K": 40, "N": 24}),
-    "result ring, segments": ("grouped", 2, {"B": 7, "M": 90, "K": 40, "N": 24}),
+    "segments": ("grouped", 2, {"B": 7, "M": 90, "K": 40, "N": 24}),
+    "result ring, segments": ("gated", 2, {"B": 7, "M": 90, "K": 40, "N": 24}),
 }
 
 

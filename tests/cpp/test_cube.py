@@ -7,7 +7,9 @@ import pytest
 from cube_programs import (
     GIVE,
     LINES,
+    ONES,
     PRODUCT,
+    PRODUCT_WITH_ONES,
     TAKE,
     TENSORS,
     A,
@@ -29,6 +31,7 @@ PAST_L0A = '%last = vec.buffer : f16 (memory="L0A", size=1024, address=64512)'
 # `case` chooses one of these: what the cube core does, and what the vector cores do.
 CASES = {
     "alone": (lines(), ""),
+    "ones": (lines(zero=f"{LINES['zero']}\n{ONES}"), ""),
     "through a slot": (GIVE, TAKE),
     "15 reports": reports_ahead(15),
     "16 reports": reports_ahead(16),
@@ -69,6 +72,10 @@ def run(case):
 @pytest.mark.parametrize("case", ["alone", "through a slot", "15 reports"])
 def test_a_product_by_hand(case):
     np.testing.assert_array_equal(run(case), PRODUCT)
+
+
+def test_ones():
+    np.testing.assert_array_equal(run("ones"), PRODUCT_WITH_ONES)
 
 
 @pytest.mark.parametrize(

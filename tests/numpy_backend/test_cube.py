@@ -6,7 +6,9 @@ from cube_programs import (
     GIVE,
     LINES,
     LOAD_HALF,
+    ONES,
     PRODUCT,
+    PRODUCT_WITH_ONES,
     STORE_HALF,
     TAKE,
     TENSORS,
@@ -41,6 +43,11 @@ def fault(*bodies, **options):
 
 def test_a_product_with_a_tail_on_every_axis():
     np.testing.assert_array_equal(result(lines()), PRODUCT)
+
+
+def test_ones_are_a_write_like_any_other():
+    assert fault(lines(load_a=f"{LINES['load_a']}\n{ONES}")).endswith("no MTE2 barrier lies between them")
+    np.testing.assert_array_equal(result(lines(zero=f"{LINES['zero']}\n{DRAIN}\n{ONES}")), PRODUCT_WITH_ONES)
 
 
 def test_the_right_operand_may_lie_with_k_along_its_rows():

@@ -119,9 +119,9 @@ VECTOR_PIPES = {"scalar", "vector", "load", "store"}
 @pytest.mark.parametrize(
     ("name", "extents", "kinds"),
     [
-        pytest.param("plain", "B=1 M=600 K=64 N=500", [["cube"]], id="cube only"),
-        pytest.param("scaled", "B=9 M=100 K=300 N=100", [["cube", "vector"]], id="mixed"),
-        pytest.param("plain", "B=1 M=9 K=40001 N=24", [["cube"], ["vector"]], id="two phases"),
+        pytest.param("plain", "B=1 M=600 K=64 N=512", [["cube"]], id="cube only"),
+        pytest.param("scaled", "B=9 M=100 K=256 N=128", [["cube", "vector"]], id="mixed"),
+        pytest.param("column_peaks", "M=300 K=64 N=128", [["cube"], ["vector"]], id="two phases"),
     ],
 )
 def test_a_product_shows_the_cubes_pipes_and_buffers(cli, tmp_path, name, extents, kinds):
