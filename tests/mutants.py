@@ -95,11 +95,23 @@ def has_product(kernel):
     return flow.CUBE in kernel.kinds_of_core
 
 
+def _holds_one_number(value):
+    """Then another offset into it reads the same."""
+    uses = [use for use in value.uses if isinstance(use.operation, cube.Work)]
+    writers = [use.operation for use in uses if use.index == 0]
+    return bool(writers) and all(
+        isinstance(op, cube.Fill) or (isinstance(op, cube.ToL0) and _holds_one_number(op.source))
+        for op in writers
+    )
+
+
 def _cube_mutants(op):
     if isinstance(op, cube.Fill):  # the bytes that it misses may hold the same from an earlier tile
         return
     yield from (Mutant(op, field, None, -1) for field in ("rows", "columns", "k") if field in op.LIMITS)
     for index, operand in enumerate(op.operands):
+        if index and _holds_one_number(operand):
+            continue
         memory = CUBE_CORE.memories.get(cube.memory_of(operand))
         yield Mutant(op, "at", index, memory.alignment // BYTES[dtype_of(operand)] if memory else 1)
 

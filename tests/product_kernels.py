@@ -13,7 +13,7 @@ kernel grouped(x: f16[M, K], w: f16[B, K, N], offsets: i32[B + 1], bias: f32[B, 
 kernel gated(x: f16[M, K], w: f16[B, K, N], offsets: i32[B + 1], gate: f32[B, N]) -> (y: f16[M, N]) {
     for e, rows in segments(offsets) { y[rows] = x[rows] @ w[e] * gate[e] }
 }
-kernel column_peaks(a: f16[M, K], b: f16[K, N]) -> (y: f32[N]) { y = max(a @ b, axis=0) }
+kernel integers(a: i8[M, K], b: i8[K, N]) -> (y: i32[M, N]) { y = a @ b }
 """
 # For each plan: the kernel, its vector cores and its extents.
 # A batch of small matrices makes the rings and the buffers wrap round.
@@ -28,9 +28,10 @@ PLANS = {
 
 
 def plan_of(tasks):
-    """The key in `PLANS` of the tasks that a call runs."""
+    """A name, as in `PLANS`, for the tasks that a call runs."""
     product = next(task for task in tasks if task.is_cube)
-    rings = [f"{ring} ring" for ring in ("result", "operand") if ring in product.variant]
+    kinds = [f"{ring} ring" for ring in ("result", "operand") if ring in product.variant]
+    kinds += ["realigned"] * ("realigned" in product.variant)
     is_split = any(task.why == SHARED_SUM for task in tasks)
     has_segments = any(isinstance(op, flow.Read) for op in walk(product.body))
-    return ", ".join(rings + ["split"] * is_split + ["segments"] * has_segments) or "alone"
+    return ", ".join(kinds + ["split"] * is_split + ["segments"] * has_segments) or "alone"

@@ -121,7 +121,7 @@ VECTOR_PIPES = {"scalar", "vector", "load", "store"}
     [
         pytest.param("plain", "B=1 M=600 K=64 N=512", [["cube"]], id="cube only"),
         pytest.param("scaled", "B=9 M=100 K=256 N=128", [["cube", "vector"]], id="mixed"),
-        pytest.param("column_peaks", "M=300 K=64 N=128", [["cube"], ["vector"]], id="two phases"),
+        pytest.param("integers", "M=9 K=40960 N=32", [["cube"], ["vector"]], id="two phases"),
     ],
 )
 def test_a_product_shows_the_cubes_pipes_and_buffers(cli, tmp_path, name, extents, kinds):
