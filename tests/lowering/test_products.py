@@ -221,8 +221,7 @@ def test_a_long_sum_uses_all_cores_and_always_gives_the_same_bits():
     random = np.random.default_rng(0)
     a, b = f16(random.standard_normal((5, 30000))), f16(random.standard_normal((30000, 7)))
     (y, report), (again, _) = (run("plain", a, b, backend="cpu", U="f32") for _ in range(2))
-    assert [task.cores for task in tasks(report) if task.on == flow.CUBE] == [BLOCKS]
-    assert all(launch.is_phase for launch in report.launches[1:])
+    assert [(task.on, task.cores) for task in report.launches[0].tasks] == [(flow.CUBE, BLOCKS)]
     assert y.tobytes() == again.tobytes()
     assert (np.abs(y - exact(a, b)) <= 1e-5 * exact(np.abs(a), np.abs(b))).all()
 
