@@ -238,7 +238,7 @@ def _strided_slice(x: Input, begin: list[int], end: list[int], strides: list[int
 
 def _along_axis(operator: str, inputs: list[Input], dim: int, reduce: str | None = None) -> Call:
     shapes = [_around(each.shape, dim) for each in inputs]
-    first, *others = ((*shape[: dim % len(shape)], *shape[dim % len(shape) + 1 :]) for shape, _, _ in inputs)
+    first, *others = ((*shape[: dim % len(shape)], *shape[dim % len(shape) + 1 :]) for shape, *_ in inputs)
     free = int(operator == "gather" and dim % len(inputs[0].shape) > 0)  # only its first axis may be shorter
     if any(first[free:] != other[free:] for other in others):
         raise AscError("operators.asc has no kernel for an index that is shorter along this axis")

@@ -4,18 +4,17 @@ python benchmarks/products.py
 """
 
 import time
-from pathlib import Path
 
 import numpy as np
 from tables import print_table
 
 import ascdsl
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
 SOURCE = """
 kernel plain<T: float>(a: T[M, K], b: T[K, N]) -> (y: T[M, N]) { y = a @ b }
 kernel transposed<T: float>(a: T[M, K], b: T[N, K]) -> (y: T[M, N]) { y = a @ swapaxes(b, 0, 1) }
 kernel batched<T: float>(a: T[B, M, K], b: T[B, K, N]) -> (y: T[B, M, N]) { y = a @ b }
+kernel rectified<T: float>(a: T[M, K], b: T[K, N]) -> (y: T[M, N]) { y = relu(a @ b) }
 kernel softmax_of<T: float>(a: T[M, K], b: T[K, N]) -> (y: T[M, N]) { y = softmax(a @ b) }
 """
 CASES = [
@@ -24,6 +23,7 @@ CASES = [
     ("plain", "f32", {"M": 2048, "K": 2048, "N": 2048}),
     ("plain", "f16", {"M": 1024, "K": 1024, "N": 1024}),
     ("plain", "f16", {"M": 1023, "K": 1023, "N": 1023}),
+    ("rectified", "f16", {"M": 1023, "K": 1023, "N": 1023}),
     ("transposed", "f16", {"M": 1, "K": 4096, "N": 151936}),
     ("plain", "f16", {"M": 64, "K": 1 << 20, "N": 64}),
     ("batched", "f16", {"B": 256, "M": 128, "K": 128, "N": 512}),
@@ -52,7 +52,7 @@ def main() -> None:
             )
         )
     print("All times are estimates from a model of a 910B2.\n")
-    print_table(["Kernel", "M x N x K", "Time us", "Of peak", "Over floor", "Limit"], rows)
+    print_table(["Kernel", "[B x] M x N x K", "Time us", "Of peak", "Over floor", "Limit"], rows)
 
     a = np.random.default_rng(0).standard_normal((1024, 1024), np.float32).astype(np.float16)
     start = time.process_time()
