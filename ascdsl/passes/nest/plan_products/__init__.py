@@ -16,7 +16,8 @@ product's plans runs, `when` the host has chosen it:
     }                                              ... and both nests as they were, when=not(w)
 
 `matching` finds a nest's iterators among a product's, `partners` the nests that may share its launch, and
-`sizes` writes the host code that chooses. See also `realigning` and `cube_only`.
+`sizes` writes the host code that chooses, on `dividing` and `estimating`. See also `realigning` and
+`cube_only`.
 """
 
 from collections.abc import Iterator

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 
 from ascdsl.dialects import cube, flow, segments
 from ascdsl.dialects.products import PanelAxis, Panels
-from ascdsl.passes.nest.plan_products.sizes import SPLIT_UNIT
+from ascdsl.passes.nest.plan_products.dividing import SPLIT_UNIT
 from ascdsl.passes.nest.tile.segments import rows_outside
 from ascdsl.passes.scope import Scope
 from ascdsl.symbolic.expr import (
