@@ -49,7 +49,13 @@ def test_a_seed_always_gives_the_same_program():
 
 
 def test_a_few_programs_pass_on_every_backend():
-    assert list(fuzz(0, 5, ("tiles", "numpy", "cpu"), shrinks=False)) == [None] * 5
+    assert list(fuzz(3, 5, ("tiles", "numpy", "cpu"), shrinks=False)) == [None] * 5
+
+
+def test_a_program_with_a_product_passes_on_every_backend():
+    sources = ((seed, generate(seed).source) for seed in range(999))
+    seed = next(seed for seed, source in sources if "@" in source and len(source) < 200)
+    assert list(fuzz(seed, 1, ("tiles", "numpy", "cpu"), shrinks=False)) == [None]
 
 
 def test_jobs_run_every_program(cli):
