@@ -198,3 +198,13 @@ def test_an_inout_is_read_with_a_step_after_a_store_to_its_end():
 
 def test_an_empty_last_axis_leaves_nothing_to_launch():
     assert variants(kernel("(x: f32[M, N, H]) -> (y: f32[M, N, H])", "y = x[:, ::-1]"), M=3, N=20, H=0) == []
+
+
+@pytest.mark.parametrize(("pitch", "reads_gaps"), [(1, False), (2, True), (3, True)])
+def test_a_pad_of_short_rows_that_overlap_in_memory_fills_none_of_their_elements(pitch, reads_gaps):
+    widths = [[0, 0], [1, 1], [2, 1]]
+    k = kernel("(x: strided f32[60, 84, 2]) -> (y: f32[60, 86, 5])", f"y = pad(x, {widths}, value=200)")
+    x = np.lib.stride_tricks.as_strided(numbers(60 * 300), (60, 84, 2), (4 * 300, 4 * pitch, 4))
+    np.testing.assert_array_equal(k(x), np.pad(x, widths, constant_values=200))
+    (variant,) = variants(k, x_stride0=300, x_stride1=pitch)
+    assert variant.endswith("with gaps") == reads_gaps

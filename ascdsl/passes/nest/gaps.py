@@ -18,7 +18,7 @@ from ascdsl.dialects.base import dtype_of
 from ascdsl.dialects.nest_builder import NestBuilder
 from ascdsl.dtypes import FLOATS
 from ascdsl.passes.nest.rewriting import clean_up
-from ascdsl.symbolic.expr import Int, call, every, le, lt, real, symbols
+from ascdsl.symbolic.expr import Int, call, every, le, lt, minimum, real, symbols
 
 FARTHEST_STEP = 200  # elements, at which a repeat's worth and its gaps still fit in a buffer
 FARTHEST_ROWS = 512  # elements, from which a gap costs more than a burst does
@@ -58,6 +58,7 @@ def with_gaps_between_rows(structure: Nest) -> tuple[Nest, Int] | None:
         if is_so:
             load.gaps = 2
             conditions += [_within(stride(load.at, axis), FARTHEST_ROWS) for axis in (rows, lane)]
+            conditions.append(_fills_spare_other_rows(load, rows, lane, structure.extents[lane]))
             _fill_row_ends(load, lane)
     clean_up(copy)
     return Nest(copy), every(*conditions)
@@ -65,6 +66,14 @@ def with_gaps_between_rows(structure: Nest) -> tuple[Nest, Int] | None:
 
 def _within(step: Int, most: int) -> Int:
     return every(lt(0, step), le(step, most))
+
+
+def _fills_spare_other_rows(load: nest.Load, rows: str, lane: str, length: Int) -> Int:
+    """Rows that overlap in memory do so on chip too, where a row outside the masks is filled."""
+    if not any(rows in symbols(position) for position, _ in load.masks):
+        return 1
+    read = minimum(length, *(limit for position, limit in load.masks if lane in symbols(position)))
+    return lt((read - 1) * stride(load.at, lane), stride(load.at, rows))
 
 
 def _is_spanned(structure: Nest, load: nest.Load) -> bool:
