@@ -7,7 +7,8 @@ and one instruction for each intrinsic, and core 0 is traced under qemu. It need
 g++-aarch64-linux-gnu and qemu-user.
 
 The shapes are those of llm_kernels.py at prefill, in f16 where there is a choice. What is executed is
-summed over a call's launches; other columns are the largest. Without --only, the whole gallery follows.
+summed over a call's launches; other columns are the largest. Without --only, the rest of the gallery
+follows, but for its matrix products: the proxy has no cube core.
 
 Beside three of the columns is what the profiler estimates from the IR, for the slowest core. If those drift
 from the proxy, `CodeSizes` in ascdsl/targets/costs.py no longer fits the printer.
@@ -25,6 +26,7 @@ from llm_kernels import EXAMPLES, bindings, prefill_shape
 from tables import print_table
 
 import ascdsl
+from ascdsl.dialects import flow
 from ascdsl.profile import Report, profile
 
 KERNELS = ("gelu", "rms_norm", "softmax", "add_rms_norm_quant", "group_norm", "rotary_half")
@@ -71,6 +73,12 @@ def measured(kernel: ascdsl.Kernel, given: Mapping[str, Any], fixed: Sequence[st
     variant = kernel.variant(values).specialised({name: values[name] for name in fixed})
     numbers = variant.numbers(values)
     return Result(measure(variant, numbers), profile(variant.lowered(), numbers))
+
+
+def has_product(kernel: ascdsl.Kernel) -> bool:
+    return (
+        flow.CUBE in kernel.variant(bindings(kernel, "f16", *prefill_shape(kernel))).lowered().kinds_of_core
+    )
 
 
 def row(name: str, result: Result) -> tuple[object, ...]:
@@ -140,6 +148,9 @@ def main(words: Sequence[str] | None = None) -> int:
     kernels = {name: kernel for file in files for name, kernel in ascdsl.load(file).items()}
     if unknown := set(options.only or ()) - kernels.keys():
         parser.error(f"there is no kernel {min(unknown)}")
+    kernels = {name: kernels[name] for name in options.only or kernels if not has_product(kernels[name])}
+    if left_out := set(options.only or ()) - kernels.keys():
+        parser.error(f"{min(left_out)} has a matrix product, and the proxy has no cube core")
 
     first = {n: measured(kernels[n], dict(options.given), options.fix) for n in options.only or KERNELS}
     print_table(HEADER, (row(*each) for each in first.items()))
