@@ -208,3 +208,17 @@ def test_a_pad_of_short_rows_that_overlap_in_memory_fills_none_of_their_elements
     np.testing.assert_array_equal(k(x), np.pad(x, widths, constant_values=200))
     (variant,) = variants(k, x_stride0=300, x_stride1=pitch)
     assert variant.endswith("with gaps") == reads_gaps
+
+
+def test_a_padded_i64_fits_beside_bits_and_a_transposed_store_of_bytes():
+    k = kernel(
+        "(x: bf16[K, M, N], i: i64[H], bits: u8[K, M, W]) -> (y: f32[K, M, H + 8], z: bool[M, H + 8, K])",
+        "v = pad(x[..., i32(i) & 7], [[0, 0], [0, 0], [3, 5]])\n"
+        "y = where(iota(H + 8) < K, v, 0)\n"
+        "z = transpose(where(unpack_bits(bits, H + 8), v, 1) < 0.5, [1, 2, 0])",
+    )
+    x, i = numbers((2, 3, 8)), np.arange(312)
+    y, z = k(x, i, np.full((2, 3, 40), 255, np.uint8))
+    v = np.pad(x[..., i & 7], [[0, 0], [0, 0], [3, 5]])
+    np.testing.assert_array_equal(y, np.where(np.arange(320) < 2, v, 0))
+    np.testing.assert_array_equal(z, np.transpose(v < 0.5, [1, 2, 0]))

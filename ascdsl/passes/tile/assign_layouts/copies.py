@@ -50,7 +50,7 @@ def layout_of_copy(standard: Standard, op: tile.Access) -> Layout:
         name = f"{name_of(op.operands[0])}_pitch"
         room = (
             standard.odd_pitch(name, room)
-            if axes.is_square
+            if axes.is_square and dtype_of(op.tile) != "i64"  # which only Gather rearranges
             else standard.cursor.let(name, align(room, per_block))
         )
     for axis in others:
