@@ -6,13 +6,13 @@ from typing import NamedTuple, cast
 
 from xdsl.ir import SSAValue
 
-from ascdsl.analysis.nests import stride
-from ascdsl.analysis.segments import at_most, is_ragged, loop_of, room_in, typical
+from ascdsl.analysis.nests import dense_address, stride
+from ascdsl.analysis.segments import at_length, at_most, is_ragged, loop_of, room_for
 from ascdsl.dialects import flow, nest
 from ascdsl.dialects.base import Shape, dtype_of
-from ascdsl.dialects.products import Product, inner_axis, product_in
+from ascdsl.dialects.products import inner_axis, product_in
 from ascdsl.dtypes import BYTES
-from ascdsl.symbolic.expr import Int, symbol
+from ascdsl.symbolic.expr import Int, ceildiv, maximum, symbol
 
 STEPS = 4  # through L0, for each load into L1; L1 then has room for two loads of both operands
 BIAS_BYTES = 16 << 10, 32 << 10  # at the top of L1, for its column of ones and for itself, with their padding
@@ -39,16 +39,6 @@ class Operand(NamedTuple):
         return stride(self.load.at, self.outer)
 
 
-def operands_of(op: Product, extents: dict[str, Int]) -> list[Operand]:
-    found = []
-    for side, (value, kept) in enumerate(zip(op.operands, (op.rows, op.columns), strict=True)):
-        inner = op.columns if side else op.along  # as suits a constant, or the rows that ones sum
-        if len(op.loads) == 2:
-            inner = inner_axis(op.loads[side], kept, op.along, extents)
-        found.append(Operand(value, bool(side), kept, op.along, inner))
-    return found
-
-
 def unit_of(dtype: str, sums_rows: bool, square: int, block: int) -> int:
     """What an operand's kept axis is rounded up to on chip. The chip transposes whole squares."""
     return max(square, block // BYTES[dtype]) if sums_rows else square
@@ -66,7 +56,12 @@ class Shapes:
         self.batches = tuple(axis for axis in extents if axis not in own)
         self.order = (*self.batches, *own)
         self.extents = [extents[axis] for axis in self.order]
-        self.operands = operands_of(op, extents)
+        self.operands: list[Operand] = []
+        for side, value in enumerate(op.operands):
+            inner = op.columns if side else op.along  # as suits a constant, or the rows that ones sum
+            if len(op.loads) == 2:
+                inner = inner_axis(op.loads[side], own[side], op.along, extents)
+            self.operands.append(Operand(value, bool(side), own[side], op.along, inner))
 
     def is_ragged(self, extent: Int) -> bool:
         return self.loop is not None and is_ragged(self.loop, extent)
@@ -83,9 +78,15 @@ class Shapes:
     @property
     def typical(self) -> list[Int]:
         """The extents, if all segments are equally long."""
-        return [typical(self.loop, extent) for extent in self.extents]
+        if self.loop is None:
+            return self.extents
+        mean = ceildiv(self.loop.limit, maximum(self.loop.count, 1))
+        return [maximum(at_length(self.loop, n, mean), 0) if self.is_ragged(n) else n for n in self.extents]
 
     def room(self) -> tuple[Shape, Int]:
         """The shape of a workspace tensor for all its results, and the address of one there."""
-        room = room_in(self.loop, tuple(self.extents[:-1]))
-        return room.shape, room.address(map(symbol, self.order[:-1]))
+        order, shape = self.order[:-1], tuple(self.extents[:-1])
+        if self.loop is None:
+            return shape, dense_address(order, dict(zip(order, shape, strict=True)))
+        room = room_for(self.loop, shape)
+        return room.shape, room.address(map(symbol, order))

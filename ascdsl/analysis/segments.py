@@ -18,7 +18,6 @@ from ascdsl.symbolic.expr import (
     Int,
     Symbol,
     call,
-    ceildiv,
     divide,
     from_polynomial,
     maximum,
@@ -119,13 +118,6 @@ def at_length(loop: Loop, extent: Int, length: Int) -> Int:
     return substitute(extent, dict.fromkeys(loop.names, 0) | {loop.length: length})
 
 
-def typical(loop: Loop | None, extent: Int) -> Int:
-    """If all segments are equally long."""
-    if loop is None or not is_ragged(loop, extent):
-        return extent
-    return maximum(at_length(loop, extent, ceildiv(loop.limit, maximum(loop.count, 1))), 0)
-
-
 def planned(loop: Loop, extent: Int) -> Int:
     """What the host chooses tiles for. Any segment may have more."""
     return maximum(at_length(loop, extent, loop.limit), at_length(loop, extent, 0), 1)
@@ -154,11 +146,6 @@ def room_for(loop: Loop, shape: Shape) -> Room:
     extents[along] = per_row * loop.limit + per_segment * loop.count
     starts[along] = per_row * symbol(loop.start) + per_segment * symbol(loop.var)
     return Room(tuple(extents), tuple(starts))
-
-
-def room_in(loop: Loop | None, shape: Shape) -> Room:
-    """Outside any loop, there is one value."""
-    return room_for(loop, shape) if loop else Room((1, *shape), (0,) * (1 + len(shape)))
 
 
 def own_range(loop: Loop, positions: Range) -> Range | None:

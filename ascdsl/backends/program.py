@@ -134,8 +134,7 @@ class TaskFunction:
 
     def __init__(self, task: flow.Task, describe: Describe, has_data: bool = True) -> None:
         writer = _Writer(describe, has_data)
-        for op in (op for op in walk(task.body) if isinstance(op, flow.Running)):
-            writer.lines.append(f"    r_{op.state} = {[0] * op.lag or 0}")
+        writer.lines += [f"    r_{op.var} = 0" for op in walk(task.body) if isinstance(op, flow.Running)]
         writer.block(task.body, 1)
         self.names = sorted(writer.used - writer.bound)
         self.function = writer.define(["visit", "read", "trips", "core", *map(_python.symbol, self.names)])
@@ -283,10 +282,8 @@ class _Writer:
         match op:
             case flow.Let():
                 return f"{var} = {text(op.value)}"
-            case flow.Running(function="earlier"):
-                return f"{var}, *r_{op.state} = *r_{op.state}, {text(op.value)}"
             case flow.Running():
-                return f"{var} = r_{op.state}; r_{op.state} = {op.function}(({var}, {text(op.value)}))"
+                return f"{var} = r_{op.var}; r_{op.var} = {op.function}(({var}, {text(op.value)}))"
             case flow.If():
                 return f"if {text(op.condition)}:"
             case flow.For():

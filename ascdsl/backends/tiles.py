@@ -81,12 +81,10 @@ def _describe(op: Op) -> Any:
         return shape_of(op.result), op.start, getattr(op, "first", 0)
     if isinstance(op, tile.Value):
         return shape_of(op.result), getattr(op, "value", 0)
-    if isinstance(op, products.Matrix):
-        runs = op.run, op.first, op.run_stride, op.table_at, op.table_step, op.runs
-        return shape_of(op.result), op.offset, op.pitch, op.strip, op.valid, runs
     if isinstance(op, products.CubeTile):
-        shape = shape_of(op.result) if op.results else ()
-        return shape, *(getattr(op, field, None) for field in ("offset", "pitch", "restart"))
+        return tuple(shape_of(op.result) if op.results else ()), *(
+            getattr(op, field, None) for field in ("offset", "pitch", "strip", "valid", "restart")
+        )
     return () if isinstance(op, flow.Yield | cube.CrossCoreFlag) else None
 
 
@@ -118,8 +116,6 @@ class _Core:
                 (self.block.send if isinstance(op, cube.CrossCoreSet) else self.block.receive)(
                     self.member, op.id
                 )
-            elif isinstance(op, products.Matrix):
-                self.values[op.result] = self.matrix(op, *fields)
             elif isinstance(op, products.CubeTile):
                 self.on_cube(op, *fields)
             elif isinstance(op, tile.Store):
@@ -134,38 +130,32 @@ class _Core:
         except IndexError:
             raise AscError(f"{op.name} is out of bounds", self.kernel.place(op.line)) from None
 
-    def matrix(
+    def on_cube(
         self,
-        op: products.Matrix,
-        shape: tuple[int, int],
+        op: Op,
+        shape: tuple[int, ...],
         offset: int,
         pitch: int,
         strip: int | None,
         valid: int,
-        runs: Any,
-    ) -> Array:
-        (rows, columns), exists = np.indices(shape), np.full(shape, bool(valid))
-        run, first, run_stride, table_at, table_step, limit = runs
-        if run is not None and valid:
-            number, rows = np.divmod(first + rows, run)
-            if op.table:
-                number = self.values[op.table][_not_negative(table_at + number * table_step)].astype(np.int64)
-                exists = (number >= 0) & (number < limit)
-            offset += number * run_stride
-        at = (
-            offset + rows * pitch + (columns if strip is None else columns // pitch * strip + columns % pitch)
-        )
-        result = np.zeros(shape)
-        result[exists] = self.values[op.tensor][_not_negative(at[exists])]
-        return result
-
-    def on_cube(self, op: Op, shape: tuple[int, ...], offset: int, pitch: int, restart: int) -> None:
+        restart: int,
+    ) -> None:
         given: tuple[Any, ...] = op, *(self.values[operand] for operand in op.operands)
         match given:
             case (products.Sums(),):
                 self.values[op.result] = np.zeros(shape, NUMPY_TYPES[dtype_of(op.result)])
             case (products.Filled(value=value),):
                 self.values[op.result] = np.full(shape, value, np.float64)
+            case products.Matrix(), memory:
+                rows, columns = np.indices(shape, sparse=True)
+                at = (
+                    offset
+                    + rows * pitch
+                    + (columns if strip is None else columns // pitch * strip + columns % pitch)
+                )
+                self.values[op.result] = (
+                    memory[_not_negative(at)].astype(np.float64) if valid else np.zeros(shape)
+                )
             case products.Multiply(transposed=turns), sums, *operands:
                 left, right = (each.T if turn else each for each, turn in zip(operands, turns, strict=True))
                 sums[...] = left @ right + (0 if restart else sums)

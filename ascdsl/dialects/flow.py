@@ -48,7 +48,6 @@ from ascdsl.targets.chip import VECTOR_CORES, Chip, Core
 
 FORMAT_VERSION = 1  # of saved IR; `dialects/migration.py` reads the earlier ones
 MAX_SLOTS = 2
-MOST_LAG = 8
 MOST_TRIPS = 2**30  # of the author's loops
 # What a kernel's `bindings` may say of a tensor.
 ABSENT, STRIDED = "None", "strided"
@@ -358,31 +357,14 @@ class Read(Binding):
 
 @op_definition
 class Running(Binding):
-    """Bind the `sum` or the `max` of 0 and of what `value` was each earlier time that the core came here.
-
-    Those that name one `counter` count together. `earlier` binds what it was `lag` times before, or else 0.
-    """
+    """Bind the `sum` or the `max` of 0 and of what `value` was each earlier time that the core came here."""
 
     name = "flow.running"
     value = Field[Int]()
     function = Field[str]("sum")
-    counter = Field[str]("")
-    lag = Field[int](0)
-
-    @property
-    def state(self) -> str:
-        """A name for what it keeps between visits."""
-        return self.counter or self.var
 
     def check(self) -> None:
-        self.expect(self.function in ("sum", "max", "earlier"), "the function is sum, max or earlier")
-        is_delay = self.function == "earlier"
-        self.expect(self.lag in (range(1, MOST_LAG + 1) if is_delay else [0]), "'earlier' has a small lag")
-        self.expect(
-            not self.counter or (self.counter.isascii() and self.counter.isidentifier()),
-            "a counter's name must be an identifier",
-        )
-        self.expect(not (self.counter and is_delay), "only a sum or a max has a counter")
+        self.expect(self.function in ("sum", "max"), "the function is sum or max")
 
 
 @op_definition

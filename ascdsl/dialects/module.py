@@ -11,7 +11,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 
-from ascdsl.dialects import cube, flow, lowered, migration, nest, products, segments, steps, tensor, tile, vec
+from ascdsl.dialects import cube, flow, lowered, migration, nest, products, segments, tensor, tile, vec
 from ascdsl.dialects.base import Illegal, Op, walk
 from ascdsl.dialects.nest_loops import check_nest
 from ascdsl.dialects.structure import check_kernel
@@ -26,7 +26,7 @@ def new_context() -> Context:
     context = Context()
     for dialect in (Builtin, flow.FLOW, tensor.TENSOR, nest.NEST, tile.TILE, vec.VEC):
         context.load_dialect(dialect)
-    for op in (*cube.OPS, *lowered.OPS, *products.OPS, *segments.OPS, *steps.OPS):
+    for op in (*cube.OPS, *lowered.OPS, *products.OPS, *segments.OPS):
         context.load_op(op)
     return context
 

@@ -99,8 +99,7 @@ class Generic(flow.RegionOp):
     why = Field[str]("")  # why it cannot be part of an earlier launch
     when = Field[Int](1)  # it runs only where this holds
     usual = Field[bool](False)  # only its usual variants are wanted, which surely fit
-    panels = Field[str]("")  # the `nest.panels` or `nest.steps` that it runs in
-    lags = Field[bool](False)  # it is in the second half of such a step
+    panels = Field[str]("")  # the `nest.panels` that it runs in
     segments = Field[str]("")  # the `nest.segments` that it runs in
     takes = Field[str]("each")  # which of those segments
     chunk_rows = Field[Int](0)  # a segment of up to so many rows is never long
@@ -310,9 +309,6 @@ class Load(Access):
 
     A `fresh` load instead sees what has been stored so far. Outside a variant, it may only read what an
     update is about to overwrite, as `expand-updates` shows.
-
-    With `run`, a product's operand has an index for every so many rows, as a paged cache does. Row r then
-    counts as `r // run` in `index_at`, and as `r % run` in `at`.
     """
 
     name = "nest.load"
@@ -324,7 +320,6 @@ class Load(Access):
     bits = Field[str]("")
     gaps = Field[int](0)  # as for `tile.load`
     strip = Field[Int | None](None)  # as for `tile.matrix`; only a product's operand has one
-    run = Field[Int | None](None)
     apart = Field[bool](False)  # no store of the kernel touches what it reads
     once = Field[bool](False)  # the kernel reads these bytes only here
     fresh = Field[bool](False)
@@ -338,8 +333,6 @@ class Load(Access):
         self.expect(self.bits in ("", "lsb", "msb"), "the bits come 'lsb' or 'msb' first")
         users = {use.operation.name for use in self.result.uses}
         self.expect(self.strip is None or users <= {"nest.product"}, "only a product can read by strips")
-        is_paged = self.index and self.strip is None and users <= {"nest.product"}
-        self.expect(self.run is None or is_paged, "only a product can read by runs, through an index")
         self.expect(not self.bits or not (self.index or self.masks), "bits are read with no index or mask")
         self.expect(
             isinstance(self.parent_op(), Generic | Loop), "must stand in a nest.generic or a nest.loop"

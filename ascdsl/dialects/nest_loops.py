@@ -5,7 +5,6 @@ from typing import cast
 from ascdsl.dialects import cube, flow, nest, products, segments
 from ascdsl.dialects.base import dtype_of, ops, walk
 from ascdsl.dialects.nest import Axes, axes_of, over
-from ascdsl.dialects.steps import Steps
 from ascdsl.symbolic.expr import divide, symbol, symbols
 
 
@@ -33,9 +32,7 @@ def check_nest(generic: nest.Generic) -> None:
     )
     if generic.crossing == "sorted":
         _check_sorted(generic)
-    generic.expect(
-        not generic.panels or products.panels_of(generic), "'panels' must name a nest.panels or a nest.steps"
-    )
+    generic.expect(not generic.panels or products.panels_of(generic), "'panels' must name a nest.panels")
     if (product := products.product_in(generic)) and generic.fused:
         _check_product(generic, product)
     generic.expect(
@@ -62,14 +59,7 @@ def _check_sorted(generic: nest.Generic) -> None:
 
 def _check_product(generic: nest.Generic, product: products.Product) -> None:
     legal, sums = {product, *(operand.owner for operand in product.operands)}, product.result
-    if isinstance(products.panels_of(generic), Steps):
-        for further in [op for op in ops(generic.body) if isinstance(op, products.Product)][1:]:
-            add = cast(nest.Map, further.result.get_user_of_unique_use())
-            is_added = isinstance(add, nest.Map) and (add.function, add.operands[0]) == ("add", sums)
-            agrees = (further.rows, further.columns) == (product.rows, product.columns)
-            further.expect(is_added and agrees, "must be added to the products before it")
-            legal, sums = legal | {further, add, *further.loads}, add.result
-    elif bias := products.bias_of(product):
+    if bias := products.bias_of(product):
         is_row = product.rows not in axes_of(bias.result) and divide(bias.at, symbol(product.columns))[0] == 1
         is_plain = bias.rows is None and not bias.masks and dtype_of(bias.result) in cube.Ones.TYPES
         bias.expect(is_row and is_plain, "a product's bias is a plain row of floats")

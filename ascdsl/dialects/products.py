@@ -10,14 +10,14 @@ from __future__ import annotations
 
 from typing import ClassVar, NamedTuple
 
-from xdsl.irdl import operand_def, opt_operand_def, result_def, traits_def
+from xdsl.irdl import operand_def, result_def, traits_def
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
 
 from ascdsl.dialects import cube, flow, nest
 from ascdsl.dialects.base import Field, Op, ValueType, Within, dtype_of, op_definition, ops, shape_of
 from ascdsl.dialects.nest import Axes, axes_of
-from ascdsl.dtypes import INTEGERS, SUMMED_IN
-from ascdsl.symbolic.expr import Int, constant, divide, symbol, symbols
+from ascdsl.dtypes import SUMMED_IN
+from ascdsl.symbolic.expr import Int, constant, divide, symbol
 
 RINGS = ("", "operand", "result")
 
@@ -67,9 +67,6 @@ class Product(nest.Value):
             if isinstance(load := operand.owner, nest.Load):
                 inner = inner_axis(load, kept, self.along, extents)
                 self.expect(inner, "an operand must have neighbours in memory")
-                paged = symbols(load.index_at) & {kept, self.along}
-                is_legal = not paged if load.run is None else paged == {kept, self.along} - {inner}
-                self.expect(is_legal, "only a 'run' of an operand's rows may have an index of its own")
 
 
 def inner_axis(load: nest.Load, kept: str, summed: str, extents: dict[str, Int]) -> str:
@@ -99,14 +96,27 @@ class PanelAxis(NamedTuple):
     size: Int  # of a full panel
 
 
-class BlockLoop(flow.Binding):
-    """A loop on each of so many `blocks`. It has no region, and binds names that only the cores know."""
+@op_definition
+class Panels(flow.Binding):
+    """A loop on each of so many `blocks`, which take the panels of a product's result in turn.
 
+    Like a loop over segments it has no region, and binds names that only the cores know. The last three
+    `axes` are the rows, the columns and the summed axis. That is cut into `splits` parts, for different
+    blocks, and a block goes through its part in panels too. Columns are dealt in stripes of `stripe` panels,
+    so that their operand stays in L2. With `segments`, each of that loop's segments has panels.
+
+    A `ring` has `slots` for each block, and `var` is the number of a panel's own among all of those. It holds
+    a panel of the "result", or one of an "operand" along the summed axis.
+    """
+
+    name = "nest.panels"
     WITHIN: ClassVar[Within] = Within.KERNEL
     axes = Field[tuple[tuple[str, str, Int, Int], ...]]()
     blocks = Field[Int]()
     splits = Field[Int](1)
+    stripe = Field[Int]()
     segments = Field[str]("")
+    ring = Field[str]("")
     slots = Field[int](0)
 
     @property
@@ -117,23 +127,6 @@ class BlockLoop(flow.Binding):
     def names(self) -> tuple[str, ...]:
         return (self.var, *(name for axis in self.axes for name in axis[:2]))
 
-
-@op_definition
-class Panels(BlockLoop):
-    """The blocks take the panels of a product's result in turn.
-
-    The last three `axes` are the rows, the columns and the summed axis. That is cut into `splits` parts, for
-    different blocks, and a block goes through its part in panels too. Columns are dealt in stripes of
-    `stripe` panels, so that their operand stays in L2. With `segments`, each segment has panels.
-
-    A `ring` has `slots` for each block, and `var` is the number of a panel's own among all of those. It holds
-    a panel of the "result", or one of an "operand" along the summed axis.
-    """
-
-    name = "nest.panels"
-    stripe = Field[Int]()
-    ring = Field[str]("")
-
     def check(self) -> None:
         self.expect(len(self.axes) >= 3, "needs the rows, the columns and the summed axis")
         self.expect(
@@ -142,9 +135,11 @@ class Panels(BlockLoop):
         )
 
 
-def panels_of(generic: nest.Generic) -> BlockLoop | None:
-    candidates = ops(flow.kernel_of(generic).body) if generic.panels else ()
-    return next((op for op in candidates if isinstance(op, BlockLoop) and op.var == generic.panels), None)
+def panels_of(generic: nest.Generic) -> Panels | None:
+    loops = (
+        (op for op in ops(flow.kernel_of(generic).body) if isinstance(op, Panels)) if generic.panels else ()
+    )
+    return next((op for op in loops if op.var == generic.panels), None)
 
 
 class CubeTile(Op):
@@ -174,26 +169,15 @@ class Matrix(CubeTile):
     With `strip`, it is FRACTAL_NZ: the rows are `pitch` long, and each further `pitch` columns lie `strip`
     elements on. Unless `valid` holds it reads nothing, and is all zeros. Operands take turns in two slots.
     With no `turn`, it is a bias or its column of ones, which have a place of their own.
-
-    With `run`, the rows lie in runs of so many, and it starts at row `first` of them all. Run j is
-    `j * run_stride` elements on. With a `table`, the number at `table_at + j * table_step` there takes the
-    place of j, and a run is all zeros unless that is in `0..runs-1`.
     """
 
     name = "tile.matrix"
     traits = traits_def(MemoryReadEffect())
     tensor = operand_def(ValueType)
-    table = opt_operand_def(ValueType)
     matrix = result_def(ValueType)
     offset = Field[Int]()
     pitch = Field[Int]()
     strip = Field[Int | None](None)
-    run = Field[Int | None](None)
-    first = Field[Int](0)
-    run_stride = Field[Int](0)
-    table_at = Field[Int](0)
-    table_step = Field[Int](1)
-    runs = Field[Int](0)
     valid = Field[Int](1)
     turn = Field[Int | None](0)
 
@@ -203,10 +187,6 @@ class Matrix(CubeTile):
         self.expect(
             self.strip is None or isinstance(self.pitch, int), "the rows of a fractal have a fixed length"
         )
-        self.expect(self.strip is None or self.run is None, "fractals do not come in runs")
-        if self.table:
-            is_legal = flow.role_of(self.table) in ("in", "workspace") and dtype_of(self.table) in INTEGERS
-            self.expect(is_legal and self.run is not None, "a table of runs is a flow.tensor of integers")
         users = [use.operation for use in self.result.uses]
         self.expect(
             len(users) == 1 and isinstance(users[0], Multiply), "must be used once, by a tile.multiply"

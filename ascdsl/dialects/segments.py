@@ -20,8 +20,7 @@ from xdsl.irdl import operand_def
 
 from ascdsl.dialects import flow, tensor
 from ascdsl.dialects.base import Field, Op, ValueType, Within, dtype_of, op_definition, ops, shape_of
-from ascdsl.dialects.products import BlockLoop
-from ascdsl.dialects.steps import Steps, Visible
+from ascdsl.dialects.products import Panels
 from ascdsl.dtypes import integer_range
 from ascdsl.symbolic.expr import Int, le, lt, symbols
 
@@ -128,7 +127,7 @@ class NestLoop(Loop):
 
 @op_definition
 class Read(flow.Binding):
-    """Binds an integer for each segment, or each panel of a `nest.steps`. It saturates to a signed i32."""
+    """Binds an integer for each of a loop's segments, saturated to i32. It may be negative."""
 
     name = "nest.read"
     WITHIN: ClassVar[Within] = Within.KERNEL
@@ -143,7 +142,7 @@ class Read(flow.Binding):
         self.expect(legal, "reads an input or a workspace tensor of i32 or i64")
 
     def check_in_place(self) -> None:
-        loops = (op.var for op in ops(flow.kernel_of(self).body) if isinstance(op, Loop | Steps))
+        loops = (op.var for op in ops(flow.kernel_of(self).body) if isinstance(op, Loop))
         self.expect(self.segments in loops, f"there is no loop over '{self.segments}'")
 
 
@@ -152,10 +151,9 @@ def holds_bounds(value: SSAValue) -> bool:
     return isinstance(op := value.owner, flow.Tensor) and op.bounds_of is not None
 
 
-def binders(kernel: Op) -> dict[str, Loop | Read | BlockLoop | Visible]:
+def binders(kernel: Op) -> dict[str, Loop | Read | Panels]:
     """The op behind each name that only the cores can know."""
-    found = (op for op in ops(kernel.body) if isinstance(op, Loop | Read | BlockLoop | Visible))
-    return {name: op for op in found for name in op.names}
+    return {name: op for op in ops(kernel.body) if isinstance(op, Loop | Read | Panels) for name in op.names}
 
 
 def loops_by_name(kernel: Op) -> dict[str, Loop]:

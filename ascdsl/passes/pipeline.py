@@ -64,8 +64,6 @@ BUILT_IN = (
     Step("fuse", "nest", "schedule"),
     # Only `fuse` can tell whether all readers of a row share a nest.
     Step("forward-rows", "nest", "schedule"),
-    # While a mask is still a select, and before iterators are merged that the products tell apart.
-    Step("stream-products", "nest", "schedule"),
     # After `fuse`, which would otherwise see the pieces of a select as separate values to keep.
     Step("cheapen-conditions", "nest", "schedule"),
     # Iterators can be merged only once it is known which ops share them.

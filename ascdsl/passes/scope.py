@@ -97,9 +97,6 @@ class Scope:
             frame.named[value] = symbol(name)
         return frame.named[value]
 
-    def running(self, base: str, value: Int, **fields: Any) -> Int:
-        return symbol(self.add(flow.Running(var=self.names.fresh(base), value=value, **fields)).var)
-
     def name_for(self, base: str, depth: int) -> str:
         """Blocks of a task that follow each other may bind the same name."""
         names = self.names

@@ -156,7 +156,7 @@ class _Reader:
                 fields = _variables(*(getattr(op, field) for field in op.LIMITS))
                 found.update(copy=queue_entries(op), field=fields, offset=sum(at != 0 for at in op.at))
             case flow.Running():
-                found["operation"] = 1 + op.lag
+                found["operation"] = 1
             case vec.Counter():
                 found["counter"] = 1
             case vec.Buffer():

@@ -36,12 +36,12 @@ class TaskCode:
         prologue = [self._host_tensor(value) for value in used if not task.is_ancestor(value.owner)]
         core = Statement.of("core", "int64_t", "GetBlockIdx()")
         self.needs: set[str] = set()
-        lags = {op.state: op.lag for op in inside if isinstance(op, flow.Running)}
-        self.so_far = {state: self.scope.names.outermost(f"{state}_so_far") for state in lags}
-        prologue += [
-            Statement(f"int64_t {name}[{lags[state]}] = {{}};" if lags[state] else f"int64_t {name} = 0;")
-            for state, name in self.so_far.items()
-        ]
+        self.so_far = {
+            op: self.scope.names.outermost(f"{op.var}_so_far")
+            for op in inside
+            if isinstance(op, flow.Running)
+        }
+        prologue += [Statement(f"int64_t {name} = 0;") for name in self.so_far.values()]
         self.body = prune([core, *prologue, *self._block(task.body, counted=False)], self.needs)
         needed = {name: each for name, each in self.scope.arguments.items() if name in self.needs}
         self.arguments = dict(sorted(needed.items(), key=lambda item: TYPE_ORDER.index(item[1].c_type)))
@@ -78,11 +78,7 @@ class TaskCode:
         return statements
 
     def _running(self, op: flow.Running) -> list[Statement]:
-        total, value = self.so_far[op.state], self.scope(op.value)
-        if op.lag:
-            low, high = self.scope.range_of(op.value)
-            name = self.scope.bind(op.var, within=Range(min(low, 0), max(high, 0)))
-            return [Statement.of(name, "int64_t", f"earlier({total}, {value})")]
+        total, value = self.so_far[op], self.scope(op.value)
         update = f"{total} += {value};" if op.function == "sum" else f"{total} = imax({total}, {value});"
         return [
             Statement.of(self.scope.bind(op.var, within=Range(low=0)), "int64_t", total),

@@ -37,16 +37,6 @@ INLINE int64_t lane_range(int64_t from, int64_t to)
 {
     return (shift_left(1, imax(to, 0)) - 1ULL) & ~(shift_left(1, imax(from, 0)) - 1ULL);
 }""",
-    "earlier": """\
-// Gives the value of `kLag` calls before.
-template <int kLag>
-INLINE int64_t earlier(int64_t (&history)[kLag], int64_t value)
-{
-    const int64_t oldest = history[0];
-    for (int i = 1; i < kLag; ++i) history[i - 1] = history[i];
-    history[kLag - 1] = value;
-    return oldest;
-}""",
     "set_both_slots": "template <HardEvent kEvent> INLINE void set_both_slots() "
     "{ SetFlag<kEvent>(0); SetFlag<kEvent>(1); }",
     "wait_both_slots": "template <HardEvent kEvent> INLINE void wait_both_slots() "

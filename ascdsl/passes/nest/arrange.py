@@ -30,7 +30,7 @@ class Arrange(KernelPass):
     def rewrite(self, kernel: flow.Kernel) -> None:
         names = Names.outside(kernel.body)
         unpacking: dict[int, list[nest.Generic]] = {}  # by the launch that it is for
-        for generic in (each for each in nests_in(kernel) if not each.variant):
+        for generic in nests_in(kernel):
             if product_in(generic):  # a batch that only the left operand has may become more rows
                 merge_iterators(generic)
                 continue

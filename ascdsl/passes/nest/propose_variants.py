@@ -33,7 +33,7 @@ from ascdsl.dialects import flow, nest
 from ascdsl.dialects.base import dtype_of, erase
 from ascdsl.dialects.builder import Builder
 from ascdsl.dialects.nest import Axes, axes_of
-from ascdsl.dialects.products import BlockLoop, panels_of
+from ascdsl.dialects.products import Panels, panels_of
 from ascdsl.dialects.segments import Loop
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.nest.gaps import with_gaps_between_rows, with_gaps_in_rows
@@ -63,7 +63,7 @@ class ProposeVariants(KernelPass):
         names = Names.outside(kernel.body)
         sharing = Counter(generic.launch for generic in nests_in(kernel))
         for generic, is_alone in [
-            (each, sharing[each.launch] == 1) for each in nests_in(kernel) if not each.variant
+            (each, sharing[each.launch] == 1) for each in nests_in(kernel) if each.crossing != "cube"
         ]:
             _propose(generic, names, is_alone)
 
@@ -162,7 +162,7 @@ def _over_segments(structure: Nest, loop: Loop, names: Names, geometry: Geometry
             yield variant
 
 
-def _on_panels(structure: Nest, panels: BlockLoop, geometry: Geometry) -> Iterator[nest.Generic]:
+def _on_panels(structure: Nest, panels: Panels, geometry: Geometry) -> Iterator[nest.Generic]:
     """Only those for one core, for which the host need not know the size of a panel."""
     for variant in _Proposals(structure, geometry).arranged(1, may_gather=False):
         needed = symbols(variant.condition).union(

@@ -57,7 +57,7 @@ class SizeTiles(KernelPass):
     def rewrite(self, kernel: flow.Kernel) -> None:
         functions = {op.title: op for op in walk(kernel.body) if isinstance(op, flow.Define)}
         for generic, scope in with_host_scopes(kernel):
-            if generic.fits:  # `choose` has passed over those whose tiles have their sizes
+            if generic.crossing not in ("sorted", "cube"):  # whose tiles have their sizes
                 _Sizer(Variant(generic), scope).size(functions[generic.fits])
 
 

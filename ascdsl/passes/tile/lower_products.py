@@ -21,21 +21,7 @@ from ascdsl.dialects.base import dtype_of, erase, shape_of, value_type, walk
 from ascdsl.dtypes import BYTES
 from ascdsl.passes.cursor import Cursor
 from ascdsl.passes.kernel_pass import KernelPass
-from ascdsl.symbolic.expr import (
-    Int,
-    align,
-    call,
-    ceildiv,
-    eq,
-    every,
-    le,
-    lt,
-    maximum,
-    minimum,
-    product,
-    select,
-    symbol,
-)
+from ascdsl.symbolic.expr import Int, align, ceildiv, eq, every, le, lt, maximum, minimum, product, select
 
 SLOTS = flow.MAX_SLOTS
 
@@ -68,7 +54,6 @@ class _Lowering:
         self.at, self.memories = cursor, kernel.chip.cube_core.memories
         self.side, self.block = kernel.chip.geometry.square, kernel.chip.geometry.block
         self.small_mmad = kernel.chip.geometry.small_mmad
-        self.has_bias = any(type(op) is products.Matrix and op.turn is None for op in walk(cursor.task.body))
         self.sums: dict[SSAValue, SSAValue] = {}
         self.strip_rows: dict[SSAValue, Int] = {}  # of the sums
         self.matrices: dict[SSAValue, _InL1] = {}
@@ -155,7 +140,7 @@ class _Lowering:
         if op.turn is None:
             return BIAS_BYTES[is_right], 0, room - sum(BIAS_BYTES[is_right:]), 2
         sizes: list[Int] = [room // (2 * SLOTS)] * 2
-        if self.has_bias:  # leave it room
+        if sum(isinstance(use.operation, products.Multiply) for use in sums.result.uses) > 1:  # leave it room
             depth = STEPS * multiply.step * BYTES[dtype_of(op.result)]
             sizes = [
                 at.let(f"{name}_bytes", side * depth)
@@ -173,55 +158,30 @@ class _Lowering:
             at.add(cube.Zero(words, strips=strips, rows=matrix.rows))
 
     def _matrix(self, op: products.Matrix) -> None:
-        at, matrix, rows = self.at, self._in_l1(op), shape_of(op.result)[0]
+        at, matrix, (rows, columns) = self.at, self._in_l1(op), shape_of(op.result)
         per_block = self.block // BYTES[dtype_of(op.result)]
         words = at.add(vec.View(matrix.buffer, type=value_type("u16"))).result
         for is_valid in at.branches(op.valid):
             if not is_valid:
                 at.add(cube.Zero(words, strips=matrix.width // per_block, rows=matrix.rows))
                 continue
-            if op.strip is not None:
-                self._fractals(op, matrix, per_block)
-            elif op.run is not None:
-                self._in_runs(op, matrix)
-            else:
-                self._rows(op, matrix, op.offset, 0, rows)
+            (self._row_major if op.strip is None else self._fractals)(op, matrix, per_block)
             if matrix.sums_rows:  # Nd2Nz pads only the columns
                 with at.when(lt(rows, matrix.rows)):
-                    self._zeros(op, matrix, rows, matrix.rows - rows)
+                    fields: dict[str, Any] = {
+                        "strips": ceildiv(columns, per_block),
+                        "rows": matrix.rows - rows,
+                        "gap": rows,
+                    }
+                    at.add(cube.Zero(words, at=(rows * self.block // BYTES["u16"],), disjoint=1, **fields))
 
-    def _in_runs(self, op: products.Matrix, matrix: _InL1) -> None:
-        at, rows, run = self.at, shape_of(op.result)[0], self.at.let("run_rows", maximum(op.run or 0, 1))
-        stop = at.let("end_run", ceildiv(op.first + rows, run))
-        with at.each("run", stop, start=at.let("first_run", op.first // run), step=1) as number:
-            low = at.let("run_start", maximum(number * run - op.first, 0))
-            count, place = at.let("rows_in_run", minimum((number + 1) * run - op.first, rows) - low), number
-            if op.table:
-                entry, name = op.table_at + number * op.table_step, at.name_for("page", len(at.frames) - 1)
-                at.add(flow.Read(op.table, var=name, at=entry, typical=entry % maximum(op.runs, 1)))
-                place = call("signed", symbol(name))
-            for exists in at.branches(every(le(0, place), lt(place, op.runs)) if op.table else 1):
-                if exists:
-                    offset = op.offset + place * op.run_stride + (op.first + low - number * run) * op.pitch
-                    self._rows(op, matrix, offset, low, count)
-                else:
-                    self._zeros(op, matrix, low, count)
-
-    def _zeros(self, op: products.Matrix, matrix: _InL1, first: Int, count: Int) -> None:
-        at, strips = self.at, ceildiv(shape_of(op.result)[1], self.block // BYTES[dtype_of(op.result)])
-        words, start = (
-            at.add(vec.View(matrix.buffer, type=value_type("u16"))).result,
-            first * self.block // BYTES["u16"],
-        )
-        at.add(cube.Zero(words, at=(start,), strips=strips, rows=count, gap=matrix.rows - count, disjoint=1))
-
-    def _rows(self, op: products.Matrix, matrix: _InL1, offset: Int, first: Int, rows: Int) -> None:
-        at, per_block = self.at, self.block // BYTES[dtype_of(op.result)]
-        fields: dict[str, Any] = {"columns": shape_of(op.result)[1], "strip_rows": matrix.rows, "disjoint": 1}
+    def _row_major(self, op: products.Matrix, matrix: _InL1, per_block: int) -> None:
+        at, (rows, columns) = self.at, shape_of(op.result)
+        fields: dict[str, Any] = {"columns": columns, "strip_rows": matrix.rows, "disjoint": 1}
         fits = every(lt(0, op.pitch), le(op.pitch, cube.Nd2Nz.LIMITS["pitch"]))
         for in_one_call in at.branches(at.let(f"{op.result.name_hint}_pitch_fits", fits)):
             with at.each("row", 1 if in_one_call else rows) as row:
-                places = ((first + row) * per_block, offset + row * op.pitch)
+                places = (row * per_block, op.offset + row * op.pitch)
                 shape: dict[str, Any] = (
                     {"rows": rows, "pitch": op.pitch} if in_one_call else {"rows": 1, "pitch": 1}
                 )

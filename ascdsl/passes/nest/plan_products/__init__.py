@@ -69,9 +69,8 @@ class PlanProducts(KernelPass):
     name = "plan-products"
 
     def rewrite(self, kernel: flow.Kernel) -> None:
-        if not any(map(product_in, nests_in(kernel))):
+        if not (products := [each for each in nests_in(kernel) if product_in(each) and not each.panels]):
             return
-        products = [each for each in nests_in(kernel) if product_in(each) and not each.panels]
         names, bounds = Names.outside(kernel.body), dict(_spare_bounds(kernel))
         for generic in nests_in(kernel):
             generic.launch = STAGES * generic.launch + 1

@@ -18,30 +18,26 @@ from contextlib import AbstractContextManager
 from xdsl.ir import SSAValue
 
 from ascdsl.analysis.nests import inputs_of, needed_for, nests_in
-from ascdsl.analysis.segments import typical
 from ascdsl.analysis.variants import Variant
-from ascdsl.dialects import flow, nest, tile, vec
+from ascdsl.dialects import flow, nest, tile
 from ascdsl.dialects.base import erase, type_of
 from ascdsl.dialects.nest import Axes, axes_of
-from ascdsl.dialects.products import Panels, panels_of
+from ascdsl.dialects.products import Panels
 from ascdsl.dialects.segments import NestLoop, binders
-from ascdsl.dialects.steps import Steps
 from ascdsl.passes.kernel_pass import KernelPass
 from ascdsl.passes.nest.rewriting import with_host_scopes
 from ascdsl.passes.nest.tile.loops import write_in_order
 from ascdsl.passes.nest.tile.owners import OwnedRows
 from ascdsl.passes.nest.tile.panels import PanelLoops
-from ascdsl.passes.nest.tile.products import ProductTask, write_step_product
+from ascdsl.passes.nest.tile.products import ProductTask
 from ascdsl.passes.nest.tile.readings import Reading, readings_of
 from ascdsl.passes.nest.tile.segments import SegmentLoops
-from ascdsl.passes.nest.tile.steps import StepLoops
 from ascdsl.passes.nest.tile.updates import RowScatter, scatter_elements
 from ascdsl.passes.nest.tile.writer import Writer
 from ascdsl.passes.scope import Scope
 from ascdsl.symbolic.expr import (
     CORE,
     Int,
-    align,
     ceildiv,
     eq,
     every,
@@ -61,66 +57,12 @@ class Tile(KernelPass):
 
     def rewrite(self, kernel: flow.Kernel) -> None:
         for generic, scope in with_host_scopes(kernel):
-            if isinstance(steps := panels_of(generic), Steps):
-                members = [each for each in nests_in(kernel) if each.panels == steps.var]
-                if generic is members[-1]:
-                    _write_cube_steps(steps, [each for each in members if each.crossing == "cube"], scope)
-                    _write_vector_steps(steps, [each for each in members if each.crossing != "cube"], scope)
-            elif generic.crossing == "cube":
-                ProductTask(generic, scope).write()
-            else:
-                _Task(Variant(generic), scope).write()
+            (
+                ProductTask(generic, scope) if generic.crossing == "cube" else _Task(Variant(generic), scope)
+            ).write()
             scope.names.taken.update(binders(kernel))  # a later task binds them again
         for op in (*nests_in(kernel), *dict.fromkeys(binders(kernel).values())):
             erase(op)
-
-
-def _write_cube_steps(steps: Steps, members: list[nest.Generic], scope: Scope) -> None:
-    (first, *_), loop = members, binders(flow.kernel_of(steps)).get(steps.segments)
-    *_, outer, inner, _, keys = steps.cuts
-    rows = scope.let(
-        "rows_in_sums", align(outer.size * inner.size, flow.kernel_of(steps).chip.geometry.square)
-    )
-    size = rows, scope.let("widest_sums", maximum(*(each.iterators[2].size or 0 for each in members)))
-    extents = [typical(loop, cut.extent) for cut in steps.cuts]
-    depths = [typical(loop, op.extent) for each in members if not each.lags for op in each.iterators[3:]]
-    task = flow.Task(
-        title=scope.names.fresh("_and_".join(each.task for each in members)),
-        variant=first.variant,
-        launch=first.launch,
-        phase=first.phase,
-        on=flow.CUBE,
-        cores=scope.let("cube_cores", select(steps.when, steps.blocks, 0)),
-        why=first.why,
-        tile=(*size, keys.size),
-        arithmetic=0
-        if steps.visible
-        else product(extents[:-2])
-        * extents[-1]
-        * (extents[-2] + total(depths))
-        * (loop.count if loop else 1),
-    )
-    with scope.inside(task):
-        for lags in StepLoops(steps, scope, task).halves():
-            for generic in (each for each in members if each.lags == lags):
-                with scope.when(generic.when):
-                    write_step_product(generic, steps, size, scope)
-    scope.names.taken.update(binders(flow.kernel_of(steps)))
-
-
-def _write_vector_steps(steps: Steps, members: list[nest.Generic], scope: Scope) -> None:
-    writers, scope.line = [_Task(Variant(generic), scope) for generic in members], 0
-    task = writers[0].new_task("", select(steps.when, VECTOR_CORES * steps.blocks, 0))
-    task.title, task.fits = scope.names.fresh("softmax_steps"), steps.fits
-    with scope.inside(task):
-        for each in writers:
-            for axis in each.writer.axes:
-                each.declare(axis)
-            tile.axes_of(task)[-1].lanes = True
-        for lags in StepLoops(steps, scope, task).halves():
-            for each in (each for each in writers if each.op.lags == lags):
-                with scope.when(each.op.when):
-                    each.write_in_step()
 
 
 class _Task:
@@ -142,7 +84,7 @@ class _Task:
         own = op.task.replace(" ", "_") + "_" if op.task else ""  # a variant may have several tasks
         if variant.loop:
             return self.write_over_segments(variant.loop, own)
-        if isinstance(variant.panels, Panels):
+        if variant.panels:
             return self.write_on_panels(variant.panels, own)
         rows = RowScatter(self, variant.scatter) if variant.scatter and variant.scatters_rows else None
         spread = variant.parallel - {rows.op.along} if rows else variant.parallel
@@ -233,22 +175,6 @@ class _Task:
                     )
                     self.write_item(item, turn, readings, stores)
 
-    def write_in_step(self) -> None:
-        """All the tiles of a vector core's own rows."""
-        variant, scope, writer = self.variant, self.scope, self.writer
-        for axis in variant.held:
-            scope.add(flow.Let(var=writer.counts[axis], value=self.extents[axis]))
-        readings, stores = readings_of(variant, writer.counts)
-        writer.compute([store.value for store in stores], only=lambda v: writer.touched(v) <= variant.held)
-        items = scope.let("items", product(map(self.tiles, variant.tiled)))
-        loop = flow.For(var=scope.names.fresh("item"), stop=items)
-        turn = symbol(loop.var) + scope.running("items_before", items, counter="items")
-        with self.trip(loop, turn, (flow.MAX_SLOTS,) * 2):
-            self.go_to_tile(variant.parallel, symbol(loop.var))
-            self.write_item(symbol(loop.var), turn, readings, stores)
-        if {store.tensor for store in stores} & {load.tensor for load in variant.loads}:
-            scope.add(vec.Barrier())  # the next step loads what this one has stored
-
     def new_task(self, own: str, cores: Int) -> flow.Task:
         op = self.op
         return flow.Task(
@@ -278,7 +204,7 @@ class _Task:
         is_full = 0 if axis in variant.lengths else eq(size, variant.extents[axis])
         op = self.scope.add(tile.Axis(var=count, size=size, whole=is_whole, lanes=axis in self.op.lanes))
         op.mostly_full = bool(variant.loop) and axis in variant.parallel.difference(variant.lengths)
-        op.mostly_full |= bool(variant.panels) and (axis in variant.parallel or self.op.lags)
+        op.mostly_full |= bool(variant.panels) and axis in variant.parallel
         op.contiguous = axis == self.op.rows
         if axis == variant.lane:
             op.aligned = every(self.op.aligned, is_full)

@@ -14,12 +14,13 @@ from contextlib import contextmanager
 from ascdsl.dialects import cube, flow, segments
 from ascdsl.dialects.products import PanelAxis, Panels
 from ascdsl.passes.nest.plan_products.dividing import SPLIT_UNIT
-from ascdsl.passes.nest.tile.segments import read_offset, rows_of, rows_outside
+from ascdsl.passes.nest.tile.segments import rows_outside
 from ascdsl.passes.scope import Scope
 from ascdsl.symbolic.expr import (
     CORE,
     Int,
     align,
+    call,
     ceildiv,
     either,
     lt,
@@ -31,20 +32,6 @@ from ascdsl.symbolic.expr import (
 from ascdsl.targets.chip import VECTOR_CORES
 
 _FLAGS = {"result": (0, 1), "operand": (2, 3)}  # the ids for "ready" and for "free"
-
-
-@contextmanager
-def each_load(
-    scope: Scope, length: Int, depth: Int, has_slots: bool = True, counter: str = ""
-) -> Iterator[tuple[Int, Int]]:
-    """Along so much of the summed axis, at least once. Gives the number of the load here, and in all."""
-    count = scope.let("loads", maximum(ceildiv(length, depth), 1))
-    loop = flow.For(var=scope.names.fresh("load"), stop=count)
-    turn = symbol(loop.var) + scope.running("loads_before", count, counter=counter)
-    if has_slots:
-        loop.slot, loop.slots, loop.load_slots = turn % flow.MAX_SLOTS, flow.MAX_SLOTS, flow.MAX_SLOTS
-    with scope.inside(loop):
-        yield symbol(loop.var), turn
 
 
 class PanelLoops:
@@ -70,13 +57,13 @@ class PanelLoops:
             )
             first = self.block
             if panels.segments:  # the blocks go on taking turns from one segment to the next
-                dealt = scope.running("panels_before", items)
+                dealt = self._running("panels_before", items)
                 first = scope.let(
                     "first_panel", (self.block + panels.blocks - dealt % panels.blocks) % panels.blocks
                 )
             loop = flow.For(var=scope.names.fresh("panel"), start=first, stop=items, step=panels.blocks)
             with scope.inside(loop):
-                turn = scope.running("panels_done", 1)
+                turn = self._running("panels_done", 1)
                 self.part = scope.let("part", symbol(loop.var) % panels.splits)
                 self._go_to(
                     scope.let("tile", symbol(loop.var) // panels.splits), maximum(down, 1), maximum(across, 1)
@@ -95,10 +82,15 @@ class PanelLoops:
             each = scope.let("part_depth", align(ceildiv(summed.extent, panels.splits), SPLIT_UNIT))
             first = scope.let("part_start", minimum(self.part * each, summed.extent))
             length = scope.let("part_length", minimum(each, summed.extent - first))
-        with each_load(scope, length, summed.size, has_slots=self.is_cube) as (number, turn):
-            scope.add(flow.Let(var=summed.start, value=first + number * summed.size))
-            scope.add(flow.Let(var=summed.length, value=minimum(summed.size, length - number * summed.size)))
-            yield number, turn
+        count = scope.let("loads", maximum(ceildiv(length, summed.size), 1))
+        loop = flow.For(var=scope.names.fresh("load"), stop=count)
+        turn, done = symbol(loop.var) + self._running("loads_before", count), symbol(loop.var) * summed.size
+        if self.is_cube:
+            loop.slot, loop.slots, loop.load_slots = turn % flow.MAX_SLOTS, flow.MAX_SLOTS, flow.MAX_SLOTS
+        with scope.inside(loop):
+            scope.add(flow.Let(var=summed.start, value=first + done))
+            scope.add(flow.Let(var=summed.length, value=minimum(summed.size, length - done)))
+            yield symbol(loop.var), turn
 
     @contextmanager
     def each_slot(self) -> Iterator[Int]:
@@ -130,6 +122,11 @@ class PanelLoops:
                 cube.CrossCoreWait(id=free) if self.fills else cube.CrossCoreSet(id=free, pipe=self.pipe)
             )
 
+    def _running(self, name: str, value: Int, function: str = "sum") -> Int:
+        return symbol(
+            self.scope.add(flow.Running(var=self.scope.names.fresh(name), value=value, function=function)).var
+        )
+
     @contextmanager
     def _each_segment(self) -> Iterator[None]:
         scope = self.scope
@@ -147,16 +144,23 @@ class PanelLoops:
 
     def _may_leave_rows(self, loop: segments.Loop) -> Int:
         """Usually not, and then the core need not even fetch the code for them."""
-        first = read_offset(loop, "first_offset", 0, self.scope)
-        return either(
-            lt(0, first), lt(read_offset(loop, "last_offset", loop.last_offset, self.scope), loop.limit)
+        first, last = (
+            self._offset(loop, *each) for each in (("first_offset", 0), ("last_offset", loop.last_offset))
         )
+        return either(lt(0, first), lt(last, loop.limit))
+
+    def _offset(self, loop: segments.Loop, name: str, at: Int) -> Int:
+        read = flow.Read(loop.given_offsets or loop.offsets, var=self.scope.names.fresh(name), at=at)
+        return call("signed", symbol(self.scope.add(read).var))
 
     def _bind_segment(self, loop: segments.Loop) -> None:
-        for name, value in zip(
-            (loop.start, loop.length), rows_of(loop, symbol(loop.var), self.scope), strict=True
-        ):
-            self.scope.add(flow.Let(var=name, value=value))
+        scope, number = self.scope, symbol(loop.var)
+        start, end = self._offset(loop, "offset", number), self._offset(loop, "next_offset", number + 1)
+        if loop.given_offsets:  # raising and clipping them here saves a launch
+            start = minimum(maximum(self._running("highest_offset", start, "max"), start), loop.limit)
+        scope.add(flow.Let(var=loop.start, value=start))
+        end = minimum(maximum(end, symbol(loop.start)), loop.limit) if loop.given_offsets else end
+        scope.add(flow.Let(var=loop.length, value=end - symbol(loop.start)))
 
     def _bind_outside(self, loop: segments.Loop) -> None:
         for name, value in zip((loop.start, loop.length), rows_outside(loop, self.scope), strict=True):

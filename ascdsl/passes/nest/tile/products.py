@@ -1,20 +1,17 @@
 """A matrix product's nest as a task for the cube cores."""
 
-from collections.abc import Sequence
-
 from xdsl.ir import SSAValue
 
-from ascdsl.analysis.nests import Nest, stride
-from ascdsl.analysis.products import STEPS, Shapes, operands_of
+from ascdsl.analysis.nests import stride
+from ascdsl.analysis.products import Operand, Shapes
 from ascdsl.dialects import flow, nest, products
 from ascdsl.dialects.base import dtype_of, shape_of, value_type
 from ascdsl.dialects.cube import Fixpipe
-from ascdsl.dialects.steps import Steps
-from ascdsl.passes.nest.tile.operands import Loader
-from ascdsl.passes.nest.tile.panels import PanelLoops, each_load
+from ascdsl.passes.nest.tile.panels import PanelLoops
 from ascdsl.passes.scope import Scope
 from ascdsl.symbolic.expr import (
     Int,
+    call,
     ceildiv,
     eq,
     every,
@@ -84,23 +81,28 @@ class ProductTask:
                     self._tile(loops, turn * tiles + tile)
 
     def _tile(self, loops: PanelLoops, turn: Int) -> None:
-        scope, op = self.scope, self.shapes.op
+        scope, op, (left, right) = self.scope, self.shapes.op, self.shapes.operands
         shape, size = ((each[op.rows], each[op.columns]) for each in (self.lengths, self.sizes))
         sums = scope.add(
             products.Sums(type=value_type(dtype_of(op.result), shape), size=size, turn=turn)
         ).result
         sums.name_hint = "sums"
-        loaders, bias = (
-            [Loader(each, self.starts, scope) for each in self.shapes.operands],
-            products.bias_of(op),
-        )
+        found, bias = [self._look_up(operand.value) for operand in (left, right)], products.bias_of(op)
         with loops.each_depth() as (number, loads_done):
             # With nothing to sum, the operands are a column and a row of zeros.
             depth = self.lengths[op.along]
             lengths = self.lengths | {op.along: scope.let("depth_or_one", maximum(depth, 1))}
             with loops.slot("operand", loads_done):
-                matrices = [each.load(self.starts, lengths, lt(0, depth), loads_done) for each in loaders]
-            scope.add(_multiply(sums, matrices, loaders, eq(number, 0), self.sizes[op.along]))
+                matrices = [
+                    self._matrix(operand, lengths, offset, every(valid, lt(0, depth)), loads_done)
+                    for operand, (offset, valid) in zip((left, right), found, strict=True)
+                ]
+            transposed = int(left.inner == left.kept), int(right.inner == right.summed)
+            scope.add(
+                products.Multiply(
+                    sums, *matrices, transposed=transposed, restart=eq(number, 0), step=self.sizes[op.along]
+                )
+            )
         if bias:
             with scope.when(eq(loops.part, self.panels.splits - 1)):
                 self._add_bias(sums, bias)
@@ -126,46 +128,36 @@ class ProductTask:
             products.Multiply(sums, ones, row.result, restart=0, step=self.shapes.kernel.chip.geometry.square)
         )
 
+    def _look_up(self, value: SSAValue) -> tuple[Int, Int]:
+        """What a load's index adds to its address, and whether that is in range."""
+        if not isinstance(load := value.owner, nest.Load) or not load.index:
+            return 0, 1
+        name = self.scope.names.fresh(f"{load.index.name_hint or 'index'}_read")
+        at = substitute(load.index_at, self.starts)
+        self.scope.add(flow.Read(load.index, var=name, at=at, typical=at % maximum(load.rows or 0, 1)))
+        row = call("signed", symbol(name))
+        valid = self.scope.let("in_range", every(le(0, row), lt(row, load.rows or 0)))
+        return self.scope.let("looked_up", select(valid, row, 0)) * load.row_stride, valid
 
-def write_step_product(generic: nest.Generic, steps: Steps, size: tuple[Int, Int], scope: Scope) -> None:
-    """One step's part of it, for all the panel's rows at once. No tile in the task is larger than `size`."""
-    *_, outer, inner, columns, keys = steps.cuts
-    (store,), terms = generic.stores, [op for op in generic.body.ops if isinstance(op, products.Product)]
-    extents, sizes = Nest(generic).extents, {op.var: op.size or 0 for op in generic.iterators}
-    further, rows, across = generic.on_chip[:3]
-    cuts = {further: outer, rows: inner, across: columns if generic.lags else keys}
-    cuts |= {terms[0].along: keys} if generic.lags else {}
-    starts = dict.fromkeys(extents, 0) | {axis: symbol(cut.start) for axis, cut in cuts.items()}
-    lengths = extents | {axis: 1 if cut.extent == 1 else symbol(cut.length) for axis, cut in cuts.items()}
-    scope.line = terms[0].line
-    with scope.loop("tile", scope.let("tiles", ceildiv(lengths[across], sizes[across]))) as tile:
-        starts[across] += tile * sizes[across]
-        lengths[across] = scope.let(
-            "tile_length", minimum(sizes[across], lengths[across] - tile * sizes[across])
+    def _matrix(
+        self, operand: Operand, lengths: dict[str, Int], offset: Int, valid: Int, turn: Int
+    ) -> SSAValue:
+        load, starts = operand.value.owner, dict(self.starts)
+        kind = value_type(self.shapes.dtype, (lengths[operand.outer], lengths[operand.inner]))
+        if not isinstance(load, nest.Load):
+            filled = self.scope.add(products.Filled(type=kind, value=int(not operand.is_right), turn=turn))
+            filled.result.name_hint = "zeros" if operand.is_right else "ones"
+            return filled.result
+        if load.strip is not None:  # a panel starts on a fractal
+            offset += starts.pop(operand.inner) // operand.pitch * load.strip
+        op = products.Matrix(
+            load.tensor,
+            type=kind,
+            offset=offset + substitute(load.at, {operand.inner: 0} | starts),
+            pitch=operand.pitch,
+            strip=load.strip,
+            valid=valid,
+            turn=turn,
         )
-        kind = value_type(dtype_of(store.value), (lengths[further] * lengths[rows], lengths[across]))
-        turn = scope.running("tiles_done", 1, counter="tiles")
-        sums = scope.add(products.Sums(type=kind, size=size, turn=turn)).result
-        sums.name_hint = generic.task
-        for op in terms:
-            left, right = (Loader(operand, starts, scope) for operand in operands_of(op, extents))
-            depth, length = STEPS * sizes[op.along], lengths[op.along]
-            with each_load(scope, length, depth, counter="loads") as (number, turn):
-                at = starts | {op.along: starts[op.along] + number * depth}
-                own = lengths | {
-                    op.along: scope.let("depth", maximum(minimum(depth, length - number * depth), 1))
-                }
-                valid = lt(0, extents[across] if generic.lags else length)
-                matrices = left.load(at, own, valid, turn, further), right.load(at, own, valid, turn)
-                restart = every(int(op is terms[0]), eq(number, 0))
-                scope.add(_multiply(sums, matrices, (left, right), restart, sizes[op.along]))
-        offset = substitute(store.at, starts)
-        scope.add(products.StoreSums(store.tensor, sums, offset=offset, pitch=stride(store.at, rows)))
-
-
-def _multiply(
-    sums: SSAValue, matrices: Sequence[SSAValue], loaders: Sequence[Loader], restart: Int, step: Int
-) -> products.Multiply:
-    left, right = (loader.operand for loader in loaders)
-    transposed = int(left.inner == left.kept), int(right.inner == right.summed)
-    return products.Multiply(sums, *matrices, transposed=transposed, restart=restart, step=step)
+        op.result.name_hint = "right" if operand.is_right else "left"
+        return self.scope.add(op).result

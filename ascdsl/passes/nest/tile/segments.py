@@ -50,31 +50,6 @@ class _Line(NamedTuple):
     stretch: Int
 
 
-def read_offset(loop: segments.Loop, name: str, at: Int, scope: Scope) -> Int:
-    """As it was given, if it is an input's."""
-    read = flow.Read(loop.given_offsets or loop.offsets, var=scope.names.fresh(name), at=at)
-    return call("signed", symbol(scope.add(read).var))
-
-
-def rows_of(loop: segments.Loop, number: Int, scope: Scope) -> tuple[Int, Int]:
-    """The start and the length of a segment, for a core that goes through all of them in order."""
-    start, end = (
-        read_offset(loop, "offset", number, scope),
-        read_offset(loop, "next_offset", number + 1, scope),
-    )
-    if loop.given_offsets:  # raising and clipping them here saves a launch
-        highest = scope.running("highest_offset", start, function="max")
-        start = scope.let("clipped_offset", minimum(maximum(highest, start), loop.limit))
-        end = minimum(maximum(end, start), loop.limit)
-    return start, end - start
-
-
-def read_integer(op: segments.Read, at: Int, typical: Int, scope: Scope) -> Int:
-    read = flow.Read(op.tensor, var=scope.names.fresh(f"raw_{op.var}"), at=at, typical=typical, line=op.line)
-    value, (low, high) = call("signed", symbol(scope.add(read).var)), integer_range("i32")
-    return minimum(maximum(value, low), high) if dtype_of(op.tensor) == "i64" else value
-
-
 def rows_outside(loop: segments.Loop, scope: Scope) -> tuple[Int, Int]:
     """The start and the length of the rows before the first offset, and then of those from the last on."""
     number, name = symbol(loop.var), scope.names.fresh("bound")
@@ -212,4 +187,9 @@ class SegmentLoops:
         used = frozenset().union(*(symbols(value) for op in self.variant.ops for value in op.expressions()))
         for op in ops(self.variant.kernel.body):
             if isinstance(op, segments.Read) and op.var in used:
-                self._let(op.var, read_integer(op, op.at, op.typical, self.scope))
+                is_wide = dtype_of(op.tensor) == "i64"
+                name = self.scope.names.fresh(f"wide_{op.var}") if is_wide else op.var
+                self.scope.add(flow.Read(op.tensor, var=name, at=op.at, typical=op.typical, line=op.line))
+                if is_wide:
+                    low, high = integer_range("i32")
+                    self._let(op.var, minimum(maximum(call("signed", symbol(name)), low), high))
