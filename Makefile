@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-numpy1 test-torch lint clean
+.PHONY: demo test test-slow test-numpy1 test-torch lint clean
 
 demo: $(VENV)/installed
 	$(BIN)/ascdsl compile examples/softmax.asc -D T=f16 -o build/softmax.cpp
@@ -12,7 +12,10 @@ demo: $(VENV)/installed
 
 test: $(VENV)/installed-test
 	@$(BIN)/python -m compileall -q ascdsl
-	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m "not torch"
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m "not torch and not slow"
+
+test-slow: $(VENV)/installed-test
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m slow
 
 # CANN 8.1 needs NumPy 1.x. These tests cover the code that computes with NumPy.
 NUMPY1_TESTS := tests/frontend/test_meaning.py tests/maths/test_reference.py tests/maths/test_accuracy.py \

@@ -35,6 +35,7 @@ def case(page):
 
 
 @pytest.mark.parametrize("page", [case(page) for page in PAGES if blocks(page)])
+@pytest.mark.slow
 def test_code_blocks_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)

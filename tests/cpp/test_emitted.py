@@ -47,6 +47,7 @@ def test_the_golden_kernel_is_right(rows):
     assert top == x[0].max()
 
 
+@pytest.mark.slow
 def test_nothing_warns():
     files = ["softmax.asc", "rotary.asc", "cross_entropy.asc"]
     kernels = [k.variants({})[0].lowered() for name in files for k in ascdsl.load(EXAMPLES / name).values()]

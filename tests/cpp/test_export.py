@@ -26,6 +26,7 @@ def tool(*command, folder):
     return subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
+@pytest.mark.slow
 def test_the_project_builds_on_the_host_and_its_test_can_fail(cli, tmp_path, monkeypatch):
     (source := tmp_path / 'my "ops" ${x};.asc').write_text(SOURCE)
     project = tmp_path / "my project [v1]"

@@ -50,6 +50,7 @@ def launched(calls):
 
 
 @pytest.mark.parametrize("cann", ["legacy", "asc"], indirect=True)
+@pytest.mark.slow
 def test_both_generations_build_run_and_time(scale_rows):
     y, top = scale_rows(X, 2.0)
     np.testing.assert_array_equal(y, X / 4)
@@ -165,6 +166,7 @@ def test_the_launcher_refuses_another_card(scale_rows, monkeypatch, calls, card)
     assert not launched(calls)
 
 
+@pytest.mark.slow
 def test_the_chip_is_the_cards_unless_one_is_named(cann, monkeypatch, calls, cli, tmp_path):
     monkeypatch.setenv("ACL_CARD", "Ascend910B4-1")  # CANN 8.1 cannot build for a name with a hyphen
     (source := tmp_path / "busy.asc").write_text("kernel busy(x: f32[N]) -> (y: f32[N]) { y = x ** x }")

@@ -71,6 +71,7 @@ def test_the_default_sweep_prints_a_short_table(cli, tmp_path):
 
 
 @pytest.mark.parametrize("after", FAULTS)
+@pytest.mark.slow
 def test_a_wrong_pass_is_named_and_the_command_reproduces(cli, source, after):
     result = cli("diff", source, "--load", plugin(source, after), *ONE_SHAPE)
     assert result.exit_code == 1

@@ -66,6 +66,7 @@ def test_a_deep_chain_is_held_to_a_narrow_range(kernel, numbers):
     assert expectation.judge({"y": right * np.float32(1.001)})[1]
 
 
+@pytest.mark.slow
 def test_a_deep_chain_may_be_sorted_along_a_required_multiple(diff):
     assert diff("sorted_norms", "-D", "M=2", "-D", "N=64", "--values", "normal").exception is None
 

@@ -705,6 +705,7 @@ def test_every_example_has_a_formula():
 
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_example(name, backend):
     function, T, shapes = CASES[name]
     floor = 1e-6 if name.endswith("gelu") else 0  # the absolute part of its stated accuracy

@@ -1,5 +1,7 @@
 import shlex
 
+import pytest
+
 import ascdsl
 from ascdsl.api.settings import Settings
 from ascdsl.dialects import tensor
@@ -25,6 +27,7 @@ class MinimumForMaximum(ModulePass):
 """
 
 
+@pytest.mark.slow
 def test_programs_are_well_typed_and_cover_the_language():
     language = {*BUILTINS, "fn", "if", "const", "require", "inout", "nz", "strided", "dim", "None", "T"}
     language |= {"segments"}
@@ -48,6 +51,7 @@ def test_a_seed_always_gives_the_same_program():
     assert first.source != generate(8).source
 
 
+@pytest.mark.slow
 def test_a_few_programs_pass_on_every_backend():
     assert list(fuzz(3, 5, ("tiles", "numpy", "cpu"), shrinks=False)) == [None] * 5
 
@@ -63,6 +67,7 @@ def test_jobs_run_every_program(cli):
     assert (result.exit_code, result.stdout.splitlines()[-1]) == (0, "6 of 6 programs passed.")
 
 
+@pytest.mark.slow
 def test_a_failure_shrinks_to_a_small_file_that_reproduces_it(cli, tmp_path):
     (plugin := tmp_path / "wrong.py").write_text(WRONG_PASS)
     cases = ((seed, generate(seed)) for seed in range(999))

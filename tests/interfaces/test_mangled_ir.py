@@ -13,6 +13,7 @@ QUICK = [source for source in KERNELS if "take(" in source or "sub_relu_cast(" i
 STEPS = {"load", "compile", "profile", "bind", "reference", "tiles", "numpy"}
 
 
+@pytest.mark.slow
 def test_no_mutant_crashes_or_hangs():
     reached, count = Counter(), 120
     for seed in range(count):

@@ -97,6 +97,7 @@ def softmax_of_parts(count):
 
 
 @pytest.mark.parametrize(("make", "count"), [(halvings, 12), (butterflies, 10), (softmax_of_parts, 20)])
+@pytest.mark.slow
 def test_code_grows_with_the_source(make, count):
     """Twice the steps make about twice the ops. Inlining every use would square their number."""
     half, _, _ = make(count // 2)

@@ -107,6 +107,7 @@ def test_rows_are_summed_in_f32_and_rounded_once():
     assert np.array_equal(c, expected)
 
 
+@pytest.mark.slow
 def test_the_last_store_to_a_row_wins():
     k = kernel("(inout c: f32[V, D], i: i64[N], v: f32[N, D]) { c[i] = v }")
     c, i, v = floats(900, 2), indices(900, 2300), floats(2300, 2)

@@ -23,6 +23,7 @@ def integers(*shape):
 
 
 @pytest.mark.parametrize("shape", [*SHAPES, (0, 4)])
+@pytest.mark.slow
 def test_a_scan_runs_along_its_iterator(shape):
     x = integers(*shape)
     np.testing.assert_array_equal(kernel("running_sum")(x), x.cumsum(0))

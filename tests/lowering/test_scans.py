@@ -62,6 +62,7 @@ def variants(name, **extents):
         ((1, 9000, 64), "columns across cores"),
     ],
 )
+@pytest.mark.slow
 def test_a_sum_runs_in_every_variant(shape, variant):
     x = RNG.integers(-9, 10, shape).astype(np.float32)
     np.testing.assert_array_equal(kernel("running_sum")(x), x.cumsum(1))

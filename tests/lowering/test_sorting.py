@@ -86,10 +86,12 @@ def test_a_quotient_that_is_sorted_is_a_true_division():
     assert "tensor.true_div" in kernel("quotients").ir("simplify")
 
 
+@pytest.mark.slow
 def test_the_router_is_one_launch():
     assert len(kernels()["moe_router"].profile(T="bf16", M=4096, E=256, bias=None).launches) == 1
 
 
+@pytest.mark.slow
 def test_a_kept_sort_hides_the_axis_of_what_was_kept_for_it():
     x, reverse = np.random.default_rng(0).random((16, 16), np.float32), np.tile(np.arange(16)[::-1], (16, 1))
     y = kernel("twice")(x, reverse.astype(np.int32), np.ones(16, np.float32))

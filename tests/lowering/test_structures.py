@@ -112,6 +112,7 @@ def test_dozens_of_live_tensors_get_smaller_tiles():
     assert sum_of(48).profile(N=1 << 24).launches[0].tasks[0].tile < (512,)
 
 
+@pytest.mark.slow
 def test_more_live_tensors_than_the_chip_holds_is_an_error():
     with pytest.raises(ascdsl.AscError, match="too many tensors are live at once to fit on chip"):
         sum_of(200).profile(N=1000)
@@ -128,6 +129,7 @@ def test_axes_of_equal_extent_are_not_confused():
 
 
 @pytest.mark.parametrize("shape", [(5, 9, 13), (300, 3, 70)])
+@pytest.mark.slow
 def test_a_reduction_over_axes_that_are_not_neighbours(shape):
     x = normal(*shape, dtype=np.float16)
     variance, weights = module()["axes_apart"](x)
@@ -378,6 +380,7 @@ def test_an_extent_of_1_gets_variants_only_where_it_leaves_dense_rows():
     assert "D == 1" in kernel_of(source).ir("propose-variants")
 
 
+@pytest.mark.slow
 def test_long_lines_with_a_factor_each_are_streamed_one_at_a_time():
     source = """kernel k(x: f32[M, C, S], w: f32[C]) -> (y: f32[M, C, S]) {
         y = reshape(layer_norm(reshape(x, [M, C * S])), [M, C, S]) * w[:, None]

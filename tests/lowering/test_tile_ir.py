@@ -50,6 +50,7 @@ def run(text, backend, **given):
 @pytest.mark.parametrize(
     ("backend", "seeds"), [("numpy", range(0, 20)), ("numpy", range(20, 40)), ("cpu", range(40, 46))]
 )
+@pytest.mark.slow
 def test_random_programs_agree_with_their_meaning(backend, seeds):
     compared = 0
     for seed in seeds:

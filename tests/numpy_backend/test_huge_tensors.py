@@ -126,6 +126,7 @@ def test_the_fingerprint_tells_a_wrong_cover_from_a_right_one():
 
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("name", MODULE)
+@pytest.mark.slow
 def test_any_extents_fit_the_chip_and_cover_each_element_once(name, seed):
     rng, subject = random.Random(f"{name} {seed}"), variant(name)
     bits = 33 if (name, seed) == ("map", 0) else rng.uniform(0, 33)

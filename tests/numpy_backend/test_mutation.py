@@ -33,11 +33,13 @@ def subject(file, name, **numbers):
         ("dropout.asc", "dropout", {"M": 49, "N": 100, "keep_prob": 0.5}),
     ],
 )
+@pytest.mark.slow
 def test_no_mutant_survives(file, name, numbers):
     lowered = subject(file, name, **numbers)
     assert_none_survives(lowered, lowered.mutants())
 
 
+@pytest.mark.slow
 def test_no_mutant_survives_in_a_loop_over_segments():
     source = """kernel k(w: f32[6, 8], offsets: i32[7], inout x: f32[30, 8]) {
         for e, rows in segments(offsets) { x[rows] = x[rows] * w[e] + len(rows) }
@@ -62,6 +64,7 @@ def product(plan):
 
 
 @pytest.mark.parametrize("plan", PLANS)
+@pytest.mark.slow
 def test_no_mutant_survives_in_a_product(plan):
     lowered = product(plan)
     assert_none_survives(lowered, lowered.mutants())
