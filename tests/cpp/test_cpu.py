@@ -133,6 +133,7 @@ def test_a_crash_does_not_take_the_caller_down(monkeypatch):
         run()
 
 
+@pytest.mark.slow
 def test_address_sanitizer(monkeypatch):
     np.testing.assert_array_equal(run(sanitize=True), X)
     with_code(monkeypatch, "x[256] = 0;")

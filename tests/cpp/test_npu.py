@@ -225,6 +225,7 @@ def test_the_estimate_is_that_for_the_toolkit(cann, bypass):
     assert estimate_us(kernel, {"N": 1 << 25}) == times[bypass] != times[not bypass]
 
 
+@pytest.mark.slow
 def test_neither_ninja_nor_a_space_in_the_caches_path_breaks_a_build(scale_rows, monkeypatch, tmp_path):
     monkeypatch.setenv("CMAKE_GENERATOR", "Ninja")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "my cache"))

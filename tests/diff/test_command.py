@@ -109,6 +109,7 @@ def test_a_measured_time_stands_beside_the_estimate(cli, source, monkeypatch):
 
 
 @pytest.mark.parametrize("level", ["tile", "vec"])
+@pytest.mark.slow
 def test_lowered_ir_is_compared_among_backends(cli, source, tmp_path, level, monkeypatch):
     saved = tmp_path / "norm.mlir"
     cli("compile", source, "--emit", level, "-D", "T=f32", "-o", saved)

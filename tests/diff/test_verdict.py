@@ -39,6 +39,7 @@ def diff(cli, tmp_path):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.slow
 def test_a_planted_fault_fails(fault):
     assert outcome(SOURCE, "entropy", fault, M=9, N=1000) == FAILED
 

@@ -27,6 +27,7 @@ def assert_attends(y, q, k, v):
 
 
 @pytest.mark.parametrize(("queries", "keys"), [(1, 1), (19, 19), (3, 300)])
+@pytest.mark.slow
 def test_causal_attention(queries, keys):
     q, (k, v) = draw(2, queries, HEADS * GROUP, WIDTH), draw(2, 2, keys, HEADS, WIDTH)
     for request in zip(KERNELS["causal_attention"](q, k, v), q, k, v, strict=True):
@@ -41,6 +42,7 @@ def test_ragged_prefill():
     assert not y[57:].any()
 
 
+@pytest.mark.slow
 def test_paged_decode():
     q, (k, v) = draw(3, HEADS * GROUP, WIDTH), draw(2, 7, 16, HEADS, WIDTH)
     table, lengths = np.int32([[5, 0, 3], [6, -1, -1], [1, 4, -1]]), np.int32([48, 1, 21])

@@ -71,6 +71,7 @@ def test_rsqrt_is_not_the_coarse_estimate(backend):
 
 
 @on_each_backend
+@pytest.mark.slow
 def test_no_barrier_is_lost_on_an_idle_core_or_in_a_loop_with_no_trip(backend):
     """The backend raises on a race or an unmatched flag. With no rows, the sum's loops have no trip."""
     for rows, length in [(1, 8), (47, 3000), (49, 3000), (0, 8)]:

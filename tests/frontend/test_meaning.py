@@ -244,6 +244,7 @@ def test_a_softmax_of_nothing_is_empty():
 
 
 @pytest.mark.parametrize("extent", ["N", "2*N", "N + 2", "4"])
+@pytest.mark.slow
 def test_a_slice_gives_what_numpy_does_or_is_refused(extent):
     bounds, answered = ["", "0", "1", "3", "-1", "-3", "K", "N", "N + 1", "N - 1"], 0
     for start, stop, step in itertools.product(bounds, bounds, (1, 2)):

@@ -150,6 +150,7 @@ def mangled(source, chance):
     return "".join(tokens)
 
 
+@pytest.mark.slow
 def test_a_mangled_source_gives_legal_ir_or_an_asc_error(count=600, seed=0):
     chance, outcomes = random.Random(seed), set()
     sources = [file.read_text() for file in FILES] + [generate(seed + n).source for n in range(count // 25)]

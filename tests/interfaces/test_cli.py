@@ -40,6 +40,7 @@ def test_a_define_goes_to_the_kernels_that_know_it(cli):
 
 
 @pytest.mark.parametrize("level", ["tensor", "simplify", "tile", "vectorize", "vec"])
+@pytest.mark.slow
 def test_saved_ir_compiles_to_the_same_program(cli, level):
     words = ("-k", "rows", "--emit")
     saved = cli("compile", "k.asc", *words, level).stdout

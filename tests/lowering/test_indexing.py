@@ -122,6 +122,7 @@ def test_very_many_indices_are_not_compared_in_pairs():
 
 
 @pytest.mark.parametrize("backend", ["numpy", "tiles"])
+@pytest.mark.slow
 def test_the_owner_of_a_row_stores_its_duplicates_in_order(backend, monkeypatch):
     monkeypatch.setattr("ascdsl.passes.nest.owners.MANY_INDICES", 1)
     monkeypatch.setattr("ascdsl.analysis.effort.OWNED_ROW_CYCLES", 0)
@@ -171,6 +172,7 @@ def test_two_outputs_of_one_scatter_share_its_loop():
     assert variants(k, N=100, V=100) == ["scatter of elements"]
 
 
+@pytest.mark.slow
 def test_the_axes_of_one_updated_row_merge():
     k = kernel("(inout c: i32[V, H, D], i: i32[], v: i32[H, D]) { c[i] *= v }")
     tasks = [task for launch in k.profile(V=2, H=5000, D=2).launches for task in launch.tasks]

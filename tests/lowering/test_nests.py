@@ -30,6 +30,7 @@ def test_a_scan_runs_along_its_iterator(shape):
 
 
 @pytest.mark.parametrize("shape", SHAPES[:3])
+@pytest.mark.slow
 def test_a_scan_between_two_reductions(shape):
     x = integers(*shape)
     expected = np.maximum.accumulate(x - x.min(1, keepdims=True), 1).sum(1)
@@ -38,6 +39,7 @@ def test_a_scan_between_two_reductions(shape):
 
 @pytest.mark.parametrize("backend", ["numpy", "cpu"])
 @pytest.mark.parametrize(("steps", "channels"), SHAPES)
+@pytest.mark.slow
 def test_a_carried_state_stays_on_chip(backend, steps, channels):
     a, u, state = np.sign(integers(steps, channels)), integers(steps, 4, channels), integers(4, channels)
     y = kernel("recurrence", backend)(a, u, state)

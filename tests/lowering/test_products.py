@@ -102,6 +102,7 @@ def assert_shared_launch(report, ring):
 
 
 @pytest.mark.parametrize(("name", "dtype"), [*product(["plain", "turned"], [f16, f32, i8]), ("plain", bf16)])
+@pytest.mark.slow
 def test_any_shape(name, dtype):
     for M, K, N in SHAPES:
         a, b = whole(M, K, dtype=dtype), whole(K, N, dtype=dtype)
@@ -227,6 +228,7 @@ def test_a_long_sum_uses_all_cores_and_always_gives_the_same_bits():
 
 
 @pytest.mark.parametrize("backend", ["numpy", "cpu"])
+@pytest.mark.slow
 def test_element_wise_work_shares_the_launch(backend):
     for M, K, N in [*SHAPES, (700, 40, 900)]:  # the last goes round each ring
         a, b, bias = whole(M, K, dtype=i8), whole(K, N, dtype=i8), whole(N, dtype=f32)

@@ -70,6 +70,7 @@ def test_a_sum_runs_in_every_variant(shape, variant):
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (0, 5, 3), (2, 0, 3), (900, 3, 1), (300, 33, 1), (2, 3000, 33)])
+@pytest.mark.slow
 def test_short_and_empty_axes(shape):
     x = RNG.integers(-9, 10, shape).astype(np.float32)
     np.testing.assert_array_equal(kernel("running_sum")(x), x.cumsum(1))

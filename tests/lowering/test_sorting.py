@@ -57,6 +57,7 @@ def assert_sorted(x, values, positions, descending):
         (1, 9001, 9001, ["sort_buckets"]),
     ],
 )
+@pytest.mark.slow
 def test_any_bits_sort_exactly_in_every_task(M, N, K, tasks):
     x = any_bits("f32", M, N)
     assert_sorted(x, *kernel("top")(x, K=K), descending=True)

@@ -77,6 +77,7 @@ def test_one_compiled_kernel_picks_its_variant_from_the_shape(source, shape, exp
         "y = layer_norm(x)",
     ],
 )
+@pytest.mark.slow
 def test_dependent_reductions_of_a_long_row_read_it_twice(body):
     report = kernel_of(f"kernel k(x: f32[M, N]) -> (y: f32[M, N]) {{ {body} }}").profile(M=48, N=1 << 17)
     (launch,) = report.launches
@@ -84,6 +85,7 @@ def test_dependent_reductions_of_a_long_row_read_it_twice(body):
 
 
 @pytest.mark.parametrize("cores", [1, 48])
+@pytest.mark.slow
 def test_streamed_variance_is_accurate_at_a_mean_of_1000_and_with_a_trend(cores):
     x = (1000 + np.linspace(-1, 1, 600_000) + 0.1 * RNG.normal(size=600_000)).astype(np.float32)
     kernel = kernel_of("kernel k(x: f32[N]) -> (y: f32[]) { y = var(x) }", cores=cores)
@@ -118,6 +120,7 @@ def test_more_live_tensors_than_the_chip_holds_is_an_error():
         sum_of(200).profile(N=1000)
 
 
+@pytest.mark.slow
 def test_reductions_in_both_directions():
     x = normal(130, 77)
     close(module()["rows_and_columns"](x), x - x.max(0) - x.mean(1, keepdims=True))
@@ -160,6 +163,7 @@ def test_bytes_move_with_any_stride():
     assert np.array_equal(module()["every_other"](x.view(np.uint8)), x.view(np.uint8)[::2, ::2])
 
 
+@pytest.mark.slow
 def test_an_update_in_place_never_reads_what_it_has_written():
     x = normal(200, 300)
     rolled = np.roll(x, -1, axis=1)
@@ -198,6 +202,7 @@ def test_i64_rows_are_looked_up_whole():
     assert firsts.tolist() == [table[i, 0] if 0 <= i < 6 else -1 for i in index + 1]
 
 
+@pytest.mark.slow
 def test_columns_with_bits_fit_at_the_step_that_bits_need():
     source = """kernel k(x: f16[M, N], b: u8[N, (M + 7) // 8]) -> (y: f32[N, M]) {
         y = softmax(where(unpack_bits(b, M), erf(transpose(x)), 0), axis=0)

@@ -47,6 +47,7 @@ def statements(rng, names, buffers):
 
 
 @pytest.mark.parametrize("first", [0, 60])
+@pytest.mark.slow
 def test_random_programs_have_no_race_and_leave_no_flag(first):
     events = set()
     for seed in range(first, first + 60):

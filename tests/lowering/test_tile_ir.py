@@ -63,6 +63,7 @@ def test_random_programs_agree_with_their_meaning(backend, seeds):
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.slow
 def test_the_ir_after_each_pass_reads_back_and_goes_on_from_there(seed):
     (program,) = flow.kernels(from_text(Program(seed).text))
     finished = lower(program)

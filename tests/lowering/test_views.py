@@ -60,6 +60,7 @@ def test_every_slice_of_a_fixed_extent_is_numpys():
         ("f32", "broadcast_to(x[::-1, ::-1], [2, M, N])", "2, M, N"),
     ],
 )
+@pytest.mark.slow
 def test_a_view_is_one_launch(dtype, text, shape):
     k = kernel(f"(x: {dtype}[M, N], S: dim) -> (y: {dtype}[{shape}])", f"y = {text}")
     for rows, length, step in ((1, 2, 1), (2000, 12, 3), (9, 3001, 20)):
@@ -71,6 +72,7 @@ def test_a_view_is_one_launch(dtype, text, shape):
 
 
 @pytest.mark.parametrize("dtype", ["i8", "bf16", "f32", "i64"])
+@pytest.mark.slow
 def test_a_transpose_has_long_bursts_on_both_sides(dtype):
     k = kernel(f"(x: {dtype}[M, N]) -> (y: {dtype}[N, M])", "y = transpose(x)")
     for shape in ((1, 1), (16, 16), (150, 333), (3, 9001), (9001, 5), (1, 44087)):
@@ -90,6 +92,7 @@ def test_a_transpose_has_long_bursts_on_both_sides(dtype):
         ((90, 200, 3), (1, 0, 2), "Gather"),
     ],
 )
+@pytest.mark.slow
 def test_short_axes_share_a_burst(shape, order, expected):
     result = [shape[axis] for axis in order]
     k = kernel(f"(x: f16{list(shape)}) -> (y: f16{result})", f"y = transpose(x, {list(order)})")

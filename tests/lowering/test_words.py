@@ -70,6 +70,7 @@ def test_one_i64_for_a_long_row_keeps_its_high_word():
 
 
 @pytest.mark.parametrize(("function", "m", "n"), [("sum", 70, 5), ("argmin", 2, 20000)])
+@pytest.mark.slow
 def test_reductions_of_i64(function, m, n):
     k, a = kernel(f"(a: i64[{m}, {n}]) -> (y: i64[{m}])", f"y = {function}(a, axis=1)"), words(m, n)
     equal(run(k, "numpy", a=a)["y"], getattr(a, function)(axis=1))

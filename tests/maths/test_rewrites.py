@@ -19,6 +19,7 @@ from ascdsl.passes.tensor.patterns import Pattern
 
 
 @pytest.mark.parametrize("first", range(0, 120, 30))
+@pytest.mark.slow
 def test_random_formulas_stay_within_their_bounds(first):
     for seed in range(first, first + 30):
         chooser = random.Random(seed)

@@ -34,6 +34,7 @@ def source(tmp_path):
 
 
 @pytest.mark.parametrize(("rows", "columns"), [(20011, 1003), (1000003, 9), (130, 151937)])
+@pytest.mark.slow
 def test_a_sample_of_the_trips_gives_what_all_of_them_do(rows, columns):
     variant = ascdsl.loads(SOURCE, cores=3)["scaled_softmax"].variant({"T": "f32"})
     arguments = variant.lowered(), variant.numbers({"M": rows, "N": columns})
