@@ -15,7 +15,7 @@ test: $(VENV)/installed-test
 	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m "not torch and not slow"
 
 test-slow: $(VENV)/installed-test
-	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m slow
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m "slow and not torch"
 
 # CANN 8.1 needs NumPy 1.x. These tests cover the code that computes with NumPy.
 NUMPY1_TESTS := tests/frontend/test_meaning.py tests/maths/test_reference.py tests/maths/test_accuracy.py \
